@@ -1,0 +1,1 @@
+"""The kernel for a multinomial seen through a coarsening, shared by crosstab and diary."""

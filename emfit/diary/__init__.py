@@ -1,0 +1,1 @@
+"""Planned frequencies from a short diary."""

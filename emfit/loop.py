@@ -1,0 +1,78 @@
+"""The one loop behind deterministic EM. A model supplies a step; each group stops on its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .arrays import Bools, Floats, Ints
+from .results import Trace
+
+# Called with the work done so far and the work in all.
+Progress = Callable[[int, int], None]
+
+
+class Step(NamedTuple):
+    """What a model learns from one pass over its data at some parameters."""
+
+    loglik: Floats  # (groups,), at those parameters
+    converged: Bools  # (groups,), whether those parameters are close enough to the maximum
+    following: Floats  # (groups, parameters), where to go next
+
+
+class Stepper(Protocol):
+    def __call__(self, parameters: Floats, groups: Ints, /) -> Step:
+        """Step the still active `groups` (active,) from `parameters` (active, parameters)."""
+
+
+@dataclass(frozen=True)
+class Run:
+    parameters: Floats  # (groups, parameters)
+    loglik: Floats  # (groups,)
+    iterations: Ints  # (groups,)
+    converged: Bools  # (groups,)
+    trace: Trace | None
+
+
+def iterate(
+    step: Stepper,
+    start: Floats,
+    max_iterations: int,
+    trace: bool = False,
+    progress: Progress | None = None,
+) -> Run:
+    """Step from `start` (groups, parameters) until each group converges, fails or runs out.
+
+    A step reports failure with a log-likelihood of NaN; that group stops unconverged.
+    """
+    groups = len(start)
+    parameters = start.copy()
+    loglik = np.full(groups, np.nan)
+    iterations = np.zeros(groups, dtype=np.int64)
+    converged = np.zeros(groups, dtype=bool)
+    active = np.arange(groups)
+    visited: list[tuple[Ints, Ints, Floats, Floats]] = []
+    for iteration in range(max_iterations + 1):
+        if not active.size:
+            break
+        result = step(parameters[active], active)
+        failed = np.isnan(result.loglik)
+        loglik[active], iterations[active] = result.loglik, iteration
+        converged[active] = result.converged & ~failed
+        if trace:
+            visited.append((active, iterations[active], loglik[active], parameters[active]))
+        going = ~result.converged & ~failed & (iteration < max_iterations)
+        active = active[going]
+        parameters[active] = result.following[going]
+        if progress:
+            progress(groups - active.size, groups)
+    return Run(parameters, loglik, iterations, converged, _by_group(visited) if visited else None)
+
+
+def _by_group(visited: list[tuple[Ints, Ints, Floats, Floats]]) -> Trace:
+    group, iteration, loglik, parameters = (
+        np.concatenate(part) for part in zip(*visited, strict=True)
+    )
+    order = np.argsort(group, kind="stable")
+    return Trace(group[order], iteration[order], loglik[order], parameters[order])

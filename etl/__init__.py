@@ -1,0 +1,1 @@
+"""The pipeline: job file, databases, analyses and command line."""

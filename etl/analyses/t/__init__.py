@@ -1,0 +1,1 @@
+"""The multivariate t analysis."""

@@ -1,0 +1,1 @@
+"""Connecting to databases and reading from them."""

@@ -1,0 +1,1 @@
+"""SQL to read and adapt."""
