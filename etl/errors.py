@@ -41,3 +41,8 @@ def listed(values: Iterable[object], limit: int = 5) -> str:
     shown = [repr(value) if isinstance(value, str) else str(value) for value in values]
     text = ", ".join(value if len(value) <= 50 else f"{value[:48]}…" for value in shown[:limit])
     return f"{text} and {len(shown) - limit:,} more" if len(shown) > limit else text
+
+
+def plural(count: float, noun: str) -> str:
+    """A count with its noun, as in 1 row or 1,200 rows."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from support.jobs import Project
+
 
 @pytest.fixture(scope="session")
 def shared_data():
@@ -10,3 +12,8 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public reference data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

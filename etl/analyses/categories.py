@@ -1,0 +1,102 @@
+"""Raw values to categories: which spellings are the same, and how each is written."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Floats, Ints
+
+from ..errors import listed
+
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The distinct values of one column, in sorted order."""
+
+    index: Ints  # (entries,), each entry's category; -1 for NULL or blank
+    values: pd.Index  # (categories,), the commonest spelling, in the column's own type
+    notes: tuple[str, ...] = ()
+
+
+def spell(value: object) -> str:
+    """The plain text of a value: 5, 5.0 and " 5 " are all "5", while "007" stays as it is."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip())
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating | Decimal) and math.isfinite(value):
+        digits = format(Decimal(str(value)), "f") if value else "0"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return str(value)
+
+
+def fold(value: object, match_case: bool) -> str:
+    """The text by which two values match."""
+    return spell(value) if match_case else spell(value).casefold()
+
+
+def categorise(name: str, column: pd.Series, rows: Floats, match_case: bool) -> Categories:
+    """Merge the spellings in `column` (entries,), where each entry stands for `rows` rows."""
+    if column.dtype.kind in "biufmM":
+        return Categories(*pd.factorize(column, sort=True))
+    raw_index, raw_values = pd.factorize(column)
+    raw_rows = np.bincount(raw_index + 1, rows, len(raw_values) + 1)[1:].tolist()
+    raw = raw_values.tolist()
+    raw_keys = [fold(value, match_case) for value in raw]
+    spellings: dict[str, dict[object, float]] = {}
+    for key, value, count in zip(raw_keys, raw, raw_rows, strict=True):
+        if key:
+            counts = spellings.setdefault(key, {})
+            written = spell(value) if isinstance(value, str) else value
+            counts[written] = counts.get(written, 0) + count
+    keys = sorted(spellings, key=_sort_key)
+    position = {key: place for place, key in enumerate(keys)}
+    lookup = np.array([*(position.get(key, -1) for key in raw_keys), -1])
+    values = pd.Index([_commonest(spellings[key]) for key in keys], dtype=object)
+    merged = len(keys) < sum(map(bool, raw_keys))
+    notes = (_merge_note(name, raw_keys, raw),) if merged else ()
+    return Categories(lookup[raw_index], values, notes)
+
+
+def combine(indexes: Iterable[Ints], entries: int) -> tuple[Ints, Ints]:
+    """Number the distinct combinations of `indexes`, in sorted order, none of them negative.
+
+    Returns each entry's combination (entries,) and an entry that shows each one (combinations,).
+    """
+    combined = np.zeros(entries, dtype=np.int64)
+    for index in indexes:
+        # Renumbering after every column keeps the product far from overflow.
+        combined = pd.factorize(combined * (index.max(initial=0) + 1) + index, sort=True)[0]
+    example = np.empty(combined.max(initial=-1) + 1, dtype=np.int64)
+    example[combined] = np.arange(entries)
+    return combined, example
+
+
+def _commonest(counts: dict[object, float]) -> object:
+    if len(counts) == 1:
+        return next(iter(counts))
+    # Ties go by spelling, so that the order of the rows does not matter.
+    return min(counts, key=lambda value: (-counts[value], repr(value)))
+
+
+def _sort_key(key: str) -> tuple[float, str]:
+    return (float(key) if _PLAIN_NUMBER.fullmatch(key) else math.inf, key)
+
+
+def _merge_note(name: str, keys: list[str], values: list[object]) -> str:
+    by_key: dict[str, list[object]] = {}
+    for key, value in zip(keys, values, strict=True):
+        by_key.setdefault(key, []).append(value)
+    merged = sorted(
+        listed(sorted(same, key=repr)) for key, same in by_key.items() if key and len(same) > 1
+    )
+    more = f"; and {len(merged) - 3:,} more" if len(merged) > 3 else ""
+    return f"Spellings merged in {name!r}: {'; '.join(merged[:3])}{more}."

@@ -1,0 +1,38 @@
+"""The keys that the count models, crosstab and diary, share."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ..errors import nearest
+from ..settings import OneOrMore
+from .base import Analysis
+from .codes import Code, Codebook, Codes
+
+
+class CountAnalysis(Analysis):
+    method: Literal["auto", "em"] = "auto"
+    unknown: OneOrMore[Code] = Field(default_factory=list)
+    codes: dict[str, Codes] = Field(default_factory=dict)
+    simulate: Annotated[int, Field(ge=1, le=10**12)] = 1000
+    simulate_rows: bool = False
+    weight: str | None = None
+    psu: str | None = None
+    strata: str | None = None
+
+    @property
+    def design_columns(self) -> list[str]:
+        return [name for name in (self.weight, self.psu, self.strata) if name is not None]
+
+    def codebook(self, name: str) -> Codebook:
+        by_name = {key.casefold(): codes for key, codes in self.codes.items()}
+        return Codebook(name, by_name.get(name.casefold(), Codes()), self.unknown, self.match_case)
+
+
+def position(name: str, names: Sequence[str], setting: str) -> int:
+    """Where `name` stands among the job's column `names`, whatever its case. For validators."""
+    folded = [known.casefold() for known in names]
+    if name.strip().casefold() not in folded:
+        raise ValueError(f"{setting}: {name!r} is not one of the variables. {nearest(name, names)}")
+    return folded.index(name.strip().casefold())
