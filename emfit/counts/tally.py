@@ -11,7 +11,8 @@ class Design:
 
     weight: Floats  # (entries,), the sum of the weights of the entry's records
     stratum: Ints  # (entries,), from 0
-    # (strata,), sampling units in the whole design, those with no entry included.
+    # (strata,), sampling units in the whole design, those with no entry included. At least 2
+    # wherever there is weight. Where records are the units, those of one average linkage.
     units_in_stratum: Floats
     # (entries,), numbered across strata. None where each record is its own unit.
     unit: Ints | None = None
