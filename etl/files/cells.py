@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntFlag, auto
 
 import duckdb
@@ -19,7 +19,7 @@ class Kind(IntFlag):
     NUMBER = auto()
     WHOLE = auto()  # digits alone
     LONG = auto()  # a whole number that a double may not hold
-    PRECISE = auto()  # more digits than any numeric type here holds
+    PRECISE = auto()  # has digits that a numeric type would lose
     FRACTION = auto()
     DRESSED = auto()  # has more than a cast accepts, such as thousands separators
     POINT = auto()  # only makes sense with a decimal point
@@ -27,13 +27,18 @@ class Kind(IntFlag):
     EITHER_POINT = auto()  # 1.234
     EITHER_COMMA = auto()  # 1,234
     ROUND = auto()  # 1.500
+    TENTHS = auto()  # 1.1
+    PADDED = auto()  # 1.10
+    MONEY = auto()  # $1,200.00, (12.50)
     MISSING = auto()
     WORD = auto()
     DATE = auto()
     CODE = auto()  # digits that are no number: 007, E812.0
 
 
-MISSING_MARKERS = (".", "NA", "NAN", "NULL", "#N/A", "<NA>", r"\N")
+# A workbook's error cells are read as blanks, and its CSV copy must agree.
+_ERROR_CELLS = ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+MISSING_MARKERS = (".", "NA", "NAN", "NULL", "<NA>", r"\N", *_ERROR_CELLS)
 
 _SIGN = "[-+−]?"
 _DIGITS = "(0|[1-9][0-9]*)"
@@ -43,6 +48,9 @@ _EXPONENT = "[-+]?0?[12]?[0-9]{1,2}"
 _SPACED = f"{_LEAD}({_GAP}[0-9]{{3}})+"
 _BY_COMMAS = f"({_LEAD}(,[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+,[0-9]{{3}})"
 _BY_POINTS = rf"{_LEAD}(\.[0-9]{{3}})+"
+_AMOUNT = f"[0-9]([0-9.,]|{_GAP})*"
+_CURRENCY = "[$€£¥₹]"
+_PRICE = f"(-?{_CURRENCY}{_GAP}?-?{_AMOUNT}|-?{_AMOUNT}{_CURRENCY}|{_AMOUNT}[.,][0-9]+)"
 _REAL = Kind.NUMBER | Kind.FRACTION
 _DRESSED = Kind.NUMBER | Kind.DRESSED
 
@@ -66,7 +74,10 @@ _SPELLINGS = (
         _DRESSED | _REAL | Kind.COMMA,
     ),
     (DATE_PATTERN, Kind.DATE),
+    (rf"\({_PRICE}\)|{_PRICE}-|-?{_CURRENCY}{_GAP}?-?{_AMOUNT}|-?{_AMOUNT}{_CURRENCY}", Kind.MONEY),
+    ("#DIV/0!", Kind.MISSING),
     ("[<>≤≥]=? ?[0-9.,]+|[0-9.,]+[+]", Kind.WORD),  # a limit among measurements
+    (".*([A-Za-z]{3}.* | .*[A-Za-z]{3}).*", Kind.WORD),  # 99 = refused
 )
 
 
@@ -116,9 +127,43 @@ def typed_columns(
             where = f"{cells.label}: column {name!r}"
             dates = date_expression(connection, cells.relation, present, source, where, name)
             expressions[name] = dates or column
-        elif Kind.NUMBER in kind and not kind & (Kind.CODE | Kind.DATE):
+        elif kind & (Kind.CODE | Kind.DATE):
+            continue
+        elif Kind.MONEY in kind:
+            expressions[name] = _money(connection, cells, name, source)
+        elif Kind.NUMBER in kind:
+            codes = Kind.TENTHS | Kind.PADDED in kind and _zeros_matter(connection, cells, name)
+            kind |= Kind.PRECISE if codes else 0
             expressions[name] = _numbers(cells, name, kind, lead > 0, source)
     return expressions
+
+
+def _zeros_matter(connection: duckdb.DuckDBPyConnection, cells: Cells, name: str) -> bool:
+    """Whether the column holds both 250.1 and 250.10, which may be two codes."""
+    column = cells.columns[name]
+    return bool(
+        connection.execute(
+            f"SELECT 1 FROM {cells.relation} WHERE {column} LIKE '%._' OR {column} LIKE '%._0' "
+            f"GROUP BY rtrim({column}, '0') HAVING min({column}) <> max({column}) LIMIT 1"
+        ).fetchall()
+    )
+
+
+def _money(
+    connection: duckdb.DuckDBPyConnection, cells: Cells, name: str, source: FileSource
+) -> str:
+    """Amounts as spreadsheets display them are numbers, if they share one currency."""
+    column = cells.columns[name]
+    unsigned = f"trim(regexp_replace({column}, {literal(_CURRENCY + _GAP + '?')}, ''))"
+    bare = rf"regexp_replace({unsigned}, '^\(([0-9].*)\)$|^([0-9].*)-$', '-\1\2')"
+    bare = f"trim({bare})"
+    ((currencies, kind),) = connection.execute(
+        f"SELECT count(DISTINCT nullif(regexp_extract({column}, '{_CURRENCY}'), '')), "
+        f"bit_or({_kind(replace(cells, columns={name: bare}), name)}) FROM {cells.relation}"
+    ).fetchall()
+    if currencies > 1 or kind & (Kind.CODE | Kind.DATE | Kind.MONEY):
+        return column
+    return _numbers(replace(cells, columns={name: bare}), name, Kind(kind), True, source)
 
 
 def _is_marker(column: str) -> str:
@@ -134,16 +179,17 @@ def _kind(cells: Cells, name: str) -> str:
     stored = cells.stored_numbers.get(name, "false")
     significant = f"trim(regexp_replace({column}, '[eE].*|[^0-9]', '', 'g'), '0')"
     # Programs that print doubles in full write up to 17 digits, or 19 before an exponent.
-    too_precise = (
+    digits = (
         f"CASE WHEN strlen({column}) > 18 AND strlen({significant}) > "
         f"(CASE WHEN contains(lower({column}), 'e') THEN 19 ELSE 17 END) "
-        f"THEN {Kind.PRECISE} ELSE 0 END"
+        f"THEN {Kind.PRECISE} WHEN {column} LIKE '%._' THEN {Kind.TENTHS} "
+        f"WHEN {column} LIKE '%._0' THEN {Kind.PADDED} ELSE 0 END"
     )
-    return f"""(CASE WHEN {column} IS NULL THEN 0 {whole}
+    return f"""CASE WHEN {column} IS NULL THEN 0 {whole}
         WHEN NOT regexp_matches({column}, '[0-9]')
             THEN CASE WHEN {_is_marker(column)} THEN {Kind.MISSING} ELSE {Kind.WORD} END
         WHEN {stored} AND regexp_matches({column}, '[.e]') THEN {_REAL}
-        {" ".join(others)} ELSE {Kind.CODE} END | {too_precise})"""
+        ELSE CASE {" ".join(others)} ELSE {Kind.CODE} END | {digits} END"""
 
 
 def _numbers(cells: Cells, name: str, kind: Kind, mostly_numbers: bool, source: FileSource) -> str:
@@ -154,7 +200,7 @@ def _numbers(cells: Cells, name: str, kind: Kind, mostly_numbers: bool, source: 
         thousands = "." if mark == "," else ","
         bare = f"regexp_replace({column}, {literal(f'^[+]|[{thousands}]|{_GAP}')}, '', 'g')"
         stored = cells.stored_numbers.get(name, "false")
-        is_number = f"regexp_matches({column}, '^{_SIGN}[.,]?[0-9]') AND NOT suffix({column}, '+')"
+        is_number = f"regexp_full_match({column}, {literal(f'([-+−0-9.,eE]|{_GAP})*[0-9]')})"
         plain = (
             f"CASE WHEN {is_number} AND NOT {stored} "
             f"THEN replace(replace({bare}, ',', '.'), '−', '-') ELSE {column} END"
@@ -167,7 +213,7 @@ def _numbers(cells: Cells, name: str, kind: Kind, mostly_numbers: bool, source: 
             if (Kind.MISSING in kind)
             else number
         )
-    if fraction:
+    if fraction and Kind.PRECISE not in kind:
         plain = rf"regexp_replace({plain}, '^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$', '\1\2')"
     if mostly_numbers:
         return f"CASE WHEN {_is_marker(column)} THEN NULL ELSE {plain} END"

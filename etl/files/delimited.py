@@ -43,6 +43,8 @@ def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> Te
         encoding = source.encoding or _encoding(path)
         with _open_text(path, encoding) as text:
             lines = list(islice(text, HEAD_ROWS + (source.header_row or 0)))
+        if lines and "\0" in lines[0]:
+            raise UnicodeError
         delimiter = source.delimiter or _delimiter(lines)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         rows, ends = zip(*([(row, reader.line_num) for row in reader] or [([], 0)]), strict=True)
@@ -129,10 +131,9 @@ def _encoding(path: Path) -> str:
         sample = next((b for b in iter(lambda: stream.read(_BLOCK), b"") if not b.isascii()), b"")
         while not sample[-1:].isascii() and (more := stream.read(2)):  # end on a whole character
             sample += more
-    match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if match is None:
-        raise UnicodeError
-    return match.encoding
+    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    # Nearly any bytes are valid cp1252, so it comes last.
+    return max((match.encoding for match in matches), default="utf_8")
 
 
 @contextmanager
@@ -141,8 +142,8 @@ def _damage_reported(path: Path) -> Iterator[None]:
         yield
     except UnicodeError:
         raise DataError(
-            f"{path.name} is not text in one known encoding. Name its encoding, as in "
-            f"{setting('encoding', 'cp1252')}, or save it again as UTF-8."
+            f"{path.name} is not text in UTF-8, UTF-16 or cp1252 throughout. Name its "
+            f"encoding, as in {setting('encoding', 'cp850')}, or save it again as UTF-8 CSV."
         ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise DataError(f"{path.name} is cut short or is not gzip. Copy it again.") from None

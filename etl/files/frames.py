@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ def spelling(value: object) -> str:
     """A cell as text: 5.0 is "5", and a date is in ISO form."""
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e15:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     if isinstance(value, dt.datetime) and value.time() == dt.time() and not value.tzinfo:
         return value.date().isoformat()
@@ -57,7 +57,7 @@ def frame_columns(frame: pd.DataFrame, columns: list[str] | None) -> Mapping[str
 def typed_column(values: pd.Series) -> Column:
     """Keep the type that the values have. Only a mix of types is read as a file's cells are."""
     if isinstance(values.dtype, pd.SparseDtype):
-        values = values.sparse.to_dense()
+        values = pd.Series(values.to_numpy())
     if isinstance(values.dtype, pd.CategoricalDtype):
         levels = pd.Series(pd.array(values.cat.categories.to_numpy()))
         values = pd.Series(levels.array.take(values.cat.codes.to_numpy(), allow_fill=True))
@@ -79,7 +79,7 @@ def typed_column(values: pd.Series) -> Column:
 
 def cell_column(values: pd.Series) -> Column:
     """Values of any kinds, whose common type is to be found from their spellings."""
-    stored = [isinstance(value, Real | Integral | Decimal) for value in values]
+    stored = [isinstance(value, Real | Decimal) for value in values]
     return Column(_spelt(values), "VARCHAR", pd.Series(stored, dtype=bool))
 
 

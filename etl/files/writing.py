@@ -1,0 +1,191 @@
+"""Result tables as files, which appear whole or not at all and never replace an input."""
+
+import fnmatch
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+import pandas as pd
+
+from ..errors import JobError, nearest
+from .formats import is_data_file
+from .names import identifier, literal
+from .staging import stage
+
+FORMATS = ("csv", "parquet", "xlsx")
+
+# Lists what emfit wrote in a folder, as only those files are emfit's to replace or remove.
+_LISTING = ".emfit-files"
+# Spreadsheets run text that starts like this as a formula. A plain number is safe.
+_FORMULA = r"^\s*[-+=@]|^[\t\r]"
+_PLAIN_NUMBER = r"[-+]?[0-9]+(\.[0-9]+)?"
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A workbook, a file for one table, or a folder with a file for each table."""
+
+    path: Path
+    format: str
+    is_folder: bool
+    inputs: Sequence[Path]  # files, and patterns of files, that must be left alone
+    replace: bool  # whether files that emfit did not write may be replaced
+
+    @classmethod
+    def choose(
+        cls, path: Path, format: str | None, inputs: Iterable[Path] = (), replace: bool = False
+    ) -> "Destination":
+        """By the ending of `path`. Whatever can be refused before there are results is."""
+        if format is not None and format not in FORMATS:
+            raise JobError(f"Unknown format {format!r}. {nearest(format, FORMATS)}")
+        ending = path.suffix.lower().removeprefix(".")
+        is_folder = path.is_dir() or ending not in FORMATS
+        if is_folder and not path.is_dir() and (path.exists() or is_data_file(path.name)):
+            raise JobError(f"{path} should be a folder, or end in .csv, .parquet or .xlsx.")
+        if not is_folder and format not in (None, ending):
+            raise JobError(f"{path.name} does not end in .{format}. Change it, or the format.")
+        if is_folder and format == "xlsx":
+            path, ending, is_folder = path / "results.xlsx", "xlsx", False
+        chosen = cls(path, format or "csv" if is_folder else ending, is_folder, [*inputs], replace)
+        if not is_folder:
+            chosen._check(path)
+        return chosen
+
+    @property
+    def holds_one_table(self) -> bool:
+        return not self.is_folder and self.format != "xlsx"
+
+    def write(self, tables: Mapping[str, pd.DataFrame], obsolete: Iterable[str] = ()) -> list[Path]:
+        """Write `tables`, and remove emfit's earlier files of the `obsolete` tables."""
+        if self.holds_one_table and len(tables) > 1:
+            raise JobError(
+                f"{self.path.name} can hold one table, but there are {len(tables)}. "
+                "Name a folder, or a workbook that ends in .xlsx."
+            )
+        paths = [self._file(name) for name in tables] if self.is_folder else [self.path]
+        for path in paths:
+            self._check(path)
+        with staged_files(paths[0].parent) as scratch:
+            if self.format == "xlsx":
+                from .workbook import write_workbook
+
+                write_workbook(tables, scratch / self.path.name)
+            else:
+                for path, frame in zip(paths, tables.values(), strict=True):
+                    _write_table(frame, scratch / path.name, self.format)
+            if self.is_folder:
+                earlier = self._listed()
+                stale = ({self._file(name).name for name in obsolete} & earlier) - {
+                    path.name for path in paths
+                }
+                for name in stale:
+                    if not is_input(self.path / name, self.inputs):
+                        (self.path / name).unlink(missing_ok=True)
+                names = sorted((earlier - stale) | {path.name for path in paths})
+                (scratch / _LISTING).write_text("\n".join(names) + "\n", encoding="utf-8")
+        return paths
+
+    def _file(self, table: str) -> Path:
+        return self.path / f"{table}.{self.format}"
+
+    def _listed(self) -> set[str]:
+        listing = self.path / _LISTING
+        return set(listing.read_text(encoding="utf-8").splitlines() if listing.exists() else ())
+
+    def _check(self, path: Path) -> None:
+        if is_input(path, self.inputs):
+            raise JobError(f"{path} is among the job's inputs. Write the results somewhere else.")
+        if self.replace or not path.exists() or self._is_ours(path):
+            return
+        raise JobError(f"{path} already exists. Choose another name, or add --replace.")
+
+    def _is_ours(self, path: Path) -> bool:
+        if self.format == "xlsx":
+            from .workbook import is_our_workbook
+
+            return is_our_workbook(path)
+        return self.is_folder and path.name in self._listed()
+
+
+def is_input(path: Path, inputs: Iterable[Path]) -> bool:
+    """Whether `path` is one of `inputs`, or would be read as one by a pattern among them."""
+    parts = path.resolve().parts
+    for pattern in inputs:
+        if pattern.exists():
+            if path.exists() and path.samefile(pattern):
+                return True
+        elif _matches(parts, pattern.resolve().parts):
+            return True
+    return False
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not parts or not pattern:
+        return not parts and not pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    same = parts[0] == pattern[0] or fnmatch.fnmatch(parts[0], pattern[0])
+    return same and _matches(parts[1:], pattern[1:])
+
+
+@contextmanager
+def staged_files(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` once all of them are complete."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".emfit-", dir=folder) as scratch:
+            yield Path(scratch)
+            for path in sorted(Path(scratch).iterdir()):
+                path.replace(folder / path.name)
+    except (OSError, duckdb.IOException) as error:
+        raise JobError(
+            f"Cannot write in {os.fspath(folder)!r}: {getattr(error, 'strerror', error)}. "
+            "Check the path and the free space, and close the file if it is open."
+        ) from None
+
+
+def _write_table(frame: pd.DataFrame, path: Path, format: str) -> None:
+    with duckdb.connect() as connection:
+        # Staging would tidy the names, which must come out as they are.
+        numbered = frame.set_axis([f"c{index}" for index in range(frame.shape[1])], axis="columns")
+        stage(connection, numbered.reset_index(drop=True), path.parent, "result", None)
+        if format == "parquet":
+            names = ", ".join(map(identifier, frame.columns))
+            query, options = f"FROM result AS named({names})", "FORMAT parquet"
+        else:
+            query, options = _spreadsheet_safe(connection, list(frame.columns))
+        connection.execute(f"COPY ({query}) TO {literal(str(path))} ({options})")
+
+
+def _spreadsheet_safe(connection: duckdb.DuckDBPyConnection, names: list[str]) -> tuple[str, str]:
+    """The query and the options for a CSV whose text a spreadsheet shows as it is."""
+
+    def guarded(text: str) -> str:
+        return (
+            f"CASE WHEN regexp_matches({text}, '{_FORMULA}') "
+            f"AND NOT regexp_full_match({text}, '{_PLAIN_NUMBER}') "
+            f"THEN '''' || {text} ELSE {text} END"
+        )
+
+    described = connection.execute("DESCRIBE result").fetchall()
+    texts = [column for column, sql_type, *_ in described if sql_type == "VARCHAR"]
+    values = (guarded(column) if column in texts else column for column, *_ in described)
+    quoted = (f"""'"' || replace({guarded(literal(name))}, '"', '""') || '"'""" for name in names)
+    accents = " OR ".join(["false", *(f"strlen({text}) > length({text})" for text in texts)])
+    ((header, has_accents),) = connection.execute(
+        f"SELECT concat_ws(',', {', '.join(quoted)}), EXISTS (FROM result WHERE {accents})"
+    ).fetchall()
+    # Excel reads UTF-8 as such only after a byte-order mark, which other programs may not expect.
+    mark = "\ufeff" if has_accents or not header.isascii() else ""
+    prefix = literal(f"{mark}{header}\n")
+    # Quotes keep a text whole in a spreadsheet that splits at semicolons.
+    quotes = f", FORCE_QUOTE ({', '.join(texts)})" if texts else ""
+    aliased = (f"{value} AS {row[0]}" for value, row in zip(values, described, strict=True))
+    return (
+        f"SELECT {', '.join(aliased)} FROM result",
+        f"FORMAT csv, HEADER false, PREFIX {prefix}, SUFFIX '\n'{quotes}",
+    )
