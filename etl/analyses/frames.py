@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from emfit.arrays import Floats
+from emfit.arrays import Floats, Ints
 from emfit.results import Estimates, Outcome, Trace
 
 from ..errors import DataError
@@ -97,9 +97,9 @@ def covariance_table(groups: Groups, keys: Keys, covariance: Floats) -> ResultTa
     return grid_table(groups, {**_take(keys, first), **others}, {"covariance": covariance})
 
 
-def simulated_tables(groups: Groups, keys: Keys, n: Floats, rows: bool) -> dict[str, ResultTable]:
-    """`n` (groups, cells) holds whole numbers, and NaN for groups without a full estimate."""
-    group, cell = np.nonzero(np.broadcast_to(~np.isnan(n).any(axis=1, keepdims=True), n.shape))
+def simulated_tables(groups: Groups, keys: Keys, n: Ints, rows: bool) -> dict[str, ResultTable]:
+    """`n` (groups, cells) is zero throughout for a group without a full estimate: it gets no rows."""
+    group, cell = np.nonzero(np.broadcast_to(n.sum(axis=1, keepdims=True) > 0, n.shape))
     whole = n[group, cell].astype(np.int64)
     tables = {"simulated": groups.table(group, {**_take(keys, cell), "n": whole})}
     if rows:

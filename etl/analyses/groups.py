@@ -35,11 +35,15 @@ class Groups:
             json.dumps([self._text(value) for value in key]) for key in self.keys.to_numpy(object)
         ]
 
+    def columns(self, group: Ints) -> dict[str, Any]:
+        """The key columns for rows that belong to `group` (rows,)."""
+        return {str(name): column.array.take(group) for name, column in self.keys.items()}
+
     def table(
         self, group: Ints, columns: Mapping[str, Any], types: Types | None = None
     ) -> ResultTable:
         """A result table whose rows belong to `group` (rows,): their keys, then `columns`."""
-        keys = {str(name): column.array.take(group) for name, column in self.keys.items()}
+        keys = self.columns(group)
         frame = pd.DataFrame({**keys, **columns}, index=pd.RangeIndex(len(group)), copy=False)
         return ResultTable(frame, {**self.types, **(types or {})})
 
