@@ -1,1 +1,19 @@
 """The multivariate t with missing values."""
+
+from .groups import GroupFits, fit_t_groups
+from .options import Options
+from .parameters import parameter_labels
+from .prediction import Filled
+from .single import TFit, fit_t
+from .variables import Variables
+
+__all__ = [
+    "Filled",
+    "GroupFits",
+    "Options",
+    "TFit",
+    "Variables",
+    "fit_t",
+    "fit_t_groups",
+    "parameter_labels",
+]

@@ -1,0 +1,151 @@
+"""Statuses, and reasons that name the column at fault."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..results import Status
+from .batches import Columns
+from .options import Options
+from .parameters import Distribution, diagonal, layout, unpack
+from .tails import LEAST_DF, MOST_DF
+from .variables import rows_text
+
+# With 1 − R² below this, the information matrix is too near singular to invert in doubles.
+_COLLINEAR = 1e-7
+_SHRUNK = 1e-9
+_SEVERITY = (Status.OK, Status.BOUNDARY, Status.UNIDENTIFIED, Status.NOT_CONVERGED, Status.EMPTY)
+
+
+def singular(parameters: Floats) -> Bools:
+    at = Distribution.at(parameters)
+    return ~((at.unexplained > _COLLINEAR) & (diagonal(at.scatter).min(1) > _SHRUNK))
+
+
+class Findings:
+    """Collects what happened to each group of a batch. The gravest status stands."""
+
+    def __init__(self, columns: Columns, together: Floats, options: Options) -> None:
+        self.columns, self.together, self.options = columns, together, options
+        self.status = np.full(len(together), Status.OK.value, dtype=object)
+        self.reason = np.full(len(together), None, dtype=object)
+        for group in np.flatnonzero(~together.all((1, 2))):
+            self._unusable_columns(group)
+            self._unpaired_columns(group)
+
+    def collapsed(self, groups: Ints, parameters: Floats) -> None:
+        """`parameters` (groups, q) are where the scatter of each was found singular."""
+        for group, scatter in zip(groups, unpack(parameters)[1], strict=True):
+            self._add(group, Status.UNIDENTIFIED, self._collapse(group, scatter))
+
+    def gave_up(self, groups: Ints) -> None:
+        method = self.options.method
+        for group in groups:
+            sentence = f"The likelihood had not stopped rising. {self._thinnest(group)}"
+            if method in ("auto", "em"):
+                limit = int(self.options.setting("max_iterations"))
+                remedy = ', or use method = "auto"' if method == "em" else ""
+                sentence = f"No maximum within {limit:,} iterations. Raise max_iterations{remedy}."
+            self._add(group, Status.NOT_CONVERGED, sentence)
+
+    def flat(self, groups: Ints) -> None:
+        for group in groups:
+            sentence = f"The likelihood has no single maximum. {self._thinnest(group)}"
+            self._add(group, Status.UNIDENTIFIED, sentence)
+
+    def unsettled(self, groups: Ints, offsets: Floats) -> None:
+        """`offsets` (groups, q) are from the maximum to the chain's average, in standard errors."""
+        pairs = layout(len(self.columns.variables.names))
+        for group, offset in zip(groups, offsets, strict=True):
+            worst = offset.argmax()
+            pair = np.unique([pairs.first[worst], pairs.second[worst]])
+            what = self._named(pair[pair > 0] - 1) or "df"
+            fault = (
+                f"its average for {what} is {offset[worst]:.2f} standard errors from the maximum"
+                if np.isfinite(offset[worst])
+                else "its scatter collapsed, as it can where rows are few"
+            )
+            remedy = 'Raise burn_in and iterations, or use method = "auto".'
+            self._add(group, Status.NOT_CONVERGED, f"The chain has not settled: {fault}. {remedy}")
+
+    def at_limit(self, groups: Ints, df: Floats) -> None:
+        light = f"df reached its upper limit of {MOST_DF:,.0f}: the tails are those of a normal."
+        heavy = (
+            f"df reached its lower limit of {LEAST_DF}: the tails are extremely heavy. "
+            "Look for errors in the data, or try a transform."
+        )
+        for group, value in zip(groups, df, strict=True):
+            self._add(group, Status.BOUNDARY, light if value == MOST_DF else heavy)
+
+    def _unusable_columns(self, group: int) -> None:
+        columns = self.columns
+        count, varies, usable = columns.count[group], columns.varies[group], self._usable(group)
+        if not count.any():
+            self._add(
+                group, Status.EMPTY, f"No value of {self._named(range(len(count)))} is known."
+            )
+            return
+        few = ~usable & (varies | (count == 1))
+        faults = (
+            (count == 0, "No value is known"),
+            (~varies & (count > 1), "The value never varies"),
+            (few, f"Too few rows: at least {max(columns.needed[group], 3)} values are needed"),
+        )
+        for wrong, fault in faults:
+            if wrong.any():
+                sentence = f"{fault} for {self._named(np.flatnonzero(wrong))}, left out of the fit."
+                self._add(group, Status.UNIDENTIFIED, sentence)
+        if not usable.all():
+            self._add(group, Status.UNIDENTIFIED, "Use fewer variables or larger groups.")
+
+    def _unpaired_columns(self, group: int) -> None:
+        usable = self._usable(group)
+        pairs = np.argwhere(np.triu((self.together[group] == 0) & usable & usable[:, None]))
+        if len(pairs):
+            more = f" (nor are {len(pairs) - 1:,} other pairs)" if len(pairs) > 1 else ""
+            sentence = (
+                f"{self._named(pairs[0])} are never observed together{more}, so nothing tells how "
+                "they are related or fills one from the other. Fit them in separate analyses."
+            )
+            self._add(group, Status.UNIDENTIFIED, sentence)
+
+    def _collapse(self, group: int, scatter: Floats) -> str:
+        if not np.isfinite(scatter).all():
+            return f"The scatter could not be computed. {self._thinnest(group)}"
+        variances = np.diag(scatter)
+        if variances.min() < 1e-6:
+            remedy = "fix df at a larger value" if self.options.df != np.inf else "add rows"
+            return (
+                f"The scatter of {self._named(np.flatnonzero(variances < 1e-6))} shrinks to nothing: "
+                f"rows are too few, or too many share one value. Leave such a column out, or {remedy}."
+            )
+        _, vectors = np.linalg.eigh(scatter / np.sqrt(np.outer(variances, variances)))
+        involved = np.flatnonzero(np.abs(vectors[:, 0]) > 1e-3)
+        rows = self.together[group][np.ix_(involved, involved)].min()
+        return (
+            f"{self._named(involved)} are collinear: one follows almost exactly from the rest in "
+            f"all or most of the rows that hold them (at most {rows_text(rows)}). "
+            "Leave one out, or add rows."
+        )
+
+    def _thinnest(self, group: int) -> str:
+        together = np.where(self.together[group] > 0, self.together[group], np.inf)
+        pair = np.unique(np.unravel_index(together.argmin(), together.shape))
+        return (
+            f"The data are thinnest for {self._named(pair)}, with {rows_text(together.min())}. "
+            "Use fewer variables or larger groups."
+        )
+
+    def _usable(self, group: int) -> Bools:
+        return np.diag(self.together[group]) > 0
+
+    def _named(self, variables: Iterable[int]) -> str:
+        names = [repr(self.columns.variables.names[variable]) for variable in variables]
+        if len(names) > 8:
+            names[7:] = [f"{len(names) - 7} more"]
+        return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+    def _add(self, group: int, status: Status, sentence: str) -> None:
+        self.status[group] = max(Status(self.status[group]), status, key=_SEVERITY.index).value
+        self.reason[group] = " ".join(filter(None, [self.reason[group], sentence]))

@@ -1,0 +1,167 @@
+"""Deterministic EM: the textbook's, and the fast one. Both step through `emfit.loop.iterate`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..loop import Step
+from .blocks import Sample
+from .conditional import condition, moments, robust_weight, total_spread
+from .parameters import Distribution, diagonal, unpack
+from .tails import LEAST_DF, MOST_DF, Tails
+
+START_DF = 10.0
+# EM's own update of ν needs some ν² steps, so above this ν is found from the likelihood.
+_CRAWLING_DF = 50.0
+# A variance this small, in standardised units or beside what the others explain, has collapsed.
+COLLAPSED = 1e-11
+
+DfUpdate = Callable[[Tails, Floats], Floats]
+
+
+def robust_start(sample: Sample, df: float) -> Floats:
+    """Medians and quartiles, which are 0 and 1 in standardised units, and no correlation."""
+    return sample.pack(np.zeros(1), np.eye(sample.variables), df)
+
+
+def textbook_start(sample: Sample, df: float) -> Floats:
+    """Each variable's observed mean and variance, and no correlation."""
+    count = diagonal(sample.together)
+    mean = sum(np.nansum(block.values, 2) for block in sample.blocks) / count
+    square = sum(np.nansum(block.values**2, 2) for block in sample.blocks) / count
+    return sample.pack(mean, (square - mean**2)[:, None] * np.eye(sample.variables), df)
+
+
+def collapsed(distribution: Distribution) -> Bools:
+    smallest = np.minimum(distribution.unexplained, diagonal(distribution.scatter).min(1))
+    return ~(smallest > COLLAPSED)
+
+
+def observed_loglik(tails: Tails, distribution: Distribution, gaps_logdet: Floats) -> Floats:
+    """(groups,), NaN where the scatter has collapsed."""
+    logdet = tails.sample.n * distribution.logdet + gaps_logdet
+    return np.where(collapsed(distribution), np.nan, tails.loglik(distribution.df) - logdet / 2)
+
+
+def update(
+    sample: Sample, distribution: Distribution, next_df: DfUpdate | None, textbook: bool = False
+) -> tuple[Floats, Floats]:
+    """The log-likelihood (groups,) at `distribution`, and the parameters one EM step on."""
+    residuals, distances, logdet, spread = [], [], np.zeros(1), np.zeros(1)
+    for block in sample.blocks:
+        given = condition(block, distribution)
+        residuals.append(given.residual)
+        distances.append(given.distance)
+        logdet = logdet + given.logdet
+        each = (gaps.count * one for gaps, one in zip(block.gaps, given.spreads, strict=True))
+        spread = spread + total_spread(block, each)
+    tails = Tails(sample, np.concatenate(distances, axis=1))
+    df = next_df(tails, distribution.df) if next_df else distribution.df
+    weighing_df = distribution.df
+    if next_df:
+        # A ν taken from the likelihood is a step of its own, and the E-step follows it.
+        weighing_df = np.where(textbook & (weighing_df <= _CRAWLING_DF), weighing_df, df)
+    weights = (
+        robust_weight(weighing_df, block.seen, distance) * (block.seen > 0)
+        for block, distance in zip(sample.blocks, distances, strict=True)
+    )
+    total, shift, squares = moments(zip(residuals, weights, strict=True))
+    # Dividing by Σw, which is n at the maximum, is parameter expansion.
+    scatter = (squares + spread) / (sample.n if textbook else total)[:, None, None]
+    following = sample.pack(distribution.location + shift, scatter, df)
+    return observed_loglik(tails, distribution, logdet), following
+
+
+class _Stepper:
+    """Keeps the rows of the groups that are still active, and measures steps."""
+
+    def __init__(self, sample: Sample, estimate_df: bool, tolerance: float) -> None:
+        self.sample, self.estimate_df, self.tolerance = sample, estimate_df, tolerance
+        self.groups = np.arange(len(sample.n))
+
+    def narrow(self, groups: Ints) -> Sample:
+        self.sample = self.sample.take(np.searchsorted(self.groups, groups))
+        self.groups = groups
+        return self.sample
+
+    def change(self, before: Floats, after: Floats) -> Floats:
+        """`after` − `before`, with ν on the log scale."""
+        change = after - before
+        change[:, -1] = np.log(after[:, -1] / before[:, -1]) if self.estimate_df else 0
+        return change
+
+    def length(self, change: Floats, at: Distribution) -> Floats:
+        """The size of a change, in the standard errors that complete normal rows would give."""
+        location, scatter, log_df = unpack(change)
+        squares = ((at.root @ location[:, :, None]) ** 2).sum((1, 2))
+        squares += ((at.root @ scatter @ at.root.mT) ** 2).sum((1, 2)) / 2
+        # ν may have a huge standard error, so its relative change counts too.
+        return np.sqrt(self.sample.n * squares + (log_df / 3) ** 2)
+
+    def close(self, length: Floats, steps_left: Floats, at: Distribution) -> Bools:
+        """Whether all the steps to come, of which the next has `length`, add up to little."""
+        rounding = 1e-15 * self.sample.variables * np.sqrt(self.sample.n) / at.unexplained
+        return (length * steps_left < self.tolerance) | (length < rounding)
+
+
+class Textbook(_Stepper):
+    """EM as Liu and Rubin (1995) give it."""
+
+    def __init__(self, sample: Sample, estimate_df: bool, tolerance: float) -> None:
+        super().__init__(sample, estimate_df, tolerance)
+        self.last_length = np.full(len(sample.n), np.nan)
+
+    def __call__(self, parameters: Floats, groups: Ints, /) -> Step:
+        at = Distribution.at(parameters)
+        next_df = _textbook_df if self.estimate_df else None
+        loglik, following = update(self.narrow(groups), at, next_df, textbook=True)
+        length = self.length(self.change(parameters, following), at)
+        # Steps shrink geometrically, so their rate tells how far there is still to go.
+        steps_left = 1 / np.maximum(1 - length / self.last_length[groups], 0)
+        self.last_length[groups] = length
+        return Step(loglik, self.close(length, steps_left, at), following)
+
+
+def _textbook_df(tails: Tails, df: Floats) -> Floats:
+    crawling = df > _CRAWLING_DF
+    following = tails.em_df(df)
+    return np.where(crawling, tails.best_df(df), following) if crawling.any() else following
+
+
+class Accelerated(_Stepper):
+    """Parameter-expanded ECME inside SQUAREM (Varadhan and Roland, 2008): three passes a step."""
+
+    def __init__(self, sample: Sample, estimate_df: bool, tolerance: float) -> None:
+        super().__init__(sample, estimate_df, tolerance)
+        self.longest_allowed = np.full(len(sample.n), 4.0)
+        # A stride is about 1 / (1 − EM's rate). A leap hides the slow direction, so remember it.
+        self.longest_taken = np.ones(len(sample.n))
+
+    def __call__(self, parameters: Floats, groups: Ints, /) -> Step:
+        sample, at = self.narrow(groups), Distribution.at(parameters)
+        next_df = Tails.best_df if self.estimate_df else None
+        loglik, once = update(sample, at, next_df)
+        first = self.change(parameters, once)
+        length = self.length(first, at)
+        converged = self.close(length, self.longest_taken[groups], at)
+        if (converged | np.isnan(loglik)).all():
+            return Step(loglik, converged, once)
+
+        loglik_once, twice = update(sample, Distribution.at(once), next_df)
+        bend = self.change(once, twice) - first
+        allowed = self.longest_allowed[groups]
+        stride = np.fmin(np.fmax(length / self.length(bend, at), 1), allowed)
+        move = 2 * stride[:, None] * first + stride[:, None] ** 2 * bend
+        leap = parameters + move
+        if self.estimate_df:
+            leap[:, -1] = np.clip(parameters[:, -1] * np.exp(move[:, -1]), LEAST_DF, MOST_DF)
+        loglik_leap, landed = update(sample, Distribution.at(leap), next_df)
+
+        gained = loglik_leap >= loglik_once - 1e-14 * np.abs(loglik_once)
+        self.longest_allowed[groups] = np.where(
+            gained, np.maximum(allowed, 4 * stride), np.maximum(stride / 2, 1)
+        )
+        self.longest_taken[groups] = np.maximum(self.longest_taken[groups], stride * gained)
+        plain = np.where(np.isnan(loglik_once)[:, None], once, twice)
+        return Step(loglik, converged, np.where(gained[:, None], landed, plain))

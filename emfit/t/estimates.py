@@ -1,0 +1,53 @@
+"""Estimates in the user's units, with intervals, beside those from the complete rows."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ..arrays import Bools, Floats
+from ..results import Estimates
+from .blocks import Sample
+from .conditional import moments
+from .model import Model
+from .parameters import diagonal, layout, pack
+from .tails import LEAST_DF, MOST_DF
+
+
+def support(together: Floats) -> Floats:
+    """(groups, q): the number of rows that bear on each parameter."""
+    counts = diagonal(together)
+    return pack(counts, together, counts.max(1))
+
+
+def estimates_of(model: Model, sample: Sample, confidence: float) -> Estimates:
+    """Arrays of (groups, q). Intervals use Student's t on the rows that bear on the parameter."""
+    rows, pairs = support(model.together), layout(sample.variables)
+    units, origin = model.columns.units, model.columns.origin
+    known = model.fitted[:, None] & (rows > 0)
+    estimate = np.where(known, origin + units * model.parameters, np.nan)
+    variance = diagonal(model.covariance)
+    std_error = np.where(known & (variance > 0), units * np.sqrt(variance), np.nan)
+    counts, place = np.unique(rows, return_inverse=True)
+    margin = stdtrit(counts - 1, (1 + confidence) / 2)[place] * std_error
+    lower, upper = estimate - margin, estimate + margin
+
+    # A variance is nearer normal on the log scale, and ν as 1/ν.
+    own = (pairs.first == pairs.second) & (pairs.first > 0)
+    factor = np.exp(margin[:, own] / estimate[:, own])
+    lower[:, own], upper[:, own] = estimate[:, own] / factor, estimate[:, own] * factor
+    df, relative = estimate[:, -1], margin[:, -1] / estimate[:, -1]
+    lower[:, -1] = np.maximum(df / (1 + relative), LEAST_DF)
+    upper[:, -1] = np.minimum(df / np.maximum(1 - relative, 0), MOST_DF)
+    return Estimates(estimate, std_error, lower, upper, origin + units * _complete_rows(sample))
+
+
+def _complete_rows(sample: Sample) -> Floats:
+    """The mean and covariance of the rows that lack none of the usable variables."""
+    usable: Bools = diagonal(sample.together) > 0
+    size = usable.sum(1, keepdims=True)
+    count, mean, squares = moments(
+        (np.where(np.isnan(block.values), 0, block.values), (block.seen == size) * 1.0)
+        for block in sample.blocks
+    )
+    covariance = squares / np.where(count > 1, count - 1, np.nan)[:, None, None]
+    naive = pack(mean, covariance, np.nan)
+    return np.where(support(sample.together) > 0, naive, np.nan)

@@ -1,0 +1,151 @@
+"""One batch of groups, from its rows to its statuses and estimates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints, Texts
+from ..loop import Run, iterate
+from ..results import Estimates, Outcome, Trace
+from .batches import Batch, Columns
+from .blocks import Sample
+from .chains import run_chain, with_inverse_df
+from .diagnosis import Findings, singular
+from .em import START_DF, Accelerated, Textbook, robust_start, textbook_start
+from .estimates import estimates_of, support
+from .information import covariance_of
+from .model import Model
+from .options import DEFAULTS, Options
+from .parameters import diagonal
+from .simulation import Streams
+from .tails import LEAST_DF, MOST_DF
+from .variables import Variables
+
+# A chain has settled when its average is this near the maximum, in standard errors.
+SETTLED = 0.5
+
+
+@dataclass(frozen=True)
+class BatchFit:
+    outcome: Outcome
+    estimates: Estimates  # (groups, q)
+    trace: Trace | None
+    model: Model
+    sample: Sample
+
+    def covariance(self) -> Floats:
+        """(groups, q, q) in the user's units; NaN where there is no standard error."""
+        units = np.where(np.isnan(self.estimates.std_error), np.nan, self.model.columns.units)
+        return self.model.covariance * (units[:, None] * units[:, :, None])
+
+
+# One group's overflow or 0 / 0 becomes NaN, and then its status. It is no cause for a warning.
+@np.errstate(all="ignore")
+def fit_batch(
+    values: Floats,
+    batch: Batch,
+    variables: Variables,
+    options: Options,
+    keys: Texts,
+    advance: Callable[[float], None] = lambda share: None,
+) -> BatchFit:
+    """`keys` (groups,) name the random streams, and `advance` hears the share done."""
+    columns = Columns.of(values, batch, variables)
+    sample = Sample(tuple(columns.blocks(values, batch.source)))
+    findings = Findings(columns, sample.together, options)
+    start = robust_start(sample, START_DF if options.df == "estimate" else options.df)
+
+    run = _maximise(sample, start, options)
+    collapsed = (sample.n > 0) & (np.isnan(run.loglik) | singular(run.parameters))
+    findings.collapsed(np.flatnonzero(collapsed), run.parameters[collapsed])
+    findings.gave_up(np.flatnonzero((sample.n > 0) & ~collapsed & ~run.converged))
+    fitted = run.converged & ~collapsed
+
+    at_limit = np.isin(run.parameters[:, -1], (LEAST_DF, MOST_DF)) & options.estimates_df
+    free = (support(sample.together) > 0) & fitted[:, None]
+    free[:, -1] &= options.estimates_df & ~at_limit
+    covariance = covariance_of(sample, np.where(fitted[:, None], run.parameters, start), free)
+    flat = fitted & np.isnan(covariance[:, 0, 0])
+    findings.flat(np.flatnonzero(flat))
+    fitted &= ~flat
+
+    maximum = run.parameters
+    if options.method in ("sem", "mcem"):
+        # The maximum only tells whether the chain has settled: the chain starts afresh.
+        groups = np.flatnonzero(fitted)
+        streams = Streams.of(options.seed, keys[groups], "chain")
+        run = _on_groups(
+            lambda part: run_chain(part, start[groups], options, streams, advance),
+            sample,
+            groups,
+            start,
+        )
+        offsets = _offsets(run.parameters, maximum, covariance, free)
+        unsettled = fitted & ~(run.converged & (offsets.max(1) <= SETTLED))
+        findings.unsettled(np.flatnonzero(unsettled), offsets[unsettled])
+        fitted &= ~unsettled
+    findings.at_limit(np.flatnonzero(fitted & at_limit), maximum[fitted & at_limit, -1])
+
+    parameters = np.where(fitted[:, None], run.parameters, start)
+    covariance[~fitted] = 0
+    model = Model(columns, fitted, parameters, covariance, sample.together, options.estimates_df)
+    # Standardising divided each density by the scales of the values in it.
+    jacobian = (diagonal(sample.together) * np.log(columns.scale)).sum(1)
+    outcome = Outcome(
+        findings.status,
+        findings.reason,
+        np.count_nonzero(batch.source >= 0, axis=1) * 1.0,
+        batch.n_complete,
+        run.iterations,
+        np.where(fitted, run.loglik - jacobian, np.nan),
+        options.method,
+    )
+    trace = run.trace and _in_units(run.trace, model, jacobian)
+    return BatchFit(outcome, estimates_of(model, sample, options.confidence), trace, model, sample)
+
+
+def _maximise(sample: Sample, start: Floats, options: Options) -> Run:
+    deterministic = options.method in ("auto", "em")
+    setting = options.setting if deterministic else DEFAULTS["auto"].__getitem__
+    textbook = options.method == "em"
+    groups = np.flatnonzero(sample.n > 0)
+
+    def run(part: Sample) -> Run:
+        return iterate(
+            (Textbook if textbook else Accelerated)(
+                part, options.estimates_df, setting("tolerance")
+            ),
+            textbook_start(part, start[0, -1]) if textbook else start[groups],
+            int(setting("max_iterations")),
+            trace=options.trace and deterministic,
+        )
+
+    return _on_groups(run, sample, groups, start)
+
+
+def _on_groups(fit: Callable[[Sample], Run], sample: Sample, groups: Ints, start: Floats) -> Run:
+    """Fit some of the groups. The others stay at `start`, unconverged."""
+    size = len(start)
+    whole = Run(
+        start.copy(), np.full(size, np.nan), np.zeros(size, int), np.zeros(size, bool), None
+    )
+    if not len(groups):
+        return whole
+    part = fit(sample.take(groups))
+    whole.parameters[groups], whole.loglik[groups] = part.parameters, part.loglik
+    whole.iterations[groups], whole.converged[groups] = part.iterations, part.converged
+    return replace(whole, trace=part.trace and replace(part.trace, group=groups[part.trace.group]))
+
+
+def _offsets(average: Floats, maximum: Floats, covariance: Floats, free: Bools) -> Floats:
+    """How far each parameter of a chain's average is from the maximum, in standard errors."""
+    errors = np.sqrt(diagonal(covariance))
+    errors[:, -1] /= maximum[:, -1] ** 2
+    return np.where(free, np.abs(with_inverse_df(average) - with_inverse_df(maximum)) / errors, 0)
+
+
+def _in_units(trace: Trace, model: Model, jacobian: Floats) -> Trace:
+    units = np.where(support(model.together) > 0, model.columns.units, np.nan)
+    parameters = model.columns.origin[trace.group] + units[trace.group] * trace.parameters
+    return replace(trace, loglik=trace.loglik - jacobian[trace.group], parameters=parameters)

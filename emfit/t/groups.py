@@ -1,0 +1,105 @@
+"""Many groups of rows at once, each fitted on its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..errors import InputError
+from ..loop import Progress
+from ..results import Estimates, Outcome, Trace
+from .batches import batches
+from .fitting import fit_batch
+from .imputation import draw_batch
+from .options import Options
+from .prediction import Filled, fill_block
+from .variables import Variables
+
+Result = TypeVar("Result", Outcome, Estimates, Trace)
+
+
+@dataclass(frozen=True)
+class GroupFits:
+    """The q parameters are in the order of `parameter_labels`."""
+
+    outcome: Outcome
+    estimates: Estimates  # (groups, q)
+    covariance: Floats | None  # (groups, q, q)
+    trace: Trace | None
+    filled: Filled
+    draws: Floats  # (copies, rows, variables)
+
+
+def fit_t_groups(
+    values: Floats,
+    group: Ints,
+    keys: Sequence[str],
+    variables: Variables,
+    options: Options | None = None,
+    *,
+    copies: int = 0,
+    covariance: bool = False,
+    progress: Progress | None = None,
+) -> GroupFits:
+    """Fit, fill in and copy `values` (rows, variables), whose rows lie in `keys[group]`.
+
+    A group's results follow from its rows, its key and the seed, and from nothing else.
+    """
+    options = options or Options()
+    variables.check(values)
+    if not keys or group.shape != (len(values),) or ((group < 0) | (group >= len(keys))).any():
+        raise InputError("group must hold, for each row, the position of its key in keys.")
+    filled, draws = Filled.blank(values), np.repeat(values[None], copies, axis=0)
+    spelt, done = np.array(keys, dtype=object), 0
+
+    def advance(rows: int, share: float) -> None:
+        if progress:
+            progress(done + int(rows * share), len(values))
+
+    members, outcomes, estimates, covariances, traces = [], [], [], [], []
+    for batch in batches(values, group, len(keys)):
+        rows, own_keys = np.count_nonzero(batch.source >= 0), spelt[batch.groups]
+        fit = fit_batch(values, batch, variables, options, own_keys, partial(advance, int(rows)))
+        for block in fit.sample.blocks:
+            fill_block(filled, block, fit.model, options.confidence)
+        if copies:
+            draw_batch(draws, fit.sample, fit.model, options.seed, own_keys)
+        members.append(batch.groups)
+        outcomes.append(fit.outcome)
+        estimates.append(fit.estimates)
+        if covariance:
+            covariances.append(fit.covariance())
+        if fit.trace:
+            traces.append(replace(fit.trace, group=batch.groups[fit.trace.group]))
+        advance(int(rows), 1)
+        done += int(rows)
+
+    order = np.argsort(np.concatenate(members))
+    return GroupFits(
+        _joined(outcomes, order),
+        _joined(estimates, order),
+        np.concatenate(covariances)[order] if covariance else None,
+        _joined_trace(traces, fit.model.parameters.shape[1]) if options.trace else None,
+        filled,
+        draws,
+    )
+
+
+def _joined(parts: list[Result], order: Ints) -> Result:
+    """The arrays of `parts`, end to end and then in `order`."""
+    arrays = {
+        name: np.concatenate([getattr(part, name) for part in parts])[order]
+        for name, value in vars(parts[0]).items()
+        if isinstance(value, np.ndarray)
+    }
+    return replace(parts[0], **arrays)
+
+
+def _joined_trace(traces: list[Trace], parameters: int) -> Trace:
+    if not traces:
+        none = np.zeros(0, dtype=np.int64)
+        return Trace(none, none, np.zeros(0), np.zeros((0, parameters)))
+    return _joined(traces, np.argsort(np.concatenate([t.group for t in traces]), kind="stable"))

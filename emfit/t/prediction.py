@@ -1,0 +1,111 @@
+"""Filled values and their predictive intervals.
+
+Were the parameters known, a gap would be t with ν + k degrees of freedom and scatter C / w. They
+are not, so the interval is widened as a regression's is: C is corrected for the coefficients
+fitted, the variance of the centre is added, and the degrees of freedom allow for C's own error.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ..arrays import Bools, Floats, Ints
+from .blocks import Block, Gaps, spans
+from .conditional import Conditional, condition, robust_weight
+from .information import augmented, pair_products
+from .model import Model
+from .parameters import Distribution, diagonal, layout
+
+# The exact variance of a centre costs p⁴ / 2 operations for each gap; past this, a leverage does.
+_MOST_FOR_DELTA_METHOD = 25
+
+
+@dataclass(frozen=True)
+class Filled:
+    """On the variables' own scales. A gap that the data do not determine stays NaN."""
+
+    values: Floats  # (rows, variables); observed values are unchanged
+    ci_lower: Floats  # (rows, variables); NaN where the value was observed
+    ci_upper: Floats
+    robust_weight: Floats  # (rows,); near 1 for a typical row and near 0 for an outlier
+
+    @classmethod
+    def blank(cls, values: Floats) -> "Filled":
+        lower, upper = np.full(values.shape, np.nan), np.full(values.shape, np.nan)
+        return cls(values.copy(), lower, upper, np.full(len(values), np.nan))
+
+
+@np.errstate(all="ignore")
+def fill_block(filled: Filled, block: Block, model: Model, confidence: float) -> None:
+    """Write one block's part of `filled`."""
+    at = Distribution.at(model.parameters)
+    given = condition(block, at)
+    weight = robust_weight(at.df, block.seen, given.distance)
+    margin = _margins(block, given, weight, at, model, confidence)
+    rows_known, gaps_known = _determined(block, model)
+    filled.robust_weight[block.source[rows_known]] = weight[rows_known]
+    for variable, (group, row), source in model.gaps_to_fill(block, gaps_known):
+        centre = at.location[group, variable] + given.residual[group, variable, row]
+        half = margin[group, variable, row]
+        filled.values[source, variable] = model.restore(variable, group, centre)
+        filled.ci_lower[source, variable] = model.restore(variable, group, centre - half)
+        filled.ci_upper[source, variable] = model.restore(variable, group, centre + half)
+
+
+def _determined(block: Block, model: Model) -> tuple[Bools, Bools]:
+    """The rows (groups, n) and gaps (groups, p, n) that rest on no pair never seen together."""
+    rows = model.fitted[:, None] & (block.source >= 0)
+    if model.together.all():
+        return rows, rows[:, None]
+    observed = block.observed()
+    clashes = (model.together == 0).astype(float) @ observed > 0
+    rows &= ~(clashes & observed).any(1)
+    return rows, rows[:, None] & ~clashes
+
+
+def _margins(
+    block: Block,
+    given: Conditional,
+    weight: Floats,
+    at: Distribution,
+    model: Model,
+    confidence: float,
+) -> Floats:
+    """Half the width of each gap's interval, (groups, p, n)."""
+    p = block.values.shape[1]
+    margin = np.zeros(block.values.shape)
+    pull = augmented(at.precision @ given.residual)
+    for gaps, spread in zip(block.gaps, given.spreads, strict=True):
+        seen = block.seen.take(block.starts[gaps.run])
+        count = diagonal(model.together)[gaps.group, gaps.columns]
+        spare = model.spare_rows(gaps.group, gaps.columns, seen)
+        quantile = stdtrit(1 / (1 / (at.df[gaps.group] + seen) + 1 / spare), (1 + confidence) / 2)
+        own = np.diagonal(spread).T
+        if p <= _MOST_FOR_DELTA_METHOD:
+            centre = _centre_variance(gaps, spread, pull.take(gaps.rows, 1), at, model.covariance)
+        else:
+            centre = (own / count).take(gaps.pattern, 1) * (1 + given.distance.take(gaps.rows))
+        variance = own.take(gaps.pattern, 1) / weight.take(gaps.rows) + centre
+        factor = quantile * np.sqrt(count / spare)
+        margin.reshape(-1)[gaps.cells] = factor.take(gaps.pattern, 1) * np.sqrt(variance)
+    return margin
+
+
+def _centre_variance(
+    gaps: Gaps, spread: Floats, pull: Floats, at: Distribution, covariance: Floats
+) -> Floats:
+    """(m, rows) by the delta method. Gap j's centre moves by aᵀ(dμ + dΣ u), where a = P C e_j."""
+    rows = at.precision[gaps.group[:, None], gaps.columns.T]
+    slopes = np.zeros((len(spread), len(pull), len(gaps.group)))
+    slopes[:, 1:] = (spread.transpose(2, 0, 1).copy() @ rows).transpose(1, 2, 0)
+    half = layout(len(pull) - 1).half[:, None]
+    owner: Ints = gaps.group[gaps.pattern]
+    variance = np.empty(gaps.cells.shape)
+    for gap, slope in zip(variance, slopes, strict=True):
+        slope = slope.take(gaps.pattern, 1)
+        gradient = (pair_products(slope, pull) + pair_products(pull, slope)) * half
+        for group, span in spans(owner):
+            own = np.ascontiguousarray(gradient[:, span])
+            gap[span] = np.einsum("qn,qn->n", covariance[group] @ own, own)
+    return variance

@@ -1,0 +1,147 @@
+"""`fit_t`: one table of numbers in, one fitted model out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..results import Estimates, Status, Trace
+from .batches import Batch, batches
+from .blocks import Sample
+from .fitting import fit_batch
+from .imputation import draw_batch
+from .model import Model
+from .options import MOST, Method, Options, check_whole
+from .parameters import parameter_labels, unpack
+from .prediction import Filled, fill_block
+from .variables import Transforms, Variables, as_matrix
+
+_KEYS = np.array([""], dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class TFit:
+    """Parameters are on the transformed scale. NaN stands for what the data do not determine."""
+
+    status: Status
+    reason: str | None
+    names: tuple[str, ...]
+    location: Floats  # (variables,)
+    scatter: Floats  # (variables, variables)
+    df: float
+    loglik: float
+    n: int
+    n_complete: int
+    iterations: int
+    estimates: Estimates = field(repr=False)  # (q,), in the order of `labels`
+    covariance: Floats = field(repr=False)  # (q, q)
+    trace: Trace | None = field(repr=False)
+    _values: Floats = field(repr=False)
+    _batch: Batch = field(repr=False)
+    _model: Model = field(repr=False)
+    _options: Options = field(repr=False)
+
+    @property
+    def labels(self) -> list[tuple[str, str | None, str | None]]:
+        return parameter_labels(self.names)
+
+    def fill(self, rows: ArrayLike | None = None) -> Filled:
+        """Fill the gaps of new `rows` (rows, variables), or of the rows that were fitted."""
+        self._require_estimates()
+        values, batch, columns = self._values, self._batch, self._model.columns
+        if rows is not None:
+            values = as_matrix(_by_name(rows, self.names))
+            columns.variables.check(values)
+            batch = _one_batch(values)
+        filled = Filled.blank(values)
+        for block in columns.blocks(values, batch.source):
+            fill_block(filled, block, self._model, self._options.confidence)
+        return filled
+
+    def draw(self, copies: int, seed: int | None = None) -> Floats:
+        """Multiply imputed copies of the fitted rows, (copies, rows, variables), for `pool`."""
+        self._require_estimates()
+        seed = self._options.seed if seed is None else seed
+        check_whole("copies", copies, 1, MOST)
+        check_whole("seed", seed, 0, 2**63 - 1)
+        draws = np.repeat(self._values[None], copies, axis=0)
+        sample = Sample(tuple(self._model.columns.blocks(self._values, self._batch.source)))
+        draw_batch(draws, sample, self._model, seed, _KEYS)
+        return draws
+
+    def _require_estimates(self) -> None:
+        if not self._model.fitted[0]:
+            raise InputError(f"The fit has no estimates ({self.status}). {self.reason}")
+
+
+def fit_t(
+    values: ArrayLike,
+    *,
+    names: Sequence[str] | None = None,
+    transform: Transforms = "none",
+    df: float | Literal["estimate"] = "estimate",
+    method: Method = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    burn_in: int | None = None,
+    iterations: int | None = None,
+    samples: int | None = None,
+    confidence: float = 0.95,
+    seed: int = 0,
+    trace: bool = False,
+) -> TFit:
+    """Fit a multivariate t to `values` (rows, variables), where NaN marks a gap.
+
+    `names` are by default a data frame's columns, else "0", "1" and so on. `transform` is "log",
+    "log1p" or "none": one for all, one for each, or some by name. `df` is "estimate", a number, or
+    `inf` for the normal model. Look at the result's `status` before you use it.
+    """
+    options = Options(
+        df, method, tolerance, max_iterations, burn_in, iterations, samples, confidence, seed, trace
+    )
+    matrix = as_matrix(values if names is None else _by_name(values, names))
+    if names is None:
+        names = [str(name) for name in getattr(values, "columns", range(matrix.shape[1]))]
+    variables = Variables.of(names, transform)
+    variables.check(matrix)
+    batch = _one_batch(matrix)
+    fit = fit_batch(matrix, batch, variables, options, _KEYS)
+    outcome = fit.outcome
+    location, scatter, fitted_df = unpack(fit.estimates.estimate)
+    return TFit(
+        status=Status(outcome.status[0]),
+        reason=outcome.reason[0],
+        names=variables.names,
+        location=location[0],
+        scatter=scatter[0],
+        df=float(fitted_df[0]),
+        loglik=float(outcome.loglik[0]),
+        n=int(outcome.n[0]),
+        n_complete=int(outcome.n_complete[0]),
+        iterations=int(outcome.iterations[0]),
+        estimates=Estimates(*(array[0] for array in vars(fit.estimates).values())),
+        covariance=fit.covariance()[0],
+        trace=fit.trace,
+        _values=matrix,
+        _batch=batch,
+        _model=fit.model,
+        _options=options,
+    )
+
+
+def _one_batch(values: Floats) -> Batch:
+    return next(batches(values, np.zeros(len(values), dtype=np.int64), 1))
+
+
+def _by_name(table: Any, names: Sequence[str]) -> Any:
+    """A data frame's columns in the order of `names`. A plain array is taken as it stands."""
+    if not hasattr(table, "columns"):
+        return table
+    columns = {str(column): column for column in table.columns}
+    if absent := [name for name in names if name not in columns]:
+        raise InputError(f"The data frame has no column {absent[0]!r}. Add it, as NaN if unknown.")
+    return table[[columns[name] for name in names]]
