@@ -1,11 +1,19 @@
-"""What a run returns."""
+"""What a run returns, and what it tells an observer on the way."""
 
 from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
 
 import pandas as pd
 
-from .analyses.base import Analysis
+from emfit import __version__
+
+from .analyses.base import Analysis, Tables
 from .errors import EmfitError
+
+# Raised only when a key is removed or changes its meaning.
+JSON_VERSION = 1
+
+Stage = Literal["reading", "fitting", "publishing"]
 
 
 @dataclass(frozen=True)
@@ -20,10 +28,84 @@ class AnalysisReport:
     rows_read: int | None = None
     rows_excluded: int | None = None
     rows_used: int | None = None
+    typed_tables: Tables = field(default_factory=dict)  # `tables`, with their keys' SQL types
+
+    @property
+    def exit_code(self) -> int:
+        return self.error.exit_code if self.error else 0
+
+    def to_json(self) -> dict[str, Any]:
+        statuses: Any = self.tables["fit"]["status"].value_counts() if "fit" in self.tables else {}
+        return {
+            "name": self.name,
+            "model": self.settings.model,
+            "run_id": self.run_id,
+            "status": _status(self.exit_code),
+            "exit_code": self.exit_code,
+            "message": str(self.error) if self.error else None,
+            "rows_read": self.rows_read,
+            "rows_excluded": self.rows_excluded,
+            "rows_used": self.rows_used,
+            "groups": {str(status): int(count) for status, count in statuses.items() if count},
+            "published": list(self.published),
+            "notes": list(self.notes),
+        }
 
 
 @dataclass(frozen=True)
 class RunReport:
-    job: str
+    job: str | None  # None where the job file could not be read
     target: str | None  # where the results went, without secrets
     analyses: tuple[AnalysisReport, ...]
+    error: EmfitError | None = None  # what stopped the run before any analysis was tried
+
+    def __getitem__(self, name: str) -> AnalysisReport:
+        return {analysis.name: analysis for analysis in self.analyses}[name]
+
+    @property
+    def exit_code(self) -> int:
+        """The lowest code among the failures, so that 4 means that a retry may cure them all."""
+        errors = [self.error, *(analysis.error for analysis in self.analyses)]
+        return min((error.exit_code for error in errors if error), default=0)
+
+    def to_json(self) -> dict[str, Any]:
+        """The report as `--json` prints it. It holds no estimates and no rows."""
+        return {
+            "version": JSON_VERSION,
+            "emfit_version": __version__,
+            "job": self.job,
+            "target": self.target,
+            "status": _status(self.exit_code),
+            "exit_code": self.exit_code,
+            "message": str(self.error) if self.error else None,
+            "analyses": [analysis.to_json() for analysis in self.analyses],
+        }
+
+
+class RunFailed(EmfitError):
+    """At least one analysis failed. All were tried, and `report` says how each one ended."""
+
+    def __init__(self, report: RunReport) -> None:
+        failed = [analysis for analysis in report.analyses if analysis.error]
+        super().__init__("\n".join(f"{analysis.name}: {analysis.error}" for analysis in failed))
+        self.report = report
+        self.exit_code = report.exit_code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Schedulers pass exceptions between processes.
+        return type(self), (self.report,)
+
+
+class Observer(Protocol):
+    """Hears how a run is going."""
+
+    def stage(self, analysis: str, stage: Stage) -> None: ...
+
+    def progress(self, done: int, total: int) -> None:
+        """Within the current stage."""
+
+    def finished(self, report: AnalysisReport) -> None: ...
+
+
+def _status(exit_code: int) -> str:
+    return "failed" if exit_code else "succeeded"

@@ -1,1 +1,17 @@
-"""Writing results and the ledger."""
+"""Writing results and the ledger, and reading them back."""
+
+from .ledger import settings_hash
+from .plain import existing_tables, write_table, write_tables
+from .publish import publish_tables
+from .results import Published, read_ledger, read_results
+
+__all__ = [
+    "Published",
+    "existing_tables",
+    "publish_tables",
+    "read_ledger",
+    "read_results",
+    "settings_hash",
+    "write_table",
+    "write_tables",
+]

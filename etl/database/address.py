@@ -1,0 +1,148 @@
+"""From the `[database]` table to a URL that connects, and a label that is safe to print."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, quote_plus, unquote
+
+from pydantic import SecretStr
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from ..errors import JobError
+from .settings import DatabaseSettings
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_QUERY_START = re.compile(r"\?(?=\w+=)")
+_SECRET_OPTION = re.compile(r"pass|pwd|secret|token|key|credential|header|odbc_connect", re.I)
+_FILE_SUFFIXES = {".duckdb": "duckdb", ".ddb": "duckdb", ".sqlite": "sqlite", ".sqlite3": "sqlite"}
+
+
+@dataclass(frozen=True)
+class Address:
+    url: URL = field(repr=False)
+    folder: Path  # where relative paths start
+    lock_timeout: float
+    schema: str | None = None  # where results go
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.url.get_backend_name() in _FILE_SUFFIXES.values()
+
+    @property
+    def file(self) -> Path | None:
+        """The database's file; None for a server, or for a database in memory."""
+        if not self.is_embedded or self.url.database in (None, "", ":memory:"):
+            return None
+        return (self.folder / Path(self.url.database).expanduser()).resolve()
+
+    @property
+    def label(self) -> str:
+        """For messages. The query string is left out whole, since any option may be a secret."""
+        url = self.url
+        if self.is_embedded:
+            return str(self.file or f"{url.get_backend_name()} in memory")
+        bare = URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
+        return bare.render_as_string()
+
+    def scrub(self, text: str) -> str:
+        """`text` without this address's secrets, in any spelling that a driver might echo."""
+        secrets = [self.url.password or ""]
+        for key, values in self.url.normalized_query.items():
+            secrets += values if _SECRET_OPTION.search(key) else []
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            for spelling in (
+                secret,
+                quote(secret, safe=""),
+                quote_plus(secret),
+                repr(secret)[1:-1],
+            ):
+                text = text.replace(spelling, "***")
+        return text
+
+
+def source_address(settings: DatabaseSettings, folder: Path) -> Address | None:
+    if settings.url is None:
+        return None
+    return Address(_url("url", settings.url, settings.password), folder, settings.lock_timeout)
+
+
+def target_address(settings: DatabaseSettings, folder: Path) -> Address:
+    if settings.target_url is not None:
+        url = _url("target_url", settings.target_url, settings.target_password)
+    elif settings.url is not None:
+        url = _url("url", settings.url, settings.password)
+    else:
+        raise JobError(
+            'The job names no database for its results. Add url = "duckdb:///results.duckdb" '
+            "under [database], or pass --db; emfit creates the file."
+        )
+    schema = settings.target_schema and _expand(settings.target_schema)
+    return Address(url, folder, settings.lock_timeout, schema)
+
+
+def from_command_line(db: str) -> str:
+    """`--db` as a `url`: a relative file starts at the working folder, and not at the job's."""
+    address = Address(_url("--db", SecretStr(db), None), Path.cwd(), 0)
+    if address.file is None:
+        return db
+    return address.url.set(database=str(address.file)).render_as_string()
+
+
+def _url(key: str, written: SecretStr, password: SecretStr | None) -> URL:
+    text = _expand_url(written.get_secret_value().strip())
+    if "://" not in text and (backend := _FILE_SUFFIXES.get(Path(text).suffix.lower())):
+        return URL.create(backend, database=text)
+    try:
+        url = _parse(text)
+    except (ArgumentError, ValueError):
+        raise JobError(
+            f"{key} is not a database URL. Write it like duckdb:///results.duckdb, "
+            "sqlite:///study.db or postgresql://user@host/database."
+        ) from None
+    if url.get_backend_name() in _FILE_SUFFIXES.values():
+        if url.host:
+            raise JobError(
+                f"{key}: a file's URL has three slashes, as in duckdb:///results.duckdb."
+            )
+        return url
+    if password is not None and not url.password:
+        return url.set(password=_expand(password.get_secret_value()))
+    return url
+
+
+def _parse(text: str) -> URL:
+    """Like `make_url`, which would take the end of a password that holds an @ for the host."""
+    head, query = [*_QUERY_START.split(text, maxsplit=1), ""][:2]
+    scheme, rest = head.split("://", 1)
+    login, _, place = ("", "", rest) if rest.startswith("/") else rest.rpartition("@")
+    user, _, password = login.partition(":")
+    url = make_url(f"{scheme}://{place}").update_query_pairs(parse_qsl(query))
+    # Not every driver looks for a password in the query string.
+    password = unquote(password) or url.normalized_query.get("password", [""])[-1]
+    url = url.difference_update_query(["password"])
+    return url.set(username=unquote(user) or None, password=password or None)
+
+
+def _expand(text: str) -> str:
+    return _VARIABLE.sub(lambda match: _environment(match[1]), text)
+
+
+def _expand_url(text: str) -> str:
+    """Expand variables. One that stands for a password or an option is taken literally."""
+    done, end = "", 0
+    for match in _VARIABLE.finditer(text):
+        done, end = done + text[end : match.start()], match.end()
+        in_password = re.search(r"://[^/:]*:", done) and "@" in _QUERY_START.split(text[end:])[0]
+        value = _environment(match[1])
+        done += quote(value, safe="") if in_password or _QUERY_START.search(done) else value
+    return done + text[end:]
+
+
+def _environment(name: str) -> str:
+    if name not in os.environ:
+        raise JobError(
+            f"[database] uses the environment variable {name}, which is not set. Set it."
+        )
+    return os.environ[name]

@@ -1,0 +1,240 @@
+"""DuckDB: one writing process at a time, and columns in and out as arrays."""
+
+import os
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+from sqlalchemy.schema import CreateSchema
+
+from ...errors import EmfitError, RetryError
+from .. import failures
+from ..duckdb_dialect import URL, DuckDBConnection
+from ..values import Type, column_of, named_type
+from .generic import Backend, column_list, in_memory
+
+# New files use the oldest 1.x format, which the drivers of BI tools can all read.
+STORAGE_VERSION = "v1.0.0"
+
+# NumPy would round these, so they travel as text.
+_WIDE = {"decimal": Decimal, "hugeint": int, "uhugeint": int, "ubigint": int, "bignum": int}
+_LOCKED = re.compile(r"Could not set lock|used by another process|already open", re.I)
+_OPEN_HERE = re.compile(r"different configuration|Unique file handle conflict")
+_REFUSED = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.DependencyException,
+    duckdb.ParserException,
+    duckdb.PermissionException,
+)
+# The file lock keeps out other processes, and these keep out other threads.
+_WRITERS: dict[Path | None, threading.Lock] = {}
+
+
+class _Writer(DuckDBConnection):
+    def __init__(self, native: duckdb.DuckDBPyConnection, turn: threading.Lock) -> None:
+        super().__init__(native)
+        self._turn = turn
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._turn.release()
+
+
+class _Text(sa.Text):
+    """Text proper, which unlike an ENUM or a list may have a collation."""
+
+
+class DuckDB(Backend):
+    errors = (duckdb.Error,)
+    quoted = rf"\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|\b[eE]'(?:\\.|[^'\\])*'|{Backend.quoted}"
+    is_known = True
+    names_ignore_case = True
+    _shared = False  # whether this process already had the file open for writing
+
+    def engine(self, write: bool) -> sa.Engine:
+        return self._engine(URL, creator=self._writer if write else self._reader)
+
+    def _reader(self) -> DuckDBConnection:
+        return DuckDBConnection(self._wait_for_file(read_only=self.address.file is not None))
+
+    def _writer(self) -> DuckDBConnection:
+        turn = _WRITERS.setdefault(self.address.file, threading.Lock())
+        if not turn.acquire(timeout=self.address.lock_timeout):
+            raise self._locked("another thread")
+        try:
+            if self.address.file and not self.address.file.exists():
+                _create(self.address.file)
+            return _Writer(self._wait_for_file(read_only=False), turn)
+        except BaseException:
+            turn.release()
+            raise
+
+    def _wait_for_file(self, read_only: bool) -> duckdb.DuckDBPyConnection:
+        deadline = time.monotonic() + self.address.lock_timeout
+        path, config = str(self.address.file or ":memory:"), dict[str, Any](self.address.url.query)
+        self._shared = False
+        while True:
+            try:
+                return duckdb.connect(path, read_only and not self._shared, config)
+            except duckdb.Error as error:
+                open_here = _OPEN_HERE.search(str(error))
+                if not (open_here or _LOCKED.search(str(error))):
+                    raise failures.refused(f"{path} cannot be opened: {error}") from None
+                if time.monotonic() > deadline:
+                    process = re.search(r"PID (\d+)", str(error))
+                    holder = f"process {process[1]}" if process else "another connection"
+                    raise self._locked(holder) from None
+                # A notebook that has the file open can only share it with the same settings.
+                self._shared = bool(open_here) and not self._shared
+            time.sleep(0.02)
+
+    def _locked(self, holder: str) -> EmfitError:
+        return RetryError(
+            f"{self.address.label} is still locked by {holder} after {self.address.lock_timeout:g} "
+            "seconds. Close the program that has it open, or raise lock_timeout under [database]."
+        )
+
+    def begin(self, connection: sa.Connection, write: bool) -> None:
+        connection.begin()
+        driver: Any = connection.connection.dbapi_connection
+        if not write:
+            driver.native.execute("SET file_search_path = ?", [str(self.address.folder)])
+        driver.native.execute("SET enable_progress_bar = false")
+        # Nothing can change a file that is open read-only, so that needs no transaction.
+        if write or self._shared:
+            driver.begin(read_only=not write)
+
+    def explain(self, error: BaseException, text: str) -> EmfitError:
+        if isinstance(error, _REFUSED) or "No files found" in text or "read-only" in text:
+            return failures.refused(text)
+        if isinstance(error, duckdb.OperationalError | duckdb.FatalException):
+            return failures.retry(text)
+        return failures.bad_value(type(error).__name__)
+
+    def was_interrupted(self, error: BaseException) -> bool:
+        return isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted"
+
+    @contextmanager
+    def attempt(self, connection: sa.Connection) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            # There are no savepoints, but names ignore case, so a failed name ends the reading.
+            connection.rollback()
+            raise
+
+    def portable(self, column: Sequence[Any]) -> Type:
+        name = str(column[1])
+        return _Text() if name == "VARCHAR" else named_type(name)
+
+    def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
+        return column.collate("C") if isinstance(kind, _Text) else column
+
+    def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
+        compiled = query.compile(connection, compile_kwargs={"render_postcompile": True})
+        given = compiled.params
+        values = [given[name] for name in compiled.positiontup or ()]
+        relation = self.staging_connection(connection).sql(compiled.string, params=values or None)
+        names, kinds = relation.columns, [kind.id for kind in relation.types]
+        picked = (
+            f"#{place}{'::VARCHAR' if kind in _WIDE else ''} AS c{place}"
+            for place, kind in enumerate(kinds, 1)
+        )
+        arrays = relation.project(", ".join(picked)).fetchnumpy().values()
+        columns = [_column(array, kind) for array, kind in zip(arrays, kinds, strict=True)]
+        return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
+
+    def staging_connection(self, connection: sa.Connection) -> duckdb.DuckDBPyConnection:
+        driver: Any = connection.connection.dbapi_connection
+        return driver.native
+
+    def check_target(self) -> None:
+        if self.address.file is None:
+            raise in_memory()
+
+    def result_schema(self, connection: sa.Connection) -> str | None:
+        if self.address.schema is None:
+            return None
+        # A schema that is named like the file would be ambiguous without its catalog.
+        catalog = connection.exec_driver_sql("SELECT current_database()").scalar_one()
+        quote = connection.dialect.identifier_preparer.quote_identifier
+        return sa.quoted_name(f"{quote(catalog)}.{quote(self.address.schema)}", quote=False)
+
+    def create_schema(self, connection: sa.Connection, schema: str) -> None:
+        connection.execute(CreateSchema(schema, if_not_exists=True))
+
+    def stored(self, kind: Type) -> Type:
+        if isinstance(kind, sa.Numeric) and not 0 < (kind.precision or 0) <= 38:
+            return sa.Numeric(38, 18 if kind.scale is None else min(kind.scale, 18))
+        return kind
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: pd.DataFrame) -> None:
+        arrays = {
+            f"c{place}": _scannable(column, table.c[str(name)].type)
+            for place, (name, column) in enumerate(rows.items())
+        }
+        native = self.staging_connection(connection)
+        native.register("emfit_rows", pd.DataFrame(arrays, copy=False))
+        connection.exec_driver_sql(
+            f"INSERT INTO {column_list(connection, table, rows)} SELECT * FROM temp.main.emfit_rows"
+        )
+        native.unregister("emfit_rows")
+
+
+def _create(file: Path) -> None:
+    """Make an empty database appear whole: a racing or killed run must not leave half a header."""
+    try:
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".emfit-") as folder:
+            draft = Path(folder) / "new.duckdb"
+            duckdb.connect(draft, config={"storage_compatibility_version": STORAGE_VERSION}).close()
+            # Unlike a rename, a link never replaces a file that another run has just made.
+            with suppress(OSError):
+                os.link(draft, file)
+            if not file.exists():  # a file system without links
+                draft.rename(file)
+    except OSError as error:
+        raise failures.refused(f"{file} cannot be created: {error.strerror}") from None
+
+
+def _column(array: Any, kind: str) -> pd.Series:
+    """One column of `fetchnumpy`, in the dtypes that `values.column_of` gives."""
+    values, missing = np.asarray(np.ma.getdata(array)), np.ma.getmaskarray(array)
+    if values.dtype.kind == "f":
+        values = values.astype(float, copy=False)
+        return pd.Series(np.where(missing, np.nan, values) if missing.any() else values, copy=False)
+    if values.dtype.kind in "iu":
+        values = values.astype(np.int64, copy=False)
+        return pd.Series(pd.arrays.IntegerArray(values, missing) if missing.any() else values)
+    if values.dtype.kind == "b":
+        return pd.Series(pd.arrays.BooleanArray(values, missing) if missing.any() else values)
+    if values.dtype.kind == "M" and kind != "date":
+        moments = pd.Series(values).mask(missing)
+        return moments.dt.tz_localize("UTC") if "zone" in kind else moments
+    values = (values.astype("datetime64[D]") if kind == "date" else values).astype(object)
+    values[missing | pd.isna(values) if kind == "enum" else missing] = None
+    if convert := _WIDE.get(kind):
+        return column_of([text and convert(text) for text in values])
+    return pd.Series(values, dtype=object, copy=False)
+
+
+def _scannable(column: pd.Series, kind: Type) -> pd.Series:
+    """DuckDB guesses an object column's type from a sample, so it is given text to cast."""
+    if column.dtype != object or isinstance(kind, sa.String | sa.LargeBinary):
+        return column
+    return pd.Series(column.map(str, na_action="ignore"), dtype=object)
+
+
+BACKEND = DuckDB

@@ -1,0 +1,184 @@
+"""What emfit asks of a database, answered with standard SQL for any SQLAlchemy dialect."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+from sqlalchemy.schema import CreateSchema, CreateTable, DropTable
+from sqlalchemy.types import NullType
+
+from ...errors import EmfitError, JobError
+from .. import failures
+from ..address import Address
+from ..values import CHUNK_ROWS, Type, driver_rows, frame_of
+
+NOT_ATOMIC = (
+    "cannot publish results atomically. Keep it as the source, and add a target_url under "
+    '[database], such as "duckdb:///results.duckdb" or a PostgreSQL database.'
+)
+
+
+class Backend:
+    # The driver's errors, for the calls that go round SQLAlchemy.
+    errors: tuple[type[Exception], ...] = ()
+    # Strings and quoted names, in which a colon or a semicolon means nothing.
+    quoted = r"""'[^']*'|"[^"]*\""""
+    comment = r"--[^\n]*|/\*.*?\*/"
+    # Whether `begin` takes a lock that keeps other runs out, and rollback is known to work.
+    is_known = False
+    # Whether a column holds only values of its declared type.
+    enforces_types = True
+    names_ignore_case = False
+    streams_results = False
+    table_options: Mapping[str, Any] = {}
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+
+    # Connecting
+
+    def engine(self, write: bool) -> sa.Engine:
+        return self._engine(self.address.url)
+
+    def _engine(self, url: sa.URL | str, **options: Any) -> sa.Engine:
+        # A pooled connection would go on holding its locks while the fit runs.
+        return sa.create_engine(
+            url, poolclass=sa.NullPool, pool_reset_on_return=None, hide_parameters=True, **options
+        )
+
+    def begin(self, connection: sa.Connection, write: bool) -> None:
+        """Start a read-only snapshot, or a transaction that holds emfit's lock."""
+        connection.begin()
+
+    def explain(self, error: BaseException, text: str) -> EmfitError:
+        """What a driver's error means. `text` is its message, without secrets."""
+        kinds = {kind.__name__ for kind in type(error).__mro__}
+        # An unknown driver's words may quote a row, so only the kind of error is passed on.
+        if kinds & {"OperationalError", "InterfaceError"}:
+            return failures.retry(f"the database failed with {type(error).__name__}")
+        if "ProgrammingError" in kinds:
+            return failures.refused(
+                f"the database refused a statement with {type(error).__name__}. Check the "
+                "source's name, its SQL and the account's rights"
+            )
+        return failures.bad_value(type(error).__name__)
+
+    def was_interrupted(self, error: BaseException) -> bool:
+        """Whether the driver turned a signal's exception into this error of its own."""
+        return False
+
+    # Reading
+
+    def attempt(self, connection: sa.Connection) -> AbstractContextManager[Any]:
+        """A context after which the connection is still usable, though a statement failed."""
+        return nullcontext()
+
+    def sources(self, connection: sa.Connection, schema: str | None) -> list[str]:
+        inspector = sa.inspect(connection)
+        return [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+
+    def describe(self, connection: sa.Connection, relation: sa.FromClause) -> dict[str, Type]:
+        """Each column's portable type; NullType where only its values can tell."""
+        with connection.execute(no_rows(relation)) as result:
+            return {column[0]: self.portable(column) for column in result.cursor.description}
+
+    def portable(self, column: Sequence[Any]) -> Type:
+        """The portable type for one entry of a cursor's description."""
+        return NullType()
+
+    def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
+        """`column` such that two values are equal only if they are the same."""
+        return column
+
+    def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
+        options = {"stream_results": self.streams_results}
+        with connection.execute(query, execution_options=options) as result:
+            return frame_of(list(result.keys()), result.partitions(CHUNK_ROWS))
+
+    def staging_connection(self, connection: sa.Connection) -> Any:
+        """The native connection through which data files can be read, or None."""
+        return None
+
+    # Writing
+
+    def check_target(self) -> None:
+        """Refuse, before connecting, a database that results cannot be published to."""
+
+    def check_name(self, name: str) -> None:
+        """Refuse a table's or column's name that the database would cut or reject."""
+
+    def result_schema(self, connection: sa.Connection) -> str | None:
+        """The schema that qualifies every table written."""
+        return self.address.schema
+
+    def tables(self, connection: sa.Connection, schema: str | None) -> list[str]:
+        return sa.inspect(connection).get_table_names(schema)
+
+    def create_schema(self, connection: sa.Connection, schema: str) -> None:
+        if not sa.inspect(connection).has_schema(schema):
+            connection.execute(CreateSchema(schema))
+
+    def stored(self, kind: Type) -> Type:
+        """The type in which this database keeps a portable one."""
+        return kind
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: pd.DataFrame) -> None:
+        """Add rows from `conform` by the fastest path that can be rolled back."""
+        for chunk in driver_rows(rows):
+            named = [dict(zip(rows.columns, row, strict=True)) for row in chunk]
+            connection.execute(table.insert(), named)
+
+    def reshape(self, connection: sa.Connection, table: sa.Table) -> None:
+        """Leave an existing table empty, with the columns of `table`."""
+        connection.execute(DropTable(table))
+        connection.execute(CreateTable(table))
+
+    @contextmanager
+    def changing(
+        self,
+        connection: sa.Connection,
+        created: Sequence[sa.Table],
+        reshaped: Sequence[sa.Table],
+        altered: Sequence[sa.Table],
+        edited: Sequence[sa.Table],
+    ) -> Iterator[dict[str, sa.Table]]:
+        """Change tables all together or not at all. Yields what to write to, by name.
+
+        The `created` and `reshaped` tables start empty. The caller may change the rows of the
+        `edited` ones, and the columns too of the `altered` ones.
+        """
+        for table in created:
+            connection.execute(CreateTable(table))
+        for table in reshaped:
+            self.reshape(connection, table)
+        yield {table.name: table for table in (*created, *reshaped, *altered, *edited)}
+        connection.commit()
+
+
+def no_rows(relation: sa.FromClause) -> sa.Select[Any]:
+    return sa.select(sa.literal_column("*")).select_from(relation).where(sa.text("1 = 0"))
+
+
+def run_ddl(connection: sa.Connection, statement: str) -> None:
+    """Run SQL whose names were quoted by the dialect, which also doubles any percent sign."""
+    connection.exec_driver_sql(statement, ())
+
+
+def column_list(connection: sa.Connection, table: sa.Table, rows: pd.DataFrame) -> str:
+    """`table (column, ...)`, for an INSERT or a COPY of `rows`."""
+    preparer = connection.dialect.identifier_preparer
+    names = ", ".join(preparer.format_column(table.c[name]) for name in rows.columns)
+    return f"{preparer.format_table(table)} ({names})"
+
+
+def too_long(name: str, limit: str) -> JobError:
+    return JobError(f"The name {name!r} is longer than the limit of {limit}. Shorten it.")
+
+
+def in_memory() -> JobError:
+    return JobError(
+        "Results written to a database in memory would be lost. Name a file, as in "
+        "duckdb:///results.duckdb."
+    )

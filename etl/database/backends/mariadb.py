@@ -1,0 +1,207 @@
+"""MariaDB and MySQL: a named lock, binary comparisons, and DDL that cannot be rolled back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from math import ceil
+from typing import Any
+
+import pandas as pd
+import pymysql
+import sqlalchemy as sa
+from pymysql.constants import FIELD_TYPE, FLAG
+from sqlalchemy.dialects import mysql
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateTable
+from sqlalchemy.types import NullType
+
+from ...errors import EmfitError, JobError
+from .. import failures
+from ..values import Type, driver_rows, named_type
+from .generic import Backend, column_list, no_rows, run_ddl, too_long
+
+# Too many connections, shutdown, full disk, lock wait, deadlock, killed; 2000-2999 is the client.
+_RETRY = {1040, 1053, 1021, 1114, 1180, 1205, 1213, 1317, 1412, 1927, 1969, *range(2000, 3000)}
+# Rights, logins, unknown or ambiguous names, syntax, collations, read-only, broken views.
+_REFUSED = {1044, 1045, 1046, 1049, 1050, 1052, 1054, 1055, 1056, 1060, 1064, 1111, 1117, 1118}
+_REFUSED |= {1130, 1142, 1143, 1146, 1166, 1222, 1227, 1248, 1267, 1290, 1300, 1305, 1356, 1370}
+_REFUSED |= {1582, 1698, 1792}
+_BINARY_CHARSET = 63
+_TYPE_NAMES = {
+    FIELD_TYPE.DATE: "date",
+    FIELD_TYPE.TIME: "time",
+    **dict.fromkeys((FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP), "timestamp"),
+    **dict.fromkeys((FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE), "double"),
+    **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24), "integer"),
+    **dict.fromkeys((FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG, FIELD_TYPE.YEAR), "integer"),
+}
+_SPARE = "emfit_spare_"  # and eight more characters: a copy of a table that is being swapped
+
+
+class MariaDB(Backend):
+    errors = (pymysql.Error,)
+    quoted = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`"""
+    # An executable comment, /*! ... */, is SQL.
+    comment = r"(?:--\s|#)[^\n]*|/\*(?!M?!).*?\*/"
+    is_known = True
+    streams_results = True
+    table_options: Mapping[str, Any] = {
+        "mysql_engine": "InnoDB",
+        "mysql_charset": "utf8mb4",
+        "mysql_collate": "utf8mb4_bin",
+    }
+
+    def engine(self, write: bool) -> sa.Engine:
+        url = self.address.url.set(drivername="mysql+pymysql")
+        # As text, PyMySQL would send the password in Latin-1.
+        secret = {"password": url.password.encode()} if url.password else {}
+        return self._engine(url, connect_args=secret)
+
+    def begin(self, connection: sa.Connection, write: bool) -> None:
+        run, wait = connection.exec_driver_sql, ceil(self.address.lock_timeout)
+        run(f"SET SESSION lock_wait_timeout = {wait}, innodb_lock_wait_timeout = {wait}")
+        if not write:
+            run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+            return
+        run("SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 0")
+        # This lock lasts as long as the connection, so it outlives the commits that DDL makes.
+        lock = "SELECT GET_LOCK(LEFT(CONCAT('emfit:', COALESCE(%s, DATABASE(), '')), 64), %s)"
+        if not run(lock, (self.address.schema, wait)).scalar():
+            raise failures.retry(f"Another run is still writing to {self.address.label}")
+
+    def explain(self, error: BaseException, text: str) -> EmfitError:
+        code = error.args[0] if error.args and isinstance(error.args[0], int) else None
+        message = self.address.scrub(str(error.args[-1])) if error.args else text
+        if code in _RETRY or isinstance(error, pymysql.InterfaceError):
+            return failures.retry(message or "the connection was lost")
+        if code in _REFUSED:
+            return failures.refused(message)
+        return failures.bad_value(f"error {code}" if code else type(error).__name__)
+
+    def describe(self, connection: sa.Connection, relation: sa.FromClause) -> dict[str, Type]:
+        with connection.execute(no_rows(relation)) as result:
+            # The cursor's description does not tell text from bytes.
+            return {field.name: _portable(field) for field in result.cursor._result.fields}
+
+    def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
+        if not isinstance(kind, sa.Text):
+            return column
+        is_mariadb = getattr(connection.dialect, "is_mariadb", False)
+        collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
+        return sa.cast(column, mysql.CHAR(charset="utf8mb4")).collate(collation)
+
+    def check_name(self, name: str) -> None:
+        if len(name) > 64:
+            raise too_long(name, "64 characters in MariaDB")
+
+    def result_schema(self, connection: sa.Connection) -> str | None:
+        if schema := self.address.schema or self.address.url.database:
+            return schema
+        raise JobError("The URL names no database for the results. Add one, or set target_schema.")
+
+    def tables(self, connection: sa.Connection, schema: str | None) -> list[str]:
+        return list(self._engines(connection, schema))
+
+    def _engines(self, connection: sa.Connection, schema: str | None) -> dict[str, str]:
+        rows = connection.exec_driver_sql(
+            "SELECT table_name, engine FROM information_schema.tables "
+            "WHERE table_schema = %s AND table_type <> 'VIEW'",
+            (schema,),
+        )
+        return {row[0]: row[1] for row in rows}
+
+    def stored(self, kind: Type) -> Type:
+        if isinstance(kind, sa.Numeric) and not 0 < (kind.precision or 0) <= 65:
+            return sa.Numeric(65, 30)
+        if isinstance(kind, sa.DateTime):
+            return mysql.DATETIME(fsp=6)
+        if isinstance(kind, sa.Time):
+            return mysql.TIME(fsp=6)
+        if isinstance(kind, sa.Uuid):
+            return sa.CHAR(36)
+        return mysql.MEDIUMTEXT() if isinstance(kind, sa.Text) else kind
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: pd.DataFrame) -> None:
+        # PyMySQL joins the rows of such a statement into few long ones.
+        marks = ", ".join(["%s"] * len(rows.columns))
+        statement = f"INSERT INTO {column_list(connection, table, rows)} VALUES ({marks})"
+        for chunk in driver_rows(rows):
+            connection.exec_driver_sql(statement, chunk)
+
+    @contextmanager
+    def changing(
+        self,
+        connection: sa.Connection,
+        created: Sequence[sa.Table],
+        reshaped: Sequence[sa.Table],
+        altered: Sequence[sa.Table],
+        edited: Sequence[sa.Table],
+    ) -> Iterator[dict[str, sa.Table]]:
+        """Where DDL is needed, change copies of the tables and swap them all in one RENAME.
+
+        Grants and views refer to tables by name here, so they carry over.
+        """
+        tables = [*created, *reshaped, *altered, *edited]
+        engines = self._engines(connection, tables[0].schema)
+        self._drop_spares(connection, tables[0].schema, list(engines))
+        for table in edited:
+            if engines.get(table.name, "InnoDB") != "InnoDB":
+                raise JobError(
+                    f"{table.name} uses the engine {engines[table.name]}, which cannot publish "
+                    "atomically. Change it with ALTER TABLE ... ENGINE = InnoDB."
+                )
+        if not (created or reshaped or altered):
+            with super().changing(connection, (), (), (), edited) as writable:
+                yield writable
+            return
+        name = connection.dialect.identifier_preparer.format_table
+        new = {table.name: _spare(table, f"new{at:05}") for at, table in enumerate(tables)}
+        old = {table.name: _spare(table, f"old{at:05}") for at, table in enumerate(tables)}
+        try:
+            for table in (*created, *reshaped):
+                connection.execute(CreateTable(new[table.name]))
+            for table in (*altered, *edited):
+                run_ddl(connection, f"CREATE TABLE {name(new[table.name])} LIKE {name(table)}")
+                run_ddl(connection, f"INSERT {name(new[table.name])} SELECT * FROM {name(table)}")
+            yield new
+            connection.commit()
+            moves = [(table, old[table.name]) for table in (*reshaped, *altered, *edited)]
+            moves += [(new[table.name], table) for table in tables]
+            steps = ", ".join(f"{name(source)} TO {name(target)}" for source, target in moves)
+            run_ddl(connection, f"RENAME TABLE {steps}")
+        finally:
+            # Whatever cannot be dropped now is dropped by the next run.
+            with suppress(DBAPIError):
+                if not connection.invalidated:
+                    connection.rollback()
+                    spares = [spare.name for spare in (*new.values(), *old.values())]
+                    self._drop_spares(connection, tables[0].schema, spares)
+
+    def _drop_spares(self, connection: sa.Connection, schema: str | None, names: list[str]) -> None:
+        name = connection.dialect.identifier_preparer.format_table
+        spares = [
+            name(sa.table(each, schema=schema))
+            for each in names
+            if each.startswith((f"{_SPARE}new", f"{_SPARE}old")) and each[-5:].isdigit()
+        ]
+        if spares:
+            run_ddl(connection, f"DROP TABLE IF EXISTS {', '.join(spares)}")
+
+
+def _spare(table: sa.Table, tag: str) -> sa.Table:
+    return table.to_metadata(sa.MetaData(), name=f"{_SPARE}{tag}")
+
+
+def _portable(field: Any) -> Type:
+    if field.type_code == FIELD_TYPE.NULL:
+        return NullType()
+    if field.type_code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
+        # The length counts the point and, unless the column is unsigned, the sign.
+        unsigned = bool(field.flags & FLAG.UNSIGNED)
+        return sa.Numeric(field.length - bool(field.scale) - (not unsigned), field.scale)
+    if field.type_code in _TYPE_NAMES:
+        return named_type(_TYPE_NAMES[field.type_code])
+    return sa.LargeBinary() if field.charsetnr == _BINARY_CHARSET else sa.Text()
+
+
+BACKEND = MariaDB

@@ -1,0 +1,125 @@
+"""SQLite: transactions begun by hand, and columns whose declared type is only a hint."""
+
+import re
+import sqlite3
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+import pandas as pd
+import sqlalchemy as sa
+from sqlalchemy.types import NullType
+
+from ...errors import DataError, EmfitError, JobError
+from .. import failures
+from ..values import Type, driver_rows, named_type
+from .generic import Backend, column_list, in_memory, no_rows
+
+_RETRY = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_FULL", "SQLITE_NOMEM")
+_REFUSED = ("SQLITE_CANTOPEN", "SQLITE_NOTADB", "SQLITE_READONLY", "SQLITE_CORRUPT", "SQLITE_PERM")
+# SQLITE_ERROR covers both faults in the SQL and faults in a row.
+_BAD_SQL = re.compile(
+    r"no such |near \".*\": syntax error|ambiguous column|misuse of|wrong number of arguments|"
+    r"unrecognized token|incomplete input|(table|view) .* already exists|error in view|"
+    r"duplicate column|too many columns|SELECTs to the left and right"
+)
+
+
+class SQLite(Backend):
+    errors = (sqlite3.Error,)
+    quoted = rf"`[^`]*`|\[[^\]]*\]|{Backend.quoted}"
+    is_known = True
+    enforces_types = False
+    names_ignore_case = True
+
+    def engine(self, write: bool) -> sa.Engine:
+        if self.address.url.query:
+            raise JobError("A SQLite URL takes no options. Remove the ? and what follows it.")
+        return self._engine("sqlite://", creator=partial(self._connect, write))
+
+    def _connect(self, write: bool) -> sqlite3.Connection:
+        file = self.address.file
+        # With mode=ro, a reader could not undo the journal that a killed writer leaves.
+        uri = f"{file.as_uri()}?mode={'rwc' if write else 'rw'}" if file else ":memory:"
+        connection = sqlite3.connect(uri, self.address.lock_timeout, isolation_level=None, uri=True)
+        # Python handles a signal only while it runs code of its own.
+        connection.set_progress_handler(lambda: 0, 1_000_000)
+        return connection
+
+    def begin(self, connection: sa.Connection, write: bool) -> None:
+        # Otherwise renaming a column fails on any broken view in the file.
+        pragma = "legacy_alter_table" if write else "query_only"
+        connection.exec_driver_sql(f"PRAGMA {pragma} = ON")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def explain(self, error: BaseException, text: str) -> EmfitError:
+        name = getattr(error, "sqlite_errorname", type(error).__name__)
+        if name.startswith(_RETRY):
+            return failures.retry(text)
+        if name.startswith(_REFUSED) or _BAD_SQL.match(text):
+            return failures.refused(text)
+        return failures.bad_value(name)
+
+    def was_interrupted(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT"
+
+    def describe(self, connection: sa.Connection, relation: sa.FromClause) -> dict[str, Type]:
+        # A cursor tells nothing of types, but a view knows those that its columns were declared in.
+        query = no_rows(relation).compile(connection, compile_kwargs={"literal_binds": True})
+        run = connection.exec_driver_sql
+        run("PRAGMA query_only = OFF")
+        try:
+            run(f"CREATE TEMP VIEW emfit_probe AS {query}")
+            columns = run("PRAGMA temp.table_info(emfit_probe)").all()
+        finally:
+            run("DROP VIEW IF EXISTS temp.emfit_probe")
+            run("PRAGMA query_only = ON")
+        return {column.name: _declared(column.type) for column in columns}
+
+    def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
+        return column.collate("binary")
+
+    def check_target(self) -> None:
+        if self.address.file is None:
+            raise in_memory()
+        if self.address.schema is not None:
+            raise JobError("SQLite has no schemas. Remove target_schema.")
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: pd.DataFrame) -> None:
+        marks = ", ".join("?" * len(rows.columns))
+        statement = f"INSERT INTO {column_list(connection, table, rows)} VALUES ({marks})"
+        converted = [
+            name
+            for name, column in rows.items()
+            if column.dtype == object and not isinstance(table.c[str(name)].type, sa.String)
+        ]
+        for chunk in driver_rows(rows, dict.fromkeys(converted, _storable)):
+            connection.exec_driver_sql(statement, chunk)
+
+
+def _declared(name: str) -> Type:
+    kind = named_type(name, NullType())
+    if isinstance(kind, NullType) and re.search("CHAR|CLOB", name, re.I):
+        return sa.Text()
+    # SQLite ignores a decimal's precision, and keeps a UUID in whatever form it was given.
+    return NullType() if isinstance(kind, sa.Numeric | sa.Uuid | sa.LargeBinary) else kind
+
+
+def _storable(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=None).isoformat(" ")
+    if isinstance(value, date | time | UUID):
+        return str(value)
+    if isinstance(value, Decimal):
+        number = int(value) if value % 1 == 0 and abs(value) < 2**63 else float(value)
+        if Decimal(str(number)) != value:
+            raise DataError(
+                "A decimal has more digits than SQLite keeps. CAST it to text in the source."
+            )
+        return number
+    return value
+
+
+BACKEND = SQLite

@@ -1,0 +1,60 @@
+"""Trino: a source only, since a rollback there undoes nothing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from requests import RequestException
+from trino import exceptions
+
+from ...errors import EmfitError, JobError
+from .. import failures
+from ..values import Type, named_type
+from .generic import NOT_ATOMIC, Backend
+
+# The user errors that arise while the statement is analysed, before any row is read.
+_REFUSED = (
+    "_NOT_FOUND",
+    "SYNTAX_ERROR",
+    "PERMISSION_DENIED",
+    "TYPE_MISMATCH",
+    "AMBIGUOUS_NAME",
+    "MISSING_SCHEMA_NAME",
+    "MISSING_CATALOG_NAME",
+    "EXPRESSION_NOT_AGGREGATE",
+)
+_UNREACHABLE = (exceptions.TrinoConnectionError, exceptions.HttpError, RequestException)
+
+
+class Trino(Backend):
+    errors = (exceptions.Error, exceptions.HttpError, RequestException)
+    names_ignore_case = True
+
+    def engine(self, write: bool) -> sa.Engine:
+        url = self.address.url
+        # Trino takes credentials over TLS only, and the driver assumes that only for port 443.
+        secure = url.password or "access_token" in url.query
+        return self._engine(url, connect_args={"http_scheme": "https"} if secure else {})
+
+    def explain(self, error: BaseException, text: str) -> EmfitError:
+        if isinstance(error, exceptions.TrinoAuthError) or "error 401" in text:
+            return failures.refused("the login was refused. Check the user and the password")
+        if isinstance(error, _UNREACHABLE):
+            return failures.retry("the coordinator cannot be reached")
+        if not isinstance(error, exceptions.TrinoQueryError):
+            return failures.bad_value(type(error).__name__)
+        name = error.error_name or ""
+        if not isinstance(error, exceptions.TrinoUserError):
+            return failures.retry(f"the query failed on the cluster with {name}")
+        if name.endswith(_REFUSED):
+            return failures.refused(self.address.scrub(error.message))
+        return failures.bad_value(name)
+
+    def portable(self, column: Sequence[Any]) -> Type:
+        return named_type(column[1])
+
+    def check_target(self) -> None:
+        raise JobError(f"Trino {NOT_ATOMIC}")
+
+
+BACKEND = Trino
