@@ -1,8 +1,11 @@
 """Observed counts in long form, as a GROUP BY returns them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
-from ..arrays import Floats, Ints
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,16 @@ class Design:
     # (entries,), the sum of the squared weights. Needed where `unit` is None.
     weight_squares: Floats | None = None
 
+    def take(self, entries: Ints | Bools) -> "Design":
+        """The same design, for some of its entries."""
+        return Design(
+            self.weight[entries],
+            self.stratum[entries],
+            self.units_in_stratum,
+            None if self.unit is None else self.unit[entries],
+            None if self.weight_squares is None else self.weight_squares[entries],
+        )
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -31,3 +44,25 @@ class Tally:
     linkage: Ints | None = None  # (entries,), below `linkages`
     linkages: int = 1
     design: Design | None = None
+
+    def table(self, values: Floats, patterns: int) -> Floats:
+        """`values` (entries,) summed by group and pattern: (groups, patterns)."""
+        sums = np.bincount(self.group * patterns + self.pattern, values, self.groups * patterns)
+        return sums.reshape(self.groups, patterns).astype(float, copy=False)
+
+    def split(self, runs: Iterable[slice]) -> Iterator[tuple[slice, "Tally"]]:
+        """Each run of groups with its own tally, in which they are numbered from 0."""
+        order = np.argsort(self.group, kind="stable")
+        starts = np.searchsorted(self.group[order], np.arange(self.groups + 1))
+        for run in runs:
+            entries = order[starts[run.start] : starts[run.stop]]
+            part = replace(
+                self,
+                group=self.group[entries] - run.start,
+                pattern=self.pattern[entries],
+                n=self.n[entries],
+                groups=run.stop - run.start,
+                linkage=None if self.linkage is None else self.linkage[entries],
+                design=None if self.design is None else self.design.take(entries),
+            )
+            yield run, part
