@@ -12,6 +12,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from .analyses import parse_analysis
 from .analyses.base import Analysis
+from .database.address import from_command_line
 from .database.settings import DatabaseSettings
 from .errors import JobError, nearest
 from .settings import Settings
@@ -58,7 +59,7 @@ def load_job(
     if not given.analysis:
         raise JobError(f"{path.name} has no analysis. Add a table such as [analysis.helmet].")
     _check_names(given.analysis)
-    database = given.database if db is None else {**given.database, "url": db}
+    database = given.database if db is None else {**given.database, "url": from_command_line(db)}
     return Job(
         name=given.name or path.stem,
         folder=path.resolve().parent,

@@ -1,13 +1,13 @@
 """The survey design: its columns in a GROUP BY, and the checks on what comes back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from sqlalchemy import ColumnElement, FromClause, Label, func
 
-from emfit.arrays import Bools, Floats, Ints
+from emfit.arrays import Floats, Ints
 from emfit.counts.tally import Design
 
 from ..errors import DataError, listed, plural
@@ -103,16 +103,3 @@ class Survey:
             f"{cause}. Merge it with a similar stratum in the source. If a filter dropped its "
             "other units, use `by` or `exclude` instead, which keep the whole design."
         )
-
-
-def take(design: Design | None, entries: Ints | Bools) -> Design | None:
-    """The same design, for some of its entries."""
-    if design is None:
-        return None
-    return replace(
-        design,
-        weight=design.weight[entries],
-        stratum=design.stratum[entries],
-        unit=None if design.unit is None else design.unit[entries],
-        weight_squares=None if design.weight_squares is None else design.weight_squares[entries],
-    )

@@ -1,1 +1,52 @@
 """The command line: a thin layer over the library, with one error boundary."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from emfit import __version__
+
+from ..errors import EmfitError
+from . import jobs
+from .outcome import print_error
+
+app = typer.Typer(
+    name="emfit",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+for module in (jobs,):
+    for command in module.COMMANDS:
+        app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"emfit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _emfit(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Estimate what a table would look like if nothing were missing.
+
+    Example: emfit demo
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="emfit")
+    except EmfitError as error:
+        print_error(f"Error: {error}")
+        sys.exit(error.exit_code)

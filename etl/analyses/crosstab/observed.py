@@ -15,7 +15,7 @@ from ..amounts import doubles
 from ..categories import combine, fold
 from ..codes import MAX_FOUND_LEVELS, Coding
 from ..groups import Groups, Types, find_groups
-from ..survey import Survey, take
+from ..survey import Survey
 from .query import amounts, labelled, measures
 from .settings import CrosstabSettings
 
@@ -85,7 +85,13 @@ def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) 
         codings=codings,
         patterns=np.column_stack([coding.code[example] for coding in codings]),
         tally=Tally(
-            group[kept], pattern, n, len(groups), linkage[kept], len(linkages), take(design, kept)
+            group[kept],
+            pattern,
+            n,
+            len(groups),
+            linkage[kept],
+            len(linkages),
+            design and design.take(kept),
         ),
         measures={
             each.name: (

@@ -1,0 +1,17 @@
+"""Public names that load on first use, so that `emfit --help` waits for neither NumPy nor pandas."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+
+def exports(package: str, **modules: list[str]) -> tuple[list[str], Callable[[str], Any]]:
+    """A package's `__all__` and `__getattr__`, from the names that each of its modules offers."""
+    homes = {name: module for module, names in modules.items() for name in names}
+
+    def load(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{homes[name]}"), name)
+
+    return sorted(homes), load

@@ -1,0 +1,143 @@
+"""The commands that work on a job file."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..errors import EmfitError, JobError, plural
+from ..terminal import print_table, progress_observer, show_report
+from ..terminal.text import plain
+from .options import Db, JobFile, Only
+from .outcome import stop_on_failures
+
+if TYPE_CHECKING:
+    from ..job import Job
+
+Params = Annotated[
+    list[str] | None,
+    typer.Option("--param", metavar="NAME=VALUE", help="Override a parameter. May be repeated."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, not a summary.")]
+
+_LEDGER_SUMMARY = ["started_at", "analysis", "status", "rows_read", "rows_used"]
+
+
+def run(
+    job: JobFile,
+    only: Only = None,
+    db: Db = None,
+    param: Params = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail if any group's status is past boundary.")
+    ] = False,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Remake result tables whose shape has changed.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a job's analyses and write their result tables.
+
+    Example: emfit run job.toml --only helmet --param year=2025
+    """
+    from ..runner import run_job
+
+    with _errors_as_json(as_json), progress_observer() as observer:
+        loaded = _load(job, only, db, param)
+        report = run_job(
+            loaded, strict=strict, rebuild=rebuild, observer=observer, raise_errors=False
+        )
+    if as_json:
+        print(json.dumps(report.to_json(), indent=2))
+    else:
+        show_report(report)
+    stop_on_failures(report)
+
+
+def check(job: JobFile, only: Only = None, db: Db = None, param: Params = None) -> None:
+    """Check a job against its data, and write nothing.
+
+    Example: emfit check job.toml
+    """
+    from ..runner import check_job
+
+    with progress_observer() as observer:
+        report = check_job(_load(job, only, db, param), observer=observer, raise_errors=False)
+    for each in report.analyses:
+        if not each.error:
+            read, excluded = plural(each.rows_read or 0, "row"), f"{each.rows_excluded:,}"
+            print(plain(f"{each.name}: ok, {read} read, {excluded} excluded"))
+            for note in each.notes:
+                print(plain(f"  {note}"))
+    stop_on_failures(report)
+
+
+def sql(job: JobFile, only: Only = None, db: Db = None, param: Params = None) -> None:
+    """Print the SQL that a job would send.
+
+    Example: emfit sql job.toml --only helmet
+    """
+    from ..runner import job_sql
+
+    for name, statements in job_sql(_load(job, only, db, param)).items():
+        for purpose, statement in statements.items():
+            lines = f"-- {name}: {purpose}\n{statement};".expandtabs(4).splitlines()
+            print(*map(plain, lines), sep="\n", end="\n\n")
+
+
+def runs(
+    job: JobFile,
+    only: Only = None,
+    db: Db = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many of the latest runs to show.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job's latest runs from the ledger, failed ones too.
+
+    Example: emfit runs job.toml --limit 5
+    """
+    from ..publishing import read_ledger
+    from ..run_report import JSON_VERSION
+
+    with _errors_as_json(as_json):
+        loaded = _load(job, only, db, None)
+        ledger = read_ledger(loaded)
+    ledger = (ledger[ledger["analysis"].isin(only)] if only else ledger).tail(limit)
+    if as_json:
+        rows = json.loads(ledger.to_json(orient="records", date_format="iso", date_unit="us"))
+        print(json.dumps({"version": JSON_VERSION, "job": loaded.name, "runs": rows}, indent=2))
+    elif ledger.empty:
+        print(plain(f"The job {loaded.name!r} has not run yet."))
+    else:
+        ledger = ledger.assign(started_at=ledger["started_at"].dt.strftime("%Y-%m-%d %H:%M:%S"))
+        print_table(ledger[_LEDGER_SUMMARY], f"Runs of {loaded.name} (UTC)")
+        for row in ledger.dropna(subset="message").itertuples():
+            print(plain(f"{row.started_at} {row.analysis}: {' '.join(str(row.message).split())}"))
+
+
+def _load(path: Path, only: list[str] | None, db: str | None, param: list[str] | None) -> "Job":
+    from ..job import load_job
+
+    pairs = [text.partition("=") for text in param or []]
+    if not all(equals for _, equals, _ in pairs):
+        raise JobError("Write each --param as NAME=VALUE, as in --param year=2025.")
+    return load_job(path, db, {name.strip(): value for name, _, value in pairs}).only(only or [])
+
+
+@contextmanager
+def _errors_as_json(wanted: bool) -> Iterator[None]:
+    """A scheduler that asked for JSON gets it even where no analysis could start."""
+    try:
+        yield
+    except EmfitError as error:
+        if wanted:
+            from ..run_report import RunReport
+
+            print(json.dumps(RunReport(None, None, (), error).to_json(), indent=2))
+        raise
+
+
+COMMANDS = [run, check, sql, runs]
