@@ -1,4 +1,4 @@
-"""Public names that load on first use, so that `emfit --help` waits for neither NumPy nor pandas."""
+"""Public names that load on first use, so that `emfit --help` does not wait for NumPy."""
 
 from collections.abc import Callable
 from importlib import import_module

@@ -116,7 +116,7 @@ def _check_linkages(settings: CrosstabSettings, linkages: Groups, rows_in_last: 
     if len(linkages) > MAX_LINKAGES:
         raise DataError(
             f"The imputation column {settings.imputation!r} has {len(linkages):,} different "
-            f"values, past the limit of {MAX_LINKAGES:,} linkages. Check that it is the right column."
+            f"values, past the limit of {MAX_LINKAGES:,} linkages. Is it the right column?"
         )
 
 

@@ -100,7 +100,7 @@ class CrosstabSettings(CountAnalysis):
         if self.copies and self.design_columns:
             raise ValueError(
                 "`copies` cannot go with `weight`, `psu` or `strata`, because its draws would "
-                "ignore the design. Draw them in an analysis with the design columns in `variables`."
+                "ignore the design. Draw them in an analysis without those keys."
             )
         return self
 
