@@ -26,14 +26,22 @@ class Batch:
     n_complete: Floats  # (groups,)
 
 
-def batches(values: Floats, group: Ints, groups: int) -> Iterator[Batch]:
-    """Split `values` (rows, p), whose rows belong to `group` (rows,), numbered below `groups`."""
+def batches(values: Floats, group: Ints, groups: int, rank: Ints | None = None) -> Iterator[Batch]:
+    """Split `values` (rows, p), whose rows belong to `group` (rows,), numbered below `groups`.
+
+    Identical rows go in the order of their `rank` (rows,), or else as they stand.
+    """
     p = values.shape[1]
     digest, pattern, lacking = _sort_keys(values)
-    # NumPy sorts keys of up to 16 bits by radix, in linear time. Identical rows keep their order.
-    keys = (*digest.view(np.uint16).reshape(-1, 4).T, pattern, lacking)
+    # NumPy sorts keys of up to 16 bits by radix, in linear time.
+    keys = (
+        *([] if rank is None else [rank]),
+        *digest.view(np.uint16).reshape(-1, 4).T,
+        pattern,
+        lacking,
+    )
     order = np.append(np.lexsort((*keys, group.astype(np.min_scalar_type(groups)))), -1)
-    n_complete = np.bincount(group, lacking == 0, groups)
+    n_complete = np.bincount(group[lacking == 0], minlength=groups).astype(float)
     sizes = np.bincount(group, minlength=groups)
     firsts = np.cumsum(sizes) - sizes
     # Two padded lengths to an octave. A group that fills much of a block goes alone, unpadded.

@@ -90,7 +90,11 @@ class Sample:
         """(groups, p): the number of rows with 1, 2 … p observed values."""
         groups, size = len(self.seen), self.variables + 1
         bins = np.arange(groups)[:, None] * size + self.seen.astype(np.int64)
-        return np.bincount(bins.ravel(), minlength=groups * size).reshape(-1, size)[:, 1:] * 1.0
+        return (
+            np.bincount(bins.ravel(), minlength=groups * size)
+            .reshape(-1, size)[:, 1:]
+            .astype(float)
+        )
 
     @cached_property
     def n(self) -> Floats:

@@ -30,7 +30,7 @@ class Findings:
         self.columns, self.together, self.options = columns, together, options
         self.status = np.full(len(together), Status.OK.value, dtype=object)
         self.reason = np.full(len(together), None, dtype=object)
-        for group in np.flatnonzero(~together.all((1, 2))):
+        for group in np.flatnonzero(~together.all((1, 2))).tolist():
             self._unusable_columns(group)
             self._unpaired_columns(group)
 
@@ -117,8 +117,9 @@ class Findings:
         if variances.min() < 1e-6:
             remedy = "fix df at a larger value" if self.options.df != np.inf else "add rows"
             return (
-                f"The scatter of {self._named(np.flatnonzero(variances < 1e-6))} shrinks to nothing: "
-                f"rows are too few, or too many share one value. Leave such a column out, or {remedy}."
+                f"The scatter of {self._named(np.flatnonzero(variances < 1e-6))} shrinks to "
+                "nothing: rows are too few, or too many share one value. Leave such a column out, "
+                f"or {remedy}."
             )
         _, vectors = np.linalg.eigh(scatter / np.sqrt(np.outer(variances, variances)))
         involved = np.flatnonzero(np.abs(vectors[:, 0]) > 1e-3)

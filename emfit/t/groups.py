@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -42,11 +42,13 @@ def fit_t_groups(
     *,
     copies: int = 0,
     covariance: bool = False,
+    rank: Ints | None = None,
     progress: Progress | None = None,
 ) -> GroupFits:
     """Fit, fill in and copy `values` (rows, variables), whose rows lie in `keys[group]`.
 
-    A group's results follow from its rows, its key and the seed, and from nothing else.
+    A group's results follow from its rows, its key and the seed, and from nothing else. Identical
+    rows take their draws in the order of `rank` (rows,), such as that of their ids.
     """
     options = options or Options()
     variables.check(values)
@@ -60,7 +62,7 @@ def fit_t_groups(
             progress(done + int(rows * share), len(values))
 
     members, outcomes, estimates, covariances, traces = [], [], [], [], []
-    for batch in batches(values, group, len(keys)):
+    for batch in batches(values, group, len(keys), rank):
         rows, own_keys = np.count_nonzero(batch.source >= 0), spelt[batch.groups]
         fit = fit_batch(values, batch, variables, options, own_keys, partial(advance, int(rows)))
         for block in fit.sample.blocks:
@@ -90,7 +92,7 @@ def fit_t_groups(
 
 def _joined(parts: list[Result], order: Ints) -> Result:
     """The arrays of `parts`, end to end and then in `order`."""
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])[order]
         for name, value in vars(parts[0]).items()
         if isinstance(value, np.ndarray)

@@ -16,19 +16,17 @@ class Model:
     """In standardised units. A group that was not `fitted` holds harmless stand-ins."""
 
     columns: Columns
+    estimates_df: bool
     fitted: Bools  # (groups,)
     parameters: Floats  # (groups, q)
     covariance: Floats  # (groups, q, q), 0 for what is fixed or undetermined
     together: Floats  # (groups, p, p), the number of rows that observe both variables
-    estimates_df: bool
 
     def take(self, groups: Ints) -> "Model":
         if len(groups) == len(self.fitted):
             return self
-        arrays = (self.fitted, self.parameters, self.covariance, self.together)
-        fitted, parameters, covariance, together = (array[groups] for array in arrays)
-        columns = self.columns.take(groups)
-        return Model(columns, fitted, parameters, covariance, together, self.estimates_df)
+        arrays = (array[groups] for array in (self.parameters, self.covariance, self.together))
+        return Model(self.columns.take(groups), self.estimates_df, self.fitted[groups], *arrays)
 
     def spare_rows(self, group: Ints, variable: Ints, predictors: Floats | int) -> Floats:
         """The residual degrees of freedom of a variable's regression on some others."""
@@ -37,7 +35,7 @@ class Model:
     def gaps_to_fill(
         self, block: Block, allowed: Bools | bool = True
     ) -> Iterator[tuple[int, tuple[Ints, Ints], Ints]]:
-        """Each variable, with its `allowed` gaps as (group, row) in the block, and as source rows."""
+        """Each variable with its `allowed` gaps: as the block's (group, row), and source rows."""
         wanted = np.isnan(block.values) & allowed & self.columns.usable[:, :, None]
         for variable in range(wanted.shape[1]):
             group, row = np.divmod(np.flatnonzero(wanted[:, variable]), wanted.shape[2])

@@ -39,7 +39,7 @@ class Streams:
         return 2 * drawn
 
     def wishart_root(self, owner: Ints, df: Floats, size: int) -> Floats:
-        """Bartlett's lower triangle T (size, size, draws): TTᵀ is Wishart(`df`, I), even singular."""
+        """Bartlett's triangle T (size, size, draws): TTᵀ is Wishart(`df`, I), even if singular."""
         left = np.maximum(df[:, None] - np.arange(size), 0)
         root = self.normal(owner, size, size) * np.tri(size, k=-1)[:, :, None] * (left.T > 0)
         root[np.diag_indices(size)] = np.sqrt(self.chi_square(owner, left)).T
@@ -109,7 +109,9 @@ class Simulation:
 def _spread(block: Block, roots: list[Floats], streams: Streams, samples: int) -> Floats:
     spreads = []
     for gaps, root in zip(block.gaps, roots, strict=True):
-        wishart = streams.wishart_root(gaps.group, gaps.count * (samples - 1.0), len(root))
+        wishart = streams.wishart_root(
+            gaps.group, gaps.count.astype(float) * (samples - 1), len(root)
+        )
         half = wishart.T.copy() @ root.transpose(2, 0, 1).copy()
         spreads.append((half.mT @ half).T / samples)
     return total_spread(block, spreads)

@@ -43,7 +43,7 @@ class Tails:
         return first / 2, second / 2
 
     def best_df(self, df: Floats) -> Floats:
-        """Climb from `df` to the likeliest ν, by Newton's method in 1/ν, which is near quadratic."""
+        """Climb from `df` to the likeliest ν by Newton's method in 1/ν, where it is quickest."""
         going = np.ones(len(df), dtype=bool)
         for _ in range(20):
             first, second = self.derivatives(df)

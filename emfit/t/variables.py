@@ -108,5 +108,5 @@ def _first_with_text(values: Any) -> str:
     return "A table of equally long rows"
 
 
-def rows_text(count: float) -> str:
+def rows_text(count: float | np.integer) -> str:
     return "1 row" if count == 1 else f"{int(count):,} rows"
