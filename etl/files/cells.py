@@ -121,7 +121,7 @@ def typed_columns(
     ).fetchall()
     for index, name in enumerate(names):
         kind, lead = Kind(found[2 * index] or 0), found[2 * index + 1]
-        if kind & ~Kind.MISSING == Kind.DATE:
+        if Kind.DATE in kind and not kind & (Kind.NUMBER | Kind.MONEY | Kind.WORD | Kind.CODE):
             column = cells.columns[name]
             present = f"CASE WHEN {_is_marker(column)} THEN NULL ELSE {column} END"
             where = f"{cells.label}: column {name!r}"

@@ -46,6 +46,12 @@ def is_data_file(spec: str) -> bool:
     return _format(spec) is not None and not _QUERY.match(spec)
 
 
+def applicable(spec: str) -> tuple[str, ...]:
+    """The settings that a source of this name can take."""
+    form = _format(spec)
+    return form.settings if form else ()
+
+
 def format_of(source: FileSource) -> Format:
     """The format by the file's ending. Settings that it has no use for are refused."""
     form = _format(source.path) or (DELIMITED if source.delimiter else None)

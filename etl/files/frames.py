@@ -21,6 +21,9 @@ class Column:
     # For cells whose type is still to be found: true where one was stored as a number.
     stored_numbers: pd.Series | None = None
 
+    def expression(self, column: str) -> str:
+        return f"{column}::{self.sql_type}" if self.sql_type else column
+
 
 def spelling(value: object) -> str:
     """A cell as text: 5.0 is "5", and a date is in ISO form."""
@@ -59,8 +62,12 @@ def typed_column(values: pd.Series) -> Column:
     if isinstance(values.dtype, pd.SparseDtype):
         values = pd.Series(values.to_numpy())
     if isinstance(values.dtype, pd.CategoricalDtype):
-        levels = pd.Series(pd.array(values.cat.categories.to_numpy()))
-        values = pd.Series(levels.array.take(values.cat.codes.to_numpy(), allow_fill=True))
+        levels = typed_column(pd.Series(values.cat.categories))
+        if levels.stored_numbers is not None:
+            return cell_column(values.astype(object))
+        codes = values.cat.codes.to_numpy()
+        taken = levels.values.array.take(codes, allow_fill=True)
+        return Column(pd.Series(taken, dtype=levels.values.dtype), levels.sql_type)
     kind = types.infer_dtype(values, skipna=True)
     if kind == "boolean":
         return Column(values.astype("boolean"))
@@ -68,8 +75,12 @@ def typed_column(values: pd.Series) -> Column:
         return Column(pd.Series(values.to_numpy(float, na_value=np.nan)))
     if kind == "integer" and values.dtype != object:
         return Column(values.astype("UInt64" if values.dtype.kind == "u" else "Int64"))
-    if types.is_datetime64_dtype(values.dtype):
+    if types.is_datetime64_any_dtype(values.dtype):
         return Column(values)
+    if kind == "date" and not any(isinstance(value, dt.datetime) for value in values.dropna()):
+        return Column(_spelt(values), "DATE")
+    if kind == "interval":
+        return Column(_spelt(values), "VARCHAR")
     if kind in ("string", "empty"):
         return Column(values.astype(object).where(values.notna(), None), "VARCHAR")
     if kind == "decimal" and (sql_type := _decimal_type(values.dropna().tolist())):

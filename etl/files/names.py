@@ -26,6 +26,13 @@ def path_list(paths: Iterable[Path]) -> str:
     return literal_list(glob.escape(str(path)) for path in paths)
 
 
+def table_name(path: str) -> str:
+    """A name that needs no quotes in SQL: `Crash data.csv.gz` gives crash_data."""
+    stem = Path(Path(path).name.lower().removesuffix(".gz")).stem
+    name = re.sub(r"\W+", "_", stem).strip("_")
+    return name if name[:1].isalpha() else f"t_{name}"
+
+
 def column_names(header: Iterable[object]) -> list[str]:
     """The header without stray spaces or line breaks. A blank is named after its position."""
     names = (" ".join(str(cell).replace("\ufeff", "").split()) for cell in header)

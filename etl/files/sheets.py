@@ -1,6 +1,7 @@
 """One sheet of a workbook."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def sheet_columns(
 ) -> Mapping[str, Column]:
     try:
         with CalamineWorkbook.from_path(path) as workbook:
-            sheet = _sheet(workbook, source, columns, path.name)
+            sheet = _sheet(workbook, source, columns, path)
             rows = sheet.to_python(skip_empty_area=False)
     except PasswordError:
         raise DataError(f"{path.name} has a password. Save a copy without one.") from None
@@ -45,6 +46,7 @@ def sheet_columns(
     records = [row for row in rows[start + 1 :] if not _is_empty(row) and row != rows[start]]
     records = records[: max(0, len(records) - (source.footer_rows or 0))]
 
+    choose(column_names(header), source.text, label)  # reports a misspelt name
     found = {}
     for name, place in choose(column_names(header), columns, label).items():
         cells = [None if _is_blank(row[place]) else row[place] for row in records]
@@ -57,18 +59,20 @@ def sheet_columns(
 
 
 def _sheet(
-    workbook: CalamineWorkbook, source: FileSource, columns: Sequence[str] | None, label: str
+    workbook: CalamineWorkbook, source: FileSource, columns: Sequence[str] | None, path: Path
 ) -> CalamineSheet:
     """The sheet named, else the only visible one that could be meant."""
+    label = path.name
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=path.suffix.lower() != ".ods")
     worksheets = [s for s in workbook.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in worksheets]
     if source.sheet is not None:
         if found := positions(names, source.sheet):
-            return workbook.get_sheet_by_name(names[found[0]])
+            return load(names[found[0]])
         raise JobError(f"{label} has no sheet {source.sheet!r}. {nearest(source.sheet, names)}")
 
     visible = [s.name for s in worksheets if s.visible == SheetVisibleEnum.Visible]
-    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.start]
+    sheets = [sheet for sheet in map(load, visible) if sheet.start]
     if not sheets:
         raise DataError(f"{label} is empty.")
     if columns and len(sheets) > 1:

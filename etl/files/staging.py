@@ -16,7 +16,7 @@ from .names import choose, column_names, identifier, positions
 from .parquet import parquet_query
 from .settings import FileSource
 
-__all__ = ["is_data_file", "stage"]
+__all__ = ["is_data_file", "stage", "stage_files"]
 
 
 def stage(
@@ -34,14 +34,24 @@ def stage(
     if isinstance(source, pd.DataFrame):
         held = frame_columns(source, None if columns is None else list(columns))
         _stage_columns(connection, held, FileSource(path="The DataFrame"), name)
-        return
+    else:
+        stage_files(connection, matching_files(source.path, folder), source, name, columns)
+
+
+def stage_files(
+    connection: duckdb.DuckDBPyConnection,
+    paths: Sequence[Path],
+    source: FileSource,
+    name: str,
+    columns: Sequence[str] | None,
+) -> None:
+    """`stage` for files that are already found, all in the format of `source`."""
     form = format_of(source)
     try:
-        paths = matching_files(source.path, folder)
         if form is DELIMITED:
             _stage_text(connection, paths, source, name, columns)
         elif form is PARQUET:
-            is_glob = paths != [folder / Path(source.path).expanduser()]
+            is_glob = len(paths) > 1 or "*" in source.path
             query = parquet_query(connection, paths, columns, partitioned=is_glob)
             connection.execute(f"CREATE TEMP VIEW {identifier(name)} AS {query}")
         elif len(paths) > 1:
@@ -73,12 +83,11 @@ def _stage_text(
     files = [inspect(path, source, columns) for path in paths]
     header = column_names(files[0].header)
     choose(header, source.text, paths[0].name)  # reports a misspelt name
+    unnamed = [n for n, cell in zip(header, files[0].header, strict=True) if not cell.strip()]
     with TemporaryDirectory(prefix="emfit-") as folder:
         scratch = Path(folder)
         for tidy in (True,) if source.ragged or source.footer_rows else (False, True):
             cells = text_cells(files, source, columns, scratch, tidy=tidy)
-            if columns is None:
-                unnamed = [n for n, cell in zip(header, files[0].header, strict=True) if not cell]
             try:
                 if columns is None and unnamed:
                     cells = _without_empty(connection, cells, unnamed)
@@ -109,8 +118,7 @@ def _stage_columns(
     data, expressions, untyped, stored = {}, {}, {}, {}
     for index, (column_name, column) in enumerate(held.items()):
         data[f"v{index}"] = column.values
-        value = f"v{index}::{column.sql_type}" if column.sql_type else f"v{index}"
-        expressions[column_name] = value
+        expressions[column_name] = value = column.expression(f"v{index}")
         if column.stored_numbers is not None:
             data[f"s{index}"] = column.stored_numbers
             untyped[column_name], stored[column_name] = f"nullif(trim({value}), '')", f"s{index}"

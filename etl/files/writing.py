@@ -13,8 +13,8 @@ import pandas as pd
 
 from ..errors import JobError, nearest
 from .formats import is_data_file
+from .frames import typed_column
 from .names import identifier, literal
-from .staging import stage
 
 FORMATS = ("csv", "parquet", "xlsx")
 
@@ -59,8 +59,8 @@ class Destination:
     def holds_one_table(self) -> bool:
         return not self.is_folder and self.format != "xlsx"
 
-    def write(self, tables: Mapping[str, pd.DataFrame], obsolete: Iterable[str] = ()) -> list[Path]:
-        """Write `tables`, and remove emfit's earlier files of the `obsolete` tables."""
+    def write(self, tables: Mapping[str, pd.DataFrame], owners: Sequence[str] = ()) -> list[Path]:
+        """Write `tables`. Earlier files of the analyses `owners` go, lest they pass for current."""
         if self.holds_one_table and len(tables) > 1:
             raise JobError(
                 f"{self.path.name} can hold one table, but there are {len(tables)}. "
@@ -78,15 +78,7 @@ class Destination:
                 for path, frame in zip(paths, tables.values(), strict=True):
                     _write_table(frame, scratch / path.name, self.format)
             if self.is_folder:
-                earlier = self._listed()
-                stale = ({self._file(name).name for name in obsolete} & earlier) - {
-                    path.name for path in paths
-                }
-                for name in stale:
-                    if not is_input(self.path / name, self.inputs):
-                        (self.path / name).unlink(missing_ok=True)
-                names = sorted((earlier - stale) | {path.name for path in paths})
-                (scratch / _LISTING).write_text("\n".join(names) + "\n", encoding="utf-8")
+                self._update_listing(paths, owners, scratch)
         return paths
 
     def _file(self, table: str) -> Path:
@@ -95,6 +87,17 @@ class Destination:
     def _listed(self) -> set[str]:
         listing = self.path / _LISTING
         return set(listing.read_text(encoding="utf-8").splitlines() if listing.exists() else ())
+
+    def _update_listing(self, written: list[Path], owners: Sequence[str], scratch: Path) -> None:
+        names = {path.name for path in written}
+        for name in self._listed() - names:
+            path = self.path / name
+            is_stale = path.suffix == f".{self.format}" and _owner(path.stem) in owners
+            if is_stale and not is_input(path, self.inputs):
+                path.unlink(missing_ok=True)
+            elif path.exists():
+                names.add(name)
+        (scratch / _LISTING).write_text("\n".join(sorted(names)) + "\n", encoding="utf-8")
 
     def _check(self, path: Path) -> None:
         if is_input(path, self.inputs):
@@ -109,6 +112,10 @@ class Destination:
 
             return is_our_workbook(path)
         return self.is_folder and path.name in self._listed()
+
+
+def _owner(table: str) -> str:
+    return table.removesuffix("_rows").rpartition("_")[0]
 
 
 def is_input(path: Path, inputs: Iterable[Path]) -> bool:
@@ -150,9 +157,11 @@ def staged_files(folder: Path) -> Iterator[Path]:
 
 def _write_table(frame: pd.DataFrame, path: Path, format: str) -> None:
     with duckdb.connect() as connection:
-        # Staging would tidy the names, which must come out as they are.
-        numbered = frame.set_axis([f"c{index}" for index in range(frame.shape[1])], axis="columns")
-        stage(connection, numbered.reset_index(drop=True), path.parent, "result", None)
+        rows = frame.reset_index(drop=True)
+        held = {f"c{index}": typed_column(rows[name]) for index, name in enumerate(rows.columns)}
+        connection.register("held", pd.DataFrame({c: held[c].values for c in held}, copy=False))
+        typed = ", ".join(f"{held[column].expression(column)} AS {column}" for column in held)
+        connection.execute(f"SET TimeZone = 'UTC'; CREATE VIEW result AS SELECT {typed} FROM held")
         if format == "parquet":
             names = ", ".join(map(identifier, frame.columns))
             query, options = f"FROM result AS named({names})", "FORMAT parquet"

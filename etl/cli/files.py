@@ -1,0 +1,79 @@
+"""Data files into a database, and results out of one."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .option_groups import FileOptions, Format, option, switch, with_groups
+from .options import Db, JobFile, Only
+
+
+@with_groups
+def load(
+    *,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Data files, or globs.")],
+    db: Annotated[str, option("--db", "URL", "The database. A missing file is created.")],
+    table: Annotated[
+        str | None, option("--table", "NAME", "Load all the files as this one table.")
+    ] = None,
+    schema: Annotated[str | None, option("--schema", "NAME", "The tables' schema.")] = None,
+    replace: Annotated[bool, switch("--replace", "Replace tables that exist.")] = False,
+    reading: FileOptions,
+) -> None:
+    """Load data files as tables.
+
+    Each table is named after its file. If anything fails, no table changes.
+
+    Example: emfit load riders.csv --db duckdb:///study.duckdb
+    """
+    from ..database.settings import DatabaseSettings
+    from ..errors import plural
+    from ..files.loading import load_files
+    from ..files.settings import FileSource
+    from ..terminal.printer import print_line
+    from ..termination import unwinding_on_sigterm
+
+    sources = [FileSource.parse({"path": file, **reading.given()}, file) for file in files]
+    database = DatabaseSettings.parse({"url": db, "target_schema": schema}, "--db")
+    with unwinding_on_sigterm():
+        loaded = load_files(sources, database, table=table, replace=replace)
+    for name, rows in loaded.items():
+        print_line(f"Loaded {plural(rows, 'row')} into {name}.")
+
+
+def export(
+    job: JobFile,
+    out: Annotated[
+        Path | None,
+        option("--out", "PATH", "A folder, or a workbook. Default: results, beside the job file."),
+    ] = None,
+    format: Format = None,
+    only: Only = None,
+    db: Db = None,
+    replace: Annotated[
+        bool, switch("--replace", "Replace files that emfit did not write.")
+    ] = False,
+) -> None:
+    """Write the result tables as CSV, Parquet or one workbook.
+
+    Example: emfit export job.toml --out results.xlsx
+    """
+    from ..database.address import from_command_line
+    from ..errors import plural
+    from ..files.exporting import export_results
+    from ..job import load_job
+    from ..terminal.printer import print_line
+    from ..terminal.text import plain
+
+    loaded = load_job(job, db and from_command_line(db))
+    out = out or loaded.folder / ("results.xlsx" if format == "xlsx" else "results")
+    done = export_results(loaded, out, format=format, replace=replace, only=only)
+    for warning in done.warnings:
+        print(plain(f"Warning: {warning}"), file=sys.stderr)
+    where = done.paths[0] if len(done.paths) == 1 else out
+    print_line(f"Wrote {plural(len(done.tables), 'table')} to {where}.")
+
+
+COMMANDS = [load, export]

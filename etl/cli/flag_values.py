@@ -1,0 +1,81 @@
+"""The text of a command's options as the values that a job file would hold."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ..errors import JobError, nearest
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*[1-9]|\.0)?")
+
+
+def plain_value(text: str) -> str | int | float:
+    """A number where that keeps its spelling, so that 007 stays text."""
+    if not _NUMBER.fullmatch(text):
+        return text
+    return float(text) if "." in text else int(text)
+
+
+def names(given: Iterable[str] | None) -> list[str]:
+    """A repeated option's values. `a,b` is a list, while `Unknown, not stated` is one value."""
+    return [part for text in given or () for part in re.split(",(?! )", text)]
+
+
+def codes(given: Iterable[str] | None) -> list[Any]:
+    return [plain_value(text) for text in names(given)]
+
+
+def pairs(flag: str, given: Iterable[str]) -> dict[str, Any]:
+    found = {}
+    for text in given:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals) or name in found:
+            raise JobError(f"{flag} takes NAME=VALUE, with each name once. Check {name!r}.")
+        found[name] = plain_value(value)
+    return found
+
+
+def by_variable(
+    flag: str, given: Iterable[str] | None, variables: Sequence[str]
+) -> tuple[list[Any], dict[str, list[Any]]]:
+    """The codes for every variable, and those that were given as VARIABLE=CODES."""
+    spellings = {name.casefold(): name for name in variables}
+    everywhere: list[Any] = []
+    own: dict[str, list[Any]] = {}
+    for text in given or ():
+        name, equals, values = text.partition("=")
+        if not (name and equals):
+            everywhere += codes([text])
+        elif name.casefold() in spellings:
+            own.setdefault(spellings[name.casefold()], []).extend(codes([values]))
+        else:
+            raise JobError(f"{flag}: {name!r} is not a variable. {nearest(name, variables)}")
+    return everywhere, own
+
+
+def toml_line(line: str) -> dict[str, Any]:
+    """A line of TOML. One word needs no quotes, since a shell would have removed them."""
+    key, _, value = line.partition("=")
+    attempts = [line]
+    if value.strip() and not set(value) & set("[{\"'"):
+        attempts.append(f"{key}= '{value.strip()}'")
+    for attempt in attempts:
+        try:
+            if parsed := tomllib.loads(attempt):
+                return parsed
+        except tomllib.TOMLDecodeError:
+            continue
+    raise JobError(
+        f"--set {key.strip()}: write a line of TOML inside single quotes, as in "
+        """--set 'codes.police.levels = ["N", "Y"]'."""
+    )
+
+
+def merge(settings: dict[str, Any], more: Mapping[str, Any]) -> None:
+    """Add `more` to `settings`, key by key within tables. A later value replaces an earlier one."""
+    for key, value in more.items():
+        if isinstance(value, dict) and isinstance(settings.get(key), dict):
+            merge(settings[key], value)
+        elif value != {}:
+            settings[key] = value

@@ -1,0 +1,287 @@
+"""One analysis from the command line, with no job file."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .flag_values import by_variable, codes, merge, names, pairs, plain_value, toml_line
+from .option_groups import FileOptions, RunOptions, option, with_groups
+
+_SOURCE = "A data file; with --db, a table, a .sql file or a query."
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)]
+By = Annotated[list[str] | None, option("--by", "COLUMNS", "Fit each group of these separately.")]
+Id = Annotated[list[str] | None, option("--id", "COLUMNS", "The key of each record.")]
+Copies = Annotated[int | None, option("--copies", "N", "Multiply imputed copies to draw.")]
+
+# These describe how a person's programs save files, so a roster shares them with its diary.
+_SHARED_FORM = ("delimiter", "encoding", "decimal", "date_order", "ragged")
+
+
+@dataclass(frozen=True)
+class Design:
+    weight: Annotated[str | None, option("--weight", "COLUMN", "The survey weight.")] = None
+    psu: Annotated[str | None, option("--psu", "COLUMN", "The primary sampling unit.")] = None
+    strata: Annotated[str | None, option("--strata", "COLUMN", "The stratum.")] = None
+
+
+@with_groups
+def crosstab(
+    *,
+    source: Source,
+    variables: Annotated[
+        list[str], typer.Argument(metavar="VARIABLE...", help="Categorical columns.")
+    ],
+    unknown: Annotated[
+        list[str] | None,
+        option("--unknown", "[VARIABLE=]CODES", "Values that mean not known, as in 98,99."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        option("--exclude", "[VARIABLE=]CODES", "Values whose rows are left out."),
+    ] = None,
+    levels: Annotated[
+        list[str] | None, option("--levels", "[VARIABLE=]CODES", "The levels, in order.")
+    ] = None,
+    by: By = None,
+    count: Annotated[str | None, option("--count", "COLUMN", "A column of frequencies.")] = None,
+    id: Id = None,
+    imputation: Annotated[
+        str | None, option("--imputation", "COLUMN", "Numbers the stacked linkages.")
+    ] = None,
+    reference: Annotated[
+        str | None, option("--reference", "VARIABLE", "The variable taken as truth.")
+    ] = None,
+    positive: Annotated[
+        str | None, option("--positive", "LEVEL", "The level that counts as yes.")
+    ] = None,
+    margins: Annotated[
+        list[str] | None, option("--margin", "TEXT", "A margin, such as 'injury | belt, sex'.")
+    ] = None,
+    add: Annotated[float | None, option("--add", "X", "Added to every observed count.")] = None,
+    prior: Annotated[float | None, option("--prior", "X", "Pseudo-count for each cell.")] = None,
+    copies: Copies = None,
+    design: Design,
+    run: RunOptions,
+    reading: FileOptions,
+) -> None:
+    """Complete a table of categorical variables that have gaps.
+
+    Nothing is written unless you ask. COLUMNS and CODES are lists with commas and no spaces.
+
+    Example: emfit crosstab riders.csv police ems --unknown U --by year
+    """
+    everywhere, own = by_variable("--unknown", unknown, variables)
+    settings: dict[str, Any] = {
+        "variables": variables,
+        "unknown": everywhere,
+        "by": names(by),
+        "count": count,
+        "id": names(id),
+        "imputation": imputation,
+        "reference": reference,
+        "positive": positive and plain_value(positive),
+        "margins": margins,
+        "add": add,
+        "prior": prior,
+        "copies": copies,
+        **vars(design),
+    }
+    merge(settings, {"codes": {name: {"unknown": values} for name, values in own.items()}})
+    for key, given in (("exclude", exclude), ("levels", levels)):
+        everywhere, own = by_variable(f"--{key}", given, variables)
+        for name in variables:
+            if values := everywhere + own.get(name, []):
+                merge(settings, {"codes": {name: {key: values}}})
+    _run("crosstab", {"source": {"path": source, **reading.given()}, **settings}, run)
+
+
+@with_groups
+def diary(
+    *,
+    source: Annotated[str, typer.Argument(metavar="CALLS", help=f"One row a call. {_SOURCE}")],
+    roster: Annotated[
+        str,
+        option(
+            "--roster",
+            "SOURCE",
+            "One row a respondent. Give its own settings as in --set roster.header_row=3.",
+        ),
+    ],
+    respondent: Annotated[str, option("--respondent", "COLUMN", "The key in both.")],
+    frequency: Annotated[str, option("--frequency", "COLUMN", "The planned frequency.")],
+    classes: Annotated[
+        list[str], option("--classes", "NAME=DAYS,...", "Each frequency with its period.")
+    ],
+    window_days: Annotated[
+        str, option("--window-days", "DAYS", "Days recorded: a number or a roster column.")
+    ],
+    subject: Annotated[
+        str | None, option("--subject", "COLUMN", "The company, product or purpose.")
+    ] = None,
+    unknown: Annotated[
+        list[str] | None, option("--unknown", "CODES", "Frequencies that mean not known.")
+    ] = None,
+    by: By = None,
+    arrivals: Annotated[str | None, option("--arrivals", "NAME", "regular or random.")] = None,
+    universe: Annotated[
+        str | None, option("--universe", "N", "The population: a number or a roster column.")
+    ] = None,
+    roster_sheet: Annotated[
+        str | None, option("--roster-sheet", "NAME", "The roster's sheet.")
+    ] = None,
+    design: Design,
+    run: RunOptions,
+    reading: FileOptions,
+) -> None:
+    """Estimate planned frequencies from a short diary.
+
+    Nothing is written unless you ask. COLUMNS and CODES are lists with commas and no spaces.
+
+    Example: emfit diary calls.csv --roster physicians.csv --respondent physician_id --frequency frequency --subject company --classes weekly=7,monthly=28,quarterly=84 --window-days 7
+    """  # noqa: E501
+    from ..files.formats import applicable
+
+    calls_file = reading.given()
+    roster_file = {} if roster_sheet is None else {"sheet": roster_sheet}
+    for key in _SHARED_FORM:
+        if key in calls_file and key in applicable(roster):
+            roster_file[key] = calls_file[key] if key in applicable(source) else calls_file.pop(key)
+    settings = {
+        "source": {"path": source, **calls_file},
+        "roster": {"path": roster, **roster_file},
+        "respondent": respondent,
+        "subject": subject,
+        "frequency": frequency,
+        "classes": pairs("--classes", names(classes)),
+        "window_days": plain_value(window_days),
+        "unknown": codes(unknown),
+        "by": names(by),
+        "arrivals": arrivals,
+        "universe": universe and plain_value(universe),
+        **vars(design),
+    }
+    _run("diary", settings, run)
+
+
+@with_groups
+def impute(
+    *,
+    source: Source,
+    variables: Annotated[list[str], typer.Argument(metavar="VARIABLE...", help="Numeric columns.")],
+    id: Id = None,
+    unknown: Annotated[
+        list[str] | None, option("--unknown", "CODES", "Numbers or words that mean not known.")
+    ] = None,
+    transform: Annotated[
+        list[str] | None,
+        option("--transform", "[VARIABLE=]NAME", "log, log1p or none. May be repeated."),
+    ] = None,
+    by: By = None,
+    df: Annotated[
+        str | None, option("--df", "X", "Degrees of freedom: estimate, a number or inf.")
+    ] = None,
+    method: Annotated[str | None, option("--method", "NAME", "auto, em, sem or mcem.")] = None,
+    copies: Copies = None,
+    seed: Annotated[int | None, option("--seed", "N", "Seeds the random draws.")] = None,
+    run: RunOptions,
+    reading: FileOptions,
+) -> None:
+    """Fill in the gaps of numeric columns, with a multivariate t.
+
+    Nothing is written unless you ask. COLUMNS and CODES are lists with commas and no spaces.
+
+    Example: emfit impute hospital.csv charges length_of_stay injury_score --id stay_id --transform charges=log,length_of_stay=log --out completed.csv
+    """  # noqa: E501
+    transforms = names(transform)
+    default = [each for each in transforms if "=" not in each]
+    named = pairs("--transform", [each for each in transforms if "=" in each])
+    if len(default) > 1:
+        raise typer.BadParameter("name one for all variables.", param_hint="--transform")
+    if default:
+        taken = {name.casefold() for name in named}
+        named = {name: default[0] for name in variables if name.casefold() not in taken} | named
+    settings = {
+        "source": {"path": source, **reading.given()},
+        "variables": variables,
+        "id": names(id),
+        "unknown": codes(unknown),
+        "transform": named,
+        "by": names(by),
+        "df": float("inf") if df == "inf" else df and plain_value(df),
+        "method": method,
+        "copies": copies,
+        "seed": seed,
+    }
+    _run("t", settings, run)
+
+
+def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
+    from ..errors import JobError
+    from ..files.exporting import input_files
+    from ..files.writing import Destination
+    from ..oneshot import OneShot
+    from ..runner import fit_job, run_job
+    from ..terminal import progress_observer, show_report
+    from ..terminal.printer import print_line
+
+    settings = {key: value for key, value in flags.items() if value not in (None, [], {})}
+    for line in options.lines or ():
+        merge(settings, toml_line(line))
+    for flag, given, needed, present in (
+        ("--format", options.format, "--out", options.out),
+        ("--rebuild", options.rebuild, "--to-db", options.to_db),
+        ("history", settings.get("history"), "--to-db", options.to_db or options.save_job),
+        ("--replace", options.replace, "--out or --save-job", options.out or options.save_job),
+    ):
+        if given and not present:
+            raise JobError(f"{flag} has no effect without {needed}. Add that, or leave it out.")
+    params = pairs("--param", options.params or [])
+    shot = OneShot.of(model, settings, options.name, options.db, options.to_db, params)
+    job = shot.job()
+    destination = None
+    if options.out:
+        inputs = input_files(job)
+        destination = Destination.choose(options.out, options.format, inputs, options.replace)
+    if options.save_job:
+        shot.check_job_file(options.save_job, options.replace)
+
+    with progress_observer() as observer:
+        common: dict[str, Any] = {"strict": options.strict, "observer": observer}
+        if options.to_db:
+            report = run_job(job, rebuild=options.rebuild, raise_errors=False, **common)
+        else:
+            report = fit_job(job, raise_errors=False, **common)
+    result = report[shot.name]
+    if result.error:
+        raise type(result.error)(_with_hint(str(result.error)))
+    show_report(report)
+    if destination:
+        main = "completed" if model == "t" else "estimates"
+        suffixes = [main] if destination.holds_one_table else list(result.tables)
+        tables = {f"{shot.name}_{suffix}": result.tables[suffix] for suffix in suffixes}
+        written = destination.write(tables, owners=[shot.name])
+        print_line(f"Wrote {', '.join(tables)} to {_place(written)}.")
+    if options.save_job:
+        variables = shot.save(options.save_job)
+        print_line(f"Saved the job. Repeat it with: emfit run {shlex.quote(str(options.save_job))}")
+        if variables:
+            print_line(f"It holds no secret. Set {', '.join(variables)} in the environment.")
+
+
+def _place(written: list[Path]) -> Path:
+    return written[0] if len(written) == 1 else written[0].parent
+
+
+def _with_hint(message: str) -> str:
+    """Say how to follow advice that is worded for a job file."""
+    line = re.search(r"""[\w."]+ = (\[.*\]|\{.*\}|"[^"]*"|[\w.]*\w)""", message)
+    if line is None or "(--" in message:
+        return message
+    return f"{message}\nOn the command line, such a setting is: --set {shlex.quote(line[0])}"
+
+
+COMMANDS = [crosstab, diary, impute]

@@ -1,0 +1,197 @@
+"""Workbooks, Parquet, statistical files and DataFrames."""
+
+import datetime as dt
+import sys
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyreadstat
+import pytest
+
+from emfit.etl.errors import DataError, JobError
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def workbook(change=None, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        if change:
+            change(book)
+        book.save(tmp_path / "book.xlsx")
+        return "book.xlsx"
+
+    return workbook
+
+
+def test_cells_keep_their_meaning(read, workbook):
+    day = dt.date(2024, 2, 3)
+    rows = [
+        ["Riders"],
+        [],
+        [None, "zip", "word", 2024, "late", "typed", "day", "flag"],
+        [None, "007", "None", 5.0, 1.234, 1.5, day, True],
+        [None, " "],
+        [None, 12, " NA ", "#N/A", 2, "2,5", "25/02/2024", None],
+        [None, 13, "T", "6", "U", "NA", None, False],
+    ]
+    assert read(workbook(data=rows)) == {
+        "zip": ("VARCHAR", ["007", "12", "13"]),
+        "word": ("VARCHAR", ["None", "NA", "T"]),
+        "2024": ("BIGINT", [5, None, 6]),
+        "late": ("VARCHAR", ["1.234", "2", "U"]),
+        "typed": ("DOUBLE", [1.5, 2.5, None]),
+        "day": ("DATE", [day, dt.date(2024, 2, 25), None]),
+        "flag": ("BOOLEAN", [True, None, False]),
+    }
+
+
+def test_ambiguous_text_in_a_sheet(read, workbook):
+    book = workbook(data=[["x", "y"], ["1.500", "a"], [1.234, "b"]])
+    with pytest.raises(DataError, match="decimal"):
+        read(book)
+    assert read(book, decimal=",")["x"][1] == [1500, 1.234]
+    with pytest.raises(JobError, match="no column 'z'"):
+        read(book, text="z")
+
+
+def test_the_choice_of_sheet(read, workbook):
+    book = workbook(notes=[["Read me"]], old=[["a", "b"], [1, 2]], new=[["a", "c"], [3, 4]])
+    assert read(book, ["c"])["c"][1] == [4]
+    assert read(book, ["a"], sheet="OLD")["a"][1] == [1]
+    with pytest.raises(JobError, match=r"sheets 'old', 'new'.*--sheet old"):
+        read(book, ["a"])
+    with pytest.raises(JobError, match="Did you mean 'new'"):
+        read(book, sheet="neu")
+
+
+def test_hidden_and_empty_sheets_are_passed_over(read, workbook):
+    def hide(book):
+        book["lists"].sheet_state = "hidden"
+
+    assert read(workbook(hide, empty=[], lists=[["a"], [1]], data=[["a"], [2]]))["a"][1] == [2]
+
+
+def test_merged_cells(read, workbook):
+    def merge(book):
+        book["data"].merge_cells("A1:B1")
+        book["data"].merge_cells("A3:A4")
+
+    rows = [["Riders"], ["year", "helmet"], [2023, "Y"], [None, "N"], [None, "Y"]]
+    assert read(workbook(merge, data=rows))["year"][1] == [2023, 2023, None]
+
+
+def test_totals_under_a_sheet(read, workbook):
+    book = workbook(data=[["helmet", "n"], ["Y", 1], ["N", 2], [], ["Total", 3]])
+    with pytest.raises(DataError, match="footer_rows = 1"):
+        read(book)
+    assert read(book, footer_rows=1)["n"][1] == [1, 2]
+
+
+def parquet(path, query):
+    path.parent.mkdir(exist_ok=True)
+    duckdb.sql(query).write_parquet(str(path))
+
+
+def test_a_parquet_glob(tmp_path, read):
+    parquet(tmp_path / "year=2023" / "a.parquet", "SELECT '007' AS zip, 'nan'::DOUBLE AS x")
+    parquet(tmp_path / "year=2024" / "a.parquet", "SELECT 1.5::DOUBLE AS X, 'NA' AS Zip")
+    assert read("*/*.parquet") == {
+        "zip": ("VARCHAR", ["007", "NA"]),
+        "x": ("DOUBLE", [None, 1.5]),
+        "year": ("BIGINT", [2023, 2024]),
+    }
+    assert list(read("year=2023/a.parquet")) == ["zip", "x"]
+
+
+def test_a_parquet_file_that_lacks_a_column(tmp_path, read):
+    parquet(tmp_path / "a.parquet", "SELECT 1 AS x")
+    parquet(tmp_path / "b.parquet", "SELECT 1 AS y")
+    with pytest.raises(JobError, match=r"b.parquet has no column 'x'"):
+        read("*.parquet", ["x"])
+
+
+def test_sas_special_missing_codes_stay_apart(read, shared_data):
+    values = read(shared_data / "nass_cds_2015_oa.sas7bdat", ["manuse"])["manuse"][1]
+    assert (len(values), values.count(None), values.count(".U")) == (5479, 2578, 463)
+    assert "4" in values
+
+
+def test_sas_transport_files_keep_their_zeros(tmp_path, read):
+    frame = pd.DataFrame({"N": [0.0, 2, None], "X": [0.0, 0.5, 1], "ZIP": ["007", "", "NA"]})
+    pyreadstat.write_xport(frame, str(tmp_path / "a.xpt"))
+    assert read("a.xpt") == {
+        "N": ("BIGINT", [0, 2, None]),
+        "X": ("DOUBLE", [0, 0.5, 1]),
+        "ZIP": ("VARCHAR", ["007", None, "NA"]),
+    }
+
+
+def test_spss_missing_codes_and_labels(tmp_path, read):
+    pyreadstat.write_sav(
+        pd.DataFrame({"belt": [1.0, 2, 9]}),
+        str(tmp_path / "a.sav"),
+        missing_ranges={"belt": [9]},
+        variable_value_labels={"belt": {1: "Yes", 9: "Refused"}},
+    )
+    assert read("a.sav")["belt"][1] == [1, 2, None]
+    assert read("a.sav", user_missing=True)["belt"][1] == [1, 2, 9]
+    assert read("a.sav", labels=True)["belt"][1] == ["Yes", "2", None]
+
+
+def test_stata_extended_missing_codes(tmp_path, read):
+    frame = pd.DataFrame({"x": [1.0, 2.5, "a", None]})
+    pyreadstat.write_dta(frame, str(tmp_path / "a.dta"), missing_user_values={"x": ["a"]})
+    assert read("a.dta")["x"] == ("VARCHAR", ["1", "2.5", ".a", None])
+
+
+def test_the_extra_is_named_where_it_is_missing(tmp_path, read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    (tmp_path / "a.sav").touch()
+    with pytest.raises(JobError, match=r"emfit\[stats-files\]"):
+        read("a.sav")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (pd.Categorical(["007", None]), ("VARCHAR", ["007", None])),
+        (pd.Categorical([2**60 + 1, None]), ("BIGINT", [2**60 + 1, None])),
+        (pd.cut([1, 9], [0, 5]), ("VARCHAR", ["(0, 5]", None])),
+        (pd.array([2**60 + 1, None], "Int64"), ("BIGINT", [2**60 + 1, None])),
+        (pd.array([0.5, None], "Float64"), ("DOUBLE", [0.5, None])),
+        (pd.array([True, None], "boolean"), ("BOOLEAN", [True, None])),
+        (pd.array(["NA", None], "string"), ("VARCHAR", ["NA", None])),
+        (pd.arrays.SparseArray([1.0, np.nan]), ("DOUBLE", [1, None])),
+        (np.array([0.1, np.nan], "float32"), ("DOUBLE", [float(np.float32(0.1)), None])),
+        (["5", "6"], ("VARCHAR", ["5", "6"])),
+        ([5.0, "U"], ("VARCHAR", ["5", "U"])),
+        ([1.234, "."], ("DOUBLE", [1.234, None])),
+        ([True, None], ("BOOLEAN", [True, None])),
+        ([None, None], ("VARCHAR", [None, None])),
+        ([Decimal("1.10"), None], ("DECIMAL(38,2)", [Decimal("1.10"), None])),
+        ([dt.date(2024, 2, 3), None], ("DATE", [dt.date(2024, 2, 3), None])),
+        (pd.period_range("2024-01", periods=2, freq="M"), ("VARCHAR", ["2024-01", "2024-02"])),
+    ],
+)
+def test_dataframe_columns(read, values, expected):
+    assert read(pd.DataFrame({"x": values}, index=[9, 9])) == {"x": expected}
+
+
+def test_a_late_word_in_an_object_column(read):
+    assert read(pd.DataFrame({"x": [1] * 5000 + ["U"]}))["x"][1][-2:] == ["1", "U"]
+
+
+def test_a_named_index_is_a_column(read):
+    frame = pd.DataFrame({"year": [2023, 2024], "id": ["a", "b"], 0: [1, 2]})
+    assert read(frame.set_index(["year", "id"]), ["ID", "0"]) == {
+        "ID": ("VARCHAR", ["a", "b"]),
+        "0": ("BIGINT", [1, 2]),
+    }
