@@ -16,26 +16,15 @@ from ..errors import DataError
 from .values import Type, objects_of, python_values, type_name
 
 
-def conform(rows: pd.DataFrame, table: sa.Table, strict: bool = True) -> pd.DataFrame:
-    """`rows` as NumPy numbers and plain Python objects, with NULL for NaN and infinity.
-
-    Unless `strict`, what a SQLite source gave goes back to SQLite as it came, whatever the type.
-    """
-    columns = {}
-    rows = rows.reset_index(drop=True)
-    for name, column in rows.items():
-        kind = table.c[str(name)].type
-        if not strict and infer_dtype(column) in ("string", "mixed-integer", "mixed"):
-            columns[name] = _objects(column, None)
-            continue
-        try:
-            columns[name] = _conformed(column, kind)
-        except (ValueError, TypeError, ArithmeticError, AttributeError):
-            raise DataError(
-                f"The column {name!r} holds a value that its type, {type_name(kind)}, cannot hold "
-                "exactly in the target. CAST the column to text in the source."
-            ) from None
-    return pd.DataFrame(columns, copy=False)
+def conform(column: pd.Series, kind: Type) -> pd.Series:
+    """`column` as NumPy numbers or plain Python objects, with NULL for NaN and infinity."""
+    try:
+        return _conformed(column.reset_index(drop=True), kind)
+    except (ValueError, TypeError, ArithmeticError):
+        raise DataError(
+            f"The column {column.name!r} holds a value that its type, {type_name(kind)}, cannot "
+            "hold exactly in the target. CAST the column to text in the source."
+        ) from None
 
 
 def _conformed(column: pd.Series, kind: Type) -> pd.Series:

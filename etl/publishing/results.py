@@ -1,6 +1,7 @@
 """Reading published results and the ledger back."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from ..database.address import target_address
 from ..database.conform import conform
 from ..database.values import python_values, type_from_name
+from ..errors import DataError
 from ..tables import ResultTable
 from .registry import Registry
 from .store import LEDGER, OWN_SHAPES, Shape, Store, open_store
@@ -72,5 +74,7 @@ def _read(store: Store, name: str, shape: Shape) -> ResultTable:
     query: Any = sa.select(*untyped)
     rows = store.backend.fetch(store.connection, query).set_axis(list(shape), axis=1)
     types = {column: type_from_name(kind) for column, kind in shape.items()}
-    portable = sa.Table(name, sa.MetaData(), *(sa.Column(*column) for column in types.items()))
-    return ResultTable(conform(rows, portable, strict=store.backend.enforces_types), types)
+    for column, kind in types.items():
+        with suppress(DataError):  # SQLite may hold what its source held, whatever the type
+            rows[column] = conform(rows[column], kind)
+    return ResultTable(rows, types)

@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
+from pandas.api.types import infer_dtype
 from sqlalchemy.schema import CreateTable, DropTable
 
 from ..database.address import Address
 from ..database.backends.generic import NOT_ATOMIC, no_rows
 from ..database.conform import conform
 from ..database.connection import Database, connect
-from ..database.values import type_from_name
+from ..database.values import Type, type_from_name
 from ..errors import JobError
 
 # A table's columns in order, each with the name of its portable type.
@@ -83,8 +84,17 @@ class Store:
 
     def insert(self, table: sa.Table, rows: pd.DataFrame) -> None:
         if len(rows):
-            fitting = conform(rows, table, strict=self.backend.enforces_types)
-            self.backend.insert(self.connection, table, fitting)
+            columns = {
+                name: conform(column, self._held_as(column, table.c[str(name)].type))
+                for name, column in rows.items()
+            }
+            self.backend.insert(self.connection, table, pd.DataFrame(columns, copy=False))
+
+    def _held_as(self, column: pd.Series, kind: Type) -> Type:
+        """SQLite takes text in any column, and a date must keep its spelling to join back."""
+        if not self.backend.enforces_types and infer_dtype(column) in ("string", "mixed-integer"):
+            return sa.Text()
+        return kind
 
     def check_format(self) -> None:
         """Refuse own tables that a newer emfit wrote, or that emfit did not write at all."""

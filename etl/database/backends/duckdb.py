@@ -26,8 +26,12 @@ from .generic import Backend, column_list, in_memory
 # New files use the oldest 1.x format, which the drivers of BI tools can all read.
 STORAGE_VERSION = "v1.0.0"
 
-# NumPy would round these, so they travel as text.
-_WIDE = {"decimal": Decimal, "hugeint": int, "uhugeint": int, "ubigint": int, "bignum": int}
+# These travel as text: NumPy would round the numbers, and nested values cannot be group keys.
+_AS_TEXT: dict[str, type] = {
+    "decimal": Decimal,
+    **dict.fromkeys(("hugeint", "uhugeint", "ubigint", "bignum"), int),
+    **dict.fromkeys(("list", "array", "struct", "map", "union", "interval"), str),
+}
 _LOCKED = re.compile(r"Could not set lock|used by another process|already open", re.I)
 _OPEN_HERE = re.compile(r"different configuration|Unique file handle conflict")
 _REFUSED = (
@@ -150,7 +154,7 @@ class DuckDB(Backend):
         relation = self.staging_connection(connection).sql(compiled.string, params=values or None)
         names, kinds = relation.columns, [kind.id for kind in relation.types]
         picked = (
-            f"#{place}{'::VARCHAR' if kind in _WIDE else ''} AS c{place}"
+            f"#{place}{'::VARCHAR' if kind in _AS_TEXT else ''} AS c{place}"
             for place, kind in enumerate(kinds, 1)
         )
         arrays = relation.project(", ".join(picked)).fetchnumpy().values()
@@ -225,8 +229,8 @@ def _column(array: Any, kind: str) -> pd.Series:
         return moments.dt.tz_localize("UTC") if "zone" in kind else moments
     values = (values.astype("datetime64[D]") if kind == "date" else values).astype(object)
     values[missing | pd.isna(values) if kind == "enum" else missing] = None
-    if convert := _WIDE.get(kind):
-        return column_of([text and convert(text) for text in values])
+    if convert := bytes if kind == "blob" else _AS_TEXT.get(kind):
+        return column_of([None if value is None else convert(value) for value in values])
     return pd.Series(values, dtype=object, copy=False)
 
 

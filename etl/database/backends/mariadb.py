@@ -90,6 +90,16 @@ class MariaDB(Backend):
         collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
         return sa.cast(column, mysql.CHAR(charset="utf8mb4")).collate(collation)
 
+    def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
+        driver: Any = connection.connection.dbapi_connection
+        try:
+            return super().fetch(connection, query)
+        except KeyboardInterrupt:
+            # The server would finish the scan for a client that has gone.
+            with suppress(DBAPIError), self.engine(write=False).connect() as other:
+                other.exec_driver_sql(f"KILL {driver.thread_id():d}")
+            raise
+
     def check_name(self, name: str) -> None:
         if len(name) > 64:
             raise too_long(name, "64 characters in MariaDB")

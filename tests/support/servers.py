@@ -1,0 +1,241 @@
+"""Real, throwaway database servers in temporary folders, on Unix sockets or loopback."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+
+
+def _absent(reason):
+    if os.environ.get("EMFIT_REQUIRE_SERVERS") == "1":
+        pytest.fail(f"{reason}, and EMFIT_REQUIRE_SERVERS is set")
+    pytest.skip(reason)
+
+
+def _program(name, *folders):
+    path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    return shutil.which(name, path=path) or _absent(f"the program {name} is not installed")
+
+
+class Server:
+    """A context manager. Subclasses make the data folder, start processes and connect."""
+
+    account = None  # the system user that runs it under root
+    stop_signal = signal.SIGTERM
+
+    def __enter__(self):
+        self.find_programs()
+        # Not pytest's folder: another user cannot enter that, and a socket's path must be short.
+        self.folder = Path(tempfile.mkdtemp(prefix="emfit-"))
+        self.processes = []
+        try:
+            if IS_ROOT and self.account:
+                shutil.chown(self.folder, self.account)
+            self.install()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def spawn(self, *command, folder=None):
+        with (self.folder / "log").open("a") as log:
+            user = self.account if IS_ROOT else None
+            return subprocess.Popen(
+                command, cwd=folder or self.folder, stdout=log, stderr=log, user=user
+            )
+
+    def complete(self, *command):
+        assert self.spawn(*command).wait() == 0, self.log()
+
+    def log(self):
+        return (self.folder / "log").read_text()[-4000:]
+
+    def wait_until(self, ready, seconds=120):
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                if ready():
+                    return
+            except Exception:  # each driver has its own error for a server that is not up yet
+                pass
+            alive = all(process.poll() is None for process in self.processes)
+            assert alive and time.monotonic() < deadline, self.log()
+            time.sleep(0.1)
+
+    def stop(self):
+        """Stop at once, as in a power cut: `start` then recovers from the log."""
+        for process in self.processes:
+            process.send_signal(self.stop_signal)
+        while self.processes:
+            self.processes.pop().wait()
+
+    def _accepts(self):
+        self.connect().close()
+        return True
+
+
+class PostgreSQL(Server):
+    account = "postgres"
+    stop_signal = getattr(signal, "SIGQUIT", signal.SIGTERM)
+
+    def find_programs(self):
+        pytest.importorskip("psycopg")
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        self.initdb, self.postgres = _program("initdb", *debian), _program("postgres", *debian)
+
+    def install(self):
+        self.complete(self.initdb, "-D", "data", "-U", "admin", "-E", "UTF8", "--locale=C", "-N")
+        rules = "local all admin trust\nlocal all all scram-sha-256\n"
+        (self.folder / "data" / "pg_hba.conf").write_text(rules)
+
+    def start(self):
+        options = ("-k", self.folder, "-c", "listen_addresses=", "-c", "fsync=off")
+        # A zone other than UTC shows up any time that is written in the session's.
+        zone = ("-c", "timezone=Asia/Tokyo")
+        self.processes = [self.spawn(self.postgres, "-D", "data", *options, *zone)]
+        self.wait_until(self._accepts)
+
+    def connect(self, database="postgres"):
+        import psycopg
+
+        return psycopg.connect(
+            host=str(self.folder), user="admin", dbname=database, autocommit=True
+        )
+
+    def url(self, database, login="admin"):
+        return f"postgresql://{login}@localhost/{database}?host={self.folder}"
+
+
+class MariaDB(Server):
+    account = "mysql"
+    stop_signal = getattr(signal, "SIGKILL", signal.SIGTERM)
+
+    def find_programs(self):
+        pytest.importorskip("pymysql")
+        self.installer = _program("mariadb-install-db")
+        self.daemon = _program("mariadbd", "/usr/sbin")
+
+    @property
+    def _options(self):
+        # With a shared tmpdir, one server deletes another's temporary tables as it starts.
+        places = (f"--datadir={self.folder}/data", f"--tmpdir={self.folder}")
+        return ("--no-defaults", *places, "--innodb-log-file-size=16M")
+
+    def install(self):
+        login = ("--auth-root-authentication-method=normal", "--skip-test-db")
+        self.complete(self.installer, *self._options, *login)
+
+    def start(self):
+        options = ("--skip-networking", f"--socket={self.folder}/socket")
+        quick = (
+            "--innodb-flush-log-at-trx-commit=2",
+            "--innodb-file-per-table=0",
+            "--debug-no-sync",
+        )
+        self.processes = [self.spawn(self.daemon, *self._options, *options, *quick)]
+        self.wait_until(self._accepts)
+
+    def connect(self, database=None):
+        import pymysql
+
+        return pymysql.connect(
+            unix_socket=f"{self.folder}/socket",
+            user="root",
+            database=database,
+            autocommit=True,
+            sql_mode="ANSI_QUOTES,STRICT_ALL_TABLES",
+        )
+
+    def url(self, database, login="root"):
+        return f"mariadb://{login}@localhost/{database}?unix_socket={self.folder}/socket"
+
+
+class Trino(Server):
+    """A coordinator that does no work itself, and one worker. The user `reader` cannot write."""
+
+    stop_signal = MariaDB.stop_signal
+
+    def find_programs(self):
+        if not (prefix := os.environ.get("EMFIT_TRINO_PREFIX")):
+            pytest.skip("EMFIT_TRINO_PREFIX does not name a conda prefix that has trino-server")
+        self.home, self.java = Path(prefix, "opt", "trino-server"), Path(prefix, "bin", "java")
+        assert self.home.is_dir(), f"there is no trino-server in {prefix}"
+
+    def install(self):
+        (self.folder / "plugin").mkdir()
+        for plugin in ("memory", "tpch"):
+            (self.folder / "plugin" / plugin).symlink_to(self.home / "plugin" / plugin)
+        rules = {"catalogs": [{"user": "reader", "allow": "read-only"}, {"allow": "all"}]}
+        (self.folder / "rules.json").write_text(json.dumps(rules))
+        self.port = _free_port()
+        self._configure("coordinator", self.port)
+        self._configure("worker", _free_port())
+
+    def _configure(self, role, port):
+        config = {
+            "coordinator": str(role == "coordinator").lower(),
+            "http-server.http.port": port,
+            "discovery.uri": f"http://127.0.0.1:{self.port}",
+            "node.environment": "test",
+            "node.id": role,
+            "node.bind-ip": "127.0.0.1",
+            "node.internal-address": "127.0.0.1",
+            "plugin.dir": self.folder / "plugin",
+        }
+        if role == "coordinator":
+            config["node-scheduler.include-coordinator"] = "false"
+        files = {
+            "config": config,
+            "access-control": {
+                "access-control.name": "file",
+                "security.config-file": self.folder / "rules.json",
+            },
+            "catalog/memory": {"connector.name": "memory"},
+            "catalog/tpch": {"connector.name": "tpch"},
+        }
+        for name, settings in files.items():
+            path = self.folder / role / "etc" / f"{name}.properties"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+
+    def start(self):
+        java = (self.java, "-Xmx1G", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1")
+        options = ("-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties")
+        main = ("-cp", f"{self.home}/lib/*", "io.trino.server.TrinoServer")
+        self.processes = [
+            self.spawn(*java, *options, *main, folder=self.folder / role)
+            for role in ("coordinator", "worker")
+        ]
+        # Only the worker scans tables, so this succeeds once it has joined.
+        self.wait_until(lambda: self.sql("SELECT max(name) FROM tpch.tiny.nation"), seconds=300)
+
+    def sql(self, statement):
+        from trino.dbapi import connect
+
+        login = {"user": "admin", "catalog": "memory", "schema": "default"}
+        with closing(connect("127.0.0.1", self.port, **login)) as connection:
+            return connection.cursor().execute(statement).fetchall()
+
+    def url(self):
+        return f"trino://reader@127.0.0.1:{self.port}/memory/default"
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
