@@ -104,12 +104,10 @@ def margins(results: Results) -> list[Table]:
     frame, order, tables = results.tables.get("margins"), levels(results), []
     if frame is None:
         return []
-    for margin in values_in_order(frame["margin"], results.settings.margins):
-        rows = frame[frame["margin"] == margin]
+    for margin in results.settings.margins:
+        rows, parts = frame[frame["margin"] == margin], results.settings.margin(margin)
         # What is conditioned on comes first, so that each distribution's rows stand together.
-        given = [name.strip().casefold() for name in margin.partition("|")[2].split(",")]
-        kept = [name for name in order if rows[name].notna().any()]
-        kept.sort(key=lambda name: name.casefold() not in given)
+        kept = [list(order)[at] for at in (*parts.given, *parts.variables)]
         excerpt = cut_short(results, results.excerpt(rows, {name: order[name] for name in kept}))
         tables.append(comparison(results, f"Margin: {margin}", excerpt, excerpt.rows[kept], True))
     return tables
@@ -137,7 +135,8 @@ def tilted(results: Results) -> tuple[Excerpt, pd.DataFrame]:
     frame = results.tables["sensitivity"]
     by_odds = {1.0: excerpt.rows["estimate"].to_numpy()}
     for odds in frame["odds"].unique():
-        found = excerpt.rows[cells].merge(frame[frame["odds"] == odds], how="left", on=cells)
+        rows = frame[frame["odds"] == odds]
+        found = excerpt.rows[cells].merge(rows, how="left", on=cells).drop_duplicates(cells)
         by_odds[odds] = found["estimate"].to_numpy()
     return excerpt, pd.DataFrame(dict(sorted(by_odds.items())), dtype=float)
 

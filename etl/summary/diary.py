@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-import pandas as pd
+from emfit.diary.model import NEVER
 
 from .blocks import Block, Note, Table, count, counted, percent
-from .results import Order, Results, values_in_order
+from .results import Order, Results
 from .status import status_counts
 from .tables import comparison, cut_short, listing, statistics
 
@@ -26,34 +26,24 @@ def respondents(results: Results) -> float:
 
 
 def classes(results: Results) -> Order:
-    frequency = results.settings.frequency
-    declared = [*results.settings.classes, "never"]
-    return {frequency: values_in_order(results.tables["estimates"][frequency], declared)}
-
-
-def kinds(results: Results, counts: pd.DataFrame) -> pd.DataFrame:
-    """The respondents in each row of the counts table, under what their diaries say."""
-    ((frequency, names),) = classes(results).items()
-    called, noted = counts["called"].astype(bool), counts[frequency]
-    chosen = {
-        "no call": ~called,
-        "class noted": called & noted.isin(names),
-        "blank": called & noted.isna(),
-        "conflicting": called & noted.notna() & ~noted.isin(names),
-    }
-    return pd.DataFrame({kind: counts["n"].where(rows, 0) for kind, rows in chosen.items()})
+    return {results.settings.frequency: [*results.settings.class_names, NEVER]}
 
 
 def observed(results: Results) -> Table:
-    excerpt = results.excerpt(results.tables["counts"], {}, results.max_rows // 2, results.fit)
-    sums = kinds(results, excerpt.rows).groupby(level=0).sum()
-    columns = {str(kind): [count(value) for value in sums[kind]] for kind in sums}
-    columns["called"] = [
-        percent(total - silent, total)
-        for total, silent in zip(sums.sum(axis=1), sums["no call"], strict=True)
-    ]
+    excerpt = results.excerpt(results.fit, {}, results.max_rows // 2, among=results.fit)
+    n, called, blank, conflicting = (
+        excerpt.rows[name] for name in ("n", "n_called", "n_blank", "n_conflicting")
+    )
+    kinds = {
+        "no call": n - called,
+        "frequency noted": called - blank - conflicting,
+        "blank": blank,
+        "conflicting": conflicting,
+    }
+    columns = {kind: [count(value) for value in values] for kind, values in kinds.items()}
+    columns["called"] = list(map(percent, called, n))
     title = "Observed (unweighted)" if results.settings.weight else "Observed"
-    return listing(results, title, excerpt, sums[[]], columns)
+    return listing(results, title, excerpt, excerpt.rows[[]], columns)
 
 
 def completed(results: Results) -> Table:

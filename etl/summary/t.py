@@ -25,13 +25,9 @@ def brief(results: Results) -> list[Block]:
 
 def transforms(results: Results) -> dict[str, str]:
     """The variables that were fitted on another scale, each with its transform."""
-    given, variables = results.settings.transform, results.settings.variables
-    if isinstance(given, dict):
-        by_name = {name.casefold(): transform for name, transform in given.items()}
-    else:
-        by_name = {name.casefold(): given for name in variables}
-    chosen = {name: by_name.get(name.casefold()) for name in variables}
-    return {name: each for name, each in chosen.items() if each and each != "none"}
+    settings = results.settings
+    chosen = zip(settings.variables, settings.each_variable(settings.transform), strict=True)
+    return {name: transform for name, transform in chosen if transform not in (None, "none")}
 
 
 def gaps(results: Results) -> Table:

@@ -4,12 +4,12 @@
 """
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..run_report import RunReport
+    from ..run_report import Observer, RunReport
 
 
 def show_report(report: "RunReport") -> None:
@@ -26,7 +26,7 @@ def print_table(frame: "pd.DataFrame", title: str | None = None) -> None:
     print_frame(frame, title or "")
 
 
-def progress_observer() -> AbstractContextManager[Any]:
+def progress_observer() -> AbstractContextManager["Observer"]:
     """An observer for `run_job` that shows progress on stderr."""
     from .progress import observer
 

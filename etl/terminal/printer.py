@@ -41,11 +41,12 @@ def print_frame(frame: pd.DataFrame, title: str) -> None:
     _print_table(Table(title, [str(name) for name in frame.columns], rows), numeric)
 
 
-def print_line(text: str = "", **style: Any) -> None:
+def print_line(text: str = "", wrap: bool = True, **style: Any) -> None:
     text = _printable(text)
     # In a log, a sentence stays on one line, where it can be searched for.
     if sys.stdout.isatty():
-        text = textwrap.fill(text, _width(), break_long_words=False, break_on_hyphens=False)
+        if wrap:
+            text = textwrap.fill(text, _width(), break_long_words=False, break_on_hyphens=False)
         if style and not os.environ.get("NO_COLOR"):
             text = typer.style(text, **style)
     print(text)
