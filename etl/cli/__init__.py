@@ -8,7 +8,7 @@ import typer
 from emfit import __version__
 
 from ..errors import EmfitError
-from . import demo, files, jobs, oneshot
+from . import demo, files, jobs, oneshot, report
 from .outcome import print_error
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for module in (demo, jobs, oneshot, files):
+for module in (demo, jobs, oneshot, report, files):
     for command in module.COMMANDS:
         app.command()(command)
 

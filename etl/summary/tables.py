@@ -106,10 +106,8 @@ def can_cross(results: Results, order: Order) -> bool:
     )
 
 
-def crossed(
-    title: str, rows: pd.DataFrame, order: Order, of: str | None = None, note: str = ""
-) -> Table:
-    """`n` summed into a crosstab with totals: counts, or percentages `of` each "row" or "column"."""
+def crossed(title: str, rows: pd.DataFrame, order: Order, of: str | None = None) -> Table:
+    """`n` crossed, with totals: as counts, or as percentages `of` each "row" or "column"."""
     *down, across = order
     grid = np.zeros([len(values) for values in order.values()])
     cell = tuple(pd.Index(values).get_indexer(rows[name]) for name, values in order.items())
@@ -130,6 +128,5 @@ def crossed(
         [*down[:-1], f"{down[-1]} \\ {across}", *columns, "Total"],
         [[*name, *row] for name, row in zip(names, cells.tolist(), strict=True)],
         len(down),
-        note,
         totals=True,
     )

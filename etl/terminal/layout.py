@@ -13,7 +13,7 @@ _MIN_TEXT_WIDTH = 12
 def table_lines(
     rows: Sequence[Sequence[str]], numeric: Sequence[bool], width: int, totals: bool
 ) -> list[str]:
-    """`rows` starts with the header. Text wraps to fit `width`; a number is never cut or wrapped."""
+    """`rows` starts with the header. Text wraps to fit `width`; numbers stay whole."""
     widths = _widths(rows, numeric, width)
     rule = _GAP.join("-" * each for each in widths)
     lines = []

@@ -1,0 +1,48 @@
+"""`emfit report`."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import JobError
+from .options import Db, JobFile, Only
+from .outcome import print_error
+
+
+def report(
+    job: JobFile,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Default: NAME-report.html, beside the job file."),
+    ] = None,
+    only: Only = None,
+    db: Db = None,
+) -> None:
+    """Write one self-contained HTML page from a job's result tables.
+
+    Example: emfit report job.toml --out report.html
+    """
+    # The page replaces any earlier one, so it must never be aimed at a data or job file.
+    if out is not None and out.suffix.lower() not in (".html", ".htm"):
+        raise JobError("--out must name an .html file, as in --out report.html.")
+    if find_spec("matplotlib") is None:
+        raise JobError(
+            "The report's plots need matplotlib, from emfit's `report` extra. "
+            "Install it with: pip install matplotlib"
+        )
+    from ..database.address import from_command_line
+    from ..job import load_job
+    from ..report.page import write_report
+    from ..terminal.printer import print_line
+
+    loaded = load_job(job, db and from_command_line(db)).only(only or [])
+    path = out or loaded.folder / (re.sub(r"\W+", "-", loaded.name)[:50] + "-report.html")
+    for warning in write_report(loaded, path):
+        print_error(f"Warning: {warning}")
+    print_line(f"Wrote {path}")
+
+
+COMMANDS = [report]

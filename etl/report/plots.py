@@ -1,0 +1,192 @@
+"""The report's figures, as SVG to put inside the page."""
+
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from emfit.arrays import Floats
+
+from ..summary.blocks import Points, label
+from ..terminal.text import plain
+
+MAX_PANELS = 12
+MAX_LINES = 8
+
+_WIDTH = 8.0  # inches
+_BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8600a", "#b9c0c9"
+_STYLE = {
+    # Text stays text, drawn by the browser in any script, and a $ in it is not mathematics.
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "svg.hashsalt": "emfit",
+    "font.size": 8.5,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _GREY,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e8ebef",
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 5,
+    **{f"{axis}tick.color": _GREY for axis in "xy"},
+    **{f"{axis}tick.labelcolor": "#333b45" for axis in "xy"},
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    svg: str  # markup, in which matplotlib has escaped every label
+    caption: str = ""
+    title: str = ""
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # Only the layout uses matplotlib's font, so a glyph that it lacks does no harm.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+@_styled()
+def intervals(points: Points, interval: str) -> Plot:
+    """Each estimate with its interval, beside the naive value."""
+    frame = points.values.assign(group=points.groups, key=points.keys)
+    if points.shares and (frame["group"].nunique() == 1 or frame["key"].nunique() > MAX_PANELS):
+        names = [
+            ": ".join(filter(None, pair)) for pair in zip(points.groups, points.keys, strict=True)
+        ]
+        panels = [("", frame.assign(group=names))]
+    else:
+        panels = [(str(key), rows) for key, rows in frame.groupby("key", sort=False)][:MAX_PANELS]
+    height = 0.6 + 0.22 * max(len(rows) for _, rows in panels)
+    figure, grid = _panels(len(panels), height, sharey=True, sharex=points.shares)
+    for axes, (title, rows) in zip(grid, panels, strict=True):
+        place = np.arange(len(rows))
+        axes.hlines(place, rows["ci_lower"], rows["ci_upper"], color=_BLUE, label=interval)
+        axes.plot(rows["estimate"], place, "o", color=_BLUE, label="estimate", clip_on=False)
+        hollow: dict[str, Any] = {"color": _ORANGE, "fillstyle": "none", "clip_on": False}
+        axes.plot(rows["naive"], place, "D", label="naive", **hollow)
+        axes.set_yticks(place, [_short(name) for name in rows["group"]])
+        axes.set(ylim=(len(rows) - 0.4, -0.6), title=_short(title, 26))
+        axes.tick_params(axis="y", length=0)
+        axes.tick_params(axis="x", labelbottom=True)
+        axes.xaxis.set_major_locator(MaxNLocator(8 if len(panels) == 1 else 4))
+        axes.grid(axis="x")
+    if points.shares:
+        grid[0].set_xlim(left=0)
+    _legend(figure, grid[0])
+    return Plot(_svg(figure))
+
+
+@_styled()
+def convergence(loglik: pd.Series, estimates: Mapping[str, pd.Series], caption: str) -> Plot:
+    """The log-likelihood and, beside it, any `estimates`. Each is indexed by iteration."""
+    figure, grid = _panels(1 + bool(estimates), 2.2)
+    dots = "." if len(loglik) <= 60 else ""
+    grid[0].plot(loglik, marker=dots, color="#333b45")
+    grid[0].set_title("log-likelihood")
+    for name, values in estimates.items():
+        grid[1].plot(values, marker=dots, label=_short(name))
+        grid[1].set_title("estimates")
+    for axes in grid:
+        axes.set_xlabel("iteration")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid(axis="y")
+    if estimates:
+        _legend(figure, grid[1])
+    return Plot(_svg(figure), caption)
+
+
+@_styled()
+def tilt(names: Sequence[str], by_odds: pd.DataFrame, caption: str) -> Plot:
+    """One line for each row of `by_odds`, whose columns are the odds."""
+    figure, (axes,) = _panels(1, 2.6)
+    odds = by_odds.columns.to_numpy(float)
+    for name, values in zip(names, by_odds.to_numpy(), strict=True):
+        axes.plot(odds, values, marker="o", label=_short(name))
+    axes.axvline(1, color=_GREY, linestyle="--", zorder=0)
+    axes.set(xscale="log", xlabel="odds multiplier (1: missing at random)", ylabel="share")
+    axes.set_ylim(bottom=0)
+    ticks = odds[:: -(-len(odds) // 10)]
+    axes.set_xticks(ticks, [f"{each:g}" for each in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.grid(axis="y")
+    _legend(figure, axes)
+    return Plot(_svg(figure), caption)
+
+
+@_styled()
+def histograms(values: Mapping[str, tuple[Floats, Floats, bool]], caption: str) -> Plot:
+    """For each variable: its observed values, its filled values, and whether to use a log axis."""
+    figure, grid = _panels(len(values), 2.0, across=3)
+    for axes, (name, (observed, filled, log)) in zip(grid, values.items(), strict=True):
+        edges = _bin_edges(observed, filled, log)
+        widths = np.diff(np.log(edges) if log else edges)
+        heights = [np.histogram(each, edges)[0] / len(each) / widths for each in (observed, filled)]
+        axes.stairs(heights[0], edges, fill=True, color=_GREY, label="observed")
+        axes.stairs(heights[1], edges, color=_BLUE, linewidth=1.6, label="filled")
+        axes.set(title=_short(name), yticks=[], xscale="log" if log else "linear")
+        axes.spines["left"].set_visible(False)
+        narrow = edges[-1] < 10 * edges[0]
+        axes.xaxis.set_major_locator(
+            LogLocator(numticks=4) if log and not narrow else MaxNLocator(4)
+        )
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    _legend(figure, grid[0])
+    return Plot(_svg(figure), caption)
+
+
+def _bin_edges(observed: Floats, filled: Floats, log: bool) -> Floats:
+    """Bins over the middle 99% of the values, so that one outlier cannot flatten the rest."""
+    low, high = np.quantile(np.concatenate([observed, filled]), [0.005, 0.995])
+    edges = np.geomspace(low, high, 21) if log else np.linspace(low, high, 21)
+    if low >= log and (observed == observed.round()).all():
+        # Whole numbers would otherwise fall unevenly between bins.
+        edges = np.append(np.round(edges) - 0.5, np.round(high) + 0.5)
+    return np.unique(edges) if low < high else np.array([low, np.nextafter(2 * abs(low) + 1, 0)])
+
+
+def _panels(count: int, height: float, across: int = 4, **shared: Any) -> tuple[Figure, list[Axes]]:
+    down = -(-count // across)
+    figure = Figure(figsize=(_WIDTH, down * height + 0.35), layout="constrained")
+    grid = list(figure.subplots(down, -(-count // down), squeeze=False, **shared).flat)
+    for spare in grid[count:]:
+        spare.remove()
+    return figure, grid[:count]
+
+
+def _legend(figure: Figure, axes: Axes) -> None:
+    # Named outright, since matplotlib otherwise skips a label that starts with an underscore.
+    drawn = [*axes.lines, *axes.collections, *axes.patches]
+    named = [each for each in drawn if not str(each.get_label()).startswith("_child")]
+    names = [str(each.get_label()) for each in named]
+    across = max(1, 100 // (max(map(len, names)) + 8))
+    figure.set_figheight(figure.get_figheight() + 0.18 * ((len(names) - 1) // across))
+    figure.legend(named, names, loc="outside lower center", ncols=across)
+
+
+def _short(text: str, limit: int = 36) -> str:
+    return label(plain(text), limit=limit)
+
+
+def _svg(figure: Figure) -> str:
+    drawing = io.StringIO()
+    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    figure.savefig(drawing, format="svg", metadata=no_metadata, transparent=True)
+    markup = drawing.getvalue()
+    return markup[markup.index("<svg") :]
