@@ -53,9 +53,14 @@ def impute(
 ) -> Tables:
     """Fill in the gaps of numeric `variables`. `settings` are the keys of a job file.
 
+    `completed` has the DataFrame's rows and index, so its columns can be assigned back.
+
     >>> impute(stays, ["charges", "days"], id="stay_id", transform="log").completed
     """
-    return _fit("t", strict, {"source": data, "variables": variables, **settings})
+    tables = _fit("t", strict, {"source": data, "variables": variables, **settings})
+    if isinstance(data, pd.DataFrame):
+        tables["completed"].index = data.index
+    return tables
 
 
 def _fit(model: str, strict: bool, settings: Mapping[str, Any]) -> Tables:

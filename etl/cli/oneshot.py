@@ -117,8 +117,8 @@ def diary(
         list[str], option("--classes", "NAME=DAYS,...", "Each frequency with its period.")
     ],
     window_days: Annotated[
-        str, option("--window-days", "DAYS", "Days recorded: a number or a roster column.")
-    ],
+        str | None, option("--window-days", "DAYS", "Days recorded: a number or a roster column.")
+    ] = None,
     subject: Annotated[
         str | None, option("--subject", "COLUMN", "The company, product or purpose.")
     ] = None,
@@ -157,7 +157,7 @@ def diary(
         "subject": subject,
         "frequency": frequency,
         "classes": pairs("--classes", names(classes)),
-        "window_days": plain_value(window_days),
+        "window_days": window_days and plain_value(window_days),
         "unknown": codes(unknown),
         "by": names(by),
         "arrivals": arrivals,
@@ -174,7 +174,8 @@ def impute(
     variables: Annotated[list[str], typer.Argument(metavar="VARIABLE...", help="Numeric columns.")],
     id: Id = None,
     unknown: Annotated[
-        list[str] | None, option("--unknown", "CODES", "Numbers or words that mean not known.")
+        list[str] | None,
+        option("--unknown", "[VARIABLE=]CODES", "Numbers or words that mean not known."),
     ] = None,
     transform: Annotated[
         list[str] | None,
@@ -204,14 +205,17 @@ def impute(
     if default:
         taken = {name.casefold() for name in named}
         named = {name: default[0] for name in variables if name.casefold() not in taken} | named
+    everywhere, own = by_variable("--unknown", unknown, variables)
+    # By name, so that a --set for one variable leaves the others' codes in place.
+    markers = {name: everywhere + own.get(name, []) for name in variables}
     settings = {
         "source": {"path": source, **reading.given()},
         "variables": variables,
         "id": names(id),
-        "unknown": codes(unknown),
+        "unknown": {name: values for name, values in markers.items() if values},
         "transform": named,
         "by": names(by),
-        "df": float("inf") if df == "inf" else df and plain_value(df),
+        "df": df and plain_value(df),
         "method": method,
         "copies": copies,
         "seed": seed,

@@ -46,8 +46,14 @@ class FileOptions:
 
     sheet: Annotated[str | None, option("--sheet", "NAME", "The workbook's sheet.")] = None
     header_row: Annotated[int | None, option("--header-row", "N", "The row of names.")] = None
+    label_rows: Annotated[
+        int | None, option("--label-rows", "N", "Rows of units or questions under the names.")
+    ] = None
     footer_rows: Annotated[
         int | None, option("--footer-rows", "N", "Rows of totals or notes to leave out at the end.")
+    ] = None
+    blank_rows: Annotated[
+        str | None, option("--blank-rows", "keep|skip", "Whether a row of blank cells is a record.")
     ] = None
     delimiter: Annotated[str | None, option("--delimiter", "CHAR", "A character, or tab.")] = None
     encoding: Annotated[str | None, option("--encoding", "NAME", "Such as cp850.")] = None

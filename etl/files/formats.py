@@ -17,7 +17,7 @@ class Format:
 
 
 _TEXT = (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat")
-_CELLS = ("header_row", "footer_rows", "decimal", "date_order", "text")
+_CELLS = ("header_row", "label_rows", "footer_rows", "blank_rows", "decimal", "date_order", "text")
 DELIMITED = Format(
     "text",
     (*_TEXT, *(f"{suffix}.gz" for suffix in _TEXT)),

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from ..analyses.markers import is_marker_word
 from ..errors import DataError, JobError
 from .names import column_names, positions
 from .settings import FileSource, setting
@@ -13,6 +14,8 @@ Row = Sequence[str]
 HEAD_ROWS = 200  # the header is looked for among this many rows
 
 _NUMBER_OR_DATE = re.compile(r"(?!(19|20)\d\d$)[-+]?\d[\d.,/: -]*")  # a year can name a column
+_HAS_VALUE = re.compile(r"\s*[-+]?\d[\d.,/: -]*")
+_MOST_LABEL_ROWS = 3
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?( .*|:)?|sum:?", re.IGNORECASE)
 
 
@@ -89,6 +92,24 @@ def _looks_like_data(rows: Sequence[Row], index: int) -> bool:
         for other in below
         for cell, lower in zip(row, other, strict=False)
     )
+
+
+def first_record(rows: Sequence[Row], header: int, source: FileSource, label: str) -> int:
+    """The index where records start. Units or questions under the header stop the run."""
+    if source.label_rows is not None:
+        return header + 1 + source.label_rows
+    below = [row for row in rows[header + 1 :] if extent(row) and row != rows[header]]
+    count = next((n for n, row in enumerate(below) if any(map(_HAS_VALUE.fullmatch, row))), 0)
+    if 0 < count <= _MOST_LABEL_ROWS:
+        for place, first in enumerate(below[0]):
+            rest = [row[place] for row in below[count:] if place < len(row) and row[place].strip()]
+            is_label = first.strip() and not is_marker_word(first.strip())
+            if is_label and len(rest) > count and all(map(_HAS_VALUE.fullmatch, rest)):
+                raise DataError(
+                    f"{label} seems to have units or questions under its column names. Set "
+                    f"{setting('label_rows', count)} to leave them out, or 0 if they are records."
+                )
+    return header + 1
 
 
 def refuse_footer(last_rows: Sequence[Row], width: int, label: str) -> None:

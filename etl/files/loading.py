@@ -77,9 +77,12 @@ def _chunks(
         f"{identifier(name)}{'' if isinstance(kind, exact) else '::VARCHAR'} AS {identifier(name)}"
         for name, kind in types.items()
     )
+    binary = [name for name, kind in types.items() if isinstance(kind, sa.LargeBinary)]
     try:
         connection.execute(f"SELECT {', '.join(columns)} FROM {staged}")
         while len(frame := connection.fetch_df_chunk(_VECTORS_PER_CHUNK)):
+            for name in binary:
+                frame[name] = frame[name].map(bytes, na_action="ignore")
             yield ResultTable(frame, types)
     except duckdb.Error:
         raise DataError(f"{label} is damaged, or changed while it was read.") from None

@@ -16,7 +16,9 @@ class FileSource(Settings):
     path: str
     sheet: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     header_row: Annotated[int, Field(ge=1)] | None = None
+    label_rows: Annotated[int, Field(ge=0, le=100)] | None = None
     footer_rows: Annotated[int, Field(ge=0)] | None = None
+    blank_rows: Literal["keep", "skip"] | None = None
     delimiter: str | None = None
     encoding: str | None = None
     ragged: Literal["pad", "skip"] | None = None

@@ -17,7 +17,7 @@ from python_calamine import (
 
 from ..errors import DataError, JobError, listed, nearest
 from .frames import Column, cell_column, spelling, typed_column
-from .layout import HEAD_ROWS, extent, find_header, names_all, refuse_footer
+from .layout import HEAD_ROWS, extent, find_header, first_record, names_all, refuse_footer
 from .names import choose, column_names, positions
 from .settings import FileSource, setting
 
@@ -43,8 +43,11 @@ def sheet_columns(
     if source.footer_rows is None:
         refuse_footer(_as_text(rows[start + 1 : _end(rows)][-HEAD_ROWS:]), extent(header), label)
     _fill_merged_cells(rows, sheet, start)
-    records = [row for row in rows[start + 1 :] if not _is_empty(row) and row != rows[start]]
-    records = records[: max(0, len(records) - (source.footer_rows or 0))]
+    records = rows[first_record(head, start, source, label) :]
+    for _ in range(min(source.footer_rows or 0, len(records))):
+        del records[max(0, _end(records) - 1) :]
+    keep_blank = source.blank_rows == "keep"
+    records = [row for row in records if (keep_blank or not _is_empty(row)) and row != rows[start]]
 
     choose(column_names(header), source.text, label)  # reports a misspelt name
     found = {}
@@ -77,6 +80,8 @@ def _sheet(
         raise DataError(f"{label} is empty.")
     if columns and len(sheets) > 1:
         sheets = [sheet for sheet in sheets if _has_columns(sheet, columns)] or sheets
+    # A sheet of one column beside a table holds notes.
+    sheets = [sheet for sheet in sheets if columns or sheet.width > 1] or sheets
     if len(sheets) > 1:
         raise JobError(
             f"{label} has the sheets {listed((sheet.name for sheet in sheets), 12)}. "
@@ -102,7 +107,7 @@ def _is_empty(row: Sequence[object]) -> bool:
 
 
 def _end(rows: Sequence[Sequence[object]]) -> int:
-    return next(end for end in range(len(rows), 0, -1) if not _is_empty(rows[end - 1]))
+    return next((end for end in range(len(rows), 0, -1) if not _is_empty(rows[end - 1])), 0)
 
 
 def _fill_merged_cells(rows: list[list[Any]], sheet: CalamineSheet, header: int) -> None:

@@ -78,7 +78,8 @@ def _stage_text(
     name: str,
     columns: Sequence[str] | None,
 ) -> None:
-    from .delimited import inspect, text_cells
+    from .delimited import text_cells
+    from .text_file import inspect
 
     files = [inspect(path, source, columns) for path in paths]
     header = column_names(files[0].header)
@@ -87,8 +88,8 @@ def _stage_text(
     with TemporaryDirectory(prefix="emfit-") as folder:
         scratch = Path(folder)
         for tidy in (True,) if source.ragged or source.footer_rows else (False, True):
-            cells = text_cells(files, source, columns, scratch, tidy=tidy)
             try:
+                cells = text_cells(connection, files, source, columns, scratch, tidy=tidy)
                 if columns is None and unnamed:
                     cells = _without_empty(connection, cells, unnamed)
                 expressions = _typed(connection, cells, source)

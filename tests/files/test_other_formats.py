@@ -79,6 +79,17 @@ def test_hidden_and_empty_sheets_are_passed_over(read, workbook):
     assert read(workbook(hide, empty=[], lists=[["a"], [1]], data=[["a"], [2]]))["a"][1] == [2]
 
 
+def test_a_sheet_of_notes_is_passed_over(read, workbook):
+    assert read(workbook(notes=[["Read me"]], data=[["a", "b"], [1, 2]]))["b"][1] == [2]
+
+
+def test_units_and_blank_rows_in_a_sheet(read, workbook):
+    book = workbook(data=[["a", "b"], ["kg", "cm"], [1, 2], [], [3, 4]])
+    with pytest.raises(DataError, match="label_rows = 1"):
+        read(book)
+    assert read(book, label_rows=1, blank_rows="keep")["a"] == ("BIGINT", [1, None, 3])
+
+
 def test_merged_cells(read, workbook):
     def merge(book):
         book["data"].merge_cells("A1:B1")

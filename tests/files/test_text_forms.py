@@ -156,6 +156,28 @@ def test_totals_and_notes_are_never_counted(read_text, footer, rows):
     assert read_text(CLEAN + footer, footer_rows=rows) == EXPECTED
 
 
+@pytest.mark.parametrize("labels", [",,,USD\n", 'Where?,Which?,Worn?,"How\nmuch?"\nQ1,Q2,Q3,Q4\n'])
+def test_units_and_questions_are_never_counted(read_text, labels):
+    text, rows = f"{HEADER}\n{labels}{BODY}", 1 + ("Q1" in labels)
+    with pytest.raises(DataError, match=f"label_rows = {rows}"):
+        read_text(text)
+    assert read_text(text, label_rows=rows) == EXPECTED
+
+
+def test_a_first_record_of_unknowns_is_no_label(read_text):
+    assert read_text("a,b\nU,refused\n1,2\n3,4\n")["a"][1] == ["U", "1", "3"]
+
+
+@pytest.mark.parametrize("end", ["", " \n"])
+def test_bare_separators_are_a_record_where_every_column_has_gaps(read_text, end):
+    text = "a,b\nY,\n\n,\n,N\n" + end
+    assert read_text(text)["a"][1] == ["Y", None, None]
+    assert read_text(text, blank_rows="skip")["a"][1] == ["Y", None]
+    text = "a,b\nY,\n,\nN,N\n" + end
+    assert read_text(text)["a"][1] == ["Y", "N"]
+    assert read_text(text, blank_rows="keep")["a"][1] == ["Y", None, "N"]
+
+
 def test_a_last_record_that_only_resembles_a_footer(read_text):
     assert read_text("damage,n\nTotal loss,1\nMinor,2\nTotal loss,3\n")["n"][1] == [1, 2, 3]
     assert read_text("damage,n\nMinor,2\nTotal,3\n", footer_rows=0)["n"][1] == [2, 3]
