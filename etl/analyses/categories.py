@@ -39,8 +39,9 @@ def spell(value: object) -> str:
 
 
 def fold(value: object, match_case: bool) -> str:
-    """The text by which two values match."""
-    return spell(value) if match_case else spell(value).casefold()
+    """The text by which two values match. Doubled and no-break spaces count as one space."""
+    text = " ".join(spell(value).split())
+    return text if match_case else text.casefold()
 
 
 def categorise(name: str, column: pd.Series, rows: Floats, match_case: bool) -> Categories:
