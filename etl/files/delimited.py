@@ -72,10 +72,10 @@ def text_cells(
 def _rows(paths: Sequence[Path], delimiter: str, header: Row) -> str:
     """The columns f0, f1 and so on. Every option is given, as DuckDB's guesses change values."""
     types = ", ".join(f"'f{index}': 'VARCHAR'" for index in range(len(header)))
-    # Files joined end to end repeat their header.
-    differs = (
-        f"f{index} IS DISTINCT FROM {literal(name)}" for index, name in enumerate(header) if name
-    )
+    # Files joined end to end repeat their header, perhaps after a byte-order mark.
+    fields = ["replace(f0, '\ufeff', '')", *(f"f{index}" for index in range(1, len(header)))]
+    pairs = reversed(list(zip(fields, header, strict=True)))  # the cheap comparisons first
+    differs = (f"{field} IS DISTINCT FROM {literal(name)}" for field, name in pairs if name)
     return f"""(FROM read_csv({path_list(paths)}, auto_detect = false, header = true,
             delim = {literal(delimiter)}, quote = '"', escape = '"', strict_mode = true,
             hive_partitioning = false, columns = {{{types}}})

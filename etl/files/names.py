@@ -4,6 +4,7 @@ import glob
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from ..errors import DataError, JobError, nearest
@@ -39,6 +40,7 @@ def column_names(header: Iterable[object]) -> list[str]:
     return [name or f"column_{position}" for position, name in enumerate(names, 1)]
 
 
+@lru_cache(4096)
 def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import os
+import re
 import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from .layout import HEAD_ROWS, Row, extent, find_header, first_record, refuse_fo
 from .settings import FileSource, setting
 
 _DELIMITERS = ("\t", ";", "|", ",")  # on a tie the comma loses: it also occurs inside values
+_COMMA_NUMBER = re.compile(r"\s*-?[0-9.]+,[0-9]+\s*")
 _BLOCK = 1 << 20
 _TAIL = 1 << 16
 
@@ -39,7 +41,8 @@ def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> Te
     with damage_reported(path):
         encoding = source.encoding or _encoding(path)
         with open_text(path, encoding) as text:
-            lines = list(islice(text, HEAD_ROWS + (source.header_row or 0)))
+            head = islice(text, HEAD_ROWS + (source.header_row or 0))
+            lines = [line.removeprefix("\ufeff") for line in head]
         if lines and "\0" in lines[0]:
             raise UnicodeError
         delimiter = source.delimiter or _delimiter(lines)
@@ -87,7 +90,10 @@ def damage_reported(path: Path) -> Iterator[None]:
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise DataError(f"{path.name} is cut short or is not gzip. Copy it again.") from None
     except csv.Error:
-        raise DataError(f"{path.name} has a quote that never closes, or is not text.") from None
+        raise DataError(
+            f"{path.name} has a quote that never closes, or a value of more than "
+            f"{csv.field_size_limit():,} characters. Correct it, or save the file as Parquet."
+        ) from None
 
 
 def _delimiter(lines: Sequence[str]) -> str:
@@ -102,7 +108,12 @@ def _delimiter(lines: Sequence[str]) -> str:
         return sum(len(row) == length for row in split)
 
     best = max(_DELIMITERS, key=agreement)
-    return best if agreement(best) else ","
+    with_commas = [line for line in lines if "," in line]
+    if best == "," or not agreement(best):
+        # One column of numbers, whose commas are their own.
+        is_column = with_commas and all(map(_COMMA_NUMBER.fullmatch, with_commas))
+        return ";" if is_column and "," not in lines[0] else ","
+    return best
 
 
 def _last_rows(path: Path, encoding: str, delimiter: str) -> list[list[str]]:

@@ -1,6 +1,9 @@
 """A delimited file as people save it reads like the clean one."""
 
+import csv
 import gzip
+import io
+import random
 
 import duckdb
 import pytest
@@ -46,6 +49,7 @@ FORMS = {
     "trailing separator in the header": f"{HEADER},\n{BODY}",
     "trailing separator in the rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "repeated header": CLEAN.replace("\n11", f"\n{HEADER}\n11"),
+    "joined files with marks": CLEAN.replace("\n11", f"\n\ufeff{HEADER}\n11"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
     "thousands points": EUROPEAN.replace("1234", "1.234"),
     "thousands spaces": EUROPEAN.replace("1234", "1\u202f234"),
@@ -115,7 +119,19 @@ def test_header_row_settles_a_header_of_numbers(read_text):
     assert list(read_text("Survey,,\nid,1,2\n5,Y,N\n", header_row=2)) == ["id", "1", "2"]
 
 
+def test_values_come_back_as_the_csv_module_wrote_them(read_text):
+    generator = random.Random(1)
+    values = ["a", "b c", "x,y", 'q"r', "l\nm", "s;t", "'z", "#h", "\\", "é", '"', None]
+    for delimiter in ",;\t" * 7:
+        rows = [[f"k{n}", *generator.choices(values, k=2)] for n in range(generator.randint(1, 6))]
+        text = io.StringIO()
+        csv.writer(text, delimiter=delimiter).writerows([["id", "one", "two"], *rows])
+        columns = [cells for _, cells in read_text(text.getvalue()).values()]
+        assert list(map(list, zip(*columns, strict=True))) == rows
+
+
 def test_a_single_column(read_text):
+    assert read_text("x\n1,5\n2\n") == {"x": ("DOUBLE", [1.5, 2])}
     assert read_text("Riders\n\nhelmet\nY\nN\n", ["helmet"]) == {"helmet": ("VARCHAR", ["Y", "N"])}
 
 
