@@ -1,0 +1,96 @@
+"""The diary model on plain arrays of counts."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats
+from ..counts import Solver
+from ..counts.tally import Tally
+from ..errors import InputError
+from .fit import fit_tally
+from .model import Arrivals, Diary, detection_chances, notes_of
+from .results import DiaryFit, DiaryOptions
+
+
+def fit_diary(
+    called: ArrayLike,
+    *,
+    respondents: ArrayLike,
+    periods: ArrayLike,
+    window_days: ArrayLike | None = None,
+    arrivals: Arrivals = "regular",
+    detection: ArrayLike | None = None,
+    blank: ArrayLike = 0,
+    conflicts: Mapping[tuple[int, ...], ArrayLike] | None = None,
+    rate_days: float = 28,
+    universe: ArrayLike | None = None,
+    confidence: float = 0.95,
+    covariance: bool = False,
+    method: Literal["auto", "em"] = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    trace: bool = False,
+) -> DiaryFit:
+    """Estimate the share of each class, and of `never`, from a short diary.
+
+    `called` ([groups], [windows], classes) counts the respondents with a call of each class, whose
+    `periods` are in days. It has a windows axis where `window_days` is a list, or `detection`
+    (which overrides `arrivals`) is (windows, classes). `respondents` counts everyone, `blank` those
+    whose calls note no frequency, and `conflicts` those with several, as in `{(0, 1): 3}`; each
+    has the shape of `called` without its last axis. Results always have a groups axis.
+
+    >>> fit = fit_diary([250, 75, 17], respondents=1000, periods=[7, 28, 84], window_days=7)
+    >>> fit.shares.estimate.round(3)
+    array([[0.25 , 0.3  , 0.204, 0.246]])
+    """
+    days = np.atleast_1d(np.asarray(periods, dtype=float))
+    if detection is not None:
+        chances, by_window = np.atleast_2d(np.asarray(detection, float)), np.ndim(detection) > 1
+    elif window_days is not None:
+        chances, by_window = (
+            detection_chances(days, window_days, arrivals),
+            np.ndim(window_days) > 0,
+        )
+    else:
+        raise InputError("Give window_days, the days recorded, or each class's detection chance.")
+    conflicts = conflicts or {}
+    diary = Diary(days, chances, notes_of(len(days), list(conflicts)))
+    shape = chances.shape if by_window else days.shape
+    counts = _counts(called, [blank, *conflicts.values(), respondents], shape)
+    group, pattern = np.nonzero(counts)
+    tally = Tally(group, pattern, counts[group, pattern], len(counts))
+    solver = Solver(method, tolerance, max_iterations, trace)
+    return fit_tally(
+        diary, tally, DiaryOptions(solver, confidence, rate_days, universe, covariance)
+    )
+
+
+def _counts(called: ArrayLike, others: list[ArrayLike], shape: tuple[int, ...]) -> Floats:
+    """(groups, patterns), where the last of `others` counts all the respondents."""
+    noted = np.asarray(called, dtype=float)
+    if shape not in (noted.shape, noted.shape[1:]) or not noted.size:
+        raise InputError(
+            f"`called` has shape {noted.shape}. It should be {shape}, with or without a first "
+            "axis for groups: one count for each class, none for `never`."
+        )
+    try:
+        columns = [np.broadcast_to(np.asarray(each, float), noted.shape[:-1]) for each in others]
+    except ValueError:
+        raise InputError(
+            f"`respondents`, `blank` and `conflicts` must have shape {noted.shape[:-1]}."
+        ) from None
+    counts = np.concatenate([noted, np.stack(columns, axis=-1)], axis=-1)
+    if not (np.isfinite(counts) & (counts >= 0)).all():
+        raise InputError("Counts must be finite and not negative.")
+    everyone = counts[..., -1]
+    uncalled, rounding = everyone - counts[..., :-1].sum(axis=-1), 1e-12 * everyone
+    if (uncalled < -rounding).any():
+        raise InputError(
+            "More respondents were called than there are. Count each one once, however many calls "
+            "they logged, and include those with no call in `respondents`."
+        )
+    counts[..., -1] = np.where(uncalled > rounding, uncalled, 0)
+    return counts.reshape(len(counts) if noted.ndim > len(shape) else 1, -1)

@@ -1,0 +1,102 @@
+"""The test of the model: a likelihood ratio against a free multinomial for each window.
+
+The free model gives each window its own chances of "called in class i" and "no call", and is
+fitted through the same blank and conflict rows.
+"""
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from ..arrays import Bools, Floats
+from ..counts import Matrix, covariance_root, fit_counts
+from ..counts.coarsening import log_likelihood, ratio
+from ..counts.linear import chunks
+from ..counts.sampling import corrected_covariance, needs_correction, sampling_df
+from ..counts.tally import Tally
+from .model import Diary
+from .results import MisfitTest
+
+MISFIT_LEVEL = 0.001
+
+
+def misfit_test(diary: Diary, tally: Tally, counts: Floats, p: Floats, fitted: Bools) -> MisfitTest:
+    """Test the `fitted` groups, whose `counts` (groups, patterns) have their maximum at `p`."""
+    sizes = diary.by_window(counts).sum(axis=2)
+    windows = (sizes > 0).sum(axis=1)
+    df = np.where(fitted, (windows - 1) * diary.classes + (p[:, -1] == 0), np.nan)
+    deviance, p_value = np.where(fitted, 0.0, np.nan), np.full(len(p), np.nan)
+    if not (tested := df > 0).any():
+        return MisfitTest(deviance, df, p_value)
+
+    outcomes = Matrix(diary.outcome_kernel())
+    rows = counts[tested].reshape(-1, outcomes.patterns)
+    free = np.zeros((*sizes.shape, outcomes.cells))
+    free[tested] = np.nan_to_num(fit_counts(outcomes, rows).p).reshape(-1, *free.shape[1:])
+    free_chances = (free[tested] @ outcomes.matrix.T).reshape(-1, diary.patterns)
+    gain = log_likelihood(counts[tested], ratio(free_chances, p[tested] @ diary.kernel().T))
+    deviance[tested] = np.maximum(2 * gain, 0)
+
+    statistic = deviance[tested] / _sparse_excess(diary, sizes[tested], p[tested])
+    if needs_correction(tally):
+        effect, evenness = (each[tested] for each in _design_effects(diary, tally, counts, p, free))
+        shrunk_df = df[tested] * evenness
+        design_df = shrunk_df * np.maximum(sampling_df(tally)[tested], 1)
+        p_value[tested] = fdtrc(shrunk_df, design_df, statistic / (effect * df[tested]))
+    else:
+        p_value[tested] = chdtrc(df[tested], statistic)
+    return MisfitTest(deviance, df, p_value)
+
+
+def _sparse_excess(diary: Diary, sizes: Floats, p: Floats) -> Floats:
+    """By what factor thinly filled windows inflate the deviance's mean, (groups,).
+
+    A cell that expects `μ` people adds about `1 + 1/(6μ)` to it, and at most 1.16 (Williams's
+    correction). Over hundreds of windows that alone would reject a true model.
+    """
+    expected = sizes[:, :, None] * np.einsum("woi,gi->gwo", diary.outcomes(), p)
+    thin = (expected > 0.5) & (expected < 20)
+    excess = thin * np.minimum(0.16, 1 / (5 * np.maximum(expected, 0.5)))
+    windows = (sizes > 0).sum(axis=1)
+    return 1 + (windows > 1) * excess.sum(axis=(1, 2)) / (windows * diary.classes)
+
+
+def _design_effects(
+    diary: Diary, tally: Tally, counts: Floats, p: Floats, free: Floats
+) -> tuple[Floats, Floats]:
+    """Rao and Scott's second-order correction, from the design effects `δ` of the tested contrasts.
+
+    Returns their mean, and `mean(δ)² / mean(δ²)`, by which the degrees of freedom shrink.
+    """
+    effect, evenness = np.ones((2, tally.groups))
+    for run, part in tally.split(chunks(tally.groups, diary.patterns * free[0].size)):
+        scores, projector = _contrasts(diary, counts[run], np.nan_to_num(p[run]), free[run])
+        spread = np.nan_to_num(corrected_covariance(part, scores, projector))
+        contrasts, total = np.einsum("gii->g", projector), np.einsum("gii->g", spread)
+        known = (contrasts > 0.5) & (total > 1e-9)
+        np.divide(total, contrasts, out=effect[run], where=known)
+        np.divide(total**2, contrasts * (spread**2).sum((1, 2)), out=evenness[run], where=known)
+    # A few light records can suggest an effect far below 1, and a false misfit costs the estimates.
+    return np.maximum(effect, tally.linkages), evenness
+
+
+def _contrasts(diary: Diary, counts: Floats, p: Floats, free: Floats) -> tuple[Floats, Floats]:
+    """The free model's scores, whitened, less the directions in which the diary model can move.
+
+    Returns each pattern's scores (groups, patterns, Q), whose squared total approximates the
+    deviance, and their covariance in a simple random sample (groups, Q, Q), which is a projector.
+    """
+    groups, outcomes = len(counts), Matrix(diary.outcome_kernel())
+    rows, chances = counts.reshape(-1, outcomes.patterns), free.reshape(-1, outcomes.cells)
+    rows = rows * chances.any(axis=1, keepdims=True)
+    inverse = np.divide(1, outcomes.chances(chances), out=np.zeros_like(rows), where=rows > 0)
+    blocks = inverse[:, :, None] * (outcomes.matrix @ covariance_root(outcomes, rows, chances).mT)
+    blocks = np.nan_to_num(blocks).reshape(groups, diary.windows, outcomes.patterns, -1)
+    scores = np.einsum("gwjr,wv->gwjvr", blocks, np.eye(diary.windows))
+    scores = scores.reshape(groups, diary.patterns, -1)
+    weighted = (scores * counts[:, :, None]).mT
+
+    present = (p > 0)[:, None, :]
+    moves = present * (np.eye(p.shape[1]) - ratio(present.mT, present.sum(2, keepdims=True)))
+    model = weighted @ (inverse.reshape(groups, -1, 1) * (diary.kernel() @ moves))
+    projector = weighted @ scores - model @ np.linalg.pinv(model, rtol=1e-8)
+    return scores @ projector, projector

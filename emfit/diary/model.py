@@ -1,0 +1,114 @@
+"""What a diary can show about a respondent, and the chance of each pattern in each class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Bools, Floats
+from ..errors import InputError
+
+Arrivals = Literal["regular", "random"]
+
+NEVER = "never"
+MAX_CLASSES = 50
+MAX_WINDOWS = 1_000
+
+
+@dataclass(frozen=True)
+class Diary:
+    """A diary's classes, window lengths and notes. Its cells are the classes, then `never`.
+
+    A note is what a respondent's calls say of the class: one class, several, or all of them where
+    the frequency is blank. Each window has a pattern for each note, and then one for "no call".
+    """
+
+    periods: Floats  # (classes,), days between calls
+    detection: Floats  # (windows, classes), the chance of at least one call in the window
+    notes: Bools  # (notes, classes), the classes that each note allows
+
+    def __post_init__(self) -> None:
+        classes = len(self.periods)
+        if not 1 <= classes <= MAX_CLASSES:
+            raise InputError(f"A diary needs from 1 to {MAX_CLASSES} classes, not {classes}.")
+        _positive(self.periods, "Periods")
+        if self.detection.shape[1:] != (classes,) or self.notes.shape[1:] != (classes,):
+            raise InputError(
+                f"Detection chances and notes need one value for each of the {classes} classes."
+            )
+        if not ((self.detection > 0) & (self.detection <= 1)).all():
+            raise InputError(
+                "Detection chances must be above 0 and at most 1: a class that never shows up "
+                "cannot be told from `never`."
+            )
+        if self.windows > MAX_WINDOWS:
+            raise InputError(
+                f"The diaries have {self.windows:,} different lengths, past the limit of "
+                f"{MAX_WINDOWS:,}. Round them to whole days."
+            )
+
+    @property
+    def classes(self) -> int:
+        return len(self.periods)
+
+    @property
+    def windows(self) -> int:
+        return len(self.detection)
+
+    @property
+    def patterns(self) -> int:
+        return self.windows * (len(self.notes) + 1)
+
+    def kernel(self) -> Floats:
+        """(patterns, cells): `γ` at the classes that a note allows, and `1 − γ` for no call."""
+        return (self.outcome_kernel() @ self.outcomes()).reshape(self.patterns, -1)
+
+    def outcome_kernel(self) -> Floats:
+        """(notes + 1, classes + 1): each pattern from "called in class i" and "no call"."""
+        kernel = np.pad(self.notes.astype(float), (0, 1))
+        kernel[-1, -1] = 1
+        return kernel
+
+    def outcomes(self) -> Floats:
+        """(windows, classes + 1, cells): the chance of "called in class i" and of "no call"."""
+        seen = np.pad(self.detection, ((0, 0), (0, 1)))
+        outcomes = seen[:, :, None] * np.eye(self.classes + 1)
+        outcomes[:, -1] = 1 - seen
+        return outcomes
+
+    def by_window(self, counts: Floats) -> Floats:
+        """`counts` (groups, patterns) as (groups, windows, notes + 1)."""
+        return counts.reshape(len(counts), self.windows, len(self.notes) + 1)
+
+
+def detection_chances(
+    periods: ArrayLike, window_days: ArrayLike, arrivals: Arrivals = "regular"
+) -> Floats:
+    """(windows, classes): the chance that a class has at least one call within a window."""
+    expected = _positive(window_days, "Window lengths")[:, None] / _positive(periods, "Periods")
+    if arrivals not in ("regular", "random"):
+        raise InputError(f"arrivals must be 'regular' or 'random', not {arrivals!r}.")
+    return np.minimum(expected, 1) if arrivals == "regular" else -np.expm1(-expected)
+
+
+def notes_of(classes: int, conflicts: Sequence[Sequence[int]] = ()) -> Bools:
+    """The notes of each single class, then blank, then each of `conflicts`."""
+    notes = np.zeros((classes + 1 + len(conflicts), classes), dtype=bool)
+    np.fill_diagonal(notes, True)
+    notes[classes] = True
+    for row, noted in zip(notes[classes + 1 :], conflicts, strict=True):
+        if len(set(noted)) < 2 or not set(noted) <= set(range(classes)):
+            raise InputError(
+                f"The conflict {noted} must list two or more classes, numbered 0 to {classes - 1}."
+            )
+        row[list(noted)] = True
+    return notes
+
+
+def _positive(days: ArrayLike, what: str) -> Floats:
+    values = np.atleast_1d(np.asarray(days, dtype=float))
+    if values.ndim != 1 or not (np.isfinite(values) & (values > 0)).all():
+        raise InputError(f"{what} must be numbers of days above 0.")
+    return values
