@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from .blocks import BLOCK_CELLS, Block
-from .parameters import layout, pack, unpack
+from ..arrays import Floats, Ints
+from .blocks import BLOCK_CELLS
+from .parameters import layout
 from .variables import Variables
 
 # The most entries that the information matrices of one batch may have in all.
@@ -25,11 +25,24 @@ class Batch:
     source: Ints  # (groups, n), rows of the caller's array; −1 for padding
     n_complete: Floats  # (groups,)
 
+    def pieces(self, values: Floats, variables: Variables) -> Iterator[tuple[Floats, Ints]]:
+        """Transformed values (groups, p, n) with NaN for padding, and their part of `source`."""
+        p = values.shape[1]
+        for start in range(0, self.source.shape[1], BLOCK_CELLS // p):
+            source = self.source[:, start : start + BLOCK_CELLS // p]
+            rows = values.take(source, 0) if len(values) else np.empty((*source.shape, p))
+            rows[source < 0] = np.nan
+            piece = rows.mT.copy()
+            for j in variables.transformed:
+                piece[:, j] = variables.forward(j, piece[:, j])
+            yield piece, source
+
 
 def batches(values: Floats, group: Ints, groups: int, rank: Ints | None = None) -> Iterator[Batch]:
     """Split `values` (rows, p), whose rows belong to `group` (rows,), numbered below `groups`.
 
-    Identical rows go in the order of their `rank` (rows,), or else as they stand.
+    Longer batches come first. Identical rows go in the order of their `rank` (rows,), or else as
+    they stand.
     """
     p = values.shape[1]
     digest, pattern, lacking = _sort_keys(values)
@@ -49,7 +62,7 @@ def batches(values: Floats, group: Ints, groups: int, rank: Ints | None = None) 
     lengths = np.where(
         2 * sizes * p > BLOCK_CELLS, sizes, -(-np.maximum(sizes, 8) // steps) * steps
     )
-    for length in np.unique(lengths).tolist():
+    for length in np.unique(lengths)[::-1].tolist():
         alike = np.flatnonzero(lengths == length)
         most = min(BLOCK_CELLS // (length * p), _INFORMATION_CELLS // len(layout(p).first) ** 2)
         for members in np.array_split(alike, -(-len(alike) // max(most, 1))):
@@ -76,74 +89,3 @@ def _sort_keys(values: Floats) -> tuple[np.ndarray, ...]:
             mixed = (digest[part] ^ column.view(np.uint64)) * _ODD_MIXER
             digest[part] = mixed ^ (mixed >> np.uint64(29))
     return digest, pattern, lacking
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Each variable in each group, after its transform. Arrays are (groups, p).
-
-    The fit works on (value − centre) / scale, so that no variable's units matter.
-    """
-
-    variables: Variables
-    centre: Floats
-    scale: Floats
-    count: Ints  # of observed values
-    varies: Bools
-
-    @classmethod
-    def of(cls, values: Floats, batch: Batch, variables: Variables) -> "Columns":
-        shape = (len(batch.groups), values.shape[1])
-        centre, scale = np.zeros(shape), np.ones(shape)
-        count, varies = np.zeros(shape, dtype=np.int64), np.zeros(shape, dtype=bool)
-        for j in range(shape[1] if len(values) else 0):
-            column = np.where(batch.source < 0, np.nan, values[:, j][batch.source])
-            ordered = np.sort(variables.forward(j, column), axis=1)
-            count[:, j] = np.count_nonzero(~np.isnan(ordered), axis=1)
-            places = np.rint((count[:, j, None] - 1) * np.linspace(0, 1, 5)).astype(np.int64)
-            low, lower, median, upper, high = np.take_along_axis(ordered, places, 1).T
-            # A range that is mere rounding, as between 0.3 and 0.1 + 0.2, is no variation.
-            rounding = 1e-14 * np.abs(median)
-            varies[:, j] = high - low > rounding
-            spread = (upper - lower) / 1.349
-            if (tied := varies[:, j] & (spread <= rounding)).any():
-                spread[tied] = np.nanmean(np.abs(ordered[tied] - median[tied, None]), axis=1)
-            centre[:, j], scale[:, j] = np.nan_to_num(median), np.where(varies[:, j], spread, 1)
-        return cls(variables, centre, scale, count, varies)
-
-    def take(self, groups: Ints) -> "Columns":
-        centre, scale = self.centre[groups], self.scale[groups]
-        return Columns(self.variables, centre, scale, self.count[groups], self.varies[groups])
-
-    @property
-    def needed(self) -> Ints:
-        """(groups,): the fewest values from which a variable's regression on the rest follows."""
-        return self.varies.sum(1) + 2
-
-    @property
-    def usable(self) -> Bools:
-        return self.varies & (self.count >= self.needed[:, None])
-
-    def blocks(self, values: Floats, source: Ints) -> Iterator[Block]:
-        """The standardised rows `source` (groups, n). Unusable variables count as missing."""
-        p = values.shape[1]
-        scale = np.where(self.usable, self.scale, np.nan)
-        for start in range(0, source.shape[1], BLOCK_CELLS // p):
-            part = source[:, start : start + BLOCK_CELLS // p]
-            rows = values.take(part, 0) if len(values) else np.ones((*part.shape, p))
-            standard = np.empty((len(part), p, part.shape[1]))
-            for j in range(p):
-                column = self.variables.forward(j, rows[:, :, j])
-                standard[:, j] = (column - self.centre[:, j, None]) / scale[:, j, None]
-            standard.mT[part < 0] = 0
-            yield Block.of(standard, part)
-
-    @property
-    def units(self) -> Floats:
-        """(groups, parameters): the size of one standardised unit of each parameter."""
-        return pack(self.scale, self.scale[:, None] * self.scale[:, :, None], 1)
-
-    @property
-    def origin(self) -> Floats:
-        """(groups, parameters): what a standardised 0 stands for."""
-        return pack(self.centre, np.zeros_like(unpack(self.units)[1]), 0)

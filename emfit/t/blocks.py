@@ -76,6 +76,19 @@ class Sample:
             return self
         return Sample(tuple(Block.of(b.values[groups], b.source[groups]) for b in self.blocks))
 
+    def thinned(self, step: int) -> "Sample":
+        """Every `step`th row, which keeps the share of each common pattern."""
+        parts = (self.blocks[start : start + step] for start in range(0, len(self.blocks), step))
+        return Sample(
+            tuple(
+                Block.of(
+                    np.concatenate([block.values[:, :, ::step] for block in part], axis=2),
+                    np.concatenate([block.source[:, ::step] for block in part], axis=1),
+                )
+                for part in parts
+            )
+        )
+
     @property
     def variables(self) -> int:
         return self.blocks[0].values.shape[1]

@@ -33,7 +33,7 @@ def run_chain(
             visited.append((simulation.loglik, parameters))
         if iteration > burn_in:
             total += with_inverse_df(parameters)
-        df = simulation.tails.best_df(at.df) if options.estimates_df else at.df
+        df = simulation.tails.best_df() if options.estimates_df else at.df
         weight, shift, squares = simulation.complete(simulation.weights(df, streams))
         parameters = sample.pack(at.location + shift, squares / weight[:, None, None], df)
         advance(iteration / last)

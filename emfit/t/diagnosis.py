@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..results import Status
-from .batches import Columns
+from .columns import Columns
 from .options import Options
 from .parameters import Distribution, diagonal, layout, unpack
 from .tails import LEAST_DF, MOST_DF
@@ -97,7 +97,7 @@ class Findings:
                 sentence = f"{fault} for {self._named(np.flatnonzero(wrong))}, left out of the fit."
                 self._add(group, Status.UNIDENTIFIED, sentence)
         if not usable.all():
-            self._add(group, Status.UNIDENTIFIED, "Use fewer variables or larger groups.")
+            self._add(group, Status.UNIDENTIFIED, "Drop such a variable, or fit more rows.")
 
     def _unpaired_columns(self, group: int) -> None:
         usable = self._usable(group)

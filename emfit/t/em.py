@@ -5,24 +5,39 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..loop import Step
+from ..loop import Step, iterate
 from .blocks import Sample
 from .conditional import condition, moments, robust_weight, total_spread
+from .information import free_parameters, newton_step
 from .parameters import Distribution, diagonal, unpack
 from .tails import LEAST_DF, MOST_DF, Tails
 
 START_DF = 10.0
+_THINNING = 24
+# Newton's step costs a few passes at 10 variables, and hundreds at 100.
+_PATIENCE, _MOST_FOR_NEWTON = 6, 50
 # EM's own update of ν needs some ν² steps, so above this ν is found from the likelihood.
 _CRAWLING_DF = 50.0
 # A variance this small, in standardised units or beside what the others explain, has collapsed.
 COLLAPSED = 1e-11
 
-DfUpdate = Callable[[Tails, Floats], Floats]
+DfUpdate = Callable[[Tails], Floats]
 
 
 def robust_start(sample: Sample, df: float) -> Floats:
     """Medians and quartiles, which are 0 and 1 in standardised units, and no correlation."""
     return sample.pack(np.zeros(1), np.eye(sample.variables), df)
+
+
+def warm_start(sample: Sample, start: Floats, estimate_df: bool) -> Floats:
+    """For one large group, the fit of a thinned sample, which saves several passes over it all."""
+    if len(sample.blocks) < 4:
+        return start
+    thinned = sample.thinned(_THINNING)
+    if thinned.together.min() < 20 * sample.variables:
+        return start
+    run = iterate(Accelerated(thinned, estimate_df, tolerance=1), start, max_iterations=20)
+    return run.parameters if run.converged.all() else start
 
 
 def textbook_start(sample: Sample, df: float) -> Floats:
@@ -41,7 +56,7 @@ def collapsed(distribution: Distribution) -> Bools:
 def observed_loglik(tails: Tails, distribution: Distribution, gaps_logdet: Floats) -> Floats:
     """(groups,), NaN where the scatter has collapsed."""
     logdet = tails.sample.n * distribution.logdet + gaps_logdet
-    return np.where(collapsed(distribution), np.nan, tails.loglik(distribution.df) - logdet / 2)
+    return np.where(collapsed(distribution), np.nan, tails.loglik - logdet / 2)
 
 
 def update(
@@ -56,8 +71,8 @@ def update(
         logdet = logdet + given.logdet
         each = (gaps.count * one for gaps, one in zip(block.gaps, given.spreads, strict=True))
         spread = spread + total_spread(block, each)
-    tails = Tails(sample, np.concatenate(distances, axis=1))
-    df = next_df(tails, distribution.df) if next_df else distribution.df
+    tails = Tails(sample, np.concatenate(distances, axis=1), distribution.df)
+    df = next_df(tails) if next_df else distribution.df
     weighing_df = distribution.df
     if next_df:
         # A ν taken from the likelihood is a step of its own, and the E-step follows it.
@@ -85,6 +100,11 @@ class _Stepper:
         self.groups = groups
         return self.sample
 
+    @property
+    def rows(self) -> Floats:
+        """Small groups are cheap, so they are fitted as closely as one of a million rows."""
+        return np.where(self.sample.n < 10_000, 1e6, self.sample.n)
+
     def change(self, before: Floats, after: Floats) -> Floats:
         """`after` − `before`, with ν on the log scale."""
         change = after - before
@@ -97,11 +117,11 @@ class _Stepper:
         squares = ((at.root @ location[:, :, None]) ** 2).sum((1, 2))
         squares += ((at.root @ scatter @ at.root.mT) ** 2).sum((1, 2)) / 2
         # ν may have a huge standard error, so its relative change counts too.
-        return np.sqrt(self.sample.n * squares + (log_df / 3) ** 2)
+        return np.sqrt(self.rows * squares + (30 * log_df) ** 2)
 
     def close(self, length: Floats, steps_left: Floats, at: Distribution) -> Bools:
         """Whether all the steps to come, of which the next has `length`, add up to little."""
-        rounding = 1e-15 * self.sample.variables * np.sqrt(self.sample.n) / at.unexplained
+        rounding = 1e-15 * self.sample.variables * np.sqrt(self.rows) / at.unexplained
         return (length * steps_left < self.tolerance) | (length < rounding)
 
 
@@ -123,20 +143,24 @@ class Textbook(_Stepper):
         return Step(loglik, self.close(length, steps_left, at), following)
 
 
-def _textbook_df(tails: Tails, df: Floats) -> Floats:
-    crawling = df > _CRAWLING_DF
-    following = tails.em_df(df)
-    return np.where(crawling, tails.best_df(df), following) if crawling.any() else following
+def _textbook_df(tails: Tails) -> Floats:
+    crawling, following = tails.df > _CRAWLING_DF, tails.em_df()
+    return np.where(crawling, tails.best_df(), following) if crawling.any() else following
 
 
 class Accelerated(_Stepper):
-    """Parameter-expanded ECME inside SQUAREM (Varadhan and Roland, 2008): three passes a step."""
+    """Parameter-expanded ECME inside SQUAREM (Varadhan and Roland, 2008): three passes a step.
+
+    Where so much is missing that this still crawls, every other leap is Newton's instead.
+    """
 
     def __init__(self, sample: Sample, estimate_df: bool, tolerance: float) -> None:
         super().__init__(sample, estimate_df, tolerance)
         self.longest_allowed = np.full(len(sample.n), 4.0)
         # A stride is about 1 / (1 − EM's rate). A leap hides the slow direction, so remember it.
         self.longest_taken = np.ones(len(sample.n))
+        self.damping = np.ones(len(sample.n))
+        self.steps = 0
 
     def __call__(self, parameters: Floats, groups: Ints, /) -> Step:
         sample, at = self.narrow(groups), Distribution.at(parameters)
@@ -153,15 +177,24 @@ class Accelerated(_Stepper):
         allowed = self.longest_allowed[groups]
         stride = np.fmin(np.fmax(length / self.length(bend, at), 1), allowed)
         move = 2 * stride[:, None] * first + stride[:, None] ** 2 * bend
+        newton = np.zeros(len(groups), dtype=bool)
+        self.steps += 1
+        if self.steps > _PATIENCE and self.steps % 2 and sample.variables <= _MOST_FOR_NEWTON:
+            step = newton_step(sample, at, free_parameters(sample, at.df, self.estimate_df))
+            step[:, -1] /= at.df
+            newton[:] = np.isfinite(step).all(1)
+            move[newton] = (self.damping[groups, None] * step)[newton]
+            stride[newton] = (self.length(move, at) / length)[newton]
         leap = parameters + move
         if self.estimate_df:
             leap[:, -1] = np.clip(parameters[:, -1] * np.exp(move[:, -1]), LEAST_DF, MOST_DF)
         loglik_leap, landed = update(sample, Distribution.at(leap), next_df)
 
         gained = loglik_leap >= loglik_once - 1e-14 * np.abs(loglik_once)
-        self.longest_allowed[groups] = np.where(
-            gained, np.maximum(allowed, 4 * stride), np.maximum(stride / 2, 1)
-        )
+        revised = np.where(gained, np.maximum(allowed, 4 * stride), np.maximum(stride / 2, 1))
+        self.longest_allowed[groups] = np.where(newton, allowed, revised)
+        damping = np.clip(self.damping[groups] * np.where(gained, 2, 0.25), 1e-3, 1)
+        self.damping[groups[newton]] = damping[newton]
         self.longest_taken[groups] = np.maximum(self.longest_taken[groups], stride * gained)
         plain = np.where(np.isnan(loglik_once)[:, None], once, twice)
         return Step(loglik, converged, np.where(gained[:, None], landed, plain))

@@ -8,16 +8,17 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints, Texts
 from ..loop import Run, iterate
 from ..results import Estimates, Outcome, Trace
-from .batches import Batch, Columns
+from .batches import Batch
 from .blocks import Sample
 from .chains import run_chain, with_inverse_df
+from .columns import standardise
 from .diagnosis import Findings, singular
-from .em import START_DF, Accelerated, Textbook, robust_start, textbook_start
-from .estimates import estimates_of, support
-from .information import covariance_of
+from .em import START_DF, Accelerated, Textbook, robust_start, textbook_start, warm_start
+from .estimates import estimates_of
+from .information import covariance_of, free_parameters
 from .model import Model
 from .options import DEFAULTS, Options
-from .parameters import diagonal
+from .parameters import Distribution, diagonal, support
 from .simulation import Streams
 from .tails import LEAST_DF, MOST_DF
 from .variables import Variables
@@ -51,8 +52,7 @@ def fit_batch(
     advance: Callable[[float], None] = lambda share: None,
 ) -> BatchFit:
     """`keys` (groups,) name the random streams, and `advance` hears the share done."""
-    columns = Columns.of(values, batch, variables)
-    sample = Sample(tuple(columns.blocks(values, batch.source)))
+    columns, sample = standardise(values, batch, variables)
     findings = Findings(columns, sample.together, options)
     start = robust_start(sample, START_DF if options.df == "estimate" else options.df)
 
@@ -63,9 +63,9 @@ def fit_batch(
     fitted = run.converged & ~collapsed
 
     at_limit = np.isin(run.parameters[:, -1], (LEAST_DF, MOST_DF)) & options.estimates_df
-    free = (support(sample.together) > 0) & fitted[:, None]
-    free[:, -1] &= options.estimates_df & ~at_limit
-    covariance = covariance_of(sample, np.where(fitted[:, None], run.parameters, start), free)
+    at = Distribution.at(np.where(fitted[:, None], run.parameters, start))
+    free = free_parameters(sample, at.df, options.estimates_df) & fitted[:, None]
+    covariance = covariance_of(sample, at, free)
     flat = fitted & np.isnan(covariance[:, 0, 0])
     findings.flat(np.flatnonzero(flat))
     fitted &= ~flat
@@ -116,7 +116,9 @@ def _maximise(sample: Sample, start: Floats, options: Options) -> Run:
             (Textbook if textbook else Accelerated)(
                 part, options.estimates_df, setting("tolerance")
             ),
-            textbook_start(part, start[0, -1]) if textbook else start[groups],
+            textbook_start(part, start[0, -1])
+            if textbook
+            else warm_start(part, start[groups], options.estimates_df),
             int(setting("max_iterations")),
             trace=options.trace and deterministic,
         )

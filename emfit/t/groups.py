@@ -15,7 +15,7 @@ from .batches import batches
 from .fitting import fit_batch
 from .imputation import draw_batch
 from .options import Options
-from .prediction import Filled, fill_block
+from .prediction import Filled, fill_blocks
 from .variables import Variables
 
 Result = TypeVar("Result", Outcome, Estimates, Trace)
@@ -54,7 +54,7 @@ def fit_t_groups(
     variables.check(values)
     if not keys or group.shape != (len(values),) or ((group < 0) | (group >= len(keys))).any():
         raise InputError("group must hold, for each row, the position of its key in keys.")
-    filled, draws = Filled.blank(values), np.repeat(values[None], copies, axis=0)
+    filled, draws = None, np.repeat(values[None], copies, axis=0)
     spelt, done = np.array(keys, dtype=object), 0
 
     def advance(rows: int, share: float) -> None:
@@ -65,8 +65,9 @@ def fit_t_groups(
     for batch in batches(values, group, len(keys), rank):
         rows, own_keys = np.count_nonzero(batch.source >= 0), spelt[batch.groups]
         fit = fit_batch(values, batch, variables, options, own_keys, partial(advance, int(rows)))
-        for block in fit.sample.blocks:
-            fill_block(filled, block, fit.model, options.confidence)
+        # The largest group comes first, and its fit is over before these arrays are made.
+        filled = filled or Filled.blank(values)
+        fill_blocks(filled, fit.sample.blocks, fit.model, options.confidence)
         if copies:
             draw_batch(draws, fit.sample, fit.model, options.seed, own_keys)
         members.append(batch.groups)
@@ -78,13 +79,15 @@ def fit_t_groups(
             traces.append(replace(fit.trace, group=batch.groups[fit.trace.group]))
         advance(int(rows), 1)
         done += int(rows)
+        del fit
 
+    assert filled is not None
     order = np.argsort(np.concatenate(members))
     return GroupFits(
         _joined(outcomes, order),
         _joined(estimates, order),
         np.concatenate(covariances)[order] if covariance else None,
-        _joined_trace(traces, fit.model.parameters.shape[1]) if options.trace else None,
+        _joined_trace(traces, estimates[0].estimate.shape[1]) if options.trace else None,
         filled,
         draws,
     )

@@ -13,7 +13,7 @@ from .parameters import Distribution, diagonal, layout, pack, unpack
 from .simulation import Simulation, Streams
 from .tails import LEAST_DF, MOST_DF, Tails
 
-_LEAST_SPACING, _MOST_SPACING = 8, 2048
+_LEAST_SPACING, _MOST_SPACING = 8, 64
 
 
 @np.errstate(all="ignore")
@@ -28,7 +28,9 @@ def draw_batch(draws: Floats, sample: Sample, model: Model, seed: int, keys: Tex
         streams = Streams.of(seed, keys[groups], "copies")
         chain = _Chain(sample.take(groups), model.take(groups), streams)
         for copy in draws:
-            for _ in range(spacing):
+            if spacing > _MOST_SPACING:
+                chain.restart()
+            for _ in range(min(spacing, _MOST_SPACING)):
                 chain.step()
             chain.write(copy)
 
@@ -50,7 +52,7 @@ def _spacings(model: Model, n: Floats) -> Ints:
         direction = (model.covariance @ (n[:, None] * half * pulled)[:, :, None])[:, :, 0]
         ratio = np.sqrt((direction[:, :-1] ** 2).sum(1))
         direction /= ratio[:, None]
-    steps = np.fmin(np.fmax(3 * ratio, _LEAST_SPACING), _MOST_SPACING)
+    steps = np.fmin(np.fmax(3 * ratio, _LEAST_SPACING), 2 * _MOST_SPACING)
     return 2 ** np.ceil(np.log2(steps)).astype(np.int64)
 
 
@@ -59,6 +61,23 @@ class _Chain:
         self.sample, self.model, self.streams = sample, model, streams
         self.at = self.fitted = Distribution.at(model.parameters)
         self.each = np.arange(len(sample.n))
+
+    def restart(self) -> None:
+        """Jump to a draw from the estimate's normal approximation, where steps are too slow."""
+        fitted, covariance = self.fitted, self.model.covariance
+        fixed = diagonal(covariance) == 0
+        factor = np.linalg.cholesky(covariance + fixed[:, None] * np.eye(fixed.shape[1]))
+        noise = factor @ self.streams.normal(self.each, fixed.shape[1]).T[:, :, None]
+        shift, change, df_change = unpack(np.where(fixed, 0, noise[:, :, 0]))
+        # To first order this is Σ + dΣ, but it stays positive definite.
+        lower = fitted.scatter @ fitted.root.mT
+        relative = fitted.root @ change @ fitted.root.mT
+        growth = np.exp(diagonal(relative) / 2)[:, None] * np.eye(relative.shape[1])
+        root = lower @ (np.tril(relative, -1) + growth)
+        df = fitted.df
+        if self.model.estimates_df:
+            df = np.clip(df * np.exp(df_change / df), LEAST_DF, MOST_DF)
+        self.at = Distribution.at(self.sample.pack(fitted.location + shift, root @ root.mT, df))
 
     def step(self) -> None:
         sample, streams, p = self.sample, self.streams, self.sample.variables
@@ -86,7 +105,9 @@ class _Chain:
         stride = np.where(error > 0, np.minimum(2 * error, 1.5), 1.5)
         proposed = df * np.exp(stride * self.streams.normal(self.each))
         log_uniform = -self.streams.chi_square(self.each, np.full(len(df), 2.0)) / 2
-        accepted = tails.loglik(proposed) - tails.loglik(df) > log_uniform
+        accepted = (
+            tails.at(np.clip(proposed, LEAST_DF, MOST_DF)).loglik - tails.loglik > log_uniform
+        )
         return np.where(accepted & (proposed >= LEAST_DF) & (proposed <= MOST_DF), proposed, df)
 
     def write(self, copy: Floats) -> None:

@@ -13,18 +13,37 @@ import numpy as np
 from ..arrays import Bools, Floats
 from .blocks import Block, Sample, spans
 from .conditional import Conditional, condition, robust_weight
-from .parameters import Distribution, diagonal, layout, pack
-from .tails import Tails
+from .parameters import Distribution, diagonal, layout, pack, support
+from .tails import LEAST_DF, MOST_DF, Tails
 
 # The least share of a parameter's information that the other parameters may leave unexplained.
 _DETERMINED = 1e-15
 
 
-def covariance_of(sample: Sample, parameters: Floats, free: Bools) -> Floats:
+def free_parameters(sample: Sample, df: Floats, estimate_df: bool) -> Bools:
+    """(groups, q): those that some row bears on, but for a ν that is fixed or at a limit."""
+    free = support(sample.together) > 0
+    free[:, -1] &= estimate_df & (df > LEAST_DF) & (df < MOST_DF)
+    return free
+
+
+def covariance_of(sample: Sample, at: Distribution, free: Bools) -> Floats:
     """(groups, q, q), with 0 for what is not `free` (groups, q); all NaN where it is singular."""
+    if not free.any():
+        return np.zeros((*free.shape, free.shape[1]))
+    return _inverse(derivatives(sample, at)[1], free)
+
+
+def newton_step(sample: Sample, at: Distribution, free: Bools) -> Floats:
+    """(groups, q), NaN where the log-likelihood is not concave."""
+    score, information = derivatives(sample, at)
+    return (_inverse(information, free) @ np.where(free, score, 0)[:, :, None])[:, :, 0]
+
+
+def _inverse(matrices: Floats, free: Bools) -> Floats:
+    """Works in place, since at 100 variables one matrix takes 200 MB."""
     from scipy.linalg.lapack import dpotrf, dpotri
 
-    matrices = information(sample, Distribution.at(parameters))
     units = np.where(free, diagonal(matrices) ** -0.5, 0)
     matrices[~free] = 0
     matrices.mT[~free] = 0
@@ -45,32 +64,36 @@ def covariance_of(sample: Sample, parameters: Floats, free: Bools) -> Floats:
     return matrices
 
 
-def information(sample: Sample, at: Distribution) -> Floats:
-    """(groups, q, q). Where ν is infinite its own row and column mean nothing."""
+def derivatives(sample: Sample, at: Distribution) -> tuple[Floats, Floats]:
+    """The score (groups, q) and the information (groups, q, q). Ignore ν's part if infinite."""
     pairs = layout(sample.variables)
     groups, q = len(at.df), len(pairs.first)
     total, by_pattern = np.zeros((groups, q, q)), np.zeros((groups, q, q))
-    with_df, distances = np.zeros((groups, q)), []
+    score, with_df, distances = np.zeros((groups, q)), np.zeros((groups, q)), []
+    heavy_tailed = np.isfinite(at.df).all()
     for block in sample.blocks:
         given = condition(block, at)
         distances.append(given.distance)
         n, nu = block.seen.shape[1], at.df[:, None]
         weight = robust_weight(at.df, block.seen, given.distance) * (block.seen > 0)
-        pull = augmented(at.precision @ given.residual) * np.sqrt(weight).ravel()
-        weighted = pair_products(pull, pull)
+        # The last term's factor is the same all along a run, so one set of products serves all.
+        factor = np.sqrt(2 / (nu + block.seen)) if heavy_tailed else np.ones_like(weight)
+        pull = augmented(at.precision @ given.residual)
+        pull *= np.sqrt(weight * factor).ravel()
+        products = pair_products(pull, pull)
 
         inverses = _inverses(block, given, at)
         rows = np.add.reduceat(block.seen.ravel() > 0, block.starts, dtype=float)
-        sums = np.add.reduceat(weighted, block.starts, axis=1).T - rows[:, None] * inverses / 2
-        sums = np.ascontiguousarray(sums)
+        sums = np.add.reduceat(products, block.starts, axis=1) / factor.take(block.starts)
+        sums = np.ascontiguousarray(sums.T - rows[:, None] * inverses / 2)
         for group, runs in spans(block.starts // n):
             by_pattern[group] += inverses[runs].T @ sums[runs]
+            score[group] += sums[runs].sum(0) - rows[runs] @ inverses[runs] / 2
 
-        if np.isfinite(nu).all():
-            stacked = weighted.reshape(q, groups, n).transpose(1, 0, 2)
-            slope = (given.distance - block.seen) / (nu + given.distance) / (nu + block.seen)
+        if heavy_tailed:
+            stacked = products.reshape(q, groups, n).transpose(1, 0, 2)
+            slope = (given.distance - block.seen) / (nu + given.distance) * factor / 2
             with_df -= (stacked @ slope[:, :, None])[:, :, 0]
-            stacked *= np.sqrt(2 / (nu + block.seen))[:, None]
             total -= stacked @ stacked.mT
 
     position = pairs.position
@@ -83,8 +106,10 @@ def information(sample: Sample, at: Distribution) -> Floats:
     total *= pairs.half
     total *= pairs.half[:, None]
     total[:, -1] = total[:, :, -1] = with_df * pairs.half
-    total[:, -1, -1] = -Tails(sample, np.concatenate(distances, axis=1)).derivatives(at.df)[1]
-    return total
+    score *= pairs.half
+    score[:, -1], bend = Tails(sample, np.concatenate(distances, axis=1), at.df).derivatives()
+    total[:, -1, -1] = -bend
+    return score, total
 
 
 def augmented(vectors: Floats) -> Floats:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .batches import Columns
 from .blocks import Block
+from .columns import Columns
 from .parameters import diagonal
 
 

@@ -13,8 +13,8 @@ Method = Literal["auto", "em", "sem", "mcem"]
 
 # The options that belong to each method, with their defaults.
 DEFAULTS: Mapping[str, Mapping[str, float]] = {
-    "auto": {"tolerance": 1e-5, "max_iterations": 1000},
-    "em": {"tolerance": 1e-5, "max_iterations": 20_000},
+    "auto": {"tolerance": 1e-3, "max_iterations": 1000},
+    "em": {"tolerance": 1e-3, "max_iterations": 20_000},
     "sem": {"burn_in": 100, "iterations": 400},
     "mcem": {"burn_in": 100, "iterations": 100, "samples": 100},
 }
@@ -47,7 +47,7 @@ class Options:
         if not _between(self.confidence, 0, 1):
             raise InputError("confidence must lie between 0 and 1, such as 0.95.")
         if self.tolerance is not None and not _between(self.tolerance, 0, 1):
-            raise InputError("tolerance must lie between 0 and 1, such as 1e-5.")
+            raise InputError("tolerance must lie between 0 and 1, such as 0.001.")
         check_whole("seed", self.seed, 0, 2**63 - 1)
         for name in ("tolerance", *_LEAST):
             if (value := getattr(self, name)) is None:

@@ -52,6 +52,12 @@ def diagonal(matrices: Floats) -> Floats:
     return np.diagonal(matrices, axis1=1, axis2=2)
 
 
+def support(together: Floats) -> Floats:
+    """(groups, q): the number of rows that bear on each parameter."""
+    counts = diagonal(together)
+    return pack(counts, together, counts.max(1))
+
+
 @dataclass(frozen=True)
 class Distribution:
     """One multivariate t for each group, with what every pass over the rows needs of it."""

@@ -5,6 +5,7 @@ are not, so the interval is widened as a regression's is: C is corrected for the
 fitted, the variance of the centre is added, and the degrees of freedom allow for C's own error.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,9 +38,16 @@ class Filled:
 
 
 @np.errstate(all="ignore")
-def fill_block(filled: Filled, block: Block, model: Model, confidence: float) -> None:
-    """Write one block's part of `filled`."""
+def fill_blocks(filled: Filled, blocks: Iterable[Block], model: Model, confidence: float) -> None:
+    """Write the rows of `blocks` in `filled`."""
     at = Distribution.at(model.parameters)
+    for block in blocks:
+        _fill_block(filled, block, at, model, confidence)
+
+
+def _fill_block(
+    filled: Filled, block: Block, at: Distribution, model: Model, confidence: float
+) -> None:
     given = condition(block, at)
     weight = robust_weight(at.df, block.seen, given.distance)
     margin = _margins(block, given, weight, at, model, confidence)

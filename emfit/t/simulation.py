@@ -80,7 +80,7 @@ class Simulation:
             )
             if samples > 1:
                 spread = spread + _spread(block, given.roots, streams, samples)
-        tails = Tails(sample, np.concatenate(distances, axis=1))
+        tails = Tails(sample, np.concatenate(distances, axis=1), at.df)
         return cls(tails, observed_loglik(tails, at, logdet), residuals, noises, spread, samples)
 
     def weights(self, df: Floats, streams: Streams) -> list[Floats]:

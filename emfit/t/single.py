@@ -1,6 +1,6 @@
 """`fit_t`: one table of numbers in, one fitted model out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,13 +11,13 @@ from ..arrays import Floats
 from ..errors import InputError
 from ..results import Estimates, Status, Trace
 from .batches import Batch, batches
-from .blocks import Sample
+from .blocks import Block, Sample
 from .fitting import fit_batch
 from .imputation import draw_batch
 from .model import Model
 from .options import MOST, Method, Options, check_whole
 from .parameters import parameter_labels, unpack
-from .prediction import Filled, fill_block
+from .prediction import Filled, fill_blocks
 from .variables import Transforms, Variables, as_matrix
 
 _KEYS = np.array([""], dtype=object)
@@ -52,14 +52,13 @@ class TFit:
     def fill(self, rows: ArrayLike | None = None) -> Filled:
         """Fill the gaps of new `rows` (rows, variables), or of the rows that were fitted."""
         self._require_estimates()
-        values, batch, columns = self._values, self._batch, self._model.columns
+        values, batch = self._values, self._batch
         if rows is not None:
             values = as_matrix(_by_name(rows, self.names))
-            columns.variables.check(values)
+            self._model.columns.variables.check(values)
             batch = _one_batch(values)
         filled = Filled.blank(values)
-        for block in columns.blocks(values, batch.source):
-            fill_block(filled, block, self._model, self._options.confidence)
+        fill_blocks(filled, self._blocks(values, batch), self._model, self._options.confidence)
         return filled
 
     def draw(self, copies: int, seed: int | None = None) -> Floats:
@@ -69,9 +68,13 @@ class TFit:
         check_whole("copies", copies, 1, MOST)
         check_whole("seed", seed, 0, 2**63 - 1)
         draws = np.repeat(self._values[None], copies, axis=0)
-        sample = Sample(tuple(self._model.columns.blocks(self._values, self._batch.source)))
+        sample = Sample(tuple(self._blocks(self._values, self._batch)))
         draw_batch(draws, sample, self._model, seed, _KEYS)
         return draws
+
+    def _blocks(self, values: Floats, batch: Batch) -> Iterator[Block]:
+        columns = self._model.columns
+        return (columns.block(*piece) for piece in batch.pieces(values, columns.variables))
 
     def _require_estimates(self) -> None:
         if not self._model.fitted[0]:

@@ -1,6 +1,6 @@
 """The likelihood as a function of the degrees of freedom ν, at given distances δ."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import betaln, digamma, gammaln, zeta
@@ -13,67 +13,64 @@ LEAST_DF, MOST_DF = 0.5, 1000.0
 _SMALL_STEP = 0.05
 
 
-@dataclass(frozen=True)
 class Tails:
-    """Every method takes and returns arrays of shape (groups,)."""
+    """The rows' `distance` (groups, rows), seen at one ν (groups,). Results are (groups,)."""
 
-    sample: Sample
-    distance: Floats  # (groups, rows)
+    def __init__(self, sample: Sample, distance: Floats, df: Floats) -> None:
+        self.sample, self.distance, self.df = sample, distance, df
+        self._nu, self._k = df[:, None], np.arange(1.0, sample.variables + 1)
 
-    def loglik(self, df: Floats) -> Floats:
+    def at(self, df: Floats) -> "Tails":
+        return Tails(self.sample, self.distance, df)
+
+    @cached_property
+    def loglik(self) -> Floats:
         """The log-likelihood, but for its term −½ Σ log det Σ_oo."""
-        nu, k = df[:, None], self._sizes
-        if np.isinf(df).all():
+        nu, k = self._nu, self._k
+        if np.isinf(nu).all():
             return -(self._over_sizes(k * np.log(2 * np.pi)) + self.distance.sum(1)) / 2
         constant = gammaln(k / 2) - betaln(nu / 2, k / 2) - k / 2 * np.log(nu * np.pi)
-        logs = np.log1p(self.distance / nu)
-        return self._over_sizes(constant) - np.vecdot(nu + self.sample.seen, logs) / 2
+        return self._over_sizes(constant) - self._logs[1] / 2
 
-    def derivatives(self, df: Floats) -> tuple[Floats, Floats]:
+    def derivatives(self) -> tuple[Floats, Floats]:
         """The first and second derivatives of the log-likelihood in ν."""
-        nu, k = df[:, None], self._sizes
-        ratio = self.distance / nu
-        share = ratio / (1 + ratio)
-        weighted = (nu + self.sample.seen) * share
-        total = weighted.sum(1)
+        nu, k, df = self._nu, self._k, self.df
+        share = self.distance / (nu + self.distance)
+        plain, weighted = self._sums(share)
+        _, squared = self._sums(np.square(share, out=share))
         first = self._over_sizes(digamma((nu + k) / 2) - digamma(nu / 2) - k / nu)
-        first += total / df - np.log1p(ratio).sum(1)
+        first += weighted / df - self._logs[0]
         second = self._over_sizes((zeta(2, (nu + k) / 2) - zeta(2, nu / 2)) / 2 + k / nu**2)
-        second += 2 * share.sum(1) / df - (2 * total - np.vecdot(weighted, share)) / df**2
+        second += 2 * plain / df - (2 * weighted - squared) / df**2
         return first / 2, second / 2
 
-    def best_df(self, df: Floats) -> Floats:
-        """Climb from `df` to the likeliest ν by Newton's method in 1/ν, where it is quickest."""
-        going = np.ones(len(df), dtype=bool)
+    def best_df(self) -> Floats:
+        """Climb to the likeliest ν by Newton's method in 1/ν, where it is quickest."""
+        here, going = self, np.ones(len(self.df), dtype=bool)
         for _ in range(20):
-            first, second = self.derivatives(df)
+            df, (first, second) = here.df, here.derivatives()
             bend = df * second + 2 * first
             factor = np.where(bend < 0, 1 + first / bend, np.where(first > 0, 0.5, 2))
             step = np.log(np.clip(df / np.clip(factor, 0.125, 4), LEAST_DF, MOST_DF) / df)
             step = np.where(going & np.isfinite(first), step, 0)
-            going = np.abs(step) > _SMALL_STEP
-            if going.any():
-                step = self._uphill(df, step)
+            while True:
+                there = self.at(_within_limits(df * np.exp(step)))
                 going = np.abs(step) > _SMALL_STEP
-            df = _within_limits(df * np.exp(step))
-            if not going.any():
-                break
-        return df
+                if not going.any():
+                    return there.df
+                falls = going & ~(there.loglik >= here.loglik)
+                if not falls.any():
+                    break
+                step = np.where(falls, step / 2, step)
+            here = there
+        return here.df
 
-    def _uphill(self, df: Floats, step: Floats) -> Floats:
-        """Halve each large `step` in log ν until it gains."""
-        height = self.loglik(df)
-        while True:
-            falls = (np.abs(step) > _SMALL_STEP) & ~(self.loglik(df * np.exp(step)) >= height)
-            if not falls.any():
-                return step
-            step = np.where(falls, step / 2, step)
-
-    def em_df(self, df: Floats) -> Floats:
+    def em_df(self) -> Floats:
         """EM's update: the root of log(ν/2) − ψ(ν/2) + 1 + mean(E log τ − E τ)."""
-        nu, k, seen = df[:, None], self._sizes, self.sample.seen
-        weight = (nu + seen) / (nu + self.distance)
-        total = np.vecdot(seen > 0, weight - 1 - np.log(weight))
+        nu, k = self._nu, self._k
+        # A row with nothing observed has a weight of 1, and so adds nothing.
+        weight = (nu + self.sample.seen) / (nu + self.distance)
+        total = (weight - 1 - np.log(weight)).sum(1)
         total += self._over_sizes(np.log((nu + k) / 2) - digamma((nu + k) / 2))
         target = total / self.sample.n
         # This is the equation of a gamma's shape: Minka's (2002) start and iteration solve it.
@@ -83,9 +80,19 @@ class Tails:
             half = 1 / (1 / half + error / (half - half**2 * zeta(2, half)))
         return _within_limits(2 * half)
 
-    @property
-    def _sizes(self) -> Floats:
-        return np.arange(1.0, self.sample.variables + 1)
+    @cached_property
+    def _logs(self) -> tuple[Floats, Floats]:
+        """`_sums` of log(1 + δ/ν). log1p is much slower, and matters only for a ν fixed high."""
+        ratio = self.distance / self._nu
+        if (self.df > MOST_DF).all():
+            return self._sums(np.log1p(ratio))
+        ratio += 1
+        return self._sums(np.log(ratio, out=ratio))
+
+    def _sums(self, terms: Floats) -> tuple[Floats, Floats]:
+        """The sum of a term for each row, plain and times ν + k."""
+        plain = terms.sum(1)
+        return plain, self.df * plain + np.vecdot(self.sample.seen, terms)
 
     def _over_sizes(self, terms: Floats) -> Floats:
         """The sum over rows of a term that depends on k alone."""

@@ -49,8 +49,12 @@ class Variables:
             raise InputError(
                 f"Expected an array of shape (rows, {len(self.names)}), not {values.shape}."
             )
+        # Scanning the whole table is far quicker than scanning its columns one by one.
+        largest = max(
+            np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0)
+        )
         for name, transform, column in zip(self.names, self.transforms, values.T, strict=True):
-            if count := np.count_nonzero(np.abs(column) > LARGEST):
+            if largest > LARGEST and (count := np.count_nonzero(np.abs(column) > LARGEST)):
                 raise InputError(
                     f"{name!r} is infinite or beyond {LARGEST:g} in {rows_text(count)}. "
                     "Correct those values, or make them missing."
@@ -66,10 +70,12 @@ class Variables:
                     'Use the transform "log1p", or mark 0 as unknown.'
                 )
 
+    @property
+    def transformed(self) -> list[int]:
+        return [at for at, transform in enumerate(self.transforms) if transform != "none"]
+
     def forward(self, variable: int, values: Floats) -> Floats:
-        """One variable's values on the scale of the model."""
-        if self.transforms[variable] == "none":
-            return values
+        """The values of one of the `transformed` variables, on the scale of the model."""
         return np.log(values) if self.transforms[variable] == "log" else np.log1p(values)
 
     def back(self, variable: int, values: Floats) -> Floats:
