@@ -1,0 +1,82 @@
+"""The matrix K that turns cell probabilities into pattern probabilities, q = K p."""
+
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ..arrays import Bools, Floats
+
+
+class Coarsening(Protocol):
+    """K, however it is stored. Each method takes any number of rows and treats them alike."""
+
+    patterns: int
+    cells: int
+    width: int  # the numbers that one row occupies while K is applied to it
+
+    def chances(self, p: Floats, /) -> Floats:
+        """K p: (rows, cells) to (rows, patterns)."""
+
+    def spread(self, weights: Floats, /) -> Floats:
+        """Kᵀ weights: (rows, patterns) to (rows, cells)."""
+
+    def gram(self, weights: Floats, /) -> Floats:
+        """Kᵀ diag(weights) K: (rows, patterns) to (rows, cells, cells)."""
+
+    def breadth(self, cells: Bools, /) -> Floats:
+        """How many of `cells` (cells,) each pattern allows: (patterns,)."""
+
+
+class Matrix:
+    """K written out, (patterns, cells).
+
+    Results keep the rows adjacent in memory: with many groups and few cells, NumPy's inner loops
+    then run over the groups, which is several times faster.
+    """
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix = np.asarray(matrix, dtype=float)
+        self.patterns, self.cells = self.matrix.shape
+        self.width = self.patterns + self.cells
+
+    def chances(self, p: Floats) -> Floats:
+        return (self.matrix @ p.T).T
+
+    def spread(self, weights: Floats) -> Floats:
+        return (self.matrix.T @ weights.T).T
+
+    def gram(self, weights: Floats) -> Floats:
+        return (self._products @ weights.T).reshape(self.cells, self.cells, -1).T
+
+    def breadth(self, cells: Bools) -> Floats:
+        return (self.matrix > 0) @ cells.astype(float)
+
+    @cached_property
+    def _products(self) -> Floats:
+        return column_products(self.matrix)
+
+
+def column_products(matrix: Floats) -> Floats:
+    """The product of every pair of columns: (rows, columns) to (columns², rows)."""
+    return (matrix.T[:, None] * matrix.T).reshape(-1, len(matrix))
+
+
+def ratio(top: Floats | Bools, bottom: Floats) -> Floats:
+    """top / bottom for a `top` that is zero wherever the non-negative `bottom` is: 0 / 0 = 0."""
+    return top / np.maximum(bottom, 1e-300)
+
+
+def log_likelihood(counts: Floats, q: Floats) -> Floats:
+    """Σ n log q over the last axis. Patterns that nobody shows add nothing."""
+    return (counts * np.log(np.maximum(q, 1e-300))).sum(-1)
+
+
+def normalised(p: Floats) -> Floats:
+    """Scaled to sum to one over the last axis. Zeros stay zeros."""
+    return ratio(p, p.sum(-1, keepdims=True))
+
+
+def em_step(coarsening: Coarsening, counts: Floats, p: Floats) -> Floats:
+    """p · Kᵀ(n / q) / N: divide each pattern's count among its cells in proportion to p."""
+    return normalised(p * coarsening.spread(ratio(counts, coarsening.chances(p))))

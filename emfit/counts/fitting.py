@@ -1,0 +1,191 @@
+"""The maximum of Σ n log q for every group."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints, Texts
+from ..errors import InputError
+from ..loop import Progress, Run, Step, iterate
+from ..results import Status, Trace
+from .coarsening import Coarsening, em_step, log_likelihood, normalised
+from .flatness import flat_directions, is_level
+from .linear import chunks, rows
+from .newton import DENSE_CELLS, InteriorPoint
+from .solver import Solver
+
+_STATUSES = np.array(
+    [Status.EMPTY, Status.NOT_CONVERGED, Status.UNIDENTIFIED, Status.BOUNDARY, Status.OK],
+    dtype=object,
+)
+
+
+@dataclass(frozen=True)
+class CountsFit:
+    p: Floats  # (groups, cells); NaN for an empty group, one maximum where there are many
+    loglik: Floats  # (groups,)
+    iterations: Ints  # (groups,)
+    converged: Bools  # (groups,)
+    flat: Floats  # (groups, directions, cells), leading to other maxima; zero where there are none
+    on_boundary: Bools  # (groups,)
+    trace: Trace | None
+
+    @property
+    def unidentified(self) -> Bools:
+        return ~is_level(self.flat).all(1)
+
+    @property
+    def status(self) -> Texts:
+        return statuses(np.isnan(self.loglik), ~self.converged, self.unidentified, self.on_boundary)
+
+    def determines(self, functionals: Floats) -> Bools:
+        """Whether each row of `functionals`, times p, is the same at every maximum."""
+        return is_level(self.flat @ functionals.T, np.abs(functionals).max(1))
+
+
+def statuses(empty: Bools, unconverged: Bools, unidentified: Bools, boundary: Bools) -> Texts:
+    """For each group, the first of these that holds."""
+    return _STATUSES[np.select([empty, unconverged, unidentified, boundary], range(4), 4)]
+
+
+def fit_counts(
+    coarsening: Coarsening,
+    counts: Floats,
+    solver: Solver = Solver(),  # noqa: B008
+    start: Floats | None = None,
+    progress: Progress | None = None,
+    possible: Bools | None = None,
+) -> CountsFit:
+    """Fit `counts` (groups, patterns), with the cells that are not `possible` held at zero.
+
+    `start` (groups, cells) is where `em` begins; uniform by default.
+    """
+    counts = np.asarray(counts, dtype=float)
+    allowed = np.ones(coarsening.cells, dtype=bool) if possible is None else possible
+    if not (np.isfinite(counts) & (counts >= 0)).all():
+        raise InputError("Counts must be finite and not negative.")
+    if counts[:, coarsening.breadth(allowed) == 0].any():
+        raise InputError("A pattern that the model cannot produce has a count above zero.")
+    begin = np.broadcast_to(
+        normalised(allowed * 1.0) if start is None else start, (len(counts), coarsening.cells)
+    )
+
+    def fit(n: Floats, groups: Ints) -> CountsFit:
+        if solver.method == "auto":
+            return _maximise(coarsening, n, allowed, solver)
+        best = _maximise(coarsening, n, allowed, Solver())
+        return textbook_em(coarsening, n, begin[groups], best, solver)
+
+    return fit_in_chunks(fit, coarsening, counts, working_width(coarsening), progress)
+
+
+def working_width(coarsening: Coarsening) -> int:
+    """The numbers that one group needs while it is fitted."""
+    return coarsening.width + (coarsening.cells**2 if coarsening.cells <= DENSE_CELLS else 0)
+
+
+def fit_in_chunks(
+    fit: Callable[[Floats, Ints], CountsFit],
+    coarsening: Coarsening,
+    counts: Floats,
+    width: int,
+    progress: Progress | None = None,
+) -> CountsFit:
+    """Call fit(counts, groups) on runs of the groups that hold data, and gather the results."""
+    groups, cells = len(counts), coarsening.cells
+    filled = np.flatnonzero(counts.any(1))
+    fits, traces = [], []
+    for run in chunks(len(filled), width):
+        fits.append(fit(np.asfortranarray(rows(counts, filled[run])), filled[run]))
+        if trace := fits[-1].trace:
+            traces.append(replace(trace, group=filled[run][trace.group]))
+        if progress:
+            progress(run.stop, len(filled))
+    if len(fits) == 1 and len(filled) == groups:
+        return fits[0]
+
+    def gather(name: str, blank: Any, *shape: int) -> Any:
+        whole = np.full((groups, *shape), blank)
+        if fits:
+            whole[filled] = np.concatenate([getattr(each, name) for each in fits])
+        return whole
+
+    return CountsFit(
+        gather("p", np.nan, cells),
+        gather("loglik", np.nan),
+        gather("iterations", 0),
+        gather("converged", False),
+        gather("flat", 0.0, fits[0].flat.shape[1] if fits else 1, cells),
+        gather("on_boundary", False),
+        join_traces(traces),
+    )
+
+
+def join_traces(traces: Sequence[Trace]) -> Trace | None:
+    if not traces:
+        return None
+    return Trace(*map(np.concatenate, zip(*(vars(each).values() for each in traces), strict=True)))
+
+
+def scored(coarsening: Coarsening, counts: Floats, trace: Trace | None) -> Trace | None:
+    """The trace with the log-likelihood of `counts` at each of its rows."""
+    if trace is None:
+        return None
+    p, loglik = normalised(trace.parameters), np.empty(len(trace.group))
+    for run in chunks(len(p), coarsening.width):
+        loglik[run] = log_likelihood(counts[trace.group[run]], coarsening.chances(p[run]))
+    return replace(trace, loglik=loglik, parameters=p)
+
+
+def textbook_em(
+    coarsening: Coarsening,
+    counts: Floats,
+    start: Floats,
+    best: CountsFit,
+    solver: Solver,
+    constrain: Callable[[Floats, Floats], Floats] | None = None,
+) -> CountsFit:
+    """Plain EM, stopped by its distance from the maximum `best`, since a crawl has small steps.
+
+    `constrain(completed, p)` is the M-step of a model that is not saturated.
+    """
+    unique = is_level(best.flat)
+    target = coarsening.chances(best.p)
+
+    def step(p: Floats, groups: Ints) -> Step:
+        n = rows(counts, groups)
+        near = (np.abs(p - rows(best.p, groups)) * rows(unique, groups)).max(1) <= solver.distance
+        if near.any():
+            gap = np.abs(coarsening.chances(p) - rows(target, groups)) * (n > 0)
+            near &= gap.max(1) <= solver.distance
+        completed = em_step(coarsening, n, p)
+        return Step(np.zeros(len(p)), near, constrain(completed, p) if constrain else completed)
+
+    # EM never leaves a zero.
+    stuck = (start == 0) & (best.p > 0)
+    run = iterate(step, normalised(start + 0.01 * stuck), solver.limit, solver.trace)
+    converged = run.converged & best.converged
+    p = normalised(run.parameters * ((best.p > 0) | ~converged[:, None]))
+    return conclude(
+        coarsening, counts, replace(run, converged=converged), p, best.flat, best.on_boundary
+    )
+
+
+def conclude(
+    coarsening: Coarsening, counts: Floats, run: Run, p: Floats, flat: Floats, on_boundary: Bools
+) -> CountsFit:
+    loglik = log_likelihood(counts, coarsening.chances(p))
+    trace = scored(coarsening, counts, run.trace)
+    return CountsFit(p, loglik, run.iterations, run.converged, flat, on_boundary, trace)
+
+
+def _maximise(coarsening: Coarsening, counts: Floats, possible: Bools, solver: Solver) -> CountsFit:
+    step = InteriorPoint(coarsening, normalised(counts), possible, solver.distance)
+    run = iterate(step, step.p, solver.limit, solver.trace)
+    p = np.asfortranarray(
+        np.where(run.converged[:, None], step.reached, normalised(run.parameters))
+    )
+    flat = flat_directions(coarsening, counts, p * run.converged[:, None], possible)
+    return conclude(coarsening, counts, run, p, flat, ((p == 0) & possible).any(1))

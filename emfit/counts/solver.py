@@ -1,0 +1,32 @@
+"""How a maximum is to be found."""
+
+from dataclasses import dataclass
+
+from ..errors import InputError
+
+_DEFAULT_ITERATIONS = {"auto": 300, "em": 50_000}
+
+
+@dataclass(frozen=True)
+class Solver:
+    method: str = "auto"
+    tolerance: float | None = None  # how far a probability may be from the maximum
+    max_iterations: int | None = None
+    trace: bool = False
+
+    def __post_init__(self) -> None:
+        if self.method not in _DEFAULT_ITERATIONS:
+            raise InputError(f"method {self.method!r} does not apply to counts: use auto or em.")
+        if self.tolerance is not None and not 0 < self.tolerance < 1:
+            raise InputError(f"tolerance must lie between 0 and 1, not {self.tolerance}.")
+        if self.max_iterations is not None and self.max_iterations < 1:
+            raise InputError(f"max_iterations must be at least 1, not {self.max_iterations}.")
+
+    @property
+    def distance(self) -> float:
+        # Nothing finer can be told from rounding error.
+        return max(self.tolerance or 1e-8, 1e-13)
+
+    @property
+    def limit(self) -> int:
+        return self.max_iterations or _DEFAULT_ITERATIONS[self.method]
