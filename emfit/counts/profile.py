@@ -3,8 +3,8 @@
 The upper limit of a·p is its largest value among the p whose log-likelihood is within a given drop
 of the maximum. That p maximises ℓ(p) + t a·p for some t > 0. Each interior-point step chooses the t
 that would put ℓ on its floor were ℓ quadratic. With ℓ per record and g its gradient, concavity
-bounds the limit from above by (max(g + t a) − 1 + ℓ(p) − floor) / t at any p and t, so a search that
-ends early errs on the wide side.
+bounds the limit from above by (max(g + t a) − 1 + ℓ(p) − floor) / t at any p and t, so a search
+that ends early errs on the wide side.
 """
 
 import numpy as np

@@ -6,7 +6,7 @@ from ..arrays import Floats, Ints
 
 
 def largest_remainders(p: Floats, total: int) -> Ints:
-    """Share `total` among the cells of each group (groups, cells). A group with a NaN gets zeros."""
+    """Share `total` among the cells of p (groups, cells). A group with a NaN gets zeros."""
     usable = ~np.isnan(p).any(1, keepdims=True)
     exact = np.where(usable, p, 0) * total
     whole = np.floor(exact).astype(np.int64)

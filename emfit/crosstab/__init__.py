@@ -1,1 +1,23 @@
 """Incomplete contingency tables."""
+
+from .checks import check_options, check_size
+from .copies import draw_copies
+from .dense import fit_crosstab
+from .fitting import fit_tally
+from .options import CrosstabOptions, Margin, Tilt
+from .results import CrosstabFit, ModelTest
+from .table import Variable
+
+__all__ = [
+    "CrosstabFit",
+    "CrosstabOptions",
+    "Margin",
+    "ModelTest",
+    "Tilt",
+    "Variable",
+    "check_options",
+    "check_size",
+    "draw_copies",
+    "fit_crosstab",
+    "fit_tally",
+]

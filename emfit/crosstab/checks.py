@@ -1,0 +1,124 @@
+"""What can be refused before anything is allocated."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import isfinite, prod
+
+from ..counts.newton import DENSE_CELLS
+from ..counts.solver import Solver
+from ..errors import InputError
+from .coarsenings import MAX_PATTERN_SPACE
+from .loglinear import effects
+from .options import CrosstabOptions
+from .table import Variable, possible_cells
+
+MAX_LEVELS = 1_000
+MAX_CELLS = 1_000_000
+MAX_ESTIMATES = 20_000_000
+MAX_CELLS_WITH_ERRORS = 8_192
+MAX_PARAMETERS = 1_000
+
+
+def check_size(
+    variables: Mapping[str, int],
+    groups: int = 1,
+    options: CrosstabOptions = CrosstabOptions(),  # noqa: B008
+) -> None:
+    """Refuse a table that is too large. `variables` gives each one's number of levels."""
+    for name, levels in variables.items():
+        remedy = "If it is an id or a measurement, leave it out or group its values."
+        _within(levels, MAX_LEVELS, f"{name} has {{}} levels", remedy)
+    shape, smaller = list(variables.values()), "Use fewer variables, or merge levels."
+    cells = prod(shape)
+    _within(cells, MAX_CELLS, "The table has {} cells", smaller)
+    _within(groups * cells, MAX_ESTIMATES, "The groups have {} cells in all", "Use fewer groups.")
+    if options.add:
+        what = "`add` would go to {} combinations"
+        _within(prod(size + 1 for size in shape), MAX_PATTERN_SPACE, what, "Use `prior` instead.")
+    if options.covariance:
+        what = "`covariance` would hold {} numbers"
+        _within(groups * cells**2, MAX_ESTIMATES, what, "Switch it off, or ask for `margins`.")
+    if options.terms is not None:
+        fewer = "Use fewer or shorter `terms`."
+        _check_variables([v for term in options.terms for v in term], len(shape), "terms")
+        for term in options.terms:
+            size = prod(shape[v] for v in set(term))
+            _within(size, MAX_PARAMETERS, "A term has {} parameters", fewer)
+        count = sum(prod(shape[v] - 1 for v in each) for each in effects(options.terms, len(shape)))
+        _within(count, MAX_PARAMETERS, "The model has {} parameters", fewer)
+        _within(count * cells, MAX_ESTIMATES, "Cells times parameters come to {}", smaller)
+    elif options.standard_errors:
+        what = "`standard_errors` were asked for {} cells"
+        _within(cells, MAX_CELLS_WITH_ERRORS, what, "Switch them off, or give `terms`.")
+
+
+def wants_errors(cells: int, options: CrosstabOptions) -> bool:
+    if options.standard_errors is not None:
+        return options.standard_errors
+    return cells <= DENSE_CELLS or options.terms is not None or options.covariance
+
+
+def check_options(variables: Sequence[Variable], options: CrosstabOptions) -> None:
+    """Refuse settings that make no sense, or that do not go together."""
+    Solver(options.method, options.tolerance, options.max_iterations)
+    if not variables:
+        raise InputError("A crosstab needs at least one variable.")
+    for variable in variables:
+        if len(variable.levels) < 2:
+            raise InputError(f"{variable.name} needs at least two levels. Declare them all.")
+    if not 0 < options.confidence < 1:
+        raise InputError(f"`confidence` must lie between 0 and 1, not {options.confidence}.")
+    for key, value in (("add", options.add), ("prior", options.prior)):
+        if not (isfinite(value) and value >= 0):
+            raise InputError(f"`{key}` must be zero or a positive number, not {value}.")
+    if options.covariance and options.standard_errors is False:
+        raise InputError("`covariance` needs `standard_errors`. Switch both on or both off.")
+    _check_reference(variables, options)
+    for margin in options.margins:
+        named = [*margin.variables, *margin.given]
+        _check_variables(named, len(variables), "margins")
+        if not margin.variables or len(set(named)) < len(named):
+            raise InputError("Each of `margins` needs a variable, and may name none twice.")
+    for rule in options.impossible:
+        for position, level in rule.items():
+            _check_level(variables, position, level, "impossible")
+    shape = [len(each.levels) for each in variables]
+    if options.impossible and possible_cells(shape, options).sum() < 2:
+        raise InputError("`impossible` must leave at least two cells.")
+    if tilt := options.tilt:
+        _check_level(variables, tilt.variable, tilt.level, "tilt")
+        if not len(tilt.odds) or not all(isfinite(odds) and odds > 0 for odds in tilt.odds):
+            raise InputError("`tilt` needs one or more odds, each a positive number.")
+
+
+def _check_reference(variables: Sequence[Variable], options: CrosstabOptions) -> None:
+    if options.reference is None and options.positive is None:
+        return
+    if options.reference is None or options.positive is None:
+        raise InputError("`reference` and `positive` go together. Give both or neither.")
+    if not is_square(variables) or len(variables[0].levels) != 2:
+        raise InputError("`reference` needs exactly two variables with the same two levels.")
+    _check_level(variables, options.reference, options.positive, "reference and positive")
+
+
+def is_square(variables: Sequence[Variable]) -> bool:
+    """Whether the table sets two variables with the same levels against each other."""
+    return len(variables) == 2 and list(variables[0].levels) == list(variables[1].levels)
+
+
+def _check_variables(positions: Iterable[int], count: int, key: str) -> None:
+    for position in positions:
+        if position not in range(count):
+            raise InputError(f"{key}: there is no variable {position!r}; use 0 to {count - 1}.")
+
+
+def _check_level(variables: Sequence[Variable], position: int, level: int, key: str) -> None:
+    _check_variables([position], len(variables), key)
+    name, count = variables[position].name, len(variables[position].levels)
+    if level not in range(count):
+        raise InputError(f"{key}: {name} has no level {level!r}; use 0 to {count - 1}.")
+
+
+def _within(size: int, limit: int, what: str, remedy: str) -> None:
+    if size > limit:
+        before, _, after = what.rpartition("{}")
+        raise InputError(f"{before}{size:,}{after}, and the limit is {limit:,}. {remedy}")

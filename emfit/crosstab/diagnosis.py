@@ -1,0 +1,66 @@
+"""Each group's status, and the sentences that go with it."""
+
+import numpy as np
+
+from ..arrays import Bools, Texts
+from ..counts import CountsFit
+from ..counts.fitting import statuses
+from ..counts.newton import DENSE_CELLS
+from ..counts.sampling import needs_correction, sampling_df
+from .checks import wants_errors
+from .sample import Sample
+
+Notes = list[tuple[Bools | bool, str]]
+
+
+def diagnose(sample: Sample, fit: CountsFit, plain: CountsFit, notes: Notes) -> tuple[Texts, Texts]:
+    """Status and reason, (groups,) each. `plain` is the fit to the real counts alone."""
+    converged = fit.converged & plain.converged
+    unidentified = plain.unidentified | sample.outweighed
+    status = statuses(sample.empty, ~converged, unidentified, plain.on_boundary)
+    options, tally = sample.table.options, sample.tally
+    remedy = 'Use method = "auto", or raise' if options.method == "em" else "Raise"
+    if options.prior:
+        outcome = "The estimates rest on the `prior`."
+    else:
+        outcome = "What they do not determine is left empty: try `margins`, `terms` or a `prior`."
+    if sample.pseudo.any():
+        at_zero = "The records alone put a cell at zero; only the pseudo-counts hold it up."
+    else:
+        at_zero = "A cell is estimated at zero: read its interval, as its standard error is nil."
+    sentences: Notes = [
+        (sample.empty, f"No record{' with weight' if tally.design else ''} has a known value."),
+        (~sample.empty & ~converged, f"The maximum was not reached. {remedy} `max_iterations`."),
+        (converged & sample.outweighed, _outweighed(bool(options.prior))),
+        (
+            converged & unidentified & ~sample.outweighed,
+            f"Too few records show the variables together to fix every cell. {outcome}",
+        ),
+        (converged & ~unidentified & plain.on_boundary, at_zero),
+    ]
+    if tally.design is not None:
+        one_unit = "The group lies in one sampling unit, so it has no standard errors."
+        sentences.append((converged & (sampling_df(tally) <= 0), one_unit))
+    if options.standard_errors is None and not wants_errors(sample.table.cells, options):
+        large = f"Past {DENSE_CELLS:,} cells, standard errors need `standard_errors = true`."
+        sentences.append((converged, large))
+    if options.terms is not None and needs_correction(tally):
+        untested = "Deviance and AIC are left empty: they do not hold under weights or linkages."
+        sentences.append((converged, untested))
+    return status, _joined(len(status), [*sentences, *notes])
+
+
+def _outweighed(prior: bool) -> str:
+    outcome = "the estimates rest on the `prior`" if prior else "it has no estimates"
+    return f"The pseudo-counts outweigh this group's records, so {outcome}. Use smaller ones."
+
+
+def _joined(groups: int, sentences: Notes) -> Texts:
+    """The sentences that apply to each group, put together once for each distinct set."""
+    key = np.zeros(groups, dtype=np.int64)
+    for bit, (applies, _) in enumerate(sentences):
+        key += applies * (1 << bit)
+    texts = np.full(1 << len(sentences), None, dtype=object)
+    for each in np.flatnonzero(np.bincount(key)):
+        texts[each] = " ".join(t for bit, (_, t) in enumerate(sentences) if each >> bit & 1) or None
+    return texts[key]

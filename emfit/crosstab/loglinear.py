@@ -1,0 +1,219 @@
+"""Log-linear models, log p = X β on the possible cells, fitted to incomplete counts.
+
+With gaps this likelihood is not concave, so `auto` climbs from several starts and keeps the best.
+Curvature is measured in coordinates where that of complete data is the identity: its eigenvalues
+are then the shares of information that survive the gaps, and zero marks a flat direction.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..counts import CountsFit, Solver
+from ..counts.coarsening import log_likelihood, normalised, ratio
+from ..counts.fitting import conclude, fit_in_chunks, join_traces, textbook_em
+from ..counts.flatness import PROBES, probes
+from ..counts.newton import negligible
+from ..errors import InputError
+from ..loop import Run, Step, iterate
+from ..results import Trace
+from .table import Table, summed
+
+_STARTS = 6
+_FLAT = 1e-8
+_ZERO = 1e-7
+_TIE = 1e-11
+_LONGEST_STEP = 4.0
+_MAX_WORK = 60_000_000
+
+
+class _Axes(NamedTuple):
+    """The eigenvectors of the observed information of one record, at some p."""
+
+    directions: Floats  # (groups, parameters, cells), in log p; zero where the boundary took one
+    information: Floats  # (groups, parameters)
+    score: Floats  # (groups, parameters)
+
+
+def effects(terms: Sequence[Sequence[int]], variables: int) -> list[tuple[int, ...]]:
+    """The main effects, and every interaction inside a term."""
+    found: set[tuple[int, ...]] = {(variable,) for variable in range(variables)}
+    for term in terms:
+        for order in range(2, len(term) + 1):
+            found.update(combinations(sorted(set(term)), order))
+    return sorted(found)
+
+
+class LogLinear:
+    def __init__(self, table: Table, terms: Sequence[Sequence[int]]) -> None:
+        self.table, self.coarsening = table, table.coarsening
+        named = {variable for term in terms for variable in term}
+        self.terms = [*terms, *([v] for v in range(len(table.shape)) if v not in named)]
+        self.design = _design(table.shape, terms, table.possible)  # (parameters, cells)
+        self.parameters = len(self.design)
+        self.width = self.parameters * (self.coarsening.patterns + table.cells)
+        if self.width > _MAX_WORK:
+            raise InputError(
+                f"Patterns and cells times parameters come to {self.width:,}, and the limit is "
+                f"{_MAX_WORK:,}. Use fewer variables, or fewer or shorter `terms`."
+            )
+
+    def fit(self, counts: Floats, solver: Solver) -> CountsFit:
+        def fit(n: Floats, _: Ints) -> CountsFit:
+            if solver.method == "auto":
+                return self._maximise(n, solver)
+            best = self._maximise(n, Solver())
+            start = np.tile(normalised(self.table.possible * 1.0), (len(n), 1))
+            return textbook_em(self.coarsening, n, start, best, solver, self._scale_to_margins)
+
+        return fit_in_chunks(fit, self.coarsening, counts, self.width)
+
+    def covariance_root(self, counts: Floats, p: Floats) -> Floats:
+        known = np.nan_to_num(p)
+        axes = self._axes(normalised(counts) * (self.coarsening.chances(known) > 0), known)
+        information = np.maximum(axes.information, 0) * counts.sum(1, keepdims=True)
+        scale = np.sqrt(ratio(axes.information > _FLAT, information))
+        return axes.directions * scale[:, :, None] * p[:, None, :]
+
+    def thin_cells(self, complete_cases: Floats, p: Floats) -> Bools:
+        """The cells whose uncertainty the curvature at `p` does not describe, (groups, cells)."""
+        return (p == 0) & self.table.possible
+
+    def project(self, completed: Floats, p: Floats) -> Floats:
+        """The model's fit to a completed table, by proportional fitting from `p`."""
+
+        def step(x: Floats, groups: Ints) -> Step:
+            following = self._scale_to_margins(completed[groups], x)
+            return Step(0 * x[:, 0], np.abs(following - x).max(1) < 1e-12, following)
+
+        run = iterate(step, p, 10_000)
+        return np.where(run.converged[:, None], run.parameters, np.nan)
+
+    def _scale_to_margins(self, completed: Floats, p: Floats) -> Floats:
+        """One cycle of proportional fitting, the M-step of ECM."""
+        shape = self.table.shape
+        for term in self.terms:
+            factor = ratio(summed(completed, shape, term), summed(p, shape, term))
+            p = (p.reshape(-1, *shape) * factor).reshape(p.shape)
+        return p
+
+    def _maximise(self, counts: Floats, solver: Solver) -> CountsFit:
+        shares, groups = normalised(counts), np.arange(len(counts))
+        tilts = probes(_STARTS, self.table.cells) @ self.design.T @ self.design
+        tilts *= np.linspace(0, 1.5, _STARTS)[:, None] / tilts.std(1, keepdims=True)
+        starts = normalised(np.exp(tilts) * self.table.possible)
+        runs = [self._climb(shares, start, solver) for start in starts]
+        ends, loglik, iterations, converged = (
+            np.stack([getattr(run, name) for run in runs], axis=1)
+            for name in ("parameters", "loglik", "iterations", "converged")
+        )
+        highest = loglik >= loglik.max(1, keepdims=True) - _TIE
+        best = (highest * (1 + converged)).argmax(1)
+        p = ends[groups, best]
+        rivals = ends - p[:, None]
+        rivals *= (highest & converged & (np.abs(rivals).max(2) > 1e-5))[:, :, None]
+        flat = np.concatenate([self._flat_directions(shares, p), rivals], axis=1)
+        run = Run(
+            p, loglik[groups, best], iterations[groups, best], converged[groups, best],
+            _winning_trace(runs, best),
+        )  # fmt: skip
+        return conclude(
+            self.coarsening, counts, run, p, flat, ((p == 0) & self.table.possible).any(1)
+        )
+
+    def _climb(self, shares: Floats, start: Floats, solver: Solver) -> Run:
+        """Damped Newton steps, uphill whatever the sign of the curvature."""
+        reached = np.tile(start, (len(shares), 1))
+
+        def step(p: Floats, groups: Ints) -> Step:
+            w = shares[groups]
+            directions, information, score = self._axes(w, p)
+            score = score * (np.abs(score) > 1e-13)
+            damping = 0.1 * np.linalg.norm(score, axis=1, keepdims=True) + 1e-10
+            change = ((score / (np.abs(information) + damping))[:, None] @ directions)[:, 0] * (
+                p > 0
+            )
+            size = np.abs(change)
+            converged = ((size * p <= min(solver.distance, 1e-8)) & (size < 1e-3)).all(1)
+            change /= np.maximum(size.max(1, keepdims=True) / _LONGEST_STEP, 1)
+            loglik = log_likelihood(w, self.coarsening.chances(p))
+            following = self._without_vanished(w, self._ascend(w, p, change, loglik), change)
+            reached[groups] = following
+            return Step(loglik, converged, following)
+
+        return replace(iterate(step, reached, solver.limit, solver.trace), parameters=reached)
+
+    def _ascend(self, shares: Floats, p: Floats, change: Floats, loglik: Floats) -> Floats:
+        for _ in range(30):
+            following = normalised(p * np.exp(change))
+            worse = log_likelihood(shares, self.coarsening.chances(following)) < loglik - 1e-13
+            if not worse.any():
+                break
+            change = np.where(worse[:, None], change / 2, change)
+        return following
+
+    def _without_vanished(self, shares: Floats, p: Floats, change: Floats) -> Floats:
+        """Zero the tiny, falling cells that the others do not tie to a positive value."""
+        tiny = negligible(self.coarsening, shares, p, _ZERO)
+        doubtful = np.flatnonzero((tiny & (change < -0.05)).any(1))
+        if doubtful.size:
+            rest = normalised(~tiny[doubtful] * 1.0)
+            centred = self.design - (rest @ self.design.T)[:, :, None]
+            values, vectors = np.linalg.eigh((centred * ~tiny[doubtful, None]) @ centred.mT)
+            untied = ((vectors.mT @ centred) ** 2 * (values < 1e-11)[:, :, None]).sum(1) > 1e-11
+            p[doubtful] = normalised(p[doubtful] * ~(tiny[doubtful] & untied))
+        return p
+
+    def _axes(self, shares: Floats, p: Floats) -> _Axes:
+        centred = self.design - (p @ self.design.T)[:, :, None]
+        complete, vectors = np.linalg.eigh((centred * p[:, None]) @ centred.mT)
+        alive = complete > 1e-14 * complete.max(1, keepdims=True) + 1e-25
+        basis = (vectors * np.sqrt(ratio(alive, complete))[:, None]).mT @ centred
+        q = self.coarsening.chances(p)
+        y = ratio(shares, q)
+        excess = p * (self.coarsening.spread(y) - 1)
+        moves = self.coarsening.chances((basis * p[:, None]).reshape(-1, self.table.cells))
+        moves = moves.reshape(len(p), self.parameters, -1) * np.sqrt(ratio(y, q))[:, None]
+        observed = moves @ moves.mT - (basis * excess[:, None]) @ basis.mT
+        # Keeps the directions that the boundary took apart from the flat ones.
+        np.einsum("gii->gi", observed)[...] += 2.0 * ~alive
+        information, vectors = np.linalg.eigh(observed)
+        directions = vectors.mT @ basis
+        return _Axes(directions, information, (directions @ excess[:, :, None])[:, :, 0])
+
+    def _flat_directions(self, shares: Floats, p: Floats) -> Floats:
+        axes = self._axes(shares, p)
+        mixtures = probes(PROBES, self.parameters) * (axes.information <= _FLAT)[:, None]
+        return (mixtures @ axes.directions) * p[:, None]
+
+
+def _design(shape: Sequence[int], terms: Sequence[Sequence[int]], possible: Bools) -> Floats:
+    """An orthonormal basis (parameters, cells) of the contrasts among the possible cells."""
+    columns = []
+    for effect in effects(terms, len(shape)):
+        block = np.ones((1, 1))
+        for variable, levels in enumerate(shape):
+            own = np.eye(levels)[1:] - 1 / levels if variable in effect else np.ones((1, levels))
+            block = np.kron(block, own)
+        columns.append(block)
+    design = np.vstack(columns)
+    design = (design - design[:, possible].mean(1, keepdims=True)) * possible
+    values, vectors = np.linalg.eigh(design @ design.T)
+    kept = values > 1e-12 * values.max()
+    return (vectors[:, kept] / np.sqrt(values[kept])).T @ design
+
+
+def _winning_trace(runs: Sequence[Run], best: Ints) -> Trace | None:
+    traces = [
+        Trace(*(column[best[run.trace.group] == index] for column in vars(run.trace).values()))
+        for index, run in enumerate(runs)
+        if run.trace
+    ]
+    if (joined := join_traces(traces)) is None:
+        return None
+    order = np.argsort(joined.group, kind="stable")
+    return Trace(*(column[order] for column in vars(joined).values()))

@@ -1,0 +1,61 @@
+"""The counts of a run of groups, in the forms that fitting and reporting need."""
+
+import numpy as np
+
+from ..arrays import Bools, Floats
+from ..counts.coarsening import normalised, ratio
+from ..counts.sampling import fitted_counts
+from ..counts.tally import Tally
+from .table import Table
+
+
+class Sample:
+    """Counts are (groups, patterns), stacked over the linkages."""
+
+    def __init__(self, table: Table, tally: Tally) -> None:
+        self.table, self.tally, self.linkages = table, tally, tally.linkages
+        patterns = len(table.patterns)
+        self.real = np.asfortranarray(tally.table(fitted_counts(tally), patterns))
+        records = self.real if tally.design is None else tally.table(tally.n, patterns)
+        self.n = records.sum(1) / tally.linkages
+        self.complete_cases = records[:, table.complete] / tally.linkages
+        self.pseudo = table.pseudo_counts(tally.linkages)
+        # What is fitted: without and with the pseudo-counts.
+        self.plain = self.counts = self.real * table.informative
+        self.empty = ~self.plain.any(1)
+        if self.pseudo.any():
+            self.counts = (self.plain + self.pseudo * table.informative) * ~self.empty[:, None]
+        self.outweighed = ~self.empty & (self.pseudo.sum() > self.n * tally.linkages)
+
+    def naive(self) -> Floats:
+        """The shares among complete cases, (groups, cells)."""
+        complete = np.asfortranarray(self.real[:, self.table.complete])
+        return _shares_of(complete, complete)
+
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The share of records known to be in each cell, and the share that could be."""
+        table = self.table
+        known = table.coarsening.spread(self.real * (table.breadth == 1))
+        could = table.coarsening.spread(self.real)
+        lower, upper = (_shares_of(each * table.possible, self.real) for each in (known, could))
+        return lower, np.minimum(upper, 1)
+
+    def tilted(self, p: Floats, factors: Floats) -> Floats:
+        """The table completed with the odds of `p` multiplied by `factors` (cells,)."""
+        coarsening, weights = self.table.coarsening, p * factors
+        shares = ratio(self.real + self.pseudo, coarsening.chances(weights))
+        return normalised(weights * coarsening.spread(shares))
+
+    def support(self) -> Floats:
+        """The complete cases and pseudo-counts of each cell in one linkage, (groups, cells)."""
+        return self.complete_cases + self.pseudo[self.table.complete] / self.linkages
+
+
+def smoothing(thin: Bools) -> Floats:
+    """Half a record for each thin cell, and two records in all where there are many."""
+    return thin * (2 / np.maximum(thin.sum(1, keepdims=True), 4))
+
+
+def _shares_of(counts: Floats, whole: Floats) -> Floats:
+    total = whole.sum(1, keepdims=True)
+    return counts / np.where(total > 0, total, np.nan)
