@@ -13,7 +13,7 @@ from .options import Db, JobFile, Only
 @with_groups
 def load(
     *,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Data files, or globs.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help="Data files, or globs.")],
     db: Annotated[str, option("--db", "URL", "The database. A missing file is created.")],
     table: Annotated[
         str | None, option("--table", "NAME", "Load all the files as this one table.")

@@ -10,6 +10,7 @@ import typer
 
 from .flag_values import by_variable, codes, merge, names, pairs, plain_value, toml_line
 from .option_groups import FileOptions, RunOptions, option, with_groups
+from .outcome import print_error
 
 _SOURCE = "A data file; with --db, a table, a .sql file or a query."
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)]
@@ -33,7 +34,7 @@ def crosstab(
     *,
     source: Source,
     variables: Annotated[
-        list[str], typer.Argument(metavar="VARIABLE...", help="Categorical columns.")
+        list[str], typer.Argument(metavar="VARIABLE", help="Categorical columns.")
     ],
     unknown: Annotated[
         list[str] | None,
@@ -171,7 +172,7 @@ def diary(
 def impute(
     *,
     source: Source,
-    variables: Annotated[list[str], typer.Argument(metavar="VARIABLE...", help="Numeric columns.")],
+    variables: Annotated[list[str], typer.Argument(metavar="VARIABLE", help="Numeric columns.")],
     id: Id = None,
     unknown: Annotated[
         list[str] | None,
@@ -261,7 +262,8 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
             report = fit_job(job, raise_errors=False, **common)
     result = report[shot.name]
     if result.error:
-        raise type(result.error)(_with_hint(str(result.error)))
+        print_error(f"Error: {_with_hint(str(result.error))}")
+        raise typer.Exit(result.exit_code)
     show_report(report)
     if destination:
         main = "completed" if model == "t" else "estimates"
@@ -271,7 +273,8 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
         print_line(f"Wrote {', '.join(tables)} to {_place(written)}.")
     if options.save_job:
         variables = shot.save(options.save_job)
-        print_line(f"Saved the job. Repeat it with: emfit run {shlex.quote(str(options.save_job))}")
+        again = ["emfit", "run", str(options.save_job), *["--strict"] * options.strict]
+        print_line(f"Saved the job. Repeat it with: {shlex.join(again)}")
         if variables:
             print_line(f"It holds no secret. Set {', '.join(variables)} in the environment.")
 

@@ -4,6 +4,7 @@ import pytest
 
 from emfit.etl.files.settings import FileSource
 from emfit.etl.files.staging import stage
+from support.warehouse import mariadb, postgresql, warehouse  # noqa: F401
 
 
 @pytest.fixture

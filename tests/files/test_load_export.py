@@ -1,7 +1,6 @@
 import csv
 import datetime as dt
 import os
-import sqlite3
 from decimal import Decimal
 
 import duckdb
@@ -43,13 +42,19 @@ def test_load_keeps_every_value(tmp_path):
     assert rows("FROM riders_2024") == LOADED
 
 
-def test_load_into_sqlite(tmp_path):
-    (tmp_path / "riders.csv").write_text(RIDERS)
-    assert emfit("load", "riders.csv", "--db", "sqlite:///study.db").code == 0
-    connection = sqlite3.connect("study.db")
-    first = connection.execute("SELECT * FROM riders").fetchone()
-    connection.close()
-    assert first == ("007", "Yes", 1234.5, "2024-01-25", 9007199254740993)
+def test_load_run_and_export_on_every_database(warehouse, monkeypatch):
+    monkeypatch.chdir(warehouse.folder)
+    (warehouse.folder / "riders.csv").write_text(RIDERS.replace("zip", "Zip %: código"), "utf-8")
+    for flags in ([], ["--replace"]):
+        finished = emfit("load", "riders.csv", "--db", warehouse.url, *flags)
+        assert finished.code == 0, finished.err
+    loaded = warehouse.table("riders")
+    assert loaded.columns[0] == "Zip %: código"
+    assert loaded.map(str).to_numpy().tolist() == [list(map(str, row)) for row in LOADED]
+    warehouse.write(JOB.replace("riders.csv", "riders") + 'by = "day"\n').run()
+    assert emfit("export", "job.toml", "--format", "parquet").code == 0
+    exported = duckdb.sql("SELECT day::DATE, n FROM 'results/helmet_fit.parquet' ORDER BY 1")
+    assert exported.fetchall() == [(dt.date(2024, 1, 25), 1), (None, 1)]
 
 
 def test_load_keeps_the_types_of_parquet():
