@@ -76,7 +76,7 @@ def _design_effects(
         np.divide(total, contrasts, out=effect[run], where=known)
         np.divide(total**2, contrasts * (spread**2).sum((1, 2)), out=evenness[run], where=known)
     # A few light records can suggest an effect far below 1, and a false misfit costs the estimates.
-    return np.maximum(effect, tally.linkages), evenness
+    return np.maximum(effect, 1), evenness
 
 
 def _contrasts(diary: Diary, counts: Floats, p: Floats, free: Floats) -> tuple[Floats, Floats]:

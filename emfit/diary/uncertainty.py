@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from ..counts import Matrix, covariance_root, influence, profile_intervals
 from ..counts.coarsening import ratio
 from ..counts.linear import chunks
@@ -17,6 +17,9 @@ from ..counts.sampling import (
 from ..counts.tally import Tally
 from .model import Diary
 from .results import DiaryOptions
+
+# With this many respondents behind an estimate, its own design effect starts to be trusted.
+_FEW = 20
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,9 @@ def uncertainty(
         if needs_correction(tally):
             moved = influence(kernel, p[run], root, slopes)
             variance[run], df = corrected_variance(part, moved, model_variance)
-            effect = _design_effect(part, variance[run], model_variance)
+            effect = _design_effect(diary, part, functions, variance[run], model_variance)
             spread = None if spread is None else corrected_covariance(part, moved, spread)
-        critical[run] = stdtrit(df, (1 + options.confidence) / 2) ** 2 * effect
+        critical[run] = effect * _critical(df, model_variance == 0, options.confidence)
         if covariance is not None:
             covariance[run] = spread
     known = np.isfinite(critical).all(axis=1, keepdims=True)
@@ -55,6 +58,17 @@ def uncertainty(
         kernel, counts, np.where(known, p, np.nan), functions, np.where(known, critical, 1)
     )
     return Uncertainty(np.sqrt(variance), lower, upper, covariance)
+
+
+def _critical(df: Floats, unseen: Bools, confidence: float) -> Floats:
+    """Twice the fall in log-likelihood at which an interval ends.
+
+    For a class that nobody was seen in, chi-square's limit is 1.92 expected respondents, and a
+    truth just past it is missed 15% of the time. The exact limit is `−log α`: the rule of three.
+    """
+    level = (1 + confidence) / 2
+    exact = -2 * np.log1p(-confidence) / ndtri(level) ** 2
+    return stdtrit(df, level) ** 2 * np.where(unseen, exact, 1)
 
 
 def _root_with_never_free(kernel: Matrix, counts: Floats, p: Floats) -> Floats:
@@ -78,18 +92,23 @@ def _root_with_never_free(kernel: Matrix, counts: Floats, p: Floats) -> Floats:
     return root
 
 
-def _design_effect(tally: Tally, variance: Floats, model_variance: Floats) -> Floats:
+def _design_effect(
+    diary: Diary, tally: Tally, functions: Floats, variance: Floats, model_variance: Floats
+) -> Floats:
     """The factor by which each profile is scaled, (groups, Q).
 
     A class at zero shows no effect of its own, and one with few respondents shows too small a one
-    when they happen to be light. So none is taken below the effect of the weights alone (Kish's).
+    when they happen to be light. There it is drawn up to the effect of the weights alone (Kish's).
     """
-    least = np.full(tally.groups, float(tally.linkages))
-    design = tally.design
+    design, weights_alone = tally.design, np.ones(tally.groups)
     if design is not None and design.weight_squares is not None:
         records, weight, squares = (
             np.bincount(tally.group, values, tally.groups).astype(float)
             for values in (tally.n, design.weight, design.weight_squares)
         )
-        least *= np.maximum(ratio(records * squares, weight**2), 1)
-    return np.maximum(ratio(variance * (model_variance > 0), model_variance), least[:, None])
+        weights_alone = ratio(records * squares, weight**2)
+    called = diary.by_window(tally.table(tally.n, diary.patterns)).sum(axis=1)[:, :-1]
+    bears_on = diary.notes @ (functions[:, :-1] != functions[:, -1:]).T
+    behind = (called @ bears_on) * (model_variance > 0)
+    own = ratio(variance * (model_variance > 0), model_variance)
+    return own + np.maximum(weights_alone[:, None] - own, 0) * _FEW / np.maximum(behind, _FEW)

@@ -125,7 +125,7 @@ def test_never_at_zero_keeps_standard_errors_and_an_interval_with_width():
 def test_no_calls_at_all_bound_each_class_by_its_chance_of_showing_up():
     fit = fit_diary([0, 0, 0], respondents=400, **WEEK)
     assert fit.shares.estimate[0] == pytest.approx([0, 0, 0, 1])
-    most = 1 - np.exp(-3.841459 / 2 / 400)
+    most = 1 - 0.05 ** (1 / 400)
     assert fit.shares.ci_upper[0] == pytest.approx([most, 4 * most, 12 * most, 1], rel=1e-5)
 
 
