@@ -23,7 +23,8 @@ TABLES = ("fit", "estimates", "stats", "counts", "simulated", "trace", "margins"
 
 
 def sections(results: Results) -> list[Section]:
-    order = summary.levels(results)
+    settings, order = results.settings, summary.levels(results)
+    remark = "The log-likelihood leaves out the pseudo-counts, so it need not rise."
     missing = [
         replace(summary.gaps(results), title="By variable"),
         patterns(*summary.unknowns(results), "records"),
@@ -40,7 +41,7 @@ def sections(results: Results) -> list[Section]:
         Section("Estimates", estimates),
         Section("Sensitivity to gaps that are not random", _tilt(results)),
         simulated(results, order, "record", "complete"),
-        convergence(results, order),
+        convergence(results, order, remark if settings.add or settings.prior else ""),
     ]
 
 
@@ -67,7 +68,7 @@ def methods(results: Results) -> list[str]:
     stacked = summary.linkages(results)
     model = "a saturated multinomial model"
     if settings.terms is not None:
-        terms = in_words((" × ".join(term) for term in settings.terms), 30)
+        terms = in_words((" × ".join(term) for term in settings.terms if len(term) > 1), 30)
         model = f"a log-linear model with all main effects{f' and the terms {terms}' * bool(terms)}"
     sentences = [
         f"We estimated the {'joint ' * (len(settings.variables) > 1)}distribution of "
@@ -107,9 +108,11 @@ def methods(results: Results) -> list[str]:
 def _intervals(results: Results) -> str:
     if results.tables["estimates"]["ci_lower"].isna().all():
         return "No intervals were computed for the cells."
-    source = "" if results.settings.design_columns else " from the observed information"
+    errors = "Standard errors rest on the observed information. "
     return (
-        f"The {shared.level(results)} intervals for cells were formed on the logit scale{source}."
+        f"{'' if results.settings.design_columns else errors}The {shared.level(results)} intervals "
+        "for cells were formed on the logit scale, and widened by a score interval where a cell "
+        "had few or no records."
     )
 
 

@@ -21,7 +21,7 @@ def algorithm(results: Results) -> str:
     """How a count model was maximised."""
     if results.settings.method == "em":
         return "the EM algorithm (Dempster, Laird and Rubin, 1977)"
-    return "the EM algorithm (Dempster, Laird and Rubin, 1977) with Newton acceleration"
+    return "an accelerated form of the EM algorithm (Dempster, Laird and Rubin, 1977)"
 
 
 def groups(results: Results) -> str:

@@ -22,8 +22,7 @@ from ..summary.results import Results
 from ..terminal.text import plain
 from .sections import Section, flagged_groups
 
-_MAX_ROWS = 48
-_MAX_COLUMNS = 8
+_ROOM = {"max_rows": 96, "few_rows": 24, "max_columns": 8}
 _MAX_NOTES = 20
 
 
@@ -71,7 +70,7 @@ def _chapter(job: Job, name: str, published: Published) -> Chapter:
             f"These are the results of {_when(run)}."
         )
     tables = {suffix: table.frame for suffix, table in published.tables.items()}
-    results, model = Results(settings, tables, _MAX_ROWS, _MAX_COLUMNS), _model(settings)
+    results, model = Results(settings, tables, **_ROOM), _model(settings)
     software = f"The analysis was run with emfit {run['emfit_version']}."
     methods = Note(" ".join(filter(None, [*model.methods(results), software])))
     return Chapter(
@@ -87,9 +86,9 @@ def _chapter(job: Job, name: str, published: Published) -> Chapter:
 def _provenance(run: dict[str, Any]) -> str:
     params = ", ".join(f"{name} = {value}" for name, value in json.loads(run["params"]).items())
     return (
-        f"Run of {_when(run)}{f' with {params}' if params else ''}: "
+        f"Run of {_when(run)}: "
         f"{plural(run['rows_read'], 'source row')} read, {run['rows_excluded']:,} excluded. "
-        f"Run id {run['run_id']}."
+        f"{f'Job parameters: {params}. ' if params else ''}Run id: {run['run_id']}."
     )
 
 

@@ -19,9 +19,10 @@ from emfit.arrays import Floats
 from ..summary.blocks import Points, label
 from ..terminal.text import plain
 
-MAX_PANELS = 12
 MAX_LINES = 8
 
+_MAX_PANELS = 12
+_MAX_POINTS_DOWN = 36
 _WIDTH = 8.0  # inches
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8600a", "#b9c0c9"
 _STYLE = {
@@ -29,6 +30,7 @@ _STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,
     "svg.hashsalt": "emfit",
+    "figure.constrained_layout.wspace": 0.06,
     "font.size": 8.5,
     "axes.titlesize": 9,
     "axes.titlelocation": "left",
@@ -65,31 +67,43 @@ def _styled() -> Iterator[None]:
 def intervals(points: Points, interval: str) -> Plot:
     """Each estimate with its interval, beside the naive value."""
     frame = points.values.assign(group=points.groups, key=points.keys)
-    if points.shares and (frame["group"].nunique() == 1 or frame["key"].nunique() > MAX_PANELS):
-        names = [
-            ": ".join(filter(None, pair)) for pair in zip(points.groups, points.keys, strict=True)
-        ]
-        panels = [("", frame.assign(group=names))]
+    if points.shares and (frame["group"].nunique() == 1 or frame["key"].nunique() > _MAX_PANELS):
+        names = (frame["group"] + ": " + frame["key"]).str.removeprefix(": ")
+        panels = [(points.heading, frame.assign(group=names))]
     else:
-        panels = [(str(key), rows) for key, rows in frame.groupby("key", sort=False)][:MAX_PANELS]
-    height = 0.6 + 0.22 * max(len(rows) for _, rows in panels)
+        panels = [(str(key), rows) for key, rows in frame.groupby("key", sort=False)]
+    # The whole figure has to fit on a printed page.
+    panels = panels[:_MAX_PANELS]
+    room = _MAX_POINTS_DOWN // -(-len(panels) // 4)
+    panels = [(title, rows.head(room)) for title, rows in panels]
+    drawn = sum(len(rows) for _, rows in panels)
+    height = 0.65 + 0.22 * max(len(rows) for _, rows in panels)
     figure, grid = _panels(len(panels), height, sharey=True, sharex=points.shares)
     for axes, (title, rows) in zip(grid, panels, strict=True):
         place = np.arange(len(rows))
-        axes.hlines(place, rows["ci_lower"], rows["ci_upper"], color=_BLUE, label=interval)
+        # An interval with no upper limit ends in an arrow, past everything else.
+        unbounded = (rows["ci_lower"].notna() & rows["ci_upper"].isna()).to_numpy()
+        far = 1.5 * rows[["estimate", "ci_lower", "ci_upper", "naive"]].max().max()
+        upper = rows["ci_upper"].mask(unbounded, far)
+        axes.hlines(place, rows["ci_lower"], upper, color=_BLUE, label=interval)
+        axes.plot(upper[unbounded], place[unbounded], ">", color=_BLUE)
         axes.plot(rows["estimate"], place, "o", color=_BLUE, label="estimate", clip_on=False)
         hollow: dict[str, Any] = {"color": _ORANGE, "fillstyle": "none", "clip_on": False}
         axes.plot(rows["naive"], place, "D", label="naive", **hollow)
-        axes.set_yticks(place, [_short(name) for name in rows["group"]])
-        axes.set(ylim=(len(rows) - 0.4, -0.6), title=_short(title, 26))
-        axes.tick_params(axis="y", length=0)
+        axes.set_yticks(
+            place, [_short(name, 60 if len(panels) == 1 else 32) for name in rows["group"]]
+        )
+        axes.set(ylim=(len(rows) - 0.4, -0.6), title=_short(title, 100 // min(len(panels), 4)))
+        axes.tick_params(axis="y", length=0, pad=7)
         axes.tick_params(axis="x", labelbottom=True)
-        axes.xaxis.set_major_locator(MaxNLocator(8 if len(panels) == 1 else 4))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
         axes.grid(axis="x")
     if points.shares:
         grid[0].set_xlim(left=0)
     _legend(figure, grid[0])
-    return Plot(_svg(figure))
+    which = f"Each panel is one value of {points.heading}. " * (points.shares and len(panels) > 1)
+    part = f"Drawn: {drawn} of the {len(frame)} rows below." * (drawn < len(frame))
+    return Plot(_svg(figure), which + part)
 
 
 @_styled()

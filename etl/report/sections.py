@@ -69,7 +69,7 @@ def across_groups(results: Results, order: Order) -> list[Table]:
     """How the estimates vary, where there are too many groups to list."""
     estimates = results.tables["estimates"]
     cells = len(estimates) // len(results.fit)
-    if cells * len(results.estimated) <= results.max_rows or cells > results.max_rows // 2:
+    if cells * len(results.estimated) <= results.max_rows or cells > results.few_rows:
         return []
     cell = [pd.Index(values).get_indexer(estimates[name]) for name, values in order.items()]
     spread = estimates["estimate"].groupby(cell).quantile(np.array([0.05, 0.5, 0.95])).unstack()
@@ -109,7 +109,7 @@ def simulated(results: Results, order: Order, unit: str, whole: str) -> Section:
     return Section("Simulated crosstab", items if len(excerpt.rows) else [])
 
 
-def convergence(results: Results, order: Order | None = None) -> Section:
+def convergence(results: Results, order: Order | None = None, remark: str = "") -> Section:
     """The trace of the largest group. The estimates are drawn too where `order` names their keys."""
     trace = results.tables.get("trace")
     excerpt = None if trace is None else results.excerpt(trace, order or {}, max_groups=1)
@@ -132,7 +132,9 @@ def convergence(results: Results, order: Order | None = None) -> Section:
     which = f"{' / '.join(results.keys)} {excerpt.names[0]}: " if results.keys else ""
     caption = f"{which}{counted(fit['iterations'], 'iteration')} of method {fit['method']}."
     loglik = rows.groupby("iteration")["loglik"].first()
-    return Section("Convergence", [plots.convergence(loglik, lines, f"{caption} {excerpt.note}")])
+    return Section(
+        "Convergence", [plots.convergence(loglik, lines, f"{caption} {excerpt.note} {remark}")]
+    )
 
 
 def flagged_groups(results: Results) -> Section:

@@ -95,7 +95,7 @@ def methods(results: Results) -> list[str]:
 def _algorithm(results: Results) -> str:
     options = results.settings.fit_options()
     if options.method in ("auto", "em"):
-        kind = "the EM algorithm" if options.method == "em" else "parameter-expanded ECME"
+        kind = "the EM algorithm" if options.method == "em" else "an accelerated EM algorithm"
         return f"The likelihood of all observed values was maximised by {kind}."
     kind = "stochastic EM"
     if options.method == "mcem":

@@ -23,6 +23,7 @@ class Points:
 
     groups: list[str]
     keys: list[str]
+    heading: str  # what the keys are
     values: pd.DataFrame  # estimate, ci_lower, ci_upper, naive
     shares: bool  # all are probabilities, so that they can share an axis
 
@@ -46,8 +47,8 @@ def number(value: Any) -> str:
     if pd.isna(value):
         return NO_VALUE
     size = abs(value)
-    if size >= 1e12 or 0 < size < 0.001:
-        return f"{value:.1e}"
+    if size >= 1e12 or 0 < size < 0.01:
+        return f"{value:#.2g}"
     return f"{value:,.{3 - (size >= 10) - (size >= 100) - (size >= 1000)}f}"
 
 

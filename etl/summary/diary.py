@@ -30,7 +30,7 @@ def classes(results: Results) -> Order:
 
 
 def observed(results: Results) -> Table:
-    excerpt = results.excerpt(results.fit, {}, results.max_rows // 2, among=results.fit)
+    excerpt = results.excerpt(results.fit, {}, among=results.fit)
     n, called, blank, conflicting = (
         excerpt.rows[name] for name in ("n", "n_called", "n_blank", "n_conflicting")
     )

@@ -14,6 +14,8 @@ from ..analyses.categories import categorise
 from .blocks import labels
 
 _ESTIMATED = [Status.OK, Status.BOUNDARY, Status.UNIDENTIFIED]
+# Counting a group as this many rows or more makes short tables show the same groups.
+_LEAST_ROWS = 4
 _PLACE = "\0place"  # a name that no database allows for a column
 
 # The columns that tell a group's rows apart, each with its values in the order to show them.
@@ -36,7 +38,8 @@ class Results:
 
     settings: Any  # the analysis, of whichever model
     tables: Mapping[str, pd.DataFrame]  # by suffix
-    max_rows: int  # of any one table shown
+    max_rows: int  # a table up to this long is shown whole
+    few_rows: int  # and a longer one is cut to this
     max_columns: int
 
     @property
@@ -67,11 +70,10 @@ class Results:
     ) -> Excerpt:
         """The rows of `frame` for all groups with estimates or, short of room, the largest few."""
         groups = self.estimated if among is None else among
-        if max_groups is None:
-            max_groups = self.max_rows * len(self.fit) // max(len(frame), 1)
+        each = max(len(frame) // len(self.fit), 1)
         note = ""
-        if len(groups) > max(max_groups, 1):
-            few = max(max_groups // 2, 1)
+        if len(groups) > (max_groups or max(self.max_rows // each, 1)):
+            few = max_groups or max(self.few_rows // max(each, _LEAST_ROWS), 1)
             note = f"The largest {'' if few == 1 else f'{few} '}of {len(groups):,} groups."
             groups = groups.nlargest(few, ["n", "n_complete"])
         if self.keys:

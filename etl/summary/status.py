@@ -22,7 +22,7 @@ def flagged(results: Results) -> list[Note]:
     fit = fit[(fit["status"] != Status.OK) | fit["reason"].notna()]
     if fit.empty:
         return []
-    room = max(results.max_rows // 4 // fit["status"].nunique(), 1)
+    room = max(results.few_rows // 2 // fit["status"].nunique(), 1)
     notes = []
     for status in _WORST_FIRST:
         groups = fit[fit["status"] == status]
@@ -31,10 +31,10 @@ def flagged(results: Results) -> list[Note]:
         warning = status not in (Status.OK, Status.BOUNDARY)
         for reason in commonest:
             same = groups.loc[reasons == reason, results.keys]
-            names = labels(same.head(3))
-            if len(same) > 3:
-                names.append(f"{len(same) - 3:,} more")
-            which = f" for {' / '.join(results.keys)} {in_words(names)}" if results.keys else ""
+            names = labels(same.head(results.few_rows // 4))
+            if len(same) > len(names):
+                names.append(f"{len(same) - len(names):,} more")
+            which = f" ({' / '.join(results.keys)}: {in_words(names)})" if results.keys else ""
             notes.append(Note(f"Status {status}{which}. {reason}".strip(), warning))
         if rest := (~reasons.isin(commonest)).sum():
             text = (

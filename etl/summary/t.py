@@ -1,7 +1,5 @@
 """The summary of a multivariate t. It shows no single row, and no id."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from .blocks import Block, Note, Table, count, counted, number, percent
@@ -35,7 +33,7 @@ def gaps(results: Results) -> Table:
     completed, variables = results.tables["completed"], results.settings.variables
     filled = results.tables["imputed"].groupby("variable", observed=True)["value"]
     sizes, medians = filled.count(), filled.median()
-    shown = variables if len(variables) <= results.max_rows else variables[: results.max_rows // 2]
+    shown = variables if len(variables) <= results.max_rows else variables[: results.few_rows]
     rows = []
     for name in shown:
         known = completed[name].count() - sizes.get(name, 0)
@@ -50,8 +48,10 @@ def gaps(results: Results) -> Table:
 
 def parameters(results: Results) -> Table:
     estimates = results.tables["estimates"]
-    order = {"parameter": ["df", "location"], "variable": results.settings.variables}
-    excerpt = results.excerpt(estimates[estimates["parameter"] != "scatter"], order)
+    df = results.settings.df
+    shown = ["df", "location"] if df == "estimate" else ["location"]
+    order = {"parameter": shown, "variable": results.settings.variables}
+    excerpt = results.excerpt(estimates[estimates["parameter"].isin(shown)], order)
     excerpt = cut_short(results, excerpt)
     scaled = {name: f"{each}({name})" for name, each in transforms(results).items()}
     names = [
@@ -59,8 +59,6 @@ def parameters(results: Results) -> Table:
         for name in excerpt.rows["variable"]
     ]
     keys = pd.DataFrame({"parameter": names}, index=excerpt.rows.index)
-    title = "Degrees of freedom, and each variable's location (naive: complete cases only)"
-    table = comparison(results, title, excerpt, keys, shares=False)
-    if results.settings.df == float("inf"):
-        return replace(table, note=f"The normal model: df is infinite. {table.note}".strip())
-    return table
+    fixed = "" if df == "estimate" else f", with df fixed at {df:g}"
+    title = f"Each variable's location{fixed} (naive: mean of complete rows)"
+    return comparison(results, title, excerpt, keys, shares=False)

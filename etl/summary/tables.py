@@ -40,7 +40,7 @@ def listing(
 
 def cut_short(results: Results, excerpt: Excerpt, largest: str | None = None) -> Excerpt:
     """For a group with more rows than there is room for: the first, or the `largest`, few."""
-    rows, few = excerpt.rows, results.max_rows // 2
+    rows, few = excerpt.rows, results.few_rows
     if len(rows) <= results.max_rows:
         return excerpt
     kept = rows.nlargest(few, largest) if largest else rows.head(few)
@@ -68,6 +68,7 @@ def comparison(
     points = Points(
         [excerpt.names[at] for at in rows.index],
         labels(keys),
+        " / ".join(keys.columns),
         rows[["estimate", "ci_lower", "ci_upper", "naive"]].astype(float),
         shares,
     )
@@ -81,10 +82,12 @@ def share_format(shares: pd.Series) -> Spell:
 
 
 def ranges(lower: pd.Series, upper: pd.Series, spell: Spell) -> list[str]:
-    return [
-        NO_VALUE if pd.isna(low) and pd.isna(high) else f"{spell(low)} to {spell(high)}"
-        for low, high in zip(lower, upper, strict=True)
-    ]
+    def one(low: float, high: float) -> str:
+        if pd.isna(low):
+            return NO_VALUE
+        return f"{spell(low)} or more" if pd.isna(high) else f"{spell(low)} to {spell(high)}"
+
+    return list(map(one, lower, upper))
 
 
 def statistics(results: Results) -> list[Table]:
@@ -123,9 +126,11 @@ def crossed(title: str, rows: pd.DataFrame, order: Order, of: str | None = None)
     names = [[label(value, "unknown") for value in head] for head in heads]
     names.append(["Total", *[""] * (len(down) - 1)])
     columns = [label(value, "unknown") for value in order[across]]
+    # Percentages stand beside the counts, which name the variables.
+    corner = [""] * len(down) if of else [*down[:-1], f"{down[-1]} \\ {across}"]
     return Table(
         title,
-        [*down[:-1], f"{down[-1]} \\ {across}", *columns, "Total"],
+        [*corner, *columns, "Total"],
         [[*name, *row] for name, row in zip(names, cells.tolist(), strict=True)],
         len(down),
         totals=True,

@@ -18,8 +18,7 @@ from ..summary.results import Results
 from .layout import table_lines
 from .text import plain
 
-_MAX_ROWS = 24
-_MAX_COLUMNS = 6
+_ROOM = {"max_rows": 64, "few_rows": 12, "max_columns": 6}
 _MAX_NOTES = 8
 
 
@@ -31,7 +30,7 @@ def print_report(report: RunReport) -> None:
         if analysis.error:
             print_line("Failed. No results were written.", fg="red")
         else:
-            results = Results(analysis.settings, analysis.tables, _MAX_ROWS, _MAX_COLUMNS)
+            results = Results(analysis.settings, analysis.tables, **_ROOM)
             _print_blocks([*brief(results), *_closing_notes(analysis, report.target)])
 
 
