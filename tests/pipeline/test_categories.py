@@ -1,0 +1,64 @@
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from emfit.etl.analyses.categories import categorise, combine, spell
+from emfit.etl.analyses.markers import likely_markers
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (5.0, "5"),
+        (Decimal("5.00"), "5"),
+        (Decimal("50"), "50"),
+        (-0.0, "0"),
+        (1e21, "1" + "0" * 21),
+        (np.float32(0.1), "0.1"),
+        (" 007\u00a0", "007"),
+        ("e\u0301", "é"),
+        (True, "true"),
+    ],
+)
+def test_plain_spelling(value, text):
+    assert spell(value) == text
+
+
+def test_a_tie_between_spellings_ignores_row_order():
+    for values in (["a", "A"], ["A", "a"]):
+        assert categorise("x", pd.Series(values), np.ones(2), False).values.tolist() == ["A"]
+
+
+def test_numbers_as_text_sort_as_numbers():
+    found = categorise("x", pd.Series(["10", "b", "2", None, 2]), np.ones(5), False)
+    assert found.index.tolist() == [1, 2, 0, -1, 0]
+
+
+def test_combining_many_columns_agrees_with_numpy():
+    columns = np.random.default_rng(0).integers(50, size=(30, 200)).repeat(2, axis=1)
+    combined, example = combine(columns, 400)
+    unique, inverse = np.unique(columns, axis=1, return_inverse=True)
+    assert (combined == inverse).all() and (columns[:, example] == unique).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "markers"),
+    [
+        ("1 2 9", "9"),
+        ("1 2 8 9", "8 9"),
+        ("5 16 17 19 20 98 99", "98 99"),
+        ("0 1 -9", "-9"),
+        ("7 8 9 99", "99"),
+        ("Y N 9", "9"),
+        ("Y N n/a .U", "n/a .U"),
+        ("1 2 3 4 5 6 7 8 9", ""),
+        ("4 6 8", ""),
+        ("3 6 9 12", ""),
+        ("-1 0 1", ""),
+        ("None Minor", ""),
+    ],
+)
+def test_missing_markers(values, markers):
+    assert likely_markers(values.split()) == markers.split()
