@@ -1,3 +1,25 @@
 """EM for records with holes in them: arrays in, frozen results out."""
 
+from typing import TYPE_CHECKING
+
+from .lazy import exports
+
+if TYPE_CHECKING:
+    from .crosstab import fit_crosstab as fit_crosstab
+    from .diary import fit_diary as fit_diary
+    from .errors import InputError as InputError
+    from .pooling import pool as pool
+    from .results import Status as Status
+    from .t import fit_t as fit_t
+
 __version__ = "0.1.0"
+
+__all__, __getattr__ = exports(
+    __name__,
+    crosstab=["fit_crosstab"],
+    diary=["fit_diary"],
+    errors=["InputError"],
+    pooling=["pool"],
+    results=["Status"],
+    t=["fit_t"],
+)

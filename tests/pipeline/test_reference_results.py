@@ -114,7 +114,7 @@ def test_nass_belt_use(project, shared_data, design, expected, error):
     path = shared_data / "nass_cds_1993_2000_belt.csv.gz"
     codes = "COLUMNS('YEAR|AGE|SEATPOS|PARUSE|MANUSE|ABELTUSE')"
     project.sql(
-        f"CREATE TABLE occupants AS SELECT RATWGT, PSU, TRY_CAST({codes} AS INT) FROM '{path}'"
+        f"CREATE TABLE occupants AS SELECT RATWGT, PSU, TRY_CAST({codes} AS INT) FROM read_csv('{path}', sample_size = -1)"
     )
     project.succeed(NASS_JOB + design)
     stats = project.table("belts_stats").set_index("statistic")
