@@ -12,6 +12,7 @@ import pandas as pd
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr, model_validator
 
 from emfit.arrays import Bools, Floats, Ints
+from emfit.crosstab.checks import MAX_LEVELS
 
 from ..errors import DataError, JobError, listed, nearest, plural
 from ..settings import OneOrMore, Settings
@@ -20,7 +21,6 @@ from .markers import likely_markers
 
 Code = StrictStr | StrictBool | StrictInt | StrictFloat | date
 
-MAX_FOUND_LEVELS = 5_000
 # More strays than this suggest the wrong column, whose values may be names or identifiers.
 _MAX_QUOTED_STRAYS = 30
 
@@ -156,10 +156,10 @@ class Codebook:
     def _found_levels(self, values: list[Code], rows: Floats) -> dict[str, list[Code]]:
         not_levels = self._keys([*self.unknown, *self.codes.unknown, *self.codes.partial])
         found = {spell(value): value for value in values if self._key(value) not in not_levels}
-        if len(found) > MAX_FOUND_LEVELS:
+        if len(found) > MAX_LEVELS:
             raise DataError(
                 f"{self.name!r} has {len(found):,} different values, past the limit of "
-                f"{MAX_FOUND_LEVELS:,} levels. Is it an identifier or a measurement? Leave it out, "
+                f"{MAX_LEVELS:,} levels. Is it an identifier or a measurement? Leave it out, "
                 "or group its values in the source."
             )
         if markers := likely_markers(list(found)):

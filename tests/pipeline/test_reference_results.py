@@ -112,9 +112,10 @@ def test_seatbelts_log_linear(project, shared_data):
 )
 def test_nass_belt_use(project, shared_data, design, expected, error):
     path = shared_data / "nass_cds_1993_2000_belt.csv.gz"
-    codes = "COLUMNS('YEAR|AGE|SEATPOS|PARUSE|MANUSE|ABELTUSE')"
+    codes = "COLUMNS('^(YEAR|AGE|SEATPOS|PARUSE|MANUSE|ABELTUSE)$')"
     project.sql(
-        f"CREATE TABLE occupants AS SELECT RATWGT, PSU, TRY_CAST({codes} AS INT) FROM read_csv('{path}', sample_size = -1)"
+        f"CREATE TABLE occupants AS SELECT RATWGT::DOUBLE AS RATWGT, PSU, TRY_CAST({codes} AS INT) "
+        f"FROM read_csv('{path}', all_varchar = true)"
     )
     project.succeed(NASS_JOB + design)
     stats = project.table("belts_stats").set_index("statistic")

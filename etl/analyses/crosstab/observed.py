@@ -9,11 +9,12 @@ import pandas as pd
 
 from emfit.arrays import Floats, Ints
 from emfit.counts.tally import Tally
+from emfit.crosstab.checks import MAX_LEVELS
 
 from ...errors import DataError, plural
 from ..amounts import doubles
 from ..categories import combine, fold
-from ..codes import MAX_FOUND_LEVELS, Coding
+from ..codes import Coding
 from ..groups import Groups, Types, find_groups
 from ..survey import Survey
 from .query import amounts, labelled, measures
@@ -124,7 +125,7 @@ def _refuse_identifier(name: str, levels: int, records: float) -> None:
     if levels > max(_FEW_LEVELS, 0.9 * records):
         raise DataError(
             f"{name!r} has {levels:,} different values in {plural(records, 'record')}, so it looks "
-            f"like an identifier. The limit is {MAX_FOUND_LEVELS:,} levels, and well under one for "
+            f"like an identifier. The limit is {MAX_LEVELS:,} levels, and well under one for "
             "each record. Leave it out, or group its values in the source."
         )
 
