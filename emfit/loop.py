@@ -47,24 +47,27 @@ def iterate(
     A step reports failure with a log-likelihood of NaN; that group stops unconverged.
     """
     groups = len(start)
-    parameters = start.copy()
+    parameters = np.empty_like(start)
     loglik = np.full(groups, np.nan)
     iterations = np.zeros(groups, dtype=np.int64)
     converged = np.zeros(groups, dtype=bool)
-    active = np.arange(groups)
+    active, current = np.arange(groups), start.copy(order="K")
     visited: list[tuple[Ints, Ints, Floats, Floats]] = []
     for iteration in range(max_iterations + 1):
         if not active.size:
             break
-        result = step(parameters[active], active)
+        result = step(current, active)
         failed = np.isnan(result.loglik)
         loglik[active], iterations[active] = result.loglik, iteration
         converged[active] = result.converged & ~failed
         if trace:
-            visited.append((active, iterations[active], loglik[active], parameters[active]))
+            visited.append((active, iterations[active], loglik[active], current.copy()))
         going = ~result.converged & ~failed & (iteration < max_iterations)
-        active = active[going]
-        parameters[active] = result.following[going]
+        if going.all():
+            current = result.following
+        else:
+            parameters[active[~going]] = current.compress(~going, axis=0)
+            active, current = active[going], result.following.compress(going, axis=0)
         if progress:
             progress(groups - active.size, groups)
     return Run(parameters, loglik, iterations, converged, _by_group(visited) if visited else None)

@@ -64,17 +64,18 @@ def column_products(matrix: Floats) -> Floats:
 
 def ratio(top: Floats | Bools, bottom: Floats) -> Floats:
     """top / bottom for a `top` that is zero wherever the non-negative `bottom` is: 0 / 0 = 0."""
-    return top / np.maximum(bottom, 1e-300)
+    floored = bottom + 1e-300
+    return np.divide(top, floored, out=floored if floored.shape == top.shape else None)
 
 
 def log_likelihood(counts: Floats, q: Floats) -> Floats:
     """Σ n log q over the last axis. Patterns that nobody shows add nothing."""
-    return (counts * np.log(np.maximum(q, 1e-300))).sum(-1)
+    return (counts * np.log(q + 1e-300)).sum(-1)
 
 
-def normalised(p: Floats) -> Floats:
+def normalised(p: Floats | Bools) -> Floats:
     """Scaled to sum to one over the last axis. Zeros stay zeros."""
-    return ratio(p, p.sum(-1, keepdims=True))
+    return ratio(p, p.sum(-1, keepdims=True, dtype=float))
 
 
 def em_step(coarsening: Coarsening, counts: Floats, p: Floats) -> Floats:

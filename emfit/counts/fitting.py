@@ -34,7 +34,7 @@ class CountsFit:
 
     @property
     def unidentified(self) -> Bools:
-        return ~is_level(self.flat).all(1)
+        return np.logical_not(is_level(self.flat).all(1))
 
     @property
     def status(self) -> Texts:
@@ -69,7 +69,7 @@ def fit_counts(
     if counts[:, coarsening.breadth(allowed) == 0].any():
         raise InputError("A pattern that the model cannot produce has a count above zero.")
     begin = np.broadcast_to(
-        normalised(allowed * 1.0) if start is None else start, (len(counts), coarsening.cells)
+        normalised(allowed) if start is None else start, (len(counts), coarsening.cells)
     )
 
     def fit(n: Floats, groups: Ints) -> CountsFit:
@@ -107,7 +107,7 @@ def fit_in_chunks(
         return fits[0]
 
     def gather(name: str, blank: Any, *shape: int) -> Any:
-        whole = np.full((groups, *shape), blank)
+        whole = np.full((groups, *shape), blank, order="F")
         if fits:
             whole[filled] = np.concatenate([getattr(each, name) for each in fits])
         return whole

@@ -24,7 +24,7 @@ def probes(count: int, size: int) -> Floats:
 
 def flat_directions(coarsening: Coarsening, counts: Floats, p: Floats, possible: Bools) -> Floats:
     """Directions along which the maximum `p` is not unique, (groups, PROBES, cells); else zero."""
-    flat = np.zeros((len(p), PROBES, coarsening.cells))
+    flat = np.zeros((len(p), PROBES, coarsening.cells), order="F")
     loose = (p > 0) & ~anchored(coarsening, counts, possible)
     doubtful = np.flatnonzero(loose.sum(1) > 1)
     if not doubtful.size:

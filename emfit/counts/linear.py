@@ -9,7 +9,7 @@ from ..arrays import Bools, Floats, Ints
 # Up to this size, elimination across all groups at once beats a LAPACK call for each.
 _SMALL = 10
 # Numbers in a working array. Small enough for the cache, large enough to hide Python's overhead.
-_CHUNK = 400_000
+_CHUNK = 500_000
 
 
 def chunks(groups: int, width: int) -> Iterator[slice]:
@@ -54,7 +54,7 @@ def solve(matrix: Floats, right: Floats) -> Floats:
 def inverse_root(matrix: Floats) -> Floats:
     """R with RᵀR the inverse of `matrix` (groups, size, size), which is overwritten."""
     if matrix.shape[1] > _SMALL:
-        return _invert_lower(np.linalg.cholesky(matrix))
+        return _invert_lower(np.linalg.cholesky(matrix).astype(float, copy=False))
     root = np.zeros_like(matrix)
     np.einsum("gii->gi", root)[...] = 1
     _forward(_cholesky(matrix), root)
@@ -62,7 +62,11 @@ def inverse_root(matrix: Floats) -> Floats:
 
 
 def conjugate_gradients(
-    times: Callable[[Floats], Floats], right: Floats, diagonal: Floats, accuracy: float, steps: int
+    times: Callable[[Floats], Floats],
+    right: Floats,
+    diagonal: Floats,
+    accuracy: Floats | float,
+    steps: int,
 ) -> Floats:
     """Solve times(x) = right (groups, size), with the matrix's `diagonal` as preconditioner."""
     x = np.zeros_like(right)

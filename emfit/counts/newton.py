@@ -14,13 +14,13 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..loop import Step
-from .coarsening import Coarsening, em_step, log_likelihood, normalised, ratio
+from .coarsening import Coarsening, normalised, ratio
 from .linear import conjugate_gradients, regularise, rows, solve
 
 # Past this many cells the Newton system is solved without being written out.
-DENSE_CELLS = 1024
+DENSE_CELLS = 256
 _ZERO = 1e-8
-_WARM_UP = 3
+_WARM_UP = 12
 
 
 def anchored(coarsening: Coarsening, counts: Floats, possible: Bools) -> Bools:
@@ -58,46 +58,59 @@ class InteriorPoint:
         # A few EM steps cost little and bring each cell to its order of magnitude.
         self.p = normalised(self.free.astype(float))
         for _ in range(_WARM_UP):
-            self.p = em_step(coarsening, shares, self.p)
-        self.y = ratio(shares, coarsening.chances(self.p))
+            self.p *= coarsening.spread(ratio(shares, coarsening.chances(self.p)))
         gap = 0.1 * self._mean_over_open(self.p)
+        # EM takes a cell towards zero faster than the barrier could bring it back.
+        self.p += 0.1 * gap * self.open
         self.z, self.mu = ratio(gap * self.open, self.p), 0.1 * gap
-        self.reached = self.p.copy()
+        self.q = coarsening.chances(self.p)
+        self.y = self.exact = ratio(shares, self.q)
+        self.reached = np.zeros_like(self.p)
 
     def __call__(self, _: Floats, groups: Ints) -> Step:
         if len(groups) < len(self.groups):
             self._keep(np.searchsorted(self.groups, groups))
-        coarsening, shares, p = self.coarsening, self.shares, self.p
-        q = coarsening.chances(p)
-        push = ratio(self.mu * self.open, p)
-        exact = ratio(shares, q)
-        slope = coarsening.spread(exact) - 1
-        gradient = (slope + push) * self.free
-        # Rounding noise would be magnified along a flat direction.
-        gradient *= np.abs(gradient).max(1, keepdims=True) > 2e-15
+        p, q, exact, free = self.p, self.q, self.exact, self.free
+        slope = self.coarsening.spread(exact) - 1
         curvature = ratio(self.y, q)
-        change = self._direction(curvature, ratio(self.z, p), gradient)
-
-        size = np.abs(change)
-        vanished = self.open & negligible(coarsening, shares, p, _ZERO) & (slope < 1e-6)
-        settled = (size <= self.tolerance) & ((size <= 1e-3 * p) | vanished)
-        converged = settled.all(1) & (self.mu[:, 0] < 1e-15)
-
-        length = step_length(p, change)
-        self.p = p + length * change
-        moved = coarsening.chances(change)
-        y = self.y + length * (exact - self.y - curvature * moved)
-        exact = ratio(shares, q + length * moved)
-        self.y = np.clip(y, exact / 10, exact * 10)
         if self.open.any():
+            push = ratio(self.mu * self.open, p)
+            change = self._direction(curvature, ratio(self.z, p), (slope + push) * free)
+            length = step_length(p, change)
+            vanished = self.open & negligible(self.coarsening, self.shares, p, _ZERO)
+            vanished &= slope < 1e-6
+            converged = self._is_close(change, vanished)
+            self.p = p + length * change
             self._lower_barrier(push - self.z * ratio(change, p), length)
+        else:
+            change = self._direction(curvature, 0.0, slope * free)
+            length, vanished = step_length(p, change), self.open
+            converged = self._is_close(change, vanished)
+            self.p = p + length * change
         if converged.any():
             done = np.flatnonzero(converged)
             self.reached[groups[done]] = normalised(rows(self.p * ~vanished, done))
+        self.q = self.coarsening.chances(self.p)
+        self.exact = ratio(self.shares, self.q)
+        y = self.y + length * (exact - self.y) - curvature * (self.q - q)
+        self.y = np.minimum(np.maximum(y, 0.1 * self.exact, out=y), 10 * self.exact, out=y)
         return Step(np.zeros(len(p)), converged, self.p)
 
-    def _direction(self, curvature: Floats, barrier: Floats, gradient: Floats) -> Floats:
+    def _is_close(self, change: Floats, vanished: Bools) -> Bools:
+        """Whether the point that `change` leads to is within the tolerance of the maximum."""
+        size = np.abs(change)
+        settled = (size <= self.tolerance) & ((size <= 1e-3 * self.p) | vanished)
+        close = settled.all(1) & (self.mu[:, 0] < 1e-15)
+        if self.coarsening.cells <= DENSE_CELLS:
+            # With no barrier, a step leaves an error of about the square of its relative size.
+            squared = (size * size <= 0.1 * min(self.tolerance, 1e-8) * self.p).all(1)
+            close |= squared & (self.mu[:, 0] == 0)
+        return close
+
+    def _direction(self, curvature: Floats, barrier: Floats | float, gradient: Floats) -> Floats:
         coarsening, free = self.coarsening, self.free
+        # Rounding noise would be magnified along a flat direction.
+        gradient *= np.abs(gradient).max(1, keepdims=True) > 2e-15
         if coarsening.cells <= DENSE_CELLS:
             matrix = regularise(coarsening.gram(curvature), free, barrier)
             return solve(matrix, gradient[:, :, None])[:, :, 0]
@@ -106,19 +119,21 @@ class InteriorPoint:
             return coarsening.spread(curvature * coarsening.chances(x)) * free + barrier * x
 
         diagonal = coarsening.spread(curvature) + barrier + ~free
-        return conjugate_gradients(times, gradient, diagonal, accuracy=0.02, steps=500)
+        # The last steps judge the distance to the maximum, so they are solved more closely.
+        accuracy = np.where(self.mu[:, 0] < 1e-15, 0.002, 0.02)
+        return conjugate_gradients(times, gradient, diagonal, accuracy, steps=500)
 
     def _lower_barrier(self, z: Floats, length: Floats) -> None:
         change = z - self.z
         self.z = self.z + step_length(self.z, change) * change
         self.z = np.maximum(self.z, ratio(0.01 * self.mu * self.open, self.p))
         shrink = np.clip((1 - length) ** 2, 0.01, 0.5)
-        self.mu = np.maximum(shrink * self._mean_over_open(self.p * self.z), 1e-60)
+        self.mu = shrink * self._mean_over_open(np.maximum(self.p * self.z, 1e-60))
 
     def _mean_over_open(self, values: Floats) -> Floats:
         total = (values * self.open).sum(1, keepdims=True)
         return ratio(total, self.open.sum(1, keepdims=True))
 
     def _keep(self, kept: Ints) -> None:
-        for name in ("groups", "shares", "free", "open", "p", "y", "z", "mu"):
+        for name in ("groups", "shares", "free", "open", "p", "q", "exact", "y", "z", "mu"):
             setattr(self, name, rows(getattr(self, name), kept))

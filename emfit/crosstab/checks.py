@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite, prod
 
-from ..counts.newton import DENSE_CELLS
 from ..counts.solver import Solver
 from ..errors import InputError
 from .coarsenings import MAX_PATTERN_SPACE
@@ -12,8 +11,10 @@ from .options import CrosstabOptions
 from .table import Variable, possible_cells
 
 MAX_LEVELS = 1_000
-MAX_CELLS = 1_000_000
+MAX_CELLS = 200_000
 MAX_ESTIMATES = 20_000_000
+# Standard errors cost the cube of the cells: by default, and on request.
+CELLS_WITH_ERRORS = 1_024
 MAX_CELLS_WITH_ERRORS = 8_192
 MAX_PARAMETERS = 1_000
 
@@ -54,7 +55,7 @@ def check_size(
 def wants_errors(cells: int, options: CrosstabOptions) -> bool:
     if options.standard_errors is not None:
         return options.standard_errors
-    return cells <= DENSE_CELLS or options.terms is not None or options.covariance
+    return cells <= CELLS_WITH_ERRORS or options.terms is not None or options.covariance
 
 
 def check_options(variables: Sequence[Variable], options: CrosstabOptions) -> None:

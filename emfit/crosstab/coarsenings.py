@@ -8,12 +8,12 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..counts.coarsening import Coarsening, Matrix, column_products
 from ..counts.linear import chunks
-from ..counts.newton import DENSE_CELLS
 from ..errors import InputError
 
 MAX_PATTERN_SPACE = 4_000_000
 _MAX_LISTED = 30_000_000
 _WRITTEN_OUT_CELLS = 16
+_ALWAYS_BY_AXIS_CELLS = 1_024
 
 
 def choose_coarsening(codes: Sequence[Bools], patterns: Ints) -> Coarsening:
@@ -25,7 +25,7 @@ def choose_coarsening(codes: Sequence[Bools], patterns: Ints) -> Coarsening:
         return Matrix(matrix)
     space = prod(len(each) for each in codes)
     entries = np.prod([each.sum(1)[patterns[:, v]] for v, each in enumerate(codes)], axis=0).sum()
-    if space <= MAX_PATTERN_SPACE and (cells <= DENSE_CELLS or space < entries):
+    if space <= MAX_PATTERN_SPACE and (cells <= _ALWAYS_BY_AXIS_CELLS or space < entries):
         return Kronecker(codes, patterns)
     if entries > _MAX_LISTED:
         raise InputError(

@@ -50,7 +50,7 @@ def draw_copies(
     own_cell = np.full(len(table.patterns), -1)
     own_cell[table.complete] = np.arange(table.cells)
     drawn = np.tile(own_cell[pattern], (copies, 1))
-    fitted = ~np.isnan(fit.cells.estimate).any(1)
+    fitted = ~np.isnan(fit.cells.estimate.sum(1))
     gaps = np.flatnonzero((drawn[0] < 0) & fitted[group])
     gaps = gaps[np.argsort(group[gaps], kind="stable")]
     starts = np.searchsorted(group[gaps], np.arange(tally.groups + 1))

@@ -5,9 +5,8 @@ import numpy as np
 from ..arrays import Bools, Texts
 from ..counts import CountsFit
 from ..counts.fitting import statuses
-from ..counts.newton import DENSE_CELLS
 from ..counts.sampling import needs_correction, sampling_df
-from .checks import wants_errors
+from .checks import CELLS_WITH_ERRORS, wants_errors
 from .sample import Sample
 
 Notes = list[tuple[Bools | bool, str]]
@@ -42,7 +41,7 @@ def diagnose(sample: Sample, fit: CountsFit, plain: CountsFit, notes: Notes) -> 
         one_unit = "The group lies in one sampling unit, so it has no standard errors."
         sentences.append((converged & (sampling_df(tally) <= 0), one_unit))
     if options.standard_errors is None and not wants_errors(sample.table.cells, options):
-        large = f"Past {DENSE_CELLS:,} cells, standard errors need `standard_errors = true`."
+        large = f"Past {CELLS_WITH_ERRORS:,} cells, standard errors need `standard_errors = true`."
         sentences.append((converged, large))
     if options.terms is not None and needs_correction(tally):
         untested = "Deviance and AIC are left empty: they do not hold under weights or linkages."

@@ -1,7 +1,7 @@
 """From a tally of patterns to a completed crosstab."""
 
 from collections.abc import Sequence
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -209,8 +209,7 @@ def _stacked(parts: Sequence[Any]) -> Any:
     if any(isinstance(part, Trace) for part in parts):
         return join_traces([part for part in parts if part])
     if is_dataclass(first):
-        names = [field.name for field in fields(first)]
-        return type(first)(*(_stacked([getattr(part, name) for part in parts]) for name in names))
+        return type(parts[0])(**_stacked([vars(part) for part in parts]))
     if isinstance(first, dict):
         return {key: _stacked([part[key] for part in parts]) for key in first}
     if isinstance(first, tuple):

@@ -67,7 +67,7 @@ class LogLinear:
             if solver.method == "auto":
                 return self._maximise(n, solver)
             best = self._maximise(n, Solver())
-            start = np.tile(normalised(self.table.possible * 1.0), (len(n), 1))
+            start = np.tile(normalised(self.table.possible), (len(n), 1))
             return textbook_em(self.coarsening, n, start, best, solver, self._scale_to_margins)
 
         return fit_in_chunks(fit, self.coarsening, counts, self.width)
@@ -161,7 +161,7 @@ class LogLinear:
         tiny = negligible(self.coarsening, shares, p, _ZERO)
         doubtful = np.flatnonzero((tiny & (change < -0.05)).any(1))
         if doubtful.size:
-            rest = normalised(~tiny[doubtful] * 1.0)
+            rest = normalised(~tiny[doubtful])
             centred = self.design - (rest @ self.design.T)[:, :, None]
             values, vectors = np.linalg.eigh((centred * ~tiny[doubtful, None]) @ centred.mT)
             untied = ((vectors.mT @ centred) ** 2 * (values < 1e-11)[:, :, None]).sum(1) > 1e-11
@@ -195,7 +195,7 @@ def _design(shape: Sequence[int], terms: Sequence[Sequence[int]], possible: Bool
     """An orthonormal basis (parameters, cells) of the contrasts among the possible cells."""
     columns = []
     for effect in effects(terms, len(shape)):
-        block = np.ones((1, 1))
+        block: np.ndarray = np.ones((1, 1))
         for variable, levels in enumerate(shape):
             own = np.eye(levels)[1:] - 1 / levels if variable in effect else np.ones((1, levels))
             block = np.kron(block, own)

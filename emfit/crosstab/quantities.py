@@ -102,12 +102,12 @@ class _Kappa(_Ratio):
         self.levels = levels
 
     def parts(self, x: Floats) -> tuple[Floats, Floats]:
-        chance = self._by_chance(x, x)
-        return 2 * chance - self._disagreement(x), 2 * chance
+        twice_chance = self._twice_chance(x, x)
+        return twice_chance - self._disagreement(x), twice_chance
 
     def part_slopes(self, p: Floats, directions: Floats) -> tuple[Floats, Floats]:
-        chance = self._by_chance(p, directions) + self._by_chance(directions, p)
-        return 2 * chance - self._disagreement(directions), 2 * chance
+        twice_chance = 2 * self._twice_chance(p, directions)
+        return twice_chance - self._disagreement(directions), twice_chance
 
     def reported(self, share: Floats) -> Floats:
         return 2 * share - 1
@@ -118,10 +118,13 @@ class _Kappa(_Ratio):
     def _disagreement(self, x: Floats) -> Floats:
         return x.sum(-1, keepdims=True) - x[..., :: self.levels + 1].sum(-1, keepdims=True)
 
-    def _by_chance(self, first: Floats, second: Floats) -> Floats:
-        shape = (self.levels, self.levels)
-        rows, columns = summed(first, shape, [0])[..., 0], summed(second, shape, [1])[..., 0, :]
-        return (rows * (columns.sum(-1, keepdims=True) - columns)).sum(-1, keepdims=True)
+    def _twice_chance(self, p: Floats, x: Floats) -> Floats:
+        """The symmetric form whose value at (p, p) is twice the disagreement by chance."""
+        # Reversed axes keep the groups adjacent in memory, where a plain reshape would copy.
+        table = p.T.reshape(self.levels, self.levels, *p.T.shape[1:])
+        rows, columns = table.sum(1), table.sum(0)
+        weights = (columns.sum(0) - columns)[:, None] + (rows.sum(0) - rows)[None]
+        return np.einsum("...c,...c->...", weights.reshape(p.T.shape).T, x)[..., None]
 
 
 class _OddsRatio(_Ratio):

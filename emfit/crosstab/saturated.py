@@ -2,7 +2,6 @@
 
 from ..arrays import Bools, Floats
 from ..counts import CountsFit, Solver, covariance_root, fit_counts
-from ..counts.fitting import working_width
 from .table import Table
 
 
@@ -10,7 +9,7 @@ class Saturated:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.parameters = int(table.possible.sum()) - 1
-        self.width = working_width(table.coarsening)
+        self.width = table.coarsening.width + table.cells**2
 
     def fit(self, counts: Floats, solver: Solver) -> CountsFit:
         return fit_counts(self.table.coarsening, counts, solver, possible=self.table.possible)

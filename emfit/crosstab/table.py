@@ -65,7 +65,7 @@ class Table:
             self.variables, self.codes, self.patterns[pattern], strict=True
         ):
             if not codes[code].all():
-                levels = (str(variable.levels[level]) for level in np.flatnonzero(codes[code]))
+                levels = (str(variable.levels[int(level)]) for level in np.flatnonzero(codes[code]))
                 parts.append(f"{variable.name} = {' or '.join(levels)}")
         return ", ".join(parts)
 

@@ -1,0 +1,129 @@
+"""Coverage, linkages and survey designs, on synthetic data."""
+
+from dataclasses import astuple, replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from emfit.counts.tally import Design, Tally
+from emfit.crosstab import CrosstabOptions, Margin, Variable, fit_crosstab, fit_tally
+from support.tables import CRIME, HELMET, coverage, sample_tables, true_statistics
+
+VARIABLES = [Variable(name, ["N", "Y"]) for name in ("police", "ems")]
+PATTERNS = np.indices((3, 3)).reshape(2, -1).T
+OPTIONS = {"reference": 1, "positive": 1, "margins": [Margin([0], [1])]}
+
+
+def flattened(fit, column):
+    parts = [fit.cells, *fit.margins, *fit.statistics.values()]
+    return np.column_stack([getattr(part, column) for part in parts])
+
+
+def clustered(random, truth, groups, units=40):
+    """Counts (groups, units, patterns) from units that differ, and each unit's weight."""
+    p = random.dirichlet(12 * np.array(truth), groups * units)
+    counts = sample_tables(random, p, (2, 2), 40, 0.3).reshape(groups, units, 9)
+    return counts, random.uniform(1, 3, (groups, units))
+
+
+def design_tally(counts, weights, strata=4):
+    group, unit, pattern = np.indices(counts.shape).reshape(3, -1)
+    units = np.full(strata, counts.shape[1] / strata)
+    design = Design((counts * weights[:, :, None]).ravel(), unit % strata, units, unit)
+    return Tally(group, pattern, counts.ravel(), len(counts), design=design)
+
+
+@pytest.mark.parametrize("truth", [[0.34, 0.30, 0.05, 0.31], [0.70, 0.10, 0.13, 0.07]])
+def test_intervals_cover_at_300(truth):
+    counts = sample_tables(np.random.default_rng(0), truth, (2, 2), 300, 0.4, 4000)
+    fit = fit_crosstab(counts, grouped=True, **OPTIONS)
+    assert_allclose(coverage(fit.cells, truth), 0.95, atol=0.03)
+    for name, value in true_statistics(truth).items():
+        found = fit.statistics[name]
+        unbounded = replace(found, ci_upper=np.nan_to_num(found.ci_upper, nan=np.inf))
+        assert 0.92 <= coverage(unbounded, value) <= 0.98, name
+
+
+def test_intervals_cover_where_cells_are_often_empty():
+    truth = [0.6, 0.02, 0.03, 0.35]
+    counts = sample_tables(np.random.default_rng(1), truth, (2, 2), 60, 0.4, 2000)
+    fit = fit_crosstab(counts, grouped=True)
+    assert (fit.outcome.status == "boundary").mean() > 0.5
+    assert coverage(fit.cells, truth).min() > 0.92
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": 0.5}, {"terms": []}])
+def test_five_identical_linkages_are_one(options):
+    one = fit_crosstab(HELMET, covariance=True, **OPTIONS, **options)
+    five = fit_crosstab([HELMET] * 5, linked=True, covariance=True, **OPTIONS, **options)
+    for column in ("estimate", "std_error", "naive"):
+        assert_allclose(flattened(five, column), flattened(one, column), atol=1e-7)
+    assert_allclose(five.covariance, one.covariance, atol=1e-9)
+    assert_allclose([five.outcome.n, five.outcome.loglik], [one.outcome.n, one.outcome.loglik])
+
+
+def test_identical_linkages_keep_the_interval_of_a_zero():
+    counts = [[40, 0, 5], [10, 60, 5], [5, 3, 0]]
+    one, five = fit_crosstab(counts), fit_crosstab([counts] * 5, linked=True)
+    assert one.cells.estimate[0, 1] == 0
+    assert_allclose(five.cells.ci_upper, one.cells.ci_upper, rtol=0.03)
+
+
+def test_linkages_follow_rubins_rules():
+    linkages = np.random.default_rng(2).poisson(20 * CRIME, (5, 3, 3))
+    each = fit_crosstab(linkages, grouped=True, **OPTIONS)
+    within = (flattened(each, "std_error") ** 2).mean(0)
+    between = flattened(each, "estimate").var(0, ddof=1)
+    pooled = fit_crosstab(linkages, linked=True, **OPTIONS)
+    assert_allclose(flattened(pooled, "std_error")[0], np.sqrt(within + 1.2 * between), rtol=0.02)
+
+
+@pytest.mark.parametrize("terms", [None, []])
+def test_design_errors_agree_with_a_jackknife(terms):
+    counts, weights = clustered(np.random.default_rng(3), [0.4, 0.15, 0.15, 0.3], 1, units=200)
+    options = CrosstabOptions(terms=terms, covariance=True, **OPTIONS)
+    fit = fit_tally(design_tally(counts, weights), VARIABLES, PATTERNS, options)
+    stratum = np.arange(200) % 4
+    factors = np.where(stratum[:, None] == stratum, 50 / 49, 1) * (1 - np.eye(200))
+    tables = ((factors * weights) @ counts[0]).reshape(200, 3, 3)
+    replicates = fit_crosstab(tables, grouped=True, terms=terms, **OPTIONS)
+    moves = flattened(replicates, "estimate") - flattened(fit, "estimate")
+    jackknife = np.sqrt(49 / 50 * (moves**2).sum(0))
+    assert_allclose(flattened(fit, "std_error")[0], jackknife, rtol=0.02, atol=1e-9)
+    assert_allclose(np.diag(fit.covariance[0]), fit.cells.std_error[0] ** 2)
+
+
+def test_design_intervals_cover_where_plain_ones_fail():
+    truth = [0.4, 0.15, 0.15, 0.3]
+    counts, weights = clustered(np.random.default_rng(4), truth, 1500)
+    fit = fit_tally(design_tally(counts, weights), VARIABLES, PATTERNS)
+    assert_allclose(coverage(fit.cells, truth), 0.95, atol=0.03)
+    assert 0.92 < coverage(fit.statistics["kappa"], true_statistics(truth)["kappa"]) < 0.98
+    plain = fit_crosstab(counts.sum(1).reshape(-1, 3, 3), grouped=True)
+    assert coverage(plain.cells, truth).max() < 0.85
+
+
+@pytest.mark.parametrize("options", [{}, {"add": 0.5}])
+def test_rescaled_weights_change_nothing(options):
+    counts, weights = clustered(np.random.default_rng(5), [0.6, 0.001, 0.1, 0.299], 20, units=8)
+    first, second = (
+        fit_tally(
+            design_tally(counts, scale * weights), VARIABLES, PATTERNS, CrosstabOptions(**options)
+        )
+        for scale in (1, 1e6)
+    )
+    assert "boundary" in set(first.outcome.status)
+    assert (first.cells.ci_upper > first.cells.ci_lower).all()
+    assert_allclose(astuple(first.cells), astuple(second.cells), atol=1e-9)
+    assert_allclose(first.outcome.loglik, second.outcome.loglik)
+
+
+def test_a_domain_in_one_unit_or_without_weight_says_so():
+    counts, weights = clustered(np.random.default_rng(6), [0.4, 0.15, 0.15, 0.3], 3, units=8)
+    counts[1, 1:], weights[2] = 0, 0
+    fit = fit_tally(design_tally(counts, weights), VARIABLES, PATTERNS)
+    assert np.isfinite(fit.cells.estimate[:2]).all()
+    assert np.isnan(fit.cells.std_error[1:]).all()
+    assert "one sampling unit" in fit.outcome.reason[1]
+    assert fit.outcome.status[2] == "empty"
