@@ -24,13 +24,13 @@ def estimates_of(model: Model, sample: Sample, confidence: float) -> Estimates:
     margin = stdtrit(counts - 1, (1 + confidence) / 2)[place] * std_error
     lower, upper = estimate - margin, estimate + margin
 
-    # A variance is nearer normal on the log scale. So is ν downwards, but upwards it is as 1/ν.
+    # A variance is nearer normal on the log scale. So is 1/√ν, whose intervals cover best.
     own = (pairs.first == pairs.second) & (pairs.first > 0)
     factor = np.exp(margin[:, own] / estimate[:, own])
     lower[:, own], upper[:, own] = estimate[:, own] / factor, estimate[:, own] * factor
     df, relative = estimate[:, -1], margin[:, -1] / estimate[:, -1]
-    lower[:, -1] = np.maximum(df * np.exp(-relative), LEAST_DF)
-    upper[:, -1] = np.minimum(df / np.maximum(1 - relative, 0), MOST_DF)
+    lower[:, -1] = np.maximum(df / (1 + relative / 2) ** 2, LEAST_DF)
+    upper[:, -1] = np.minimum(df / np.maximum(1 - relative / 2, 0) ** 2, MOST_DF)
     return Estimates(estimate, std_error, lower, upper, origin + units * _complete_rows(sample))
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
@@ -21,12 +22,28 @@ _NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 _MAX_QUOTED_WORDS = 10
 
 
-def doubles_of(name: str, column: pd.Series, unknown: Sequence[Value], match_case: bool) -> Floats:
+@dataclass(frozen=True)
+class Declared:
+    """What the job lists for one variable, under a `key` such as "unknown" or "unknown.age"."""
+
+    key: str
+    values: Sequence[Value] = ()
+
+    def line(self, more: Sequence[Value]) -> str:
+        """The line of TOML that would list `more` as well."""
+        items = (
+            json.dumps(value, ensure_ascii=False) if isinstance(value, str) else spell(value)
+            for value in (*self.values, *more)
+        )
+        return f"{self.key} = [{', '.join(items)}]"
+
+
+def doubles_of(name: str, column: pd.Series, unknown: Declared, match_case: bool) -> Floats:
     if column.dtype.kind in "iuf":
         values = column.to_numpy(float, na_value=np.nan)
     else:
         values = _parsed(name, column, unknown, match_case)
-    if codes := numbers_among(unknown):
+    if codes := numbers_among(unknown.values):
         return np.where(np.isin(values, codes), np.nan, values)
     return values
 
@@ -37,19 +54,13 @@ def numbers_among(declared: Sequence[Value]) -> list[float]:
     return [*numbers, *(float(np.float32(x)) for x in numbers if x % 1 and abs(x) < 1e38)]
 
 
-def setting_line(setting: str, name: str, values: Sequence[Value]) -> str:
-    """A line of TOML that gives one variable's `setting`."""
-    items = (json.dumps(x, ensure_ascii=False) if isinstance(x, str) else spell(x) for x in values)
-    return f"{setting} = {{ {toml_key(name)} = [{', '.join(items)}] }}"
-
-
 def toml_key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
 
 
-def _parsed(name: str, column: pd.Series, unknown: Sequence[Value], match_case: bool) -> Floats:
+def _parsed(name: str, column: pd.Series, unknown: Declared, match_case: bool) -> Floats:
     index, distinct = pd.factorize(column)
-    skipped = {"", *(fold(value, match_case) for value in unknown)}
+    skipped = {"", *(fold(value, match_case) for value in unknown.values)}
     # The last place is NULL's.
     numbers = np.full(len(distinct) + 1, np.nan)
     words = {}
@@ -70,7 +81,7 @@ def _parsed(name: str, column: pd.Series, unknown: Sequence[Value], match_case: 
 
 
 def _text_error(
-    name: str, words: list[str], rows: int, unknown: Sequence[Value], numeric: np.ndarray
+    name: str, words: list[str], rows: int, unknown: Declared, numeric: np.ndarray
 ) -> DataError:
     markers = [word for word in words if is_marker_word(word)]
     quoted = words if numeric.any() and len(words) <= _MAX_QUOTED_WORDS else markers
@@ -83,5 +94,5 @@ def _text_error(
         )
     return DataError(
         f"{name!r} holds the text {listed(words)} {where}. If that means not known, add: "
-        f"{setting_line('unknown', name, [*unknown, *words])}\nOtherwise correct it in the source."
+        f"{unknown.line(words)}\nOtherwise correct it in the source."
     )

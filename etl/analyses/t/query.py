@@ -9,7 +9,7 @@ from .settings import TSettings
 if TYPE_CHECKING:
     from ...database.reader import Reader, Source
 
-# Rows × variables. The whole run takes about 100 bytes for each.
+# Rows × variables. The whole run takes about 60 bytes for each.
 MAX_VALUES = 100_000_000
 
 

@@ -13,7 +13,7 @@ from emfit.errors import InputError
 from ...errors import DataError
 from ..categories import combine
 from ..groups import Groups, Types, find_groups
-from .numbers import doubles_of
+from .numbers import Declared, doubles_of, toml_key
 from .screening import refuse_markers, refuse_skew
 from .settings import ROW_NUMBER, TSettings
 
@@ -54,8 +54,7 @@ def checked_rows(settings: TSettings, source: "Source", frame: pd.DataFrame) -> 
 
 def _values(settings: TSettings, source: "Source", columns: list[pd.Series]) -> Floats:
     names = settings.variables
-    unknown = [each or [] for each in settings.each_variable(settings.unknown)]
-    real = [each or [] for each in settings.each_variable(settings.real)]
+    unknown, real = _declared(settings, "unknown"), _declared(settings, "real")
     transforms = settings.each_variable(settings.transform)
     values = np.empty((len(columns[0]), len(names)))
     for at, (name, column) in enumerate(zip(names, columns, strict=True)):
@@ -75,3 +74,12 @@ def _values(settings: TSettings, source: "Source", columns: list[pd.Series]) -> 
     except InputError as error:
         raise DataError(str(error)) from None
     return values
+
+
+def _declared(settings: TSettings, setting: str) -> list[Declared]:
+    given = getattr(settings, setting)
+    for_all = given and isinstance(given, list)
+    return [
+        Declared(setting if for_all else f"{setting}.{toml_key(name)}", values or ())
+        for name, values in zip(settings.variables, settings.each_variable(given), strict=True)
+    ]

@@ -1,6 +1,5 @@
 """Two things that would give plausible wrong answers: missing codes taken as values, and skew."""
 
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from emfit.arrays import Floats, Ints
 from ...errors import DataError
 from ..categories import spell
 from ..markers import MARKER_NUMBERS
-from .numbers import Value, numbers_among, setting_line, toml_key
+from .numbers import Declared, numbers_among, toml_key
 
 _NINES = [10**digits - less for digits in range(5, 11) for less in (1, 2)]
 _DECIMAL_NINES = [99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 99999.99, 999999.99]
@@ -21,12 +20,10 @@ _CODES = np.unique(
 )
 
 
-def refuse_markers(
-    name: str, ordered: Floats, unknown: Sequence[Value], real: Sequence[Value]
-) -> None:
+def refuse_markers(name: str, ordered: Floats, unknown: Declared, real: Declared) -> None:
     """`ordered` holds a variable's known values, sorted."""
     repeats = np.searchsorted(ordered, _CODES, "right") - np.searchsorted(ordered, _CODES)
-    codes = np.setdiff1d(_CODES[repeats > 1], numbers_among(real))
+    codes = np.setdiff1d(_CODES[repeats > 1], numbers_among(real.values))
     if not codes.size:
         return
     distinct, counts = np.unique(ordered, return_counts=True)
@@ -39,8 +36,8 @@ def refuse_markers(
         raise DataError(
             f"{name!r} holds {', '.join(map(spell, found))} in {counts[apart].sum():,} rows, "
             "which stands apart like a missing marker. If it is one, add: "
-            f"{setting_line('unknown', name, [*unknown, *found])}\n"
-            f"If it is a real value, add: {setting_line('real', name, [*real, *found])}"
+            f"{unknown.line(found)}\n"
+            f"If it is a real value, add: {real.line(found)}"
         )
 
 
@@ -83,6 +80,6 @@ def refuse_skew(name: str, ordered: Floats) -> None:
         raise DataError(
             f"{name!r} has gaps, is never negative and is strongly skewed, so the symmetric t "
             "would fill it in too low, with negative limits. Add: "
-            f'transform = {{ {key} = "{transform}" }}\n'
-            f'To fit it as it stands, add: transform = {{ {key} = "none" }}'
+            f'transform.{key} = "{transform}"\n'
+            f'To fit it as it stands, add: transform.{key} = "none"'
         )

@@ -1,0 +1,1 @@
+from support.warehouse import mariadb, postgresql, warehouse  # noqa: F401
