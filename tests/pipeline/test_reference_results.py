@@ -24,7 +24,8 @@ SELECT RATWGT, PSU,
             WHEN PARUSE = 0 THEN 'no' END AS police,
        CASE WHEN MANUSE BETWEEN 2 AND 8 OR ABELTUSE = 1 THEN 'yes'
             WHEN MANUSE IN (0, 1) AND ABELTUSE IN (0, 2, 3) THEN 'no' END AS investigator
-FROM occupants WHERE AGE >= 16 AND SEATPOS BETWEEN 11 AND 19"""
+FROM (SELECT RATWGT, PSU, TRY_CAST(COLUMNS('^(YEAR|AGE|SEATPOS|.*USE)$') AS INT) FROM occupants)
+WHERE AGE >= 16 AND SEATPOS BETWEEN 11 AND 19"""
 variables = ["police", "investigator"]
 reference = "investigator"
 positive = "yes"
@@ -112,11 +113,7 @@ def test_seatbelts_log_linear(project, shared_data):
 )
 def test_nass_belt_use(project, shared_data, design, expected, error):
     path = shared_data / "nass_cds_1993_2000_belt.csv.gz"
-    codes = "COLUMNS('^(YEAR|AGE|SEATPOS|PARUSE|MANUSE|ABELTUSE)$')"
-    project.sql(
-        f"CREATE TABLE occupants AS SELECT RATWGT::DOUBLE AS RATWGT, PSU, TRY_CAST({codes} AS INT) "
-        f"FROM read_csv('{path}', all_varchar = true)"
-    )
+    assert emfit("load", path, "--db", project.database, "--table", "occupants").code == 0
     project.succeed(NASS_JOB + design)
     stats = project.table("belts_stats").set_index("statistic")
     assert stats.estimate[["sensitivity", "specificity", "kappa"]].tolist() == approx(
