@@ -36,6 +36,9 @@ def stage(
         _stage_columns(connection, held, FileSource(path="The DataFrame"), name)
     else:
         stage_files(connection, matching_files(source.path, folder), source, name, columns)
+        # Columns with no values have no type, and a complaint about that would mislead.
+        if not connection.execute(f"FROM {identifier(name)} LIMIT 1").fetchall():
+            raise DataError(f"{source.path!r} is empty: it has column names but no records.")
 
 
 def stage_files(
