@@ -9,7 +9,8 @@ import pandas as pd
 import sqlalchemy as sa
 from pydantic import SecretStr
 
-from emfit import sample_data
+# Installed under `emfit` from a folder beside it, where mypy does not look.
+from emfit import sample_data  # type: ignore[attr-defined]
 
 from .database.address import from_command_line, target_address
 from .database.reader import open_reader

@@ -168,11 +168,12 @@ def histograms(values: Mapping[str, tuple[Floats, Floats, bool]], caption: str) 
 def _bin_edges(observed: Floats, filled: Floats, log: bool) -> Floats:
     """Bins over the middle 99% of the values, so that one outlier cannot flatten the rest."""
     low, high = np.quantile(np.concatenate([observed, filled]), [0.005, 0.995])
+    high = high if high > low else low + max(abs(low), 1)
     edges = np.geomspace(low, high, 21) if log else np.linspace(low, high, 21)
-    if low >= log and (observed == observed.round()).all():
+    if (low >= 1 or not log) and (observed == observed.round()).all():
         # Whole numbers would otherwise fall unevenly between bins.
         edges = np.append(np.round(edges) - 0.5, np.round(high) + 0.5)
-    return np.unique(edges) if low < high else np.array([low, np.nextafter(2 * abs(low) + 1, 0)])
+    return np.unique(edges)
 
 
 def _panels(count: int, height: float, across: int = 4, **shared: Any) -> tuple[Figure, list[Axes]]:

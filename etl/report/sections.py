@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..summary.blocks import Note, Table, count, counted, in_words, label, labels, number, percent
-from ..summary.results import Order, Results
+from ..summary.results import Order, Results, places
 from ..summary.status import flagged
 from ..summary.tables import can_cross, crossed, cut_short, listing
 from . import plots
@@ -71,7 +71,7 @@ def across_groups(results: Results, order: Order) -> list[Table]:
     cells = len(estimates) // len(results.fit)
     if cells * len(results.estimated) <= results.max_rows or cells > results.few_rows:
         return []
-    cell = [pd.Index(values).get_indexer(estimates[name]) for name, values in order.items()]
+    cell = places(estimates, order)
     spread = estimates["estimate"].groupby(cell).quantile(np.array([0.05, 0.5, 0.95])).unstack()
     names = labels(pd.MultiIndex.from_product(list(order.values())).to_frame())
     rows = [[name, *map(number, row)] for name, row in zip(names, spread.to_numpy(), strict=True)]
@@ -84,9 +84,9 @@ def simulated(results: Results, order: Order, unit: str, whole: str) -> Section:
     """The simulated crosstab, and the real people behind it. `whole` names those with no gap."""
     excerpt = results.excerpt(results.tables["simulated"], order, _MAX_SIMULATED_GROUPS)
     items: list[Item] = [Note(excerpt.note)] if excerpt.note else []
-    for place, rows in excerpt.rows.groupby(level=0):
-        n, complete = excerpt.groups.iloc[place][["n", "n_complete"]]
-        name = excerpt.names[place]
+    for place in excerpt.rows.index.unique():
+        rows, name = excerpt.rows.loc[[place]], excerpt.names[place]
+        n, complete = excerpt.groups[["n", "n_complete"]].to_numpy(float)[place]
         items.append(
             Note(
                 f"{f'{name}: ' if results.keys else ''}{counted(n, f'real {unit}')} "
@@ -110,7 +110,7 @@ def simulated(results: Results, order: Order, unit: str, whole: str) -> Section:
 
 
 def convergence(results: Results, order: Order | None = None, remark: str = "") -> Section:
-    """The trace of the largest group. The estimates are drawn too where `order` names their keys."""
+    """The largest group's trace. Its estimates are drawn too where `order` names their keys."""
     trace = results.tables.get("trace")
     excerpt = None if trace is None else results.excerpt(trace, order or {}, max_groups=1)
     if excerpt is None or excerpt.rows.empty:

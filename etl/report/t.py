@@ -52,6 +52,8 @@ def _histograms(results: Results, values: pd.DataFrame, filled: Bools) -> list[I
     transforms, drawn = summary.transforms(results), {}
     for at in shown:
         name, column = values.columns[at], values.iloc[:, at].to_numpy(float)
+        if transforms.get(name) == "log1p":
+            name, column = f"log1p({name})", np.log1p(column)
         observed = column[~filled[:, at] & ~np.isnan(column)]
         drawn[name] = (observed, column[filled[:, at]], transforms.get(name) == "log")
     caption = (

@@ -58,7 +58,7 @@ def linkages(results: Results) -> int:
 def observed(results: Results) -> list[Table]:
     """The counts as they were found, where there is room to cross them."""
     counts = results.tables["counts"]
-    order = {
+    order: Order = {
         name: [*values_in_order(counts[name], known), *[np.nan] * counts[name].hasnans]
         for name, known in levels(results).items()
     }

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from emfit.arrays import Ints
 from emfit.results import Status
 
 from ..analyses.categories import categorise
@@ -19,7 +20,7 @@ _LEAST_ROWS = 4
 _PLACE = "\0place"  # a name that no database allows for a column
 
 # The columns that tell a group's rows apart, each with its values in the order to show them.
-Order = Mapping[str, Sequence[str]]
+Order = Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -78,13 +79,20 @@ class Results:
             groups = groups.nlargest(few, ["n", "n_complete"])
         if self.keys:
             groups = groups.iloc[np.lexsort([_ranks(groups[key]) for key in self.keys[::-1]])]
-            places = groups[self.keys].assign(**{_PLACE: np.arange(len(groups))})
-            rows = frame.merge(places, on=self.keys).set_index(_PLACE)
+            numbered = groups[self.keys].assign(**{_PLACE: np.arange(len(groups))})
+            rows = frame.merge(numbered, on=self.keys).set_index(_PLACE)
         else:
             rows = frame.set_axis(np.zeros(len(frame), dtype=int))
-        ranks = [pd.Index(values).get_indexer(rows[name]) for name, values in order.items()]
-        rows = rows.iloc[np.lexsort([*ranks[::-1], rows.index])]
+        rows = rows.iloc[np.lexsort([*places(rows, order)[::-1], rows.index.to_numpy()])]
         return Excerpt(groups, labels(groups[self.keys]), rows, note)
+
+
+def places(rows: pd.DataFrame, order: Order) -> list[Ints]:
+    """For each column of `order`, where each row's value stands in it. NULL is -1, the last."""
+    return [
+        pd.Index(values).dropna().get_indexer(pd.Index(rows[name]))
+        for name, values in order.items()
+    ]
 
 
 def values_in_order(column: pd.Series, declared: Iterable[str] = ()) -> list[str]:
@@ -95,7 +103,7 @@ def values_in_order(column: pd.Series, declared: Iterable[str] = ()) -> list[str
     return list(dict.fromkeys([*declared, *found.iloc[np.argsort(_ranks(found))]]))
 
 
-def _ranks(column: pd.Series) -> np.ndarray:
+def _ranks(column: pd.Series) -> Ints:
     """Each value's place in the order that the analyses sort by, NULL last."""
     found = categorise("", column, np.ones(len(column)), match_case=True)
     return found.index % (len(found.values) + 1)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .blocks import NO_VALUE, Points, Table, count, label, labels, number, percent, share
-from .results import Excerpt, Order, Results
+from .results import Excerpt, Order, Results, places
 
 Spell = Callable[[Any], str]
 
@@ -113,8 +113,7 @@ def crossed(title: str, rows: pd.DataFrame, order: Order, of: str | None = None)
     """`n` crossed, with totals: as counts, or as percentages `of` each "row" or "column"."""
     *down, across = order
     grid = np.zeros([len(values) for values in order.values()])
-    cell = tuple(pd.Index(values).get_indexer(rows[name]) for name, values in order.items())
-    np.add.at(grid, cell, rows["n"].to_numpy(float))
+    np.add.at(grid, tuple(places(rows, order)), rows["n"].to_numpy(float))
     grid = grid.reshape(-1, grid.shape[-1])
     grid = np.column_stack([grid, grid.sum(axis=1)])
     grid = np.vstack([grid, grid.sum(axis=0)])
