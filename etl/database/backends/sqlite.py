@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 from uuid import UUID
+from weakref import WeakSet
 
 import pandas as pd
 import sqlalchemy as sa
@@ -27,6 +28,23 @@ _BAD_SQL = re.compile(
 )
 
 
+class _Connection(sqlite3.Connection):
+    """Closes its cursors too: one that an error left half read would keep the file locked."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._cursors: WeakSet[sqlite3.Cursor] = WeakSet()
+
+    def cursor(self, *arguments: Any) -> Any:  # type: ignore[override]
+        self._cursors.add(cursor := super().cursor(*arguments))
+        return cursor
+
+    def close(self) -> None:
+        while self._cursors:
+            self._cursors.pop().close()
+        super().close()
+
+
 class SQLite(Backend):
     errors = (sqlite3.Error,)
     quoted = rf"`[^`]*`|\[[^\]]*\]|{Backend.quoted}"
@@ -43,7 +61,7 @@ class SQLite(Backend):
         file = self.address.file
         # With mode=ro, a reader could not undo the journal that a killed writer leaves.
         uri = f"{file.as_uri()}?mode={'rwc' if write else 'rw'}" if file else ":memory:"
-        connection = sqlite3.connect(uri, self.address.lock_timeout, isolation_level=None, uri=True)
+        connection = _Connection(uri, self.address.lock_timeout, isolation_level=None, uri=True)
         # Python handles a signal only while it runs code of its own.
         connection.set_progress_handler(lambda: 0, 1_000_000)
         return connection

@@ -1,0 +1,75 @@
+"""Trino as the source, on a real coordinator and worker, with an account that cannot write."""
+
+import pytest
+
+from emfit.etl.database.reader import Reader
+from support import conformance, servers
+from support.conformance import COUNT_MODELS, ROW_MODELS, assert_same, results
+from support.warehouse import HELMET, Warehouse, values
+
+pytestmark = pytest.mark.xdist_group("trino")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with servers.Trino() as trino:
+        for name, columns, rows in conformance.tables():
+            trino.sql(f"CREATE TABLE {name} ({columns})")
+            trino.sql(f"INSERT INTO {name} {values(rows)}".replace("'2024-", "DATE '2024-"))
+        trino.sql(conformance.VIEW)
+        yield trino
+
+
+@pytest.fixture
+def target(cluster, tmp_path):
+    target = Warehouse("duckdb", tmp_path)
+    target.from_trino = lambda job: target.write(job, url=cluster.url(), target_url=target.url)
+    return target
+
+
+def test_every_model_gives_what_duckdb_gives(target):
+    reference = conformance.load(target.another()).write(COUNT_MODELS + ROW_MODELS)
+    report = target.from_trino(COUNT_MODELS + ROW_MODELS).run()
+    assert_same(results(target, report), results(reference, reference.run()))
+
+
+def test_the_worker_aggregates_and_only_counts_come_back(cluster, target, monkeypatch):
+    sizes, fetch = [], Reader.fetch
+
+    def measuring(reader, query):
+        frame = fetch(reader, query)
+        sizes.append(len(frame))
+        return frame
+
+    monkeypatch.setattr(Reader, "fetch", measuring)
+    job = """
+    [analysis.items]
+    model = "crosstab"
+    source = "tpch.tiny.lineitem"
+    variables = ["shipinstruct", "linenumber"]
+    codes.shipinstruct.unknown = ["NONE"]
+    """
+    assert target.from_trino(job).run()["items"].rows_read == 60_175
+    assert sizes == [4 * 7]
+    nodes = "SELECT node_id FROM system.runtime.tasks WHERE raw_input_rows > 10000"
+    assert set(map(tuple, cluster.sql(nodes))) == {("worker",)}
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "words"),
+    [
+        ("ridse", 2, "Did you mean 'rides'"),
+        ("SELECT polce FROM rides", 2, "polce"),
+        ("SELECT CAST(key AS INTEGER) AS n, 'Y' AS police, 'N' AS ems FROM people", 3, "CAST"),
+    ],
+)
+def test_errors_name_their_cause_and_no_row(target, source, code, words):
+    message = target.from_trino(HELMET.replace("riders", source)).fail(code)
+    assert words in message
+    assert "e0-0" not in message
+
+
+def test_a_coordinator_that_is_down_is_worth_a_retry(cluster, target):
+    # Last in the file, since it stops the cluster.
+    cluster.stop()
+    target.from_trino(HELMET).fail(4)

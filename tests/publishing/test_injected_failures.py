@@ -1,0 +1,100 @@
+"""A failure after any one statement leaves all of the old results or all of the new."""
+
+from collections import Counter
+
+import pytest
+import sqlalchemy as sa
+
+from emfit.etl.database.address import target_address
+from emfit.etl.database.backends import backend_for
+from emfit.etl.errors import RetryError
+from support.warehouse import HELMET
+
+JOB = HELMET + "history = true\n"
+OWN_TABLES = {"emfit_format", "emfit_runs", "emfit_tables"}
+
+
+class Saboteur:
+    """In each run, fails after the first step that it has not yet failed after."""
+
+    def __init__(self, monkeypatch, backend):
+        self.tried = set()
+        self.armed = False
+        self._after(monkeypatch, sa.Connection, "commit", lambda *_: "COMMIT")
+        self._after(monkeypatch, backend, "insert", lambda _, __, table, ___: f"BULK {table.name}")
+        self._after(monkeypatch, sa.Connection, "exec_driver_sql", lambda _, sql, *__: sql)
+        self._after(monkeypatch, sa.Connection, "execute", lambda c, sql, *_: str(sql.compile(c)))
+
+    def _after(self, monkeypatch, owner, method, name):
+        real = getattr(owner, method)
+
+        def call(*arguments, **options):
+            result = real(*arguments, **options)
+            if self.armed:
+                self._step(name(*arguments))
+            return result
+
+        monkeypatch.setattr(owner, method, call)
+
+    def _step(self, name):
+        self._seen[name] += 1
+        if (step := (name, self._seen[name])) not in self.tried:
+            self.tried.add(step)
+            self.armed = False
+            raise RetryError("injected")
+
+    def run(self, warehouse):
+        """The report, or None once a run has no step left to fail after."""
+        self._seen, self.armed = Counter(), True
+        report = warehouse.attempt(rebuild=True)
+        exhausted, self.armed = self.armed, False
+        return None if exhausted else report
+
+
+def first_run(warehouse):
+    warehouse.with_riders().write(JOB)
+
+
+def second_run(warehouse):
+    warehouse.with_riders().write(JOB + "trace = true").run()
+    warehouse.write(JOB)
+
+
+def rebuild(warehouse):
+    warehouse.with_riders().write(JOB).run()
+    warehouse.write(JOB + 'by = "crash_year"')
+
+
+def assert_published_once(warehouse, before, cells):
+    after = warehouse.contents()
+    latest = "SELECT max(run_id) FROM emfit_runs WHERE status = 'succeeded'"
+    ((run_id,),) = warehouse.sql(latest)
+    history = after.pop("helmet_history")
+    assert len(history[1]) == len(before.get("helmet_history", ((), ()))[1]) + cells
+    assert len(after["helmet_estimates"][1]) == cells
+    assert after.pop("helmet_trace", ((), []))[1] == []
+    assert len(after) == 5
+    assert all({row[-1] for row in rows} == {run_id} for _, rows in after.values())
+
+
+@pytest.mark.parametrize(("arrange", "cells"), [(first_run, 4), (second_run, 4), (rebuild, 8)])
+def test_a_failure_after_each_statement(warehouse, monkeypatch, arrange, cells):
+    arrange(warehouse)
+    job = warehouse.job()
+    saboteur = Saboteur(monkeypatch, type(backend_for(target_address(job.database, job.folder))))
+    before = warehouse.contents()
+    while report := saboteur.run(warehouse):
+        if report.exit_code:
+            assert str(report["helmet"].error) == "injected"
+            assert warehouse.contents() == before
+            continue
+        # The failure came after the commit, and the run found that out from the ledger.
+        assert_published_once(warehouse, before, cells)
+        warehouse = warehouse.another()
+        arrange(warehouse)
+        before = warehouse.contents()
+    assert_published_once(warehouse, before, cells)
+    assert {name for name in warehouse.tables() if name.startswith("emfit")} == OWN_TABLES
+    assert "running" not in warehouse.statuses()
+    assert ("COMMIT", 2) in saboteur.tried
+    assert sum(name.startswith("BULK") for name, _ in saboteur.tried) >= 7

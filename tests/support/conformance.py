@@ -1,0 +1,144 @@
+"""Awkward synthetic tables, a job over them, and a comparison of results between backends."""
+
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+KEYS = '"Day" DATE, "Group" BOOLEAN, "Région" VARCHAR(20), "Fee" DECIMAL(6, 2)'
+KEY_NAMES = ["day", "GROUP", "Région", "fee"]
+GROUPS = [
+    ("2024-01-31", True, "Zürich 🚲", Decimal("1.50")),
+    ("2024-02-29", False, "O'Hare", Decimal("2.00")),
+    (None, None, None, None),
+]
+BY = f"by = {KEY_NAMES}"
+
+COUNT_MODELS = f"""
+[params]
+least = 0
+
+[analysis."Größe"]
+model = "crosstab"
+source = "All Rides"
+variables = ["select", "ÉMS"]
+unknown = ["U"]
+id = "order"
+measures = ["charges"]
+weight = "weight"
+margins = ["select"]
+trace = true
+covariance = true
+history = true
+simulate_rows = true
+{BY}
+
+[analysis.calls]
+model = "diary"
+roster = "people"
+source = 'SELECT * FROM "Calls" WHERE "Minutes" > :least;'
+respondent = "key"
+subject = "company"
+frequency = "from"
+window_days = 7
+classes = {{ weekly = 7, monthly = 28 }}
+{BY}
+"""
+ROW_MODELS = f"""
+[analysis.filled]
+model = "crosstab"
+source = "rides"
+variables = ["select", "ÉMS"]
+unknown = ["U"]
+id = "order"
+copies = 2
+
+[analysis.stays]
+model = "t"
+source = "All Rides"
+id = "order"
+variables = ["charges", "length"]
+transform = {{ charges = "log", length = "none" }}
+df = 5
+copies = 2
+{BY}
+"""
+
+
+def tables():
+    """Each table's name, columns and rows."""
+    random = np.random.default_rng(4)
+    rides, people, calls = [], [], []
+    for number in range(360):
+        keys = GROUPS[number % 3]
+        truth = random.choice(["Y", "N"])
+        police, ems = (
+            str(random.choice([truth, truth.lower() + " ", "Y", "N", "U"])) for _ in range(2)
+        )
+        size = random.normal()
+        charges = Decimal(f"{np.exp(7 + size + random.normal()):.2f}") if number % 7 else None
+        length = round(20 + 3 * size) if number % 5 else None
+        weight = Decimal(f"{random.uniform(1, 3):.3f}")
+        rides.append((2**53 + number, *keys, police, ems, charges, length, weight))
+        # Ids that only a binary comparison keeps apart.
+        key = f"{'eEé'[number // 3 % 3]}{number // 9}-{number % 3}"
+        people.append((key, *keys))
+        for company in ("Acme", "Bolt"):
+            frequency = random.choice(["weekly", "monthly", "", "no"], p=[0.2, 0.08, 0.03, 0.69])
+            if frequency != "no":
+                calls += [(key, company, str(frequency) or None, 5)] * int(random.integers(1, 3))
+    ride_columns = (
+        f'"Order" BIGINT, {KEYS}, "Select" VARCHAR(3), "Éms" VARCHAR(3), '
+        '"Charges" DECIMAL(12, 2), "Length" INTEGER, "Weight" DECIMAL(5, 3)'
+    )
+    call_columns = '"Key" VARCHAR(9), "Company" VARCHAR(9), "From" VARCHAR(9), "Minutes" INTEGER'
+    return [
+        ("rides", ride_columns, rides),
+        ("people", f'"Key" VARCHAR(9), {KEYS}', people),
+        ('"Calls"', call_columns, calls),
+    ]
+
+
+VIEW = 'CREATE VIEW "All Rides" AS SELECT * FROM rides'
+
+
+def load(warehouse):
+    for table in tables():
+        warehouse.create(*table)
+    warehouse.sql(VIEW)
+    return warehouse
+
+
+def results(warehouse, report):
+    """The published tables, in a form that is the same on every backend."""
+    found = {}
+    for name in (name for analysis in report.analyses for name in analysis.published):
+        frame = warehouse.table(name).drop(columns="run_id")
+        rows = [tuple(map(_plain, row)) for row in frame.itertuples(index=False)]
+        found[name] = list(frame.columns), sorted(rows, key=_order)
+    return found
+
+
+def assert_same(found, expected):
+    assert list(found) == list(expected)
+    for name, (columns, rows) in expected.items():
+        assert (found[name][0], len(found[name][1])) == (columns, len(rows)), name
+        assert rows, name
+        for row, wanted in zip(found[name][1], rows, strict=True):
+            assert row == tuple(map(_close, wanted)), name
+
+
+def _plain(value):
+    if isinstance(value, date):
+        return value.isoformat()
+    return float(value) if isinstance(value, Decimal) else value
+
+
+def _order(row):
+    numbers = [f"{value:.6g}" if isinstance(value, float) else value for value in row]
+    return [str(int(value) if isinstance(value, bool) else value) for value in numbers]
+
+
+def _close(value):
+    return pytest.approx(value, rel=1e-10, abs=1e-10) if isinstance(value, float) else value
