@@ -8,7 +8,7 @@ import typer
 from emfit import __version__
 
 from ..errors import EmfitError
-from . import demo, files, jobs, oneshot, report
+from . import demo, files, jobs, oneshot, report, study
 from .outcome import print_error
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app = typer.Typer(
 for module in (demo, jobs, oneshot, report, files):
     for command in module.COMMANDS:
         app.command()(command)
+app.add_typer(study.app)
 
 
 def _show_version(wanted: bool) -> None:
