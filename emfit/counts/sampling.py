@@ -52,7 +52,7 @@ def corrected_variance(
 
 
 def corrected_covariance(tally: Tally, influence: Floats, model_covariance: Floats) -> Floats:
-    """As `corrected_variance`, for the whole covariance matrix, (groups, Q, Q)."""
+    """As `corrected_variance`, for the whole matrix. Under a design the model's is not read."""
     within, between = _within_and_between(tally, influence, model_covariance, _Squares.covariance)
     return within + between
 

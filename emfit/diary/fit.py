@@ -19,6 +19,8 @@ from .results import DiaryFit, DiaryOptions, MisfitTest
 from .uncertainty import uncertainty
 
 MAX_COUNTS = 50_000_000
+# Under a design, the misfit test needs the covariance of every window's outcomes.
+MAX_DESIGN_CELLS = 2_000
 
 _NEVER_AT_ZERO = (
     "The share never called on is estimated at zero, as often happens by chance with few "
@@ -38,7 +40,14 @@ _REASONS = {
 }
 
 
-def check_size(groups: int, patterns: int) -> None:
+def check_size(diary: Diary, groups: int, has_design: bool) -> None:
+    """Refuse what is too large to fit, before anything is allocated."""
+    patterns, most_windows = diary.patterns, MAX_DESIGN_CELLS // (diary.classes + 1)
+    if has_design and diary.windows > most_windows:
+        raise InputError(
+            f"The diaries have {diary.windows:,} different lengths. With a survey design and "
+            f"{diary.classes} classes the limit is {most_windows:,}. Round the lengths."
+        )
     if groups * patterns > MAX_COUNTS:
         raise InputError(
             f"{groups:,} groups with {patterns:,} patterns each are past the limit of "
@@ -54,7 +63,7 @@ def fit_tally(
 ) -> DiaryFit:
     """Fit each group of `tally`, whose patterns are those of `diary`, "no call" included."""
     options = options or DiaryOptions()
-    check_size(tally.groups, diary.patterns)
+    check_size(diary, tally.groups, tally.design is not None)
     if tally.linkages > 1:
         raise InputError("The diary model does not take imputed linkages.")
     counts = tally.table(fitted_counts(tally), diary.patterns)

@@ -11,7 +11,7 @@ from ..arrays import Bools, Floats
 from ..counts import Matrix, covariance_root, fit_counts
 from ..counts.coarsening import log_likelihood, ratio
 from ..counts.linear import chunks
-from ..counts.sampling import corrected_covariance, needs_correction, sampling_df
+from ..counts.sampling import corrected_covariance, sampling_df
 from ..counts.tally import Tally
 from .model import Diary
 from .results import MisfitTest
@@ -37,7 +37,7 @@ def misfit_test(diary: Diary, tally: Tally, counts: Floats, p: Floats, fitted: B
     deviance[tested] = np.maximum(2 * gain, 0)
 
     statistic = deviance[tested] / _sparse_excess(diary, sizes[tested], p[tested])
-    if needs_correction(tally):
+    if tally.design is not None:
         effect, evenness = (each[tested] for each in _design_effects(diary, tally, counts, p, free))
         shrunk_df = df[tested] * evenness
         design_df = shrunk_df * np.maximum(sampling_df(tally)[tested], 1)
@@ -69,9 +69,10 @@ def _design_effects(
     """
     effect, evenness = np.ones((2, tally.groups))
     for run, part in tally.split(chunks(tally.groups, diary.patterns * free[0].size)):
-        scores, projector = _contrasts(diary, counts[run], np.nan_to_num(p[run]), free[run])
-        spread = np.nan_to_num(corrected_covariance(part, scores, projector))
-        contrasts, total = np.einsum("gii->g", projector), np.einsum("gii->g", spread)
+        scores = _contrasts(diary, counts[run], np.nan_to_num(p[run]), free[run])
+        contrasts = np.einsum("gj,gjq,gjq->g", counts[run], scores, scores)
+        spread = np.nan_to_num(corrected_covariance(part, scores, np.empty(0)))
+        total = np.einsum("gii->g", spread)
         known = (contrasts > 0.5) & (total > 1e-9)
         np.divide(total, contrasts, out=effect[run], where=known)
         np.divide(total**2, contrasts * (spread**2).sum((1, 2)), out=evenness[run], where=known)
@@ -79,11 +80,11 @@ def _design_effects(
     return np.maximum(effect, 1), evenness
 
 
-def _contrasts(diary: Diary, counts: Floats, p: Floats, free: Floats) -> tuple[Floats, Floats]:
+def _contrasts(diary: Diary, counts: Floats, p: Floats, free: Floats) -> Floats:
     """The free model's scores, whitened, less the directions in which the diary model can move.
 
-    Returns each pattern's scores (groups, patterns, Q), whose squared total approximates the
-    deviance, and their covariance in a simple random sample (groups, Q, Q), which is a projector.
+    They have shape (groups, patterns, Q), and their squared total approximates the deviance. In a
+    simple random sample their covariance is a projector onto the tested contrasts.
     """
     groups, outcomes = len(counts), Matrix(diary.outcome_kernel())
     rows, chances = counts.reshape(-1, outcomes.patterns), free.reshape(-1, outcomes.cells)
@@ -93,10 +94,8 @@ def _contrasts(diary: Diary, counts: Floats, p: Floats, free: Floats) -> tuple[F
     blocks = np.nan_to_num(blocks).reshape(groups, diary.windows, outcomes.patterns, -1)
     scores = np.einsum("gwjr,wv->gwjvr", blocks, np.eye(diary.windows))
     scores = scores.reshape(groups, diary.patterns, -1)
-    weighted = (scores * counts[:, :, None]).mT
 
     present = (p > 0)[:, None, :]
     moves = present * (np.eye(p.shape[1]) - ratio(present.mT, present.sum(2, keepdims=True)))
-    model = weighted @ (inverse.reshape(groups, -1, 1) * (diary.kernel() @ moves))
-    projector = weighted @ scores - model @ np.linalg.pinv(model, rtol=1e-8)
-    return scores @ projector, projector
+    model = scores.mT @ ((rows * inverse).reshape(groups, -1, 1) * (diary.kernel() @ moves))
+    return scores - (scores @ model) @ np.linalg.pinv(model, rtol=1e-8)

@@ -66,7 +66,7 @@ def observe(
     )
     diary = Diary(periods, detection, notes)
     groups = _crossed(roster.groups, calls.subjects)
-    check_size(len(groups), diary.patterns)
+    check_size(diary, len(groups), roster.design is not None)
 
     entry, subject = _roster_entry(queries, everyone, called), _subject(calls, called)
     if (entry < 0).any() or (subject < 0).any():
