@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from pydantic import SecretStr
 
 # Installed under `emfit` from a folder beside it, where mypy does not look.
-from emfit import sample_data  # type: ignore[attr-defined]
+from emfit import sample_data  # type: ignore[attr-defined, unused-ignore]
 
 from .database.address import from_command_line, target_address
 from .database.reader import open_reader

@@ -1,5 +1,5 @@
--- Source of the `helmet` analysis: motorcyclists who left hospital alive, one row for each rider
--- in each imputed linkage. Leave out GROUP BY: emfit counts these rows inside the database.
+-- Source of the `helmet` analysis: motorcyclists who did not die in hospital, one row for each
+-- rider in each imputed linkage. Leave out GROUP BY: emfit counts the rows in the database.
 -- The year is a parameter, from [params] in the job file.
 SELECT
     pairs.imputation,
@@ -10,9 +10,9 @@ SELECT
     hospital.charges
 FROM imputed_match_pairs AS pairs
 JOIN crash ON crash.crash_id = pairs.crash_id
-JOIN hospital ON hospital.stay_id = pairs.stay_id
--- A rider with no EMS record stays in, with EMS helmet use unknown.
+-- Outer joins keep a rider who lacks a record: what it would have said is then unknown.
+LEFT JOIN hospital ON hospital.stay_id = pairs.stay_id
 LEFT JOIN ems ON ems.ems_id = pairs.ems_id
 WHERE crash.vehicle = 'MC'
-  AND hospital.discharge <> 'died'
+  AND COALESCE(hospital.discharge, 'unknown') <> 'died'
   AND crash.crash_year = :year

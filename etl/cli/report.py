@@ -33,12 +33,11 @@ def report(
             "The report's plots need matplotlib, from emfit's `report` extra. "
             "Install it with: pip install matplotlib"
         )
-    from ..database.address import from_command_line
     from ..job import load_job
     from ..report.page import write_report
     from ..terminal.printer import print_line
 
-    loaded = load_job(job, db and from_command_line(db)).only(only or [])
+    loaded = load_job(job, db).only(only or [])
     path = out or loaded.folder / (re.sub(r"\W+", "-", loaded.name)[:50] + "-report.html")
     for warning in write_report(loaded, path):
         print_error(f"Warning: {warning}")

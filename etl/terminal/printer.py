@@ -31,7 +31,7 @@ def print_report(report: RunReport) -> None:
             print_line("Failed. No results were written.", fg="red")
         else:
             results = Results(analysis.settings, analysis.tables, **_ROOM)
-            _print_blocks([*brief(results), *_closing_notes(analysis, report.target)])
+            print_blocks([*brief(results), *_closing_notes(analysis, report.target)])
 
 
 def print_frame(frame: pd.DataFrame, title: str) -> None:
@@ -62,7 +62,7 @@ def _closing_notes(analysis: AnalysisReport, target: str | None) -> list[Note]:
     return [Note(text) for text in notes]
 
 
-def _print_blocks(blocks: Sequence[Block]) -> None:
+def print_blocks(blocks: Sequence[Block]) -> None:
     after_table = False
     for block in blocks:
         if after_table or isinstance(block, Table):

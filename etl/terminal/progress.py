@@ -12,7 +12,7 @@ from ..errors import plural
 from ..run_report import AnalysisReport, Observer, Stage
 
 _REDRAW_SECONDS = 0.3
-_LOG_SECONDS = 30.0
+_LOG_SECONDS = 10.0
 
 
 class _Status:
@@ -38,10 +38,6 @@ class _Status:
 
 
 class _Log(_Status):
-    def stage(self, analysis: str, stage: Stage) -> None:
-        super().stage(analysis, stage)
-        _log(self._doing)
-
     def finished(self, report: AnalysisReport) -> None:
         super().finished(report)
         outcome = "failed" if report.error else f"done, {plural(report.rows_read or 0, 'row')} read"

@@ -70,7 +70,7 @@ def test_a_users_own_crash_table_is_left_alone(warehouse, tmp_path, statement):
     before = warehouse.tables(), warehouse.sql("SELECT * FROM crash")
     finished = emfit("demo", tmp_path / "demo", "--db", url_of(warehouse))
     assert finished.code == 2
-    assert "'crash'" in finished.err
+    assert re.search("""['"]crash['"]""", finished.err)
     assert (warehouse.tables(), warehouse.sql("SELECT * FROM crash")) == before
 
 
