@@ -16,6 +16,7 @@ from .linear import chunks, rows
 from .newton import DENSE_CELLS, InteriorPoint
 from .solver import Solver
 
+_MAX_TRACED = 20_000_000
 _STATUSES = np.array(
     [Status.EMPTY, Status.NOT_CONVERGED, Status.UNIDENTIFIED, Status.BOUNDARY, Status.OK],
     dtype=object,
@@ -153,8 +154,16 @@ def textbook_em(
     """
     unique = is_level(best.flat)
     target = coarsening.chances(best.p)
+    traced = 0
 
     def step(p: Floats, groups: Ints) -> Step:
+        nonlocal traced
+        traced += p.size * solver.trace
+        if traced > _MAX_TRACED:
+            raise InputError(
+                f"The `trace` of `em` has passed {_MAX_TRACED:,} numbers. Switch it off, lower "
+                '`max_iterations`, or use method = "auto".'
+            )
         n = rows(counts, groups)
         near = (np.abs(p - rows(best.p, groups)) * rows(unique, groups)).max(1) <= solver.distance
         if near.any():

@@ -15,7 +15,7 @@ from .linear import chunks, regularise, rows, solve
 from .newton import step_length
 
 _ACCURACY = 1e-8
-_STEPS = 100
+_STEPS = 300
 
 
 def profile_intervals(
@@ -51,7 +51,7 @@ def _largest(
     p = (1 - blend) * best + blend / best.shape[1]
     mu = 0.3 * blend / best.shape[1]
     z = np.maximum(mu / p, 1 - coarsening.spread(ratio(shares, coarsening.chances(p))))
-    t = np.sqrt(drop)
+    t, reach = np.sqrt(drop), np.full_like(drop, 10.0)
     limit, active = np.zeros(len(p)), np.arange(len(p))
     for _ in range(_STEPS):
         q = coarsening.chances(p)
@@ -66,16 +66,20 @@ def _largest(
         going = np.flatnonzero(limit[active] - attained > _ACCURACY)
         if not going.size:
             break
-        active, shares, best, a, drop, floor, p, z, mu, t, q, y, g, room = (
+        active, shares, best, a, drop, floor, p, z, mu, t, reach, q, y, g, room = (
             rows(each, going)
-            for each in (active, shares, best, a, drop, floor, p, z, mu, t, q, y, g, room)
+            for each in (active, shares, best, a, drop, floor, p, z, mu, t, reach, q, y, g, room)
         )
         curvature = ratio(y, q)
         base, tilt = _directions(coarsening, curvature, z / p, g + mu / p - 1 + t * a, a)
         shift = _shift_to_floor(coarsening, y, curvature, room, base, tilt)
-        shift = np.clip(shift, -0.8 * t, 9 * t)
+        # t may rise by a factor that shrinks each time it has overshot, so the search cannot cycle.
+        reach = np.where((shift < -0.2 * t) & (room < -0.1 * drop), 1 + 0.6 * (reach - 1), reach)
+        shift = np.clip(shift, -0.5 * t, np.maximum(reach - 1, 0.5) * t)
         change = base + shift * tilt
-        length = step_length(p, change)
+        # The quadratic model fails once an observed pattern loses much of its probability.
+        seen_change = coarsening.chances(change) * (shares > 0)
+        length = np.minimum(step_length(p, change), step_length(q / 2, seen_change))
         dual = mu / p - z - z * change / p
         p, t = normalised(p + length * change), t + length * shift
         z = np.maximum(z + step_length(z, dual) * dual, 0.01 * mu / p)

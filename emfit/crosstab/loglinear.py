@@ -23,7 +23,8 @@ from ..loop import Run, Step, iterate
 from ..results import Trace
 from .table import Table, summed
 
-_STARTS = 6
+_STARTS, _MORE_STARTS = 6, 18
+_FEW_PARAMETERS = 50
 _FLAT = 1e-8
 _ZERO = 1e-7
 _TIE = 1e-11
@@ -103,10 +104,7 @@ class LogLinear:
 
     def _maximise(self, counts: Floats, solver: Solver) -> CountsFit:
         shares, groups = normalised(counts), np.arange(len(counts))
-        tilts = probes(_STARTS, self.table.cells) @ self.design.T @ self.design
-        tilts *= np.linspace(0, 1.5, _STARTS)[:, None] / tilts.std(1, keepdims=True)
-        starts = normalised(np.exp(tilts) * self.table.possible)
-        runs = [self._climb(shares, start, solver) for start in starts]
+        runs = self._climb_from_many_starts(shares, solver)
         ends, loglik, iterations, converged = (
             np.stack([getattr(run, name) for run in runs], axis=1)
             for name in ("parameters", "loglik", "iterations", "converged")
@@ -124,6 +122,25 @@ class LogLinear:
         return conclude(
             self.coarsening, counts, run, p, flat, ((p == 0) & self.table.possible).any(1)
         )
+
+    def _climb_from_many_starts(self, shares: Floats, solver: Solver) -> list[Run]:
+        """The first start is uniform. Groups where other maxima are likely get more.
+
+        Those are the ones whose first climbs end apart and, where it is cheap, those on a boundary.
+        """
+        tilts = probes(_STARTS + _MORE_STARTS, self.table.cells) @ self.design.T @ self.design
+        sizes = np.r_[np.linspace(0, 2, _STARTS), np.linspace(1, 3, _MORE_STARTS)]
+        tilts *= sizes[:, None] / tilts.std(1, keepdims=True)
+        # No start may be so extreme that a cell passes for one that has vanished.
+        tilts /= np.maximum(np.ptp(tilts, axis=1, keepdims=True) / 10, 1)
+        starts = normalised(np.exp(tilts) * self.table.possible)
+        runs = [self._climb(shares, start, solver) for start in starts[:_STARTS]]
+        apart = np.ptp([run.loglik for run in runs], axis=0) > 100 * _TIE
+        sparse = ((runs[0].parameters == 0) & self.table.possible).any(1)
+        torn = np.flatnonzero(apart | (sparse & (self.parameters <= _FEW_PARAMETERS)))
+        for start in starts[_STARTS:] if torn.size else ():
+            runs.append(_widened(self._climb(shares[torn], start, solver), torn, len(shares)))
+        return runs
 
     def _climb(self, shares: Floats, start: Floats, solver: Solver) -> Run:
         """Damped Newton steps, uphill whatever the sign of the curvature."""
@@ -205,6 +222,18 @@ def _design(shape: Sequence[int], terms: Sequence[Sequence[int]], possible: Bool
     values, vectors = np.linalg.eigh(design @ design.T)
     kept = values > 1e-12 * values.max()
     return (vectors[:, kept] / np.sqrt(values[kept])).T @ design
+
+
+def _widened(run: Run, chosen: Ints, groups: int) -> Run:
+    """A run of the `chosen` groups as one of all `groups`, in which the others lose."""
+    position = np.zeros(groups, dtype=np.int64)
+    position[chosen] = np.arange(len(chosen))
+    loglik = np.full(groups, -np.inf)
+    loglik[chosen] = run.loglik
+    trace = run.trace and replace(run.trace, group=chosen[run.trace.group])
+    return Run(
+        run.parameters[position], loglik, run.iterations[position], run.converged[position], trace
+    )
 
 
 def _winning_trace(runs: Sequence[Run], best: Ints) -> Trace | None:

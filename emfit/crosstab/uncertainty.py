@@ -74,8 +74,11 @@ class Uncertainty:
     @cached_property
     def _mean_effect(self) -> Floats:
         """The cells' mean design effect, (groups, 1), for what has no variance of its own."""
-        model, variance = (each.sum(1, keepdims=True) for each in self._of_cells[:2])
-        return _effect(variance, model, float(self.sample.linkages))
+        model, variance, _ = self._of_cells
+        # A variance past 1 belongs to a cell that the data do not determine.
+        model, variance = ((each * (model < 1)).sum(1, keepdims=True) for each in (model, variance))
+        least = float(self.sample.linkages)
+        return np.maximum(_effect(variance, model, least), least)
 
     @cached_property
     def _pseudo_variance(self) -> Floats:

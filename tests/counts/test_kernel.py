@@ -160,3 +160,20 @@ def test_largest_remainders_sum_to_the_total():
 def test_counts_that_cannot_be_are_refused(counts):
     with pytest.raises(InputError):
         fit_counts(Matrix([[1, 0], [0, 1], [0, 0]]), [counts])
+
+
+def test_profile_limit_of_a_zero_that_the_likelihood_barely_holds_down():
+    counts = np.array([[7.0, 1, 3, 14]])
+    fit = fit_counts(Matrix(DIARY), counts)
+    _, upper = profile_intervals(Matrix(DIARY), counts, fit.p, np.eye(4)[3:], 3.84)
+    expected = optimise_on_simplex(
+        lambda x: -loglik(DIARY, counts[0], x), np.full(4, 0.25), lambda x: x[3] - upper[0, 0]
+    )
+    assert fit.p[0, 3] == 0
+    assert 2 * (fit.loglik[0] + expected.fun) == pytest.approx(3.84, abs=1e-4)
+
+
+def test_a_trace_too_long_to_hold_is_refused(monkeypatch):
+    monkeypatch.setattr("emfit.counts.fitting._MAX_TRACED", 1000)
+    with pytest.raises(InputError, match="trace"):
+        fit_counts(Matrix(DIARY), [[60, 30, 5, 145]], Solver("em", trace=True))

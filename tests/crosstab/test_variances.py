@@ -127,3 +127,12 @@ def test_a_domain_in_one_unit_or_without_weight_says_so():
     assert np.isnan(fit.cells.std_error[1:]).all()
     assert "one sampling unit" in fit.outcome.reason[1]
     assert fit.outcome.status[2] == "empty"
+
+
+def test_a_zero_keeps_its_interval_in_an_unidentified_domain():
+    counts = np.zeros((1, 8, 9))
+    counts[0, :, 0], counts[0, :, 5] = np.arange(1, 9), 5
+    fit = fit_tally(design_tally(counts, np.ones((1, 8))), VARIABLES, PATTERNS)
+    assert fit.outcome.status[0] == "unidentified"
+    assert fit.cells.estimate[0, 1] == 0
+    assert fit.cells.ci_upper[0, 1] > 3 / counts.sum()
