@@ -14,9 +14,8 @@ from .analyses import parse_analysis
 from .database.address import source_address
 from .database.reader import is_file, sources_of
 from .database.settings import DatabaseSettings
-from .database.sql_text import is_sql_file
 from .errors import JobError
-from .files.formats import is_data_file
+from .files.formats import is_path
 from .files.names import table_name
 from .files.writing import staged_files
 from .job import Job, check_analysis_name
@@ -120,7 +119,7 @@ def _default_name(source: Any) -> str | None:
     text = str(source.get("path", "") if isinstance(source, dict) else source)
     if re.search(r"[*?]", text):
         return None
-    if isinstance(source, dict) or is_data_file(text) or is_sql_file(text):
+    if isinstance(source, dict) or is_path(text):
         return table_name(text)
     return table_name(text.rpartition(".")[2]) if re.fullmatch(r"[\w.]+", text) else None
 
@@ -128,7 +127,7 @@ def _default_name(source: Any) -> str | None:
 def _rebased(source: Any, folder: Path) -> Any:
     if isinstance(source, dict):
         return {**source, "path": _relative(source["path"], folder)}
-    return _relative(source, folder) if is_data_file(source) or is_sql_file(source) else source
+    return _relative(source, folder) if is_path(source) else source
 
 
 def _relative(path: str, folder: Path) -> str:

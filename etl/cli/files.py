@@ -60,14 +60,13 @@ def export(
 
     Example: emfit export job.toml --out results.xlsx
     """
-    from ..database.address import from_command_line
     from ..errors import plural
     from ..files.exporting import export_results
     from ..job import load_job
     from ..terminal.printer import print_line
     from ..terminal.text import plain
 
-    loaded = load_job(job, db and from_command_line(db))
+    loaded = load_job(job, db)
     out = out or loaded.folder / ("results.xlsx" if format == "xlsx" else "results")
     done = export_results(loaded, out, format=format, replace=replace, only=only)
     for warning in done.warnings:

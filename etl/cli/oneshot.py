@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -262,7 +263,7 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
             report = fit_job(job, raise_errors=False, **common)
     result = report[shot.name]
     if result.error:
-        print_error(f"Error: {_with_hint(str(result.error))}")
+        print_error(_with_hint(f"Error: {result.error}", type(result.settings).model_fields))
         raise typer.Exit(result.exit_code)
     show_report(report)
     if destination:
@@ -283,9 +284,10 @@ def _place(written: list[Path]) -> Path:
     return written[0] if len(written) == 1 else written[0].parent
 
 
-def _with_hint(message: str) -> str:
-    """Say how to follow advice that is worded for a job file."""
-    line = re.search(r"""[\w."]+ = (\[.*\]|\{.*\}|"[^"]*"|[\w.]*\w)""", message)
+def _with_hint(message: str, keys: Iterable[str]) -> str:
+    """Say how to follow advice that is worded for a job file, whose analysis has these `keys`."""
+    key = rf"""\b({"|".join(keys)})(\.([\w-]+|"[^"]*"))*"""
+    line = re.search(rf"""{key} = (\[.*\]|\{{.*\}}|"[^"]*"|true|false|[\d.e-]*\d\b)""", message)
     if line is None or "(--" in message:
         return message
     return f"{message}\nOn the command line, such a setting is: --set {shlex.quote(line[0])}"

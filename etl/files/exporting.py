@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ..database.address import source_address, target_address
 from ..database.reader import is_file, sources_of
-from ..database.sql_text import is_sql_file
 from ..errors import JobError
 from ..job import Job
 from ..publishing import Published, read_ledger, read_results
+from .formats import is_path
 from .settings import FileSource
 from .writing import Destination
 
@@ -49,7 +49,7 @@ def input_files(job: Job) -> list[Path]:
     paths = []
     for spec in (spec for analysis in job.analyses.values() for spec in sources_of(analysis)):
         path = spec.path if isinstance(spec, FileSource) else spec
-        if isinstance(path, str) and (is_file(spec) or is_sql_file(path)):
+        if isinstance(path, str) and (is_file(spec) or is_path(path)):
             paths.append(job.folder / Path(path).expanduser())
     addresses = [source_address(job.database, job.folder)]
     if job.database.target_url is not None:

@@ -46,6 +46,11 @@ def is_data_file(spec: str) -> bool:
     return _format(spec) is not None and not _QUERY.match(spec)
 
 
+def is_path(spec: str) -> bool:
+    """Whether a source names data files or a .sql file."""
+    return is_data_file(spec) or (spec.lower().endswith(".sql") and not _QUERY.match(spec))
+
+
 def applicable(spec: str) -> tuple[str, ...]:
     """The settings that a source of this name can take."""
     form = _format(spec)

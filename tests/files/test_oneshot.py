@@ -98,6 +98,12 @@ def test_the_advice_of_an_error_can_be_followed(crime):
     assert list(result(*arguments)["estimate"]) == pytest.approx(ESTIMATES, abs=1e-7)
 
 
+def test_a_cell_named_in_an_error_is_not_taken_for_advice(crime):
+    refused = emfit(*CROSSTAB, "--set", "impossible = [{ first = 'N', second = 'Y' }]")
+    assert refused.code == 3
+    assert "--set 'first" not in refused.err
+
+
 def test_a_table_in_and_tables_out(crime):
     succeed("load", "crime.csv", "--db", "study.duckdb")
     command = ["crosstab", "crime", *CROSSTAB[2:], "--db", "study.duckdb"]
