@@ -76,7 +76,7 @@ def fit_counts(
     def fit(n: Floats, groups: Ints) -> CountsFit:
         if solver.method == "auto":
             return _maximise(coarsening, n, allowed, solver)
-        best = _maximise(coarsening, n, allowed, Solver())
+        best = _maximise(coarsening, n, allowed, solver.reference)
         return textbook_em(coarsening, n, begin[groups], best, solver)
 
     return fit_in_chunks(fit, coarsening, counts, working_width(coarsening), progress)

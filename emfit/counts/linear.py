@@ -21,7 +21,7 @@ def chunks(groups: int, width: int) -> Iterator[slice]:
 
 def rows(array: np.ndarray, chosen: Ints) -> np.ndarray:
     """array[chosen] for increasing `chosen`, keeping the groups adjacent in memory."""
-    return array if len(chosen) == len(array) else array.T.take(chosen, axis=-1).T
+    return array if len(chosen) == len(array) else array.T.take(chosen, axis=-1, mode="clip").T
 
 
 def regularise(matrix: Floats, free: Bools, diagonal: Floats | float = 0.0) -> Floats:

@@ -54,7 +54,6 @@ class InteriorPoint:
         self.coarsening, self.shares, self.tolerance = coarsening, shares, tolerance
         self.free = (coarsening.spread(shares) > 0) & possible
         self.open = self.free & ~anchored(coarsening, shares, possible)
-        self.groups = np.arange(len(shares))
         # A few EM steps cost little and bring each cell to its order of magnitude.
         self.p = normalised(self.free.astype(float))
         for _ in range(_WARM_UP):
@@ -68,33 +67,33 @@ class InteriorPoint:
         self.reached = np.zeros_like(self.p)
 
     def __call__(self, _: Floats, groups: Ints) -> Step:
-        if len(groups) < len(self.groups):
-            self._keep(np.searchsorted(self.groups, groups))
-        p, q, exact, free = self.p, self.q, self.exact, self.free
-        slope = self.coarsening.spread(exact) - 1
-        curvature = ratio(self.y, q)
+        slope = self.coarsening.spread(self.exact) - 1
+        gradient, barrier, vanished = slope, 0.0 * self.mu, self.open
         if self.open.any():
-            push = ratio(self.mu * self.open, p)
-            change = self._direction(curvature, ratio(self.z, p), (slope + push) * free)
-            length = step_length(p, change)
-            vanished = self.open & negligible(self.coarsening, self.shares, p, _ZERO)
+            gradient, barrier = slope + ratio(self.mu * self.open, self.p), ratio(self.z, self.p)
+            vanished = self.open & negligible(self.coarsening, self.shares, self.p, _ZERO)
             vanished &= slope < 1e-6
-            converged = self._is_close(change, vanished)
-            self.p = p + length * change
-            self._lower_barrier(push - self.z * ratio(change, p), length)
-        else:
-            change = self._direction(curvature, 0.0, slope * free)
-            length, vanished = step_length(p, change), self.open
-            converged = self._is_close(change, vanished)
-            self.p = p + length * change
-        if converged.any():
-            done = np.flatnonzero(converged)
-            self.reached[groups[done]] = normalised(rows(self.p * ~vanished, done))
+        change = self._direction(ratio(self.y, self.q), barrier, gradient * self.free)
+        converged, length = self._is_close(change, vanished), step_length(self.p, change)
+        following = self.p + length * change
+        done, going = np.flatnonzero(converged), np.flatnonzero(~converged)
+        if done.size:
+            self.reached[groups[done]] = normalised(rows(following * ~vanished, done))
+            for name in ("shares", "free", "open", "p", "q", "exact", "y", "z", "mu"):
+                setattr(self, name, rows(getattr(self, name), going))
+        if going.size:
+            self._move(rows(change, going), rows(length, going))
+        return Step(np.zeros(len(groups)), converged, following)
+
+    def _move(self, change: Floats, length: Floats) -> None:
+        p, q, exact = self.p, self.q, self.exact
+        self.p = p + length * change
         self.q = self.coarsening.chances(self.p)
         self.exact = ratio(self.shares, self.q)
-        y = self.y + length * (exact - self.y) - curvature * (self.q - q)
+        y = self.y * (2 - length - ratio(self.q, q)) + length * exact
         self.y = np.minimum(np.maximum(y, 0.1 * self.exact, out=y), 10 * self.exact, out=y)
-        return Step(np.zeros(len(p)), converged, self.p)
+        if self.open.any():
+            self._lower_barrier(ratio(self.mu * self.open - self.z * change, p), length)
 
     def _is_close(self, change: Floats, vanished: Bools) -> Bools:
         """Whether the point that `change` leads to is within the tolerance of the maximum."""
@@ -107,7 +106,7 @@ class InteriorPoint:
             close |= squared & (self.mu[:, 0] == 0)
         return close
 
-    def _direction(self, curvature: Floats, barrier: Floats | float, gradient: Floats) -> Floats:
+    def _direction(self, curvature: Floats, barrier: Floats, gradient: Floats) -> Floats:
         coarsening, free = self.coarsening, self.free
         # Rounding noise would be magnified along a flat direction.
         gradient *= np.abs(gradient).max(1, keepdims=True) > 2e-15
@@ -133,7 +132,3 @@ class InteriorPoint:
     def _mean_over_open(self, values: Floats) -> Floats:
         total = (values * self.open).sum(1, keepdims=True)
         return ratio(total, self.open.sum(1, keepdims=True))
-
-    def _keep(self, kept: Ints) -> None:
-        for name in ("groups", "shares", "free", "open", "p", "q", "exact", "y", "z", "mu"):
-            setattr(self, name, rows(getattr(self, name), kept))

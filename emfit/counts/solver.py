@@ -25,7 +25,12 @@ class Solver:
     @property
     def distance(self) -> float:
         # Nothing finer can be told from rounding error.
-        return max(self.tolerance or 1e-8, 1e-13)
+        return max(self.tolerance or 1e-8, 1e-12)
+
+    @property
+    def reference(self) -> "Solver":
+        """What finds the maximum that `em` is measured against."""
+        return Solver(tolerance=min(self.distance, 1e-8) / 10)
 
     @property
     def limit(self) -> int:

@@ -36,8 +36,10 @@ def fit_crosstab(
     stack = stack if linked else stack[:, None]
     groups, linkages, *sizes = stack.shape
     patterns = np.indices(sizes).reshape(len(sizes), -1).T
-    group, linkage, pattern = np.indices((groups, linkages, len(patterns))).reshape(3, -1)
-    tally = Tally(group, pattern, stack.ravel(), groups, linkage if linked else None, linkages)
+    group = np.repeat(np.arange(groups), linkages * len(patterns))
+    pattern = np.tile(np.arange(len(patterns)), groups * linkages)
+    linkage = np.arange(stack.size) // len(patterns) % linkages if linked else None
+    tally = Tally(group, pattern, stack.ravel(), groups, linkage, linkages)
     variables = [
         Variable(f"variable {axis}", [str(level) for level in range(size - 1)])
         for axis, size in enumerate(sizes)

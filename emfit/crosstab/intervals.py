@@ -22,10 +22,11 @@ def quantile(confidence: float, df: Floats | None) -> Floats | float:
 
 
 def logit_interval(share: Floats, error: Floats, multiple: Floats | float) -> tuple[Floats, Floats]:
-    logit_error = error / np.maximum(share * (1 - share), 1e-100)
+    rest = 1 - share
+    logit_error = error / (share * rest + 1e-100)
     factor = np.exp(np.minimum(multiple * logit_error, 200))
-    lower = share / (share + (1 - share) * factor)
-    upper = share / (share + (1 - share) / factor)
+    lower = share / (share + rest * factor)
+    upper = share / (share + rest / factor)
     if (wide := logit_error > _WIDEST_LOGIT).any():
         lower = np.where(wide, np.maximum(share - multiple * error, 0), lower)
         upper = np.where(wide, np.minimum(share + multiple * error, 1), upper)

@@ -67,7 +67,7 @@ class LogLinear:
         def fit(n: Floats, _: Ints) -> CountsFit:
             if solver.method == "auto":
                 return self._maximise(n, solver)
-            best = self._maximise(n, Solver())
+            best = self._maximise(n, solver.reference)
             start = np.tile(normalised(self.table.possible), (len(n), 1))
             return textbook_em(self.coarsening, n, start, best, solver, self._scale_to_margins)
 

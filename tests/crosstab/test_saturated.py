@@ -203,3 +203,9 @@ def test_a_large_table_says_that_standard_errors_are_on_request():
     assert "standard_errors" in fit.outcome.reason[0]
     errors = fit_crosstab(counts, standard_errors=True).cells.std_error
     assert_allclose(errors, np.sqrt(1088 / 1089**2 / 2178))
+
+
+@pytest.mark.parametrize("terms", [None, []])
+def test_em_meets_a_fine_tolerance(terms):
+    fits = [fit_crosstab(HELMET, method=m, tolerance=1e-12, terms=terms) for m in ("auto", "em")]
+    assert_allclose(fits[0].cells.estimate, fits[1].cells.estimate, rtol=0, atol=1e-11)
