@@ -78,7 +78,8 @@ class Queries:
     def called(self, spellings: Spellings) -> sa.Select[Any]:
         """How many on the roster noted each set of codes, as bits, for each subject.
 
-        The join drops callers who are not on the roster, so `call_count` then falls short.
+        The join drops callers who are not on the roster, so `call_count` then falls short. It is
+        an outer join only because SQLite would not index an inner one: ignore a NULL `noted`.
         """
         calls, roster = self._folded_calls(spellings), self._roster_rows()
         subject = [column.name for column in calls.c if column.name.startswith("subject")]
@@ -98,7 +99,7 @@ class Queries:
         call_count = self.reader.as_double(sa.func.sum(pairs.c.call_count)).label("call_count")
         return bounded(
             sa.select(*keys, *self._sums(roster), call_count)
-            .join_from(roster, pairs, roster.c.id == pairs.c.id)
+            .outerjoin_from(roster, pairs, roster.c.id == pairs.c.id)
             .group_by(*keys)
         )
 
