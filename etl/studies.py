@@ -12,8 +12,9 @@ from emfit.errors import InputError
 from emfit.loop import Progress
 from emfit.study import diary, linkage, planning, t
 
-from .database.address import target_address
+from .database.address import from_command_line, target_address
 from .database.settings import DatabaseSettings
+from .errors import JobError
 from .files.writing import Destination
 from .job import check_analysis_name
 from .publishing import publish_tables
@@ -158,8 +159,12 @@ class Keeper:
         replace: bool,
     ) -> "Keeper":
         check_analysis_name(name)
-        database = None if db is None else DatabaseSettings.parse({"url": db}, "--db")
-        file = database and target_address(database, Path.cwd()).file
+        database = file = None
+        if db is not None:
+            database = DatabaseSettings.parse({"url": from_command_line(db)}, "--db")
+            file = target_address(database, Path.cwd()).file
+            if file and not file.parent.is_dir():
+                raise JobError(f"--db: there is no folder {file.parent}. Check the path.")
         files = Destination.choose(out, format, [file] if file else [], replace) if out else None
         return cls(name, database, rebuild, files)
 

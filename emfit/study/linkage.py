@@ -157,13 +157,14 @@ def _evidence(key: Floats, noise: Floats, scale: float) -> Floats:
 def _weights(pairs: Floats) -> Floats:
     """The posterior of each block's linkages up to a factor, (orders, all blocks)."""
     log_weights = _PAIRS @ pairs.reshape(-1, _BLOCK**2).T
+    log_weights -= log_weights.max(0)
     # The floor spares exp its slow path for results that underflow.
-    return np.exp(np.maximum(log_weights - log_weights.max(0), -100))
+    return np.exp(np.maximum(log_weights, -100, out=log_weights), out=log_weights)
 
 
 def _draw_partners(pairs: Floats, random: Generator) -> Ints:
     """One linkage from the posterior: each first record's partner, (samples, blocks, block)."""
-    running = _weights(pairs).cumsum(0)
+    running = np.tri(len(_ORDERS)) @ _weights(pairs)  # several times faster than cumsum
     chosen = (running < running[-1] * random.random(running.shape[1])).sum(0)
     return _ORDERS[chosen].reshape(pairs.shape[:-1])
 

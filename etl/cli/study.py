@@ -48,8 +48,8 @@ class StudyOptions:
     ] = False
 
     def check(self) -> None:
-        if not 0 < self.confidence < 1:
-            raise JobError("--confidence must lie between 0 and 1, such as 0.95.")
+        if not 0.5 <= self.confidence <= 0.9999:
+            raise JobError("--confidence must be from 0.5 to 0.9999, such as 0.95.")
         if not 0 <= self.seed <= _MAX_SEED:
             raise JobError(f"--seed must be a whole number from 0 to {_MAX_SEED}.")
         for flag, given, needed, present in (
@@ -240,6 +240,8 @@ def _run(model: str, options: StudyOptions, samples: int, run: Callable[..., "St
     from ..termination import unwinding_on_sigterm
 
     options.check()
+    if samples < 2:
+        raise JobError("--samples must be at least 2.")
     name = f"study_{model}" if options.name is None else options.name
     keeper = Keeper.choose(
         name, options.db, options.rebuild, options.out, options.format, options.replace
