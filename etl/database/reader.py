@@ -18,7 +18,7 @@ from ..files.settings import FileSource
 from .address import Address, source_address
 from .connection import Database, connect
 from .settings import DatabaseSettings
-from .sql_text import bound, is_sql_file, query_text
+from .sql_text import bound, is_inline, query_text
 from .values import Type
 
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)')
@@ -138,8 +138,9 @@ class Reader:
             raise refusal
         same = [each for each in known if each.casefold() == name.casefold()]
         if len(same) != 1 and name not in same:
-            if not known and (len(qualifiers) > 1 or "denied" in str(refusal).lower()):
-                raise refusal
+            # MariaDB answers alike for a table that is absent and one that may not be read.
+            if len(qualifiers) > 1 or "denied" in str(refusal).lower():
+                raise JobError(f"{refusal} {nearest(name, known)}".strip())
             raise JobError(
                 f"There is no table or view {spec!r} in {self._database.address.label}. "
                 f"{nearest(name, known) or 'Check the URL and the schema.'}"
@@ -191,9 +192,7 @@ def sources_of(analysis: Analysis) -> list[SourceSpec]:
 
 def is_file(spec: SourceSpec) -> bool:
     """Whether the embedded DuckDB reads `spec`: a data file or a DataFrame."""
-    if not isinstance(spec, str):
-        return True
-    return is_data_file(spec) and query_text(spec, Path()) is None
+    return not isinstance(spec, str) or (is_data_file(spec) and not is_inline(spec))
 
 
 def describe_source(spec: SourceSpec) -> str:
@@ -202,7 +201,7 @@ def describe_source(spec: SourceSpec) -> str:
         return "DataFrame"
     if not isinstance(spec, str):
         return repr(spec.path)
-    return repr(spec) if is_sql_file(spec) or query_text(spec, Path()) is None else "'SELECT …'"
+    return "'SELECT …'" if is_inline(spec) else repr(spec)
 
 
 def _match(name: str, present: list[str], label: str) -> str:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.types import UserDefinedType
 
 from ..errors import JobError, nearest
+from ..files.formats import is_data_file
 from .backends.generic import Backend
 
 _QUERY = re.compile(r"(\s|--[^\n]*\n|/\*(?:(?!\*/).)*\*/|\()*(SELECT|WITH)\b(?!\.|$)", re.I | re.S)
@@ -25,14 +26,18 @@ class _Literal(UserDefinedType[str]):
         return sa.String().literal_processor(dialect)
 
 
-def is_sql_file(spec: str) -> bool:
-    return spec.lower().endswith(".sql") and not _QUERY.match(spec)
+def is_inline(spec: str) -> bool:
+    """Whether `spec` is itself a query, and not a file such as "with helmets.csv"."""
+    like_a_file = is_data_file(spec) or spec.lower().endswith(".sql")
+    return bool(_QUERY.match(spec) and (not like_a_file or re.search(r"\sFROM\s", spec, re.I)))
 
 
 def query_text(spec: str, folder: Path) -> str | None:
     """The SQL of an inline query or a .sql file; None for any other source."""
-    if not is_sql_file(spec):
-        return spec if _QUERY.match(spec) else None
+    if is_inline(spec):
+        return spec
+    if not spec.lower().endswith(".sql"):
+        return None
     try:
         return (folder / spec).read_text(encoding="utf-8-sig")
     except OSError as error:

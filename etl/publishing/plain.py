@@ -50,17 +50,19 @@ def write_tables(
 
 
 def existing_tables(database: DatabaseSettings, folder: Path, names: Iterable[str]) -> list[str]:
-    """Those of `names` that are tables in the target."""
+    """Those of `names` that are tables or views in the target."""
     target = target_address(database, folder)
     if target.file and not target.file.exists():
         return []
     with open_store(target) as store:
-        return [name for name in names if store.has(name)]
+        return [name for name in names if store.is_taken(name)]
 
 
 def _refuse_taken(store: Store, registry: Registry, name: str, replace: bool) -> None:
     if name.lower() in OWN_SHAPES or registry.find(name):
         raise JobError(f"The table {name} is where emfit keeps results. Choose another name.")
+    if store.is_taken(name) and not store.has(name):
+        raise JobError(f"{name} is a view in {store.label}. Choose another name.")
     if store.has(name) and not replace:
         raise JobError(
             f"The table {name} already exists in {store.label}. Pass --replace to replace it, or "

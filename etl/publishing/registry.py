@@ -47,11 +47,11 @@ class Registry:
     def claim(self, name: str, job: str, analysis: str) -> Entry | None:
         """The entry of the analysis's own table, or None for a free name. Refuses any other."""
         self._store.backend.check_name(name)
-        if not self._store.has(name) and name not in OWN_SHAPES:
+        if not self._store.is_taken(name) and name not in OWN_SHAPES:
             return None
         if (entry := self.find(name)) is None:
             raise JobError(
-                f"The table {name} exists, and emfit did not create it as a result. Rename the "
+                f"{name} exists, and emfit did not create it as a result table. Rename the "
                 "analysis, or set target_schema."
             )
         if (entry.job, entry.analysis) != (job, analysis):

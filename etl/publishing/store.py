@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -56,6 +57,15 @@ class Store:
 
     def has(self, name: str) -> bool:
         return self.key(name) in self._present
+
+    def is_taken(self, name: str) -> bool:
+        """Whether a table or a view has this name."""
+        return self.has(name) or self.key(name) in self._tables_and_views
+
+    @cached_property
+    def _tables_and_views(self) -> set[str]:
+        # Listing views is slow, and is needed only before a table is created.
+        return {self.key(name) for name in self.backend.sources(self.connection, self.schema)}
 
     def table(self, name: str, shape: Shape) -> sa.Table:
         for each in (name, *shape):

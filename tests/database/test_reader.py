@@ -211,9 +211,9 @@ def test_a_data_file_joins_a_table_only_in_duckdb(warehouse):
 
 
 def test_only_files_can_do_without_a_url(tmp_path):
-    (tmp_path / "x.csv").write_text("n\n1\n")
-    with open_reader(DatabaseSettings(), tmp_path, {}, ["x.csv"]) as reader:
-        assert len(reader.fetch(sa.select(reader.source("x.csv", ["n"]).relation))) == 1
+    (tmp_path / "with x.csv").write_text("n\n1\n")
+    with open_reader(DatabaseSettings(), tmp_path, {}, ["with x.csv"]) as reader:
+        assert len(reader.fetch(sa.select(reader.source("with x.csv", ["n"]).relation))) == 1
     with (
         pytest.raises(JobError, match="Add url"),
         open_reader(DatabaseSettings(), tmp_path, {}, ["t"]),

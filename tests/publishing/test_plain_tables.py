@@ -89,7 +89,10 @@ def test_a_table_is_replaced_only_when_asked_and_only_whole(warehouse):
     assert warehouse.sql("SELECT n FROM v ORDER BY n") == [(1,), (2,), (3,)]
     write_table(*place(warehouse), "t", numbers(7), replace=True)
     assert warehouse.sql("SELECT n FROM v") == [(7,)]
-    assert existing_tables(*place(warehouse), ["t", "u"]) == warehouse.tables() == ["t"]
+    with pytest.raises(JobError, match="is a view"):
+        write_table(*place(warehouse), "v", numbers(7), replace=True)
+    assert existing_tables(*place(warehouse), ["t", "u", "v"]) == ["t", "v"]
+    assert warehouse.tables() == ["t"]
 
 
 @on("duckdb")

@@ -141,7 +141,11 @@ class MariaDB(Server):
         self.complete(self.installer, *self._options, *login)
 
     def start(self):
-        options = ("--skip-networking", f"--socket={self.folder}/socket")
+        options = (
+            "--skip-networking",
+            f"--socket={self.folder}/socket",
+            "--character-set-server=utf8mb4",
+        )
         quick = (
             "--innodb-flush-log-at-trx-commit=2",
             "--innodb-file-per-table=0",

@@ -18,6 +18,7 @@ import sqlalchemy as sa
 from sqlalchemy.schema import CreateSchema
 
 from ...errors import EmfitError, RetryError
+from ...termination import cancelling_on_signals
 from .. import failures
 from ..duckdb_dialect import URL, DuckDBConnection
 from ..values import Type, column_of, named_type
@@ -41,6 +42,7 @@ _REFUSED = (
     duckdb.ParserException,
     duckdb.PermissionException,
 )
+_REFUSED_TEXT = re.compile(r"IO Error: No files found|.*?: Cannot (execute|write).*read-only mode")
 # The file lock keeps out other processes, and these keep out other threads.
 _WRITERS: dict[Path | None, threading.Lock] = {}
 
@@ -122,7 +124,7 @@ class DuckDB(Backend):
             driver.begin(read_only=not write)
 
     def explain(self, error: BaseException, text: str) -> EmfitError:
-        if isinstance(error, _REFUSED) or "No files found" in text or "read-only" in text:
+        if isinstance(error, _REFUSED) or _REFUSED_TEXT.match(text):
             return failures.refused(text)
         if isinstance(error, duckdb.OperationalError | duckdb.FatalException):
             return failures.retry(text)
@@ -151,15 +153,10 @@ class DuckDB(Backend):
         compiled = query.compile(connection, compile_kwargs={"render_postcompile": True})
         given = compiled.params
         values = [given[name] for name in compiled.positiontup or ()]
-        relation = self.staging_connection(connection).sql(compiled.string, params=values or None)
-        names, kinds = relation.columns, [kind.id for kind in relation.types]
-        picked = (
-            f"#{place}{'::VARCHAR' if kind in _AS_TEXT else ''} AS c{place}"
-            for place, kind in enumerate(kinds, 1)
-        )
-        arrays = relation.project(", ".join(picked)).fetchnumpy().values()
-        columns = [_column(array, kind) for array, kind in zip(arrays, kinds, strict=True)]
-        return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
+        native = self.staging_connection(connection)
+        # Left to itself, DuckDB 2 lets its threads finish a runaway join before it stops.
+        with cancelling_on_signals(native.interrupt):
+            return _frame(native.sql(compiled.string, params=values or None))
 
     def staging_connection(self, connection: sa.Connection) -> duckdb.DuckDBPyConnection:
         driver: Any = connection.connection.dbapi_connection
@@ -211,6 +208,17 @@ def _create(file: Path) -> None:
                 draft.rename(file)
     except OSError as error:
         raise failures.refused(f"{file} cannot be created: {error.strerror}") from None
+
+
+def _frame(relation: duckdb.DuckDBPyRelation) -> pd.DataFrame:
+    names, kinds = relation.columns, [kind.id for kind in relation.types]
+    picked = (
+        f"#{place}{'::VARCHAR' if kind in _AS_TEXT else ''} AS c{place}"
+        for place, kind in enumerate(kinds, 1)
+    )
+    arrays = relation.project(", ".join(picked)).fetchnumpy().values()
+    columns = [_column(array, kind) for array, kind in zip(arrays, kinds, strict=True)]
+    return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
 
 
 def _column(array: Any, kind: str) -> pd.Series:

@@ -23,7 +23,7 @@ from .generic import Backend, column_list, no_rows, run_ddl, too_long
 _RETRY = {1040, 1053, 1021, 1114, 1180, 1205, 1213, 1317, 1412, 1927, 1969, *range(2000, 3000)}
 # Rights, logins, unknown or ambiguous names, syntax, collations, read-only, broken views.
 _REFUSED = {1044, 1045, 1046, 1049, 1050, 1052, 1054, 1055, 1056, 1060, 1064, 1111, 1117, 1118}
-_REFUSED |= {1130, 1142, 1143, 1146, 1166, 1222, 1227, 1248, 1267, 1290, 1300, 1305, 1356, 1370}
+_REFUSED |= {1130, 1142, 1143, 1146, 1166, 1222, 1227, 1248, 1267, 1290, 1305, 1356, 1370}
 _REFUSED |= {1582, 1698, 1792}
 _BINARY_CHARSET = 63
 _TYPE_NAMES = {
@@ -108,6 +108,15 @@ class MariaDB(Backend):
         if schema := self.address.schema or self.address.url.database:
             return schema
         raise JobError("The URL names no database for the results. Add one, or set target_schema.")
+
+    def sources(self, connection: sa.Connection, schema: str | None) -> list[str]:
+        # Unlike the inspector's SHOW TABLES, this does not fail on a database that is not there.
+        names = connection.exec_driver_sql(
+            "SELECT table_name FROM information_schema.tables "
+            "WHERE table_schema = COALESCE(%s, DATABASE())",
+            (schema,),
+        )
+        return list(names.scalars())
 
     def tables(self, connection: sa.Connection, schema: str | None) -> list[str]:
         return list(self._engines(connection, schema))
