@@ -124,10 +124,14 @@ class Findings:
         _, vectors = np.linalg.eigh(scatter / np.sqrt(np.outer(variances, variances)))
         involved = np.flatnonzero(np.abs(vectors[:, 0]) > 1e-3)
         rows = self.together[group][np.ix_(involved, involved)].min()
+        if rows <= 2 * len(involved):
+            return (
+                f"Too few rows hold {self._named(involved)} together (at most {rows:.0f}), so they "
+                "come out collinear. Use fewer variables or larger groups."
+            )
         return (
             f"{self._named(involved)} are collinear: one follows almost exactly from the rest in "
-            f"all or most of the rows that hold them (at most {rows_text(rows)}). "
-            "Leave one out, or add rows."
+            f"all or most of the rows that hold them (at most {rows:,.0f}). Leave one out."
         )
 
     def _thinnest(self, group: int) -> str:

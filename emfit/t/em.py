@@ -177,13 +177,10 @@ class Accelerated(_Stepper):
         allowed = self.longest_allowed[groups]
         stride = np.fmin(np.fmax(length / self.length(bend, at), 1), allowed)
         move = 2 * stride[:, None] * first + stride[:, None] ** 2 * bend
-        newton = np.zeros(len(groups), dtype=bool)
-        self.steps += 1
-        if self.steps > _PATIENCE and self.steps % 2 and sample.variables <= _MOST_FOR_NEWTON:
-            step = newton_step(sample, at, free_parameters(sample, at.df, self.estimate_df))
-            step[:, -1] /= at.df
-            newton[:] = np.isfinite(step).all(1)
-            move[newton] = (self.damping[groups, None] * step)[newton]
+        newton_move = self._newton_move(at)
+        newton = np.isfinite(newton_move).all(1)
+        if newton.any():
+            move[newton] = newton_move[newton]
             stride[newton] = (self.length(move, at) / length)[newton]
         leap = parameters + move
         if self.estimate_df:
@@ -198,3 +195,17 @@ class Accelerated(_Stepper):
         self.longest_taken[groups] = np.maximum(self.longest_taken[groups], stride * gained)
         plain = np.where(np.isnan(loglik_once)[:, None], once, twice)
         return Step(loglik, converged, np.where(gained[:, None], landed, plain))
+
+    def _newton_move(self, at: Distribution) -> Floats:
+        """In the terms of `change`. NaN where it is not Newton's turn, or there is no such step."""
+        self.steps += 1
+        free = free_parameters(self.sample, at.df, self.estimate_df)
+        if (
+            self.steps <= _PATIENCE
+            or self.steps % 2 == 0
+            or self.sample.variables > _MOST_FOR_NEWTON
+        ):
+            return np.full(free.shape, np.nan)
+        move = newton_step(self.sample, at, free) * self.damping[self.groups, None]
+        move[:, -1] /= at.df
+        return move

@@ -47,6 +47,14 @@ def test_collinear_columns_are_named(method):
         fit.fill()
 
 
+def test_collinearity_from_too_few_rows_says_so():
+    values, _ = sample(16, 10)
+    values[np.arange(10), np.arange(10)] = np.nan
+    fit = fit_t(values)
+    assert fit.status == "unidentified"
+    assert fit.reason.startswith("Too few rows hold '")
+
+
 def test_a_strong_correlation_is_not_collinearity():
     assert with_column(WHOLE[:, 0] + np.random.default_rng(9).normal(0, 0.002, 300)).status == "ok"
 

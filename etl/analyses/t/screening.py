@@ -1,6 +1,5 @@
 """Two things that would give plausible wrong answers: missing codes taken as values, and skew."""
 
-
 import numpy as np
 
 from emfit.arrays import Floats, Ints
