@@ -1,0 +1,23 @@
+"""The worked example in docs/diary.md gives the figures printed there."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from emfit.etl.demo import prepare_demo
+from emfit.etl.runner import run_job
+
+
+def test_the_survey_example(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "diary.md").read_text(encoding="utf-8")
+    prepare_demo(tmp_path)
+    job = tmp_path / "survey.toml"
+    job.write_text(re.findall(r"```toml\n(.*?)```", page, re.S)[-1], encoding="utf-8")
+    stats = run_job(job, db=str(tmp_path / "demo.duckdb"))["surveyed"].tables["stats"]
+    alder = stats[stats.company == "Alder"]
+    assert len(alder) == 4
+    for _, name, *values in alder.itertuples(index=False):
+        printed = re.search(rf"^\| {name} \|(.*)\|$", page, re.M)[1].split("|")
+        rounding = 0.5 if values[0] > 100 else 0.0005
+        assert values == pytest.approx([float(text) for text in printed], abs=rounding)
