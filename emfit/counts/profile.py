@@ -1,21 +1,24 @@
 """Profile-likelihood intervals for linear functions of p.
 
-The upper limit of a·p is its largest value among the p whose log-likelihood is within a given drop
-of the maximum. That p maximises ℓ(p) + t a·p for some t > 0. Each interior-point step chooses the t
-that would put ℓ on its floor were ℓ quadratic. With ℓ per record and g its gradient, concavity
-bounds the limit from above by (max(g + t a) − 1 + ℓ(p) − floor) / t at any p and t, so a search
-that ends early errs on the wide side.
+The upper limit of a·p is its largest value among the p whose log-likelihood ℓ stays above a floor.
+That set is convex, and a primal-dual barrier method climbs through it without ever leaving it. With
+ℓ per record and g its gradient, concavity bounds the limit by max(a + λ (g − 1)) + λ (ℓ − floor) at
+any p and any λ > 0. The search ends when that bound meets a·p, and the bound is what it reports.
 """
 
 import numpy as np
 
 from ..arrays import Floats
-from .coarsening import Coarsening, log_likelihood, normalised, ratio
+from .coarsening import Coarsening, ratio
 from .linear import chunks, regularise, rows, solve
 from .newton import step_length
 
 _ACCURACY = 1e-8
 _STEPS = 300
+# The barrier's share of the gap, and the share of the room above the floor that a step must leave.
+# Smaller ones jam the search against the floor.
+_FADE = 0.3
+_KEPT = 0.2
 
 
 def profile_intervals(
@@ -46,67 +49,67 @@ def _largest(
     coarsening: Coarsening, shares: Floats, best: Floats, a: Floats, drop: Floats
 ) -> Floats:
     """The largest a·p, for `a` in [−1, 0], where ℓ is at most `drop` below ℓ(best)."""
-    floor = log_likelihood(shares, coarsening.chances(best))[:, None] - drop
-    blend = np.minimum(drop, 0.5)
+    # This blend costs at most half the drop.
+    blend = -np.expm1(-np.minimum(drop, 1) / 2)
     p = (1 - blend) * best + blend / best.shape[1]
-    mu = 0.3 * blend / best.shape[1]
-    z = np.maximum(mu / p, 1 - coarsening.spread(ratio(shares, coarsening.chances(p))))
-    t, reach = np.sqrt(drop), np.full_like(drop, 10.0)
+    room = drop + _gain(shares, coarsening.chances(best), coarsening.chances(p - best))
+    mu = 0.3 * np.sqrt(blend)
+    z, weight = mu / p, mu / room
     limit, active = np.zeros(len(p)), np.arange(len(p))
     for _ in range(_STEPS):
         q = coarsening.chances(p)
         y = ratio(shares, q)
-        g = coarsening.spread(y)
-        room = log_likelihood(shares, q)[:, None] - floor
-        bound = np.minimum(((g + t * a).max(1, keepdims=True) - 1 + room) / t, 0)[:, 0]
+        slope = coarsening.spread(y) - 1
+        bound = (a + weight * slope).max(1) + (weight * room)[:, 0]
         limit[active] = np.minimum(limit[active], bound)
-        # Between the maximum and a p below the floor lies a point that is on it.
-        inside = drop / (drop - np.minimum(room, 0))
-        attained = (a * (best + inside * (p - best))).sum(1)
-        going = np.flatnonzero(limit[active] - attained > _ACCURACY)
+        gap = limit[active] - (a * p).sum(1)
+        going = np.flatnonzero(gap > _ACCURACY)
+        # Tied to the proven gap, the barrier cannot fade while p is still far from the limit.
+        mu = _FADE * gap[:, None] / (p.shape[1] + 1)
         if not going.size:
             break
-        active, shares, best, a, drop, floor, p, z, mu, t, reach, q, y, g, room = (
-            rows(each, going)
-            for each in (active, shares, best, a, drop, floor, p, z, mu, t, reach, q, y, g, room)
+        active, shares, a, p, z, weight, room, mu, q, y, slope = (
+            rows(each, going) for each in (active, shares, a, p, z, weight, room, mu, q, y, slope)
         )
-        curvature = ratio(y, q)
-        base, tilt = _directions(coarsening, curvature, z / p, g + mu / p - 1 + t * a, a)
-        shift = _shift_to_floor(coarsening, y, curvature, room, base, tilt)
-        # t may rise by a factor that shrinks each time it has overshot, so the search cannot cycle.
-        reach = np.where((shift < -0.2 * t) & (room < -0.1 * drop), 1 + 0.6 * (reach - 1), reach)
-        shift = np.clip(shift, -0.5 * t, np.maximum(reach - 1, 0.5) * t)
-        change = base + shift * tilt
-        # The quadratic model fails once an observed pattern loses much of its probability.
-        seen_change = coarsening.chances(change) * (shares > 0)
-        length = np.minimum(step_length(p, change), step_length(q / 2, seen_change))
-        dual = mu / p - z - z * change / p
-        p, t = normalised(p + length * change), t + length * shift
-        z = np.maximum(z + step_length(z, dual) * dual, 0.01 * mu / p)
-        shrink = np.clip((1 - length) ** 2, 0.05, 0.5)
-        mu = np.maximum(shrink * (p * z).mean(1, keepdims=True), 1e-3 * _ACCURACY * t)
+        matrix = regularise(coarsening.gram(weight * ratio(y, q)), p > 0, z / p)
+        change, next_weight = _newton_step(matrix, a + mu / p, slope, weight, room, mu)
+        length, room = _stay_inside(
+            shares, q, coarsening.chances(change), room, step_length(p, change)
+        )
+        z = np.maximum(z + length * (mu / p - z - z * change / p), 0.01 * z)
+        weight = np.maximum(weight + length * (next_weight - weight), 0.1 * weight)
+        p = p + length * change
+        z, weight = np.maximum(z, 0.1 * mu / p), np.maximum(weight, 0.1 * mu / room)
     return limit
 
 
-def _directions(
-    coarsening: Coarsening, curvature: Floats, barrier: Floats, gradient: Floats, a: Floats
+def _newton_step(
+    matrix: Floats, gradient: Floats, slope: Floats, weight: Floats, room: Floats, mu: Floats
 ) -> tuple[Floats, Floats]:
-    """The Newton step on Σ p = 1, and how it changes with t."""
-    matrix = regularise(coarsening.gram(curvature), np.ones_like(a, dtype=bool), barrier)
-    solved = solve(matrix, np.stack([gradient.T, a.T, np.ones_like(a.T)]).T)
-    base, tilt, level = solved[:, :, 0], solved[:, :, 1], solved[:, :, 2]
-    level = level / level.sum(1, keepdims=True)
-    return base - base.sum(1, keepdims=True) * level, tilt - tilt.sum(1, keepdims=True) * level
+    """The step on Σ p = 1, and the new λ, which makes λ · room = μ to first order."""
+    pull = gradient + weight * slope
+    sides = [(pull - pull.max(1, keepdims=True)).T, slope.T, np.ones_like(slope.T)]
+    solved = solve(matrix, np.stack(sides).T)
+    level = solved[:, :, 2] / solved[:, :, 2].sum(1, keepdims=True)
+    base, turn = (solved[:, :, i] - solved[:, :, i].sum(1, keepdims=True) * level for i in (0, 1))
+    along_base, along_turn = ((slope * each).sum(1, keepdims=True) for each in (base, turn))
+    shift = (mu / weight - room - along_base) / (room / weight + np.abs(along_turn))
+    return base + shift * turn, weight + shift
 
 
-def _shift_to_floor(
-    coarsening: Coarsening, y: Floats, curvature: Floats, room: Floats, base: Floats, tilt: Floats
-) -> Floats:
-    """The larger s at which the quadratic model of ℓ(p + base + s tilt) meets the floor."""
-    u, v = coarsening.chances(base), coarsening.chances(tilt)
-    bend = (curvature * v * v).sum(1, keepdims=True) + 1e-30
-    slope = ((y - curvature * u) * v).sum(1, keepdims=True)
-    height = room + ((y - curvature * u / 2) * u).sum(1, keepdims=True)
-    root = np.sqrt(np.maximum(slope**2 + 2 * bend * height, 0))
-    falling = (slope < 0) & (root > 0)
-    return np.where(falling, 2 * height / (root + np.abs(slope) + 1e-30), (slope + root) / bend)
+def _stay_inside(
+    shares: Floats, q: Floats, change: Floats, room: Floats, length: Floats
+) -> tuple[Floats, Floats]:
+    """Shorten a step that changes q by `change` until some of the room above the floor is left."""
+    left = room + _gain(shares, q, length * change)
+    short = np.flatnonzero(left < _KEPT * room)
+    while short.size:
+        length[short] *= 0.6
+        left[short] = room[short] + _gain(shares[short], q[short], length[short] * change[short])
+        short = short[(left[short] < _KEPT * room[short])[:, 0]]
+    return length, left
+
+
+def _gain(shares: Floats, q: Floats, change: Floats) -> Floats:
+    """ℓ at q + change less ℓ at q, (groups, 1), without the rounding error of a difference."""
+    return (shares * np.log1p(ratio(change * (shares > 0), q))).sum(1, keepdims=True)

@@ -177,3 +177,10 @@ def test_a_trace_too_long_to_hold_is_refused(monkeypatch):
     monkeypatch.setattr("emfit.counts.fitting._MAX_TRACED", 1000)
     with pytest.raises(InputError, match="trace"):
         fit_counts(Matrix(DIARY), [[60, 30, 5, 145]], Solver("em", trace=True))
+
+
+def test_profile_from_a_corner_where_the_likelihood_is_nearly_linear():
+    n = np.geomspace(30, 1e6, 200)[:, None]
+    corner = np.tile(np.eye(4)[3], (200, 1))
+    _, upper = profile_intervals(Matrix(DIARY), n * corner, corner, np.eye(4)[:3], 3.84)
+    assert_allclose(upper, -np.expm1(-1.92 / n) / DETECTION[:3], atol=2e-8)
