@@ -1,5 +1,7 @@
 """The command line: a thin layer over the library, with one error boundary."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -45,7 +47,16 @@ def _emfit(
     """
 
 
+def _calm_the_collector() -> None:
+    """Otherwise it walks every imported module many times over, and once more at exit."""
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    """Without `arguments` this is the console script, and has the process to itself."""
+    if arguments is None:
+        _calm_the_collector()
     try:
         app(arguments, prog_name="emfit")
     except EmfitError as error:
