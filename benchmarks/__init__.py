@@ -1,0 +1,1 @@
+"""emfit beside its baselines, on synthetic data. See docs/performance.md."""
