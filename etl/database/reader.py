@@ -90,6 +90,10 @@ class Reader:
         """The column for GROUP BY, DISTINCT and joins: no collation merges two of its values."""
         return self._backend.exact(self._connection, source.column(name), source.type_of(name))
 
+    def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
+        """What a join of two subqueries on `expression` must also compare to be fast, if any."""
+        return self._backend.index_key(expression, kind)
+
     def as_double(self, expression: Any) -> sa.ColumnElement[Any]:
         return sa.cast(expression, sa.Double())
 

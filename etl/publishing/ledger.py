@@ -74,7 +74,8 @@ def settings_hash(analysis: "Analysis", folder: Path) -> str:
     for spec in sources_of(analysis):
         with suppress(JobError):  # reading the source will say that a file is missing
             queries.append(query_text(spec, folder) if isinstance(spec, str) else None)
-    return hash_of([analysis.model_dump(warnings=False), queries])
+    # Without the defaults, a release that adds a key leaves every hash as it was.
+    return hash_of([analysis.model_dump(exclude_defaults=True, warnings=False), queries])
 
 
 def hash_of(settings: object) -> str:

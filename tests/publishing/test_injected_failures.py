@@ -37,6 +37,7 @@ class Saboteur:
         monkeypatch.setattr(owner, method, call)
 
     def _step(self, name):
+        name = name.replace(self._database, "")
         self._seen[name] += 1
         if (step := (name, self._seen[name])) not in self.tried:
             self.tried.add(step)
@@ -45,7 +46,7 @@ class Saboteur:
 
     def run(self, warehouse):
         """The report, or None once a run has no step left to fail after."""
-        self._seen, self.armed = Counter(), True
+        self._database, self._seen, self.armed = warehouse.name, Counter(), True
         report = warehouse.attempt(rebuild=True)
         exhausted, self.armed = self.armed, False
         return None if exhausted else report

@@ -92,6 +92,10 @@ class Backend:
         """`column` such that two values are equal only if they are the same."""
         return column
 
+    def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
+        """A short form of a join key, where the database cannot index the key itself."""
+        return None
+
     def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
         options = {"stream_results": self.streams_results}
         with connection.execute(query, execution_options=options) as result:

@@ -90,6 +90,12 @@ class MariaDB(Backend):
         collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
         return sa.cast(column, mysql.CHAR(charset="utf8mb4")).collate(collation)
 
+    def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
+        # A subquery gets no index on a TEXT column, and the join is then quadratic.
+        if not isinstance(kind, sa.Text):
+            return None
+        return sa.func.substr(expression, sa.literal_column("1"), sa.literal_column("64"))
+
     def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
         driver: Any = connection.connection.dbapi_connection
         try:
