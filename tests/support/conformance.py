@@ -37,7 +37,7 @@ simulate_rows = true
 [analysis.calls]
 model = "diary"
 roster = "people"
-source = 'SELECT * FROM "Calls" WHERE "Minutes" > :least;'
+source = 'SELECT * FROM visits WHERE minutes > :least;'
 respondent = "key"
 subject = "company"
 frequency = "from"
@@ -92,11 +92,11 @@ def tables():
         f'"Order" BIGINT, {KEYS}, "Select" VARCHAR(3), "Éms" VARCHAR(3), '
         '"Charges" DECIMAL(12, 2), "Length" INTEGER, "Weight" DECIMAL(5, 3)'
     )
-    call_columns = '"Key" VARCHAR(9), "Company" VARCHAR(9), "From" VARCHAR(9), "Minutes" INTEGER'
+    call_columns = '"Key" VARCHAR(9), "Company" VARCHAR(9), "From" VARCHAR(9), minutes INTEGER'
     return [
         ("rides", ride_columns, rides),
         ("people", f'"Key" VARCHAR(9), {KEYS}', people),
-        ('"Calls"', call_columns, calls),
+        ("visits", call_columns, calls),
     ]
 
 
