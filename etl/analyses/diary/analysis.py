@@ -49,7 +49,6 @@ class DiaryAnalysis(DiarySettings):
         calls = understand_calls(queries, spellings)
         refuse_too_many_subjects(roster, calls)
         called = fetch_counts(reader, queries.called(calls.spellings), queries.calls.label)
-        called = called[called["noted"].notna()]
         _check_callers(queries, calls, spellings, called)
         observed = observe(queries, roster, calls, everyone, called)
         self._refuse_long_tables(len(observed.groups))

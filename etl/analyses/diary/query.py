@@ -78,8 +78,7 @@ class Queries:
     def called(self, spellings: Spellings) -> sa.Select[Any]:
         """How many on the roster noted each set of codes, as bits, for each subject.
 
-        The join drops callers who are not on the roster, so `call_count` then falls short. It is
-        an outer join only because SQLite would not index an inner one: ignore a NULL `noted`.
+        The join drops callers who are not on the roster, so `call_count` then falls short.
         """
         calls, roster = self._folded_calls(spellings), self._roster_rows()
         subject = [column.name for column in calls.c if column.name.startswith("subject")]
@@ -89,17 +88,22 @@ class Queries:
         ]
         pair = [calls.c[label] for label in ("id", *subject)]
         noted = reduce(add, bits) if bits else sa.func.max(_ZERO)
-        pairs = (
-            sa.select(*pair, noted.label("noted"), sa.func.count().label("call_count"))
-            .group_by(*pair)
-            .subquery("pairs")
-        )
+        columns = [*pair, noted.label("noted"), sa.func.count().label("call_count")]
+        kind = self.calls.type_of(self.settings.respondent)
+        if (short := self.reader.index_key(calls.c.id, kind)) is not None:
+            columns.append(sa.func.max(short).label("short_id"))
+        pairs = sa.select(*columns).group_by(*pair).subquery("pairs")
+        same = roster.c.id == pairs.c.id
+        if short is not None:
+            same &= pairs.c.short_id == self.reader.index_key(roster.c.id, kind)
         keys = [roster.c[label] for label in self.roster_keys]
         keys += [pairs.c[label] for label in (*subject, "noted")]
         call_count = self.reader.as_double(sa.func.sum(pairs.c.call_count)).label("call_count")
         return bounded(
             sa.select(*keys, *self._sums(roster), call_count)
-            .outerjoin_from(roster, pairs, roster.c.id == pairs.c.id)
+            # An inner join, spelt so that SQLite indexes it: otherwise it takes quadratic time.
+            .outerjoin_from(roster, pairs, same)
+            .where(sa.func.coalesce(pairs.c.call_count, _ZERO) > _ZERO)
             .group_by(*keys)
         )
 
