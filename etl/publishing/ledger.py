@@ -18,6 +18,7 @@ import sqlalchemy as sa
 from emfit import __version__
 
 from ..database.address import Address
+from ..database.backends.generic import Changes
 from ..database.reader import sources_of
 from ..database.sql_text import query_text
 from ..errors import EmfitError, JobError, RetryError
@@ -107,7 +108,7 @@ def record_start(target: Address, attempt: Attempt, create: bool) -> None:
     }
     with open_store(target, write=True, create=create) as store:
         attempt.replaces = Registry(store).published_run(attempt.job, attempt.analysis)
-        with store.recording() as tables:
+        with store.recording(Changes()) as tables:
             store.connection.execute(tables[LEDGER].insert().values(row))
         attempt.run_id = run_id
     attempt.reading_from = now()
@@ -157,7 +158,7 @@ def record_failure(target: Address, attempt: Attempt, error: EmfitError | None) 
     with suppress(EmfitError), open_store(target, write=True) as store:
         if store.own_rows(LEDGER, run_id=attempt.run_id, status=SUCCEEDED):
             return True
-        with store.recording() as tables:
+        with store.recording(Changes()) as tables:
             _finish(store, tables[LEDGER], attempt, **outcome)
     return False
 

@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from ..database.address import target_address
+from ..database.backends.generic import Changes
 from ..database.settings import DatabaseSettings
 from ..errors import JobError
 from ..tables import ResultTable
@@ -38,10 +39,11 @@ def write_tables(
             chunks[name] = chain([first], rest)
             defined.append(store.table(name, shape_of(name, first)))
         counts = dict.fromkeys(tables, 0)
-        with store.changing(
+        changes = Changes(
             created=[table for table in defined if not store.has(table.name)],
             reshaped=[table for table in defined if store.has(table.name)],
-        ) as writable:
+        )
+        with store.changing(changes) as writable:
             for name in tables:
                 for chunk in chunks[name]:
                     store.insert(writable[name], chunk.frame)

@@ -9,6 +9,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from ..database.address import Address, target_address
+from ..database.backends.generic import Changes
 from ..database.settings import DatabaseSettings
 from ..errors import EmfitError, JobError
 from ..tables import ResultTable
@@ -36,7 +37,7 @@ class _Output:
 
     @property
     def action(self) -> str:
-        """Its part in `Store.changing`."""
+        """Its field in `Changes`."""
         if self.old is None:
             return "created"
         if not self.changes:
@@ -144,7 +145,7 @@ def _write(
     for output in outputs:
         table = store.table(output.new.table_name, output.new.shape)
         plan.setdefault(output.action, []).append(table)
-    with store.recording(**plan) as tables:
+    with store.recording(Changes(**plan)) as tables:
         for entry in emptied:
             store.connection.execute(tables[entry.table_name].delete())
         for output in outputs:

@@ -1,7 +1,8 @@
 """The schema that results go to: emfit's own tables there, and their format version."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from pandas.api.types import infer_dtype
 from sqlalchemy.schema import CreateTable, DropTable
 
 from ..database.address import Address
-from ..database.backends.generic import NOT_ATOMIC, no_rows
+from ..database.backends.generic import NOT_ATOMIC, Changes, no_rows
 from ..database.conform import conform
 from ..database.connection import Database, connect
 from ..database.values import Type, type_from_name
@@ -124,31 +125,22 @@ class Store:
             )
 
     @contextmanager
-    def changing(
-        self,
-        created: Sequence[sa.Table] = (),
-        reshaped: Sequence[sa.Table] = (),
-        altered: Sequence[sa.Table] = (),
-        edited: Sequence[sa.Table] = (),
-    ) -> Iterator[Mapping[str, sa.Table]]:
+    def changing(self, changes: Changes) -> Iterator[Mapping[str, sa.Table]]:
         """One atomic change, as in `Backend.changing`. It commits, so it is the store's last."""
         if self.schema is not None and self._names_schema and not self._present:
             self.backend.create_schema(self.connection, self.schema)
-        with self.backend.changing(self.connection, created, reshaped, altered, edited) as tables:
+        with self.backend.changing(self.connection, changes) as tables:
             yield tables
 
     @contextmanager
-    def recording(
-        self,
-        created: Sequence[sa.Table] = (),
-        reshaped: Sequence[sa.Table] = (),
-        altered: Sequence[sa.Table] = (),
-        edited: Sequence[sa.Table] = (),
-    ) -> Iterator[Mapping[str, sa.Table]]:
+    def recording(self, changes: Changes) -> Iterator[Mapping[str, sa.Table]]:
         """`changing`, with the ledger and the registry too. They are created where absent."""
         absent = [self.own(name) for name in OWN_SHAPES if not self.has(name)]
         kept = [self.own(name) for name in (LEDGER, REGISTRY) if self.has(name)]
-        with self.changing([*absent, *created], reshaped, altered, [*kept, *edited]) as tables:
+        changes = replace(
+            changes, created=[*absent, *changes.created], edited=[*kept, *changes.edited]
+        )
+        with self.changing(changes) as tables:
             if FORMAT in tables:
                 self.connection.execute(tables[FORMAT].insert().values(version=FORMAT_VERSION))
             yield tables

@@ -78,6 +78,8 @@ def assert_published_once(warehouse, before, cells):
     assert all({row[-1] for row in rows} == {run_id} for _, rows in after.values())
 
 
+# PyMySQL's remark on a result that the injected failure left unread.
+@pytest.mark.filterwarnings("ignore:Previous unbuffered result")
 @pytest.mark.parametrize(("arrange", "cells"), [(first_run, 4), (second_run, 4), (rebuild, 8)])
 def test_a_failure_after_each_statement(warehouse, monkeypatch, arrange, cells):
     arrange(warehouse)

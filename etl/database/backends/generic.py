@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -18,6 +19,20 @@ NOT_ATOMIC = (
     "cannot publish results atomically. Keep it as the source, and add a target_url under "
     '[database], such as "duckdb:///results.duckdb" or a PostgreSQL database.'
 )
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The tables that one atomic step writes to."""
+
+    created: Sequence[sa.Table] = ()
+    reshaped: Sequence[sa.Table] = ()  # emptied, and given these columns
+    altered: Sequence[sa.Table] = ()  # the caller changes their columns and rows
+    edited: Sequence[sa.Table] = ()  # the caller changes only their rows
+
+    @property
+    def tables(self) -> list[sa.Table]:
+        return [*self.created, *self.reshaped, *self.altered, *self.edited]
 
 
 class Backend:
@@ -141,23 +156,14 @@ class Backend:
 
     @contextmanager
     def changing(
-        self,
-        connection: sa.Connection,
-        created: Sequence[sa.Table],
-        reshaped: Sequence[sa.Table],
-        altered: Sequence[sa.Table],
-        edited: Sequence[sa.Table],
+        self, connection: sa.Connection, changes: Changes
     ) -> Iterator[dict[str, sa.Table]]:
-        """Change tables all together or not at all. Yields what to write to, by name.
-
-        The `created` and `reshaped` tables start empty. The caller may change the rows of the
-        `edited` ones, and the columns too of the `altered` ones.
-        """
-        for table in created:
+        """Change tables all together or not at all. Yields what to write to, by name."""
+        for table in changes.created:
             connection.execute(CreateTable(table))
-        for table in reshaped:
+        for table in changes.reshaped:
             self.reshape(connection, table)
-        yield {table.name: table for table in (*created, *reshaped, *altered, *edited)}
+        yield {table.name: table for table in changes.tables}
         connection.commit()
 
 

@@ -1,6 +1,6 @@
 """MariaDB and MySQL: a named lock, binary comparisons, and DDL that cannot be rolled back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import ceil
 from typing import Any
@@ -17,7 +17,7 @@ from sqlalchemy.types import NullType
 from ...errors import EmfitError, JobError
 from .. import failures
 from ..values import Type, driver_rows, named_type
-from .generic import Backend, column_list, no_rows, run_ddl, too_long
+from .generic import Backend, Changes, column_list, no_rows, run_ddl, too_long
 
 # Too many connections, shutdown, full disk, lock wait, deadlock, killed; 2000-2999 is the client.
 _RETRY = {1040, 1053, 1021, 1114, 1180, 1205, 1213, 1317, 1412, 1927, 1969, *range(2000, 3000)}
@@ -155,42 +155,37 @@ class MariaDB(Backend):
 
     @contextmanager
     def changing(
-        self,
-        connection: sa.Connection,
-        created: Sequence[sa.Table],
-        reshaped: Sequence[sa.Table],
-        altered: Sequence[sa.Table],
-        edited: Sequence[sa.Table],
+        self, connection: sa.Connection, changes: Changes
     ) -> Iterator[dict[str, sa.Table]]:
         """Where DDL is needed, change copies of the tables and swap them all in one RENAME.
 
         Grants and views refer to tables by name here, so they carry over.
         """
-        tables = [*created, *reshaped, *altered, *edited]
+        tables = changes.tables
         engines = self._engines(connection, tables[0].schema)
         self._drop_spares(connection, tables[0].schema, list(engines))
-        for table in edited:
+        for table in changes.edited:
             if engines.get(table.name, "InnoDB") != "InnoDB":
                 raise JobError(
                     f"{table.name} uses the engine {engines[table.name]}, which cannot publish "
                     "atomically. Change it with ALTER TABLE ... ENGINE = InnoDB."
                 )
-        if not (created or reshaped or altered):
-            with super().changing(connection, (), (), (), edited) as writable:
+        if not (changes.created or changes.reshaped or changes.altered):
+            with super().changing(connection, changes) as writable:
                 yield writable
             return
         name = connection.dialect.identifier_preparer.format_table
         new = {table.name: _spare(table, f"new{at:05}") for at, table in enumerate(tables)}
         old = {table.name: _spare(table, f"old{at:05}") for at, table in enumerate(tables)}
         try:
-            for table in (*created, *reshaped):
+            for table in (*changes.created, *changes.reshaped):
                 connection.execute(CreateTable(new[table.name]))
-            for table in (*altered, *edited):
+            for table in (*changes.altered, *changes.edited):
                 run_ddl(connection, f"CREATE TABLE {name(new[table.name])} LIKE {name(table)}")
                 run_ddl(connection, f"INSERT {name(new[table.name])} SELECT * FROM {name(table)}")
             yield new
             connection.commit()
-            moves = [(table, old[table.name]) for table in (*reshaped, *altered, *edited)]
+            moves = [(table, old[table.name]) for table in tables if table not in changes.created]
             moves += [(new[table.name], table) for table in tables]
             steps = ", ".join(f"{name(source)} TO {name(target)}" for source, target in moves)
             run_ddl(connection, f"RENAME TABLE {steps}")
