@@ -36,7 +36,10 @@ def warm_start(sample: Sample, start: Floats, estimate_df: bool) -> Floats:
     thinned = sample.thinned(_THINNING)
     if thinned.together.min() < 20 * sample.variables:
         return start
-    run = iterate(Accelerated(thinned, estimate_df, tolerance=1), start, max_iterations=20)
+    stepper = Accelerated(thinned, estimate_df, tolerance=1)
+    # Its maximum is several of its own standard errors from the one that is wanted.
+    stepper.tolerance = 2 * np.sqrt(stepper.rows / thinned.n).item()
+    run = iterate(stepper, start, max_iterations=20)
     return run.parameters if run.converged.all() else start
 
 

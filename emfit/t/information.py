@@ -18,6 +18,8 @@ from .tails import LEAST_DF, MOST_DF, Tails
 
 # The least share of a parameter's information that the other parameters may leave unexplained.
 _DETERMINED = 1e-15
+# Up to this many parameters, importing scipy.linalg would take longer than it saves.
+_SMALL = 250
 
 
 def free_parameters(sample: Sample, df: Floats, estimate_df: bool) -> Bools:
@@ -42,8 +44,6 @@ def newton_step(sample: Sample, at: Distribution, free: Bools) -> Floats:
 
 def _inverse(matrices: Floats, free: Bools) -> Floats:
     """Works in place, since at 100 variables one matrix takes 200 MB."""
-    from scipy.linalg.lapack import dpotrf, dpotri
-
     units = np.where(free, diagonal(matrices) ** -0.5, 0)
     matrices[~free] = 0
     matrices.mT[~free] = 0
@@ -51,17 +51,32 @@ def _inverse(matrices: Floats, free: Bools) -> Floats:
     matrices *= units[:, :, None]
     each = np.arange(free.shape[1])
     matrices[:, each, each] = 1
+    invert = _invert_small if len(each) <= _SMALL else _invert_large
     for matrix in matrices:
-        # The transpose is in Fortran's order, so both calls work in place.
-        _, failed = dpotrf(matrix.T, overwrite_a=True)
-        if failed or dpotri(matrix.T, overwrite_c=True)[1]:
-            matrix[:] = np.nan
-    matrices += matrices.mT
-    matrices[:, each, each] /= 2
+        invert(matrix)
     matrices[~(diagonal(matrices).max(1) < 1 / _DETERMINED)] = np.nan
     matrices *= units[:, None]
     matrices *= units[:, :, None]
     return matrices
+
+
+def _invert_small(matrix: Floats) -> None:
+    try:
+        root = np.linalg.inv(np.linalg.cholesky(matrix))
+        matrix[:] = root.T @ root
+    except np.linalg.LinAlgError:
+        matrix[:] = np.nan
+
+
+def _invert_large(matrix: Floats) -> None:
+    from scipy.linalg.lapack import dpotrf, dpotri
+
+    # The transpose is in Fortran's order, so both calls work in place, on one triangle.
+    _, failed = dpotrf(matrix.T, overwrite_a=True)
+    if failed or dpotri(matrix.T, overwrite_c=True)[1]:
+        matrix[:] = np.nan
+    matrix += matrix.T
+    matrix[np.diag_indices_from(matrix)] /= 2
 
 
 def derivatives(sample: Sample, at: Distribution) -> tuple[Floats, Floats]:

@@ -112,7 +112,9 @@ def _centre_variance(
     variance = np.empty(gaps.cells.shape)
     for gap, slope in zip(variance, slopes, strict=True):
         slope = slope.take(gaps.pattern, 1)
-        gradient = (pair_products(slope, pull) + pair_products(pull, slope)) * half
+        gradient = pair_products(slope, pull)
+        gradient += pair_products(pull, slope)
+        gradient *= half
         for group, span in spans(owner):
             own = np.ascontiguousarray(gradient[:, span])
             gap[span] = np.einsum("qn,qn->n", covariance[group] @ own, own)
