@@ -91,6 +91,7 @@ class Cells:
     # name: a boolean column that is true where the cell was stored as a number
     stored_numbers: Mapping[str, str] = field(default_factory=dict)
     decimal: str | None = None  # the mark that the rest of the file suggests
+    is_disputed: bool = False  # its delimiter suggests the other one
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -143,7 +144,7 @@ def _zeros_matter(connection: duckdb.DuckDBPyConnection, cells: Cells, name: str
     column = cells.columns[name]
     return bool(
         connection.execute(
-            f"SELECT 1 FROM {cells.relation} WHERE {column} LIKE '%._' OR {column} LIKE '%._0' "
+            f"SELECT 1 FROM {cells.relation} WHERE regexp_matches({column}, '[.,][0-9]0?$') "
             f"GROUP BY rtrim({column}, '0') HAVING min({column}) <> max({column}) LIMIT 1"
         ).fetchall()
     )
@@ -182,8 +183,8 @@ def _kind(cells: Cells, name: str) -> str:
     digits = (
         f"CASE WHEN strlen({column}) > 18 AND strlen({significant}) > "
         f"(CASE WHEN contains(lower({column}), 'e') THEN 19 ELSE 17 END) "
-        f"THEN {Kind.PRECISE} WHEN {column} LIKE '%._' THEN {Kind.TENTHS} "
-        f"WHEN {column} LIKE '%._0' THEN {Kind.PADDED} ELSE 0 END"
+        f"THEN {Kind.PRECISE} WHEN {column}[-2] IN ('.', ',') THEN {Kind.TENTHS} "
+        f"WHEN {column} LIKE '%._0' OR {column} LIKE '%,_0' THEN {Kind.PADDED} ELSE 0 END"
     )
     return f"""CASE WHEN {column} IS NULL THEN 0 {whole}
         WHEN NOT regexp_matches({column}, '[0-9]')
@@ -238,9 +239,10 @@ def _decimal(cells: Cells, name: str, kind: Kind, source: FileSource) -> str:
         )
     if mark := source.decimal or (shown[0] if shown else None):
         return mark
-    # Whatever writes 950 without decimals would write 1.5, not 1.500.
-    suspect = cells.decimal == "." and Kind.ROUND in kind and Kind.WHOLE in kind
-    if cells.decimal is None or suspect:
+    # Another column's 250.1 or "1,2" may be a code, so 950 beside 1.523 needs more than that.
+    # And whatever writes 950 without decimals would write 1.5, not 1.500.
+    suspect = cells.is_disputed or (cells.decimal == "." and Kind.ROUND in kind)
+    if cells.decimal is None or (suspect and Kind.WHOLE in kind):
         example = "1.500" if Kind.EITHER_POINT in kind else "1,500"
         raise DataError(
             f"{where} has numbers like {example}, which may be one and a half or fifteen hundred. "

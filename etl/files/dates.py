@@ -39,12 +39,13 @@ def date_expression(
     orders = [source.date_order] if source.date_order else list(_FULL_YEAR)
     readings = [f"{_parsed('cell', order)} AS {order}" for order in orders]
     complete = [f"count({order}) = count(*)" for order in orders]
+    latest = f"max(coalesce({', '.join(orders)}))"
     day_first, month_first = orders[0], orders[len(orders) // 2]
-    ((short, timed, dotted, differ, *fits),) = connection.execute(
+    ((short, timed, dotted, differ, future, *fits),) = connection.execute(
         f"""SELECT bool_or(NOT {_has_full_year("cell")}),
             bool_or({day_first}::TIME <> '00:00' OR {month_first}::TIME <> '00:00'),
             bool_and(regexp_matches(cell, '^[0-9]+[.]')), bool_or({day_first} <> {month_first}),
-            {", ".join(complete)}
+            year({latest}) > year(current_date) + 1, {", ".join(complete)}
         FROM (SELECT cell, {", ".join(readings)}
             FROM (SELECT DISTINCT {column} AS cell FROM {relation}) WHERE cell IS NOT NULL)"""
     ).fetchall()
@@ -57,13 +58,15 @@ def date_expression(
         )
     if not possible:
         return None
-    # Nobody writes the month first with dots.
-    if not source.date_order and (short or (differ and len(possible) > 1 and not dotted)):
+    # Nobody writes the month first with dots. A short year in the future may be a year of birth.
+    two_ways = len(possible) > 1 and (short or (differ and not dotted))
+    if not source.date_order and (two_ways or (short and future)):
         example = "01/02/03" if short else "01/02/2024"
+        century = " A two-digit year is then taken to lie in 1969–2068." * short
         choices = " or ".join(setting("date_order", order) for order in possible)
         raise DataError(
             f"{where} has dates like {example}, which can be read in more than one way. "
-            f"Set {choices}, or {as_text}."
+            f"Set {choices}, or {as_text}.{century}"
         )
     return f"{_parsed(column, possible[0])}::{'TIMESTAMP' if timed else 'DATE'}"
 

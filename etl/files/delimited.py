@@ -12,7 +12,8 @@ import duckdb
 
 from ..errors import DataError
 from .cells import Cells, decimal_mark
-from .layout import Row, extent
+from .extra_rows import could_be_record, has_key
+from .layout import Row, beside_columns, extent
 from .names import choose_in_each, column_names, literal, path_list
 from .settings import FileSource, setting
 from .text_file import TextFile, damage_reported, open_text
@@ -49,54 +50,58 @@ def text_cells(
         alike[tuple(file.header), tuple(places.values())].append(path)
     scans = []
     for (header, kept), paths in alike.items():
-        rows = _rows(paths, first.delimiter, header)
+        rows = _rows(paths, first.delimiter, len(header))
+        if not could_be_record(list(header), first.sample):
+            rows = _without_header(rows, header)
         cells = [f"nullif(trim(f{index}), '')" for index in range(len(header))]
-        keep_blank = source.blank_rows == "keep" or (
-            source.blank_rows is None
-            and not _has_key(first.sample)
-            and _blanks_are_records(connection, rows, cells)
-        )
+        keep_blank = source.blank_rows == "keep"
+        if source.blank_rows is None and not has_key(first.sample):  # a key spares the scans
+            keep_blank = _keeps_blank_rows(connection, rows, cells, first.sample)
         values = ", ".join(f"{cells[place]} AS c{index}" for index, place in enumerate(kept))
         scans.append(f"SELECT {values} FROM {rows} WHERE {keep_blank or _is_filled(cells)}")
     mark = decimal_mark(chain.from_iterable(row for file in files for row in file.sample))
     # Where the comma is the decimal mark, programs separate values by something else.
-    by_commas = first.delimiter == "," and len(first.header) > 1
+    implied = {",": ".", ";": ","}.get(first.delimiter) if len(first.header) > 1 else None
     return Cells(
         label=first.path.name if len(files) == 1 else Path(source.path).name,
         relation=f"({' UNION ALL '.join(scans)})",
         columns={name: f"c{index}" for index, name in enumerate(chosen[0])},
-        decimal=mark or ("." if by_commas else None),
+        decimal=mark or ("." if implied == "." else None),
+        is_disputed=None not in (mark, implied) and mark != implied,
     )
 
 
-def _rows(paths: Sequence[Path], delimiter: str, header: Row) -> str:
+def _rows(paths: Sequence[Path], delimiter: str, width: int) -> str:
     """The columns f0, f1 and so on. Every option is given, as DuckDB's guesses change values."""
-    types = ", ".join(f"'f{index}': 'VARCHAR'" for index in range(len(header)))
-    # Files joined end to end repeat their header, perhaps after a byte-order mark.
+    types = ", ".join(f"'f{index}': 'VARCHAR'" for index in range(width))
+    return f"""read_csv({path_list(paths)}, auto_detect = false, header = true,
+        delim = {literal(delimiter)}, quote = '"', escape = '"', strict_mode = true,
+        hive_partitioning = false, columns = {{{types}}})"""
+
+
+def _without_header(rows: str, header: Row) -> str:
+    """Files joined end to end repeat their header, perhaps after a byte-order mark."""
     fields = ["replace(f0, '\ufeff', '')", *(f"f{index}" for index in range(1, len(header)))]
     pairs = reversed(list(zip(fields, header, strict=True)))  # the cheap comparisons first
     differs = (f"{field} IS DISTINCT FROM {literal(name)}" for field, name in pairs if name)
-    return f"""(FROM read_csv({path_list(paths)}, auto_detect = false, header = true,
-            delim = {literal(delimiter)}, quote = '"', escape = '"', strict_mode = true,
-            hive_partitioning = false, columns = {{{types}}})
-        WHERE {len(header) == 1 or " OR ".join(differs)})"""
+    return f"(FROM {rows} WHERE {' OR '.join(differs)})"
 
 
 def _is_filled(cells: Sequence[str]) -> str:
     return f"coalesce({', '.join(cells)}) IS NOT NULL"
 
 
-def _has_key(sample: Sequence[Row]) -> bool:
-    """Whether some column names every record, which spares the scan of `_blanks_are_records`."""
-    records = list(filter(extent, sample))
-    columns = zip(*records, strict=False)
-    return any("" not in column and len(set(column)) == len(records) > 9 for column in columns)
-
-
-def _blanks_are_records(
-    connection: duckdb.DuckDBPyConnection, rows: str, cells: Sequence[str]
+def _keeps_blank_rows(
+    connection: duckdb.DuckDBPyConnection, rows: str, cells: Sequence[str], sample: Sequence[Row]
 ) -> bool:
     """Where every column has gaps, a row of bare separators is a record with nothing known."""
+    if len(cells) == 1:
+        return True
+    # One full column shows that there is no such row, for far less than a look at all of them.
+    sizes = [len(values) for _, values in beside_columns(cells, sample)][: len(cells)]
+    fullest = cells[sizes.index(max(sizes))]
+    if not connection.execute(f"SELECT 1 FROM {rows} WHERE {fullest} IS NULL LIMIT 1").fetchall():
+        return True
     gaps = " AND ".join(f"count({cell}) < count(*)" for cell in cells)
     query = f"SELECT {gaps} FROM {rows} WHERE {_is_filled(cells)}"
     return connection.execute(query).fetchall() == [(True,)]
@@ -124,8 +129,9 @@ def _records(file: TextFile, text: IO[str]) -> Iterator[Record]:
     line = file.header_lines + 1
     try:
         for row in reader:
-            if len(row) == len(file.header) or extent(row):
-                yield line, row
+            # An empty line is the one blank cell of a single column.
+            if max(len(row), 1) == len(file.header) or extent(row):
+                yield line, row or [""]
             line = file.header_lines + reader.line_num + 1
     except csv.Error:
         raise DataError(

@@ -24,7 +24,7 @@ DELIMITED = Format(
     (*_CELLS, "delimiter", "encoding", "ragged"),
 )
 PARQUET = Format("Parquet", (".parquet", ".pq"), ())
-WORKBOOK = Format("workbook", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (*_CELLS, "sheet"))
+WORKBOOK = Format("workbook", (".xlsx", ".xlsm", ".xls", ".ods"), (*_CELLS, "sheet"))
 FORMATS = (
     DELIMITED,
     PARQUET,

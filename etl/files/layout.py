@@ -1,8 +1,9 @@
-"""Where the table lies among the titles, empty rows and notes of a sheet or a text file."""
+"""Which row of a sheet or a text file names the columns, among its titles and notes."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from ..analyses.markers import is_marker_word
 from ..errors import DataError, JobError
@@ -13,10 +14,8 @@ Row = Sequence[str]
 
 HEAD_ROWS = 200  # the header is looked for among this many rows
 
-_NUMBER_OR_DATE = re.compile(r"(?!(19|20)\d\d$)[-+]?\d[\d.,/: -]*")  # a year can name a column
-_HAS_VALUE = re.compile(r"\s*[-+]?\d[\d.,/: -]*")
-_MOST_LABEL_ROWS = 3
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?( .*|:)?|sum:?", re.IGNORECASE)
+NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d.,/: -]*")
+_YEAR_OR_BAND = re.compile(r"(19|20)\d\d([-/]\d+)?|\d+ ?- ?\d+")  # these can name a column
 
 
 def extent(row: Row) -> int:
@@ -27,6 +26,22 @@ def extent(row: Row) -> int:
 def usual_length(rows: Sequence[Row]) -> int:
     lengths = Counter(len(row) for row in rows if extent(row))
     return max(lengths, key=lambda length: (lengths[length], length), default=0)
+
+
+def beside_columns(row: Row, others: Sequence[Row]) -> list[tuple[str, list[str]]]:
+    """Each cell of `row`, with the values that `others` have in its column."""
+    return [
+        (cell.strip(), list(filter(None, map(str.strip, column))))
+        for cell, *column in zip_longest(row, *others, fillvalue="")
+    ]
+
+
+def are_numbers(values: Sequence[str]) -> bool:
+    return not any(map(is_word, values)) and any(map(NUMBER_OR_DATE.fullmatch, values))
+
+
+def is_word(cell: str) -> bool:
+    return bool(cell) and not NUMBER_OR_DATE.fullmatch(cell) and not is_marker_word(cell)
 
 
 def find_header(
@@ -40,7 +55,7 @@ def find_header(
             raise JobError(f"{label}: header_row is {source.header_row}, but that row is empty.")
         return source.header_row - 1
 
-    likeliest = _likeliest_header(rows)
+    likeliest = _likeliest_header(_without_side_notes(rows))
     if columns and names_all(rows[likeliest], columns):
         return likeliest
     # One name alone could be a value in another column.
@@ -65,16 +80,30 @@ def _filled(row: Row) -> int:
     return sum(1 for cell in row if cell.strip())
 
 
+def _without_side_notes(rows: Sequence[Row]) -> Sequence[Row]:
+    """The rows without the sparse columns that an empty one sets apart on the right."""
+    sizes = [len(values) for _, values in beside_columns([], rows)] + [0]
+    end = sizes.index(0, sizes.index(max(sizes)))
+    return [row[:end] for row in rows] if 2 * max(sizes[end:]) < max(sizes) else rows
+
+
 def _likeliest_header(rows: Sequence[Row]) -> int:
     """The first row that spans the table. Titles stop short of its right edge, or are sparse."""
     length = usual_length(rows)
     table = [row for row in rows if len(row) == length]
     edge, most = max(map(extent, table)), max(map(_filled, table))
-    first = next(
+    first, *later = (
         index
         for index, row in enumerate(rows)
         if _filled(row) == most or (extent(row) >= edge and 2 * _filled(row) >= most)
     )
+    # Over a narrow table a title spans it too, but is marked, or is a phrase set apart.
+    for index in later:
+        is_marked = rows[first][0].startswith("#") or rows[first][0].rstrip().endswith(":")
+        is_apart = " " in "".join(rows[first]) and not all(map(extent, rows[first:index]))
+        if not ((is_marked or is_apart) and _heads_columns(rows, index)):
+            break
+        first = index
     if _looks_like_data(rows, first):
         # The header's last names may be blank.
         for index in reversed(range(first)):
@@ -83,52 +112,23 @@ def _likeliest_header(rows: Sequence[Row]) -> int:
     return first
 
 
-def _looks_like_data(rows: Sequence[Row], index: int) -> bool:
-    """It holds a number, a date or a value that comes again further down its column."""
-    row = [cell.strip() for cell in rows[index]]
-    below = [other for other in rows[index + 1 :] if other != rows[index]]
-    return any(_NUMBER_OR_DATE.fullmatch(cell) for cell in row) or any(
-        cell and cell == lower.strip()
-        for other in below
-        for cell, lower in zip(row, other, strict=False)
+def _columns_under(rows: Sequence[Row], index: int) -> list[tuple[str, list[str]]]:
+    return beside_columns(rows[index], [row for row in rows[index + 1 :] if row != rows[index]])
+
+
+def _heads_columns(rows: Sequence[Row], index: int) -> bool:
+    """Its cells are new words, and one of them is over numbers or over a few categories."""
+    columns = _columns_under(rows, index)
+    return all(is_word(cell) and cell not in values for cell, values in columns) and any(
+        are_numbers(values) or 0 < 2 * len(set(values)) <= len(values) for _, values in columns
     )
 
 
-def first_record(rows: Sequence[Row], header: int, source: FileSource, label: str) -> int:
-    """The index where records start. Units or questions under the header stop the run."""
-    if source.label_rows is not None:
-        return header + 1 + source.label_rows
-    below = [row for row in rows[header + 1 :] if extent(row) and row != rows[header]]
-    count = next((n for n, row in enumerate(below) if any(map(_HAS_VALUE.fullmatch, row))), 0)
-    if 0 < count <= _MOST_LABEL_ROWS:
-        for place, first in enumerate(below[0]):
-            rest = [row[place] for row in below[count:] if place < len(row) and row[place].strip()]
-            is_label = first.strip() and not is_marker_word(first.strip())
-            if is_label and len(rest) > count and all(map(_HAS_VALUE.fullmatch, rest)):
-                raise DataError(
-                    f"{label} seems to have units or questions under its column names. Set "
-                    f"{setting('label_rows', count)} to leave them out, or 0 if they are records."
-                )
-    return header + 1
-
-
-def refuse_footer(last_rows: Sequence[Row], width: int, label: str) -> None:
-    """Stop at totals or notes under the table: read as records, they would be counted."""
-    filled = [index for index, row in enumerate(last_rows) if extent(row)]
-    notes = 0
-    for index in reversed(filled):
-        row = last_rows[index]
-        if width == 1 or extent(row) > 1 or len(row[0].split()) < 2:
-            break
-        notes += 1
-    # A lone first cell is also how a record with gaps looks, unless an empty row sets it apart.
-    while notes and (filled[-notes] == 0 or extent(last_rows[filled[-notes] - 1])):
-        notes -= 1
-    first_cells = [next(filter(None, map(str.strip, last_rows[index]))) for index in filled]
-    above = first_cells[: len(first_cells) - notes]
-    is_total = bool(above and _TOTAL.fullmatch(above[-1]) and above[-1] not in above[:-1])
-    if count := notes + is_total:
-        raise DataError(
-            f"{label} seems to end with {'a row of totals' if is_total else 'notes'}. Set "
-            f"{setting('footer_rows', count)} to leave that out, or 0 if every row is a record."
-        )
+def _looks_like_data(rows: Sequence[Row], index: int) -> bool:
+    """It holds a number or a date; or a value that comes again, and no word over numbers."""
+    columns = _columns_under(rows, index)
+    if any(NUMBER_OR_DATE.fullmatch(c) and not _YEAR_OR_BAND.fullmatch(c) for c, _ in columns):
+        return True
+    return any(cell in values for cell, values in columns) and not any(
+        is_word(cell) and are_numbers(values) for cell, values in columns
+    )

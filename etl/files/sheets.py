@@ -16,8 +16,9 @@ from python_calamine import (
 )
 
 from ..errors import DataError, JobError, listed, nearest
+from .extra_rows import could_be_record, first_record, refuse_footer
 from .frames import Column, cell_column, spelling, typed_column
-from .layout import HEAD_ROWS, extent, find_header, first_record, names_all, refuse_footer
+from .layout import HEAD_ROWS, find_header, names_all
 from .names import choose, column_names, positions
 from .settings import FileSource, setting
 
@@ -41,13 +42,19 @@ def sheet_columns(
     start = find_header(head, source, columns, label)
     header = head[start]
     if source.footer_rows is None:
-        refuse_footer(_as_text(rows[start + 1 : _end(rows)][-HEAD_ROWS:]), extent(header), label)
-    _fill_merged_cells(rows, sheet, start)
+        below = rows[start + 1 : _end(rows)]
+        refuse_footer(_as_text(below[-HEAD_ROWS:]), header, label, is_whole=len(below) <= HEAD_ROWS)
+    if _tells_merges(path):
+        _fill_merged_cells(rows, sheet, start)
     records = rows[first_record(head, start, source, label) :]
     for _ in range(min(source.footer_rows or 0, len(records))):
         del records[max(0, _end(records) - 1) :]
-    keep_blank = source.blank_rows == "keep"
-    records = [row for row in records if (keep_blank or not _is_empty(row)) and row != rows[start]]
+    if not could_be_record(header, head[start + 1 :]):
+        records = [row for row in records if row != rows[start]]
+    if source.blank_rows != "keep":
+        filled = [row for row in records if not _is_empty(row)]
+        keep_blank = source.blank_rows is None and _blanks_are_records(header, filled)
+        records = records[: _end(records)] if keep_blank else filled
 
     choose(column_names(header), source.text, label)  # reports a misspelt name
     found = {}
@@ -66,7 +73,7 @@ def _sheet(
 ) -> CalamineSheet:
     """The sheet named, else the only visible one that could be meant."""
     label = path.name
-    load = partial(workbook.get_sheet_by_name, load_merged_cells=path.suffix.lower() != ".ods")
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=_tells_merges(path))
     worksheets = [s for s in workbook.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in worksheets]
     if source.sheet is not None:
@@ -90,8 +97,18 @@ def _sheet(
     return sheets[0]
 
 
+def _tells_merges(path: Path) -> bool:
+    return path.suffix.lower() != ".ods"
+
+
 def _has_columns(sheet: CalamineSheet, columns: Sequence[str]) -> bool:
     return any(names_all(row, columns) for row in _as_text(sheet.to_python(nrows=HEAD_ROWS)))
+
+
+def _blanks_are_records(header: Sequence[str], filled: Sequence[Sequence[object]]) -> bool:
+    """As in a text file: there is one column, or every column has gaps in the other rows."""
+    named = [place for place, name in enumerate(header) if name.strip()]
+    return len(named) == 1 or all(any(_is_blank(row[at]) for row in filled) for at in named)
 
 
 def _as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..analyses.markers import is_marker_word, likely_markers
 from ..errors import DataError, JobError
 from .frames import Column, spelling, typed_column
 from .names import choose
@@ -45,10 +46,24 @@ def statistical_columns(
             f"{path.name} is damaged, is not a {path.suffix} file, or needs its encoding named, "
             f"as in {setting('encoding', 'cp1252')}."
         ) from None
-    labels = about.variable_value_labels if source.labels else {}
+    found = {}
+    for name, own in chosen.items():
+        labels = about.variable_value_labels.get(own, {})
+        if not source.labels:
+            labels = {} if columns is None else _hidden_markers(frame[own], labels)
+        found[name] = _column(frame[own], about.readstat_variable_types[own], labels)
+    return found
+
+
+def _hidden_markers(values: pd.Series, labels: Mapping[Any, str]) -> dict[Any, str]:
+    """The labels of codes that would pass for answers, as 3 does in 1 Yes, 2 No, 3 Unknown."""
+    markers = {code: label for code, label in labels.items() if is_marker_word(label.strip())}
+    present = [spelling(value) for value in values.dropna().unique()] if markers else []
+    hidden = set(present) - set(likely_markers(present))
     return {
-        name: _column(frame[own], about.readstat_variable_types[own], labels.get(own, {}))
-        for name, own in chosen.items()
+        code: label
+        for code, label in markers.items()
+        if spelling(code) in hidden and not isinstance(code, str)
     }
 
 

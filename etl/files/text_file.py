@@ -16,8 +16,9 @@ from typing import IO, cast
 
 from charset_normalizer import from_bytes
 
-from ..errors import DataError
-from .layout import HEAD_ROWS, Row, extent, find_header, first_record, refuse_footer, usual_length
+from ..errors import DataError, JobError
+from .extra_rows import first_record, refuse_footer
+from .layout import HEAD_ROWS, Row, extent, find_header, names_all, usual_length
 from .settings import FileSource, setting
 
 _DELIMITERS = ("\t", ";", "|", ",")  # on a tie the comma loses: it also occurs inside values
@@ -49,12 +50,25 @@ def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> Te
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         rows, ends = zip(*([(row, reader.line_num) for row in reader] or [([], 0)]), strict=True)
         index = find_header(rows, source, columns, path.name)
+        if (
+            columns
+            and len(columns) > 1
+            and len(rows[index]) == 1
+            and not names_all(rows[index], columns)
+        ):
+            raise JobError(
+                f"{path.name} reads as a single column. If something other than commas, "
+                "semicolons, tabs or bars separates its values, name that, as in "
+                f"{setting('delimiter', ' ')}."
+            )
         start = min(first_record(rows, index, source, path.name), len(rows))
         header, sample = rows[index], rows[start:]
         # Separators at the end of the header make columns only if the rows have them too.
         header = header[: max(extent(header), usual_length(sample))]
         if source.footer_rows is None:
-            refuse_footer(_last_rows(path, encoding, delimiter), len(header), path.name)
+            is_whole = len(lines) < HEAD_ROWS
+            last_rows = sample if is_whole else _last_rows(path, encoding, delimiter)
+            refuse_footer(last_rows, rows[index], path.name, is_whole=is_whole)
     return TextFile(path, encoding, delimiter, header, ends[start - 1], sample)
 
 
@@ -74,7 +88,7 @@ def _encoding(path: Path) -> str:
         while not sample[-1:].isascii() and (more := stream.read(2)):  # end on a whole character
             sample += more
     matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
-    # Nearly any bytes are valid cp1252, so it comes last.
+    # Its own ranking takes some UTF-8 for cp1252, in which nearly any bytes are valid.
     return max((match.encoding for match in matches), default="utf_8")
 
 

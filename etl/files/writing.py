@@ -44,7 +44,8 @@ class Destination:
             raise JobError(f"Unknown format {format!r}. {nearest(format, FORMATS)}")
         ending = path.suffix.lower().removeprefix(".")
         is_folder = path.is_dir() or ending not in FORMATS
-        if is_folder and not path.is_dir() and (path.exists() or is_data_file(path.name)):
+        ends_like_file = ending.isalpha() or is_data_file(path.name)
+        if is_folder and not path.is_dir() and (path.exists() or ends_like_file):
             raise JobError(f"{path} should be a folder, or end in .csv, .parquet or .xlsx.")
         if not is_folder and format not in (None, ending):
             raise JobError(f"{path.name} does not end in .{format}. Change it, or the format.")

@@ -2,7 +2,9 @@
 
 import datetime as dt
 import sys
+import zipfile
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -106,6 +108,33 @@ def test_totals_under_a_sheet(read, workbook):
     assert read(book, footer_rows=1)["n"][1] == [1, 2]
 
 
+def test_a_workbook_that_may_hold_macros(tmp_path, read, workbook):
+    (tmp_path / workbook(data=[["zip", "n"], ["007", 1.5]])).rename(tmp_path / "book.xlsm")
+    assert read("book.xlsm") == {"zip": ("VARCHAR", ["007"]), "n": ("DOUBLE", [1.5])}
+
+
+def test_an_excel_97_workbook(read):
+    """Written by xlwt, with a title and with the year merged over both rows."""
+    assert read(Path(__file__).with_name("synthetic.xls")) == {
+        "zip": ("VARCHAR", ["007", "Doña"]),
+        "n": ("DOUBLE", [1.5, 2]),
+        "day": ("DATE", [dt.date(2024, 2, 3), None]),
+        "year": ("BIGINT", [2024, 2024]),
+    }
+
+
+def test_an_opendocument_workbook(tmp_path, read):
+    word = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    number = '<table:table-cell office:value-type="float" office:value="1.5"/>'
+    rows = [word.format("zip") + word.format("n"), word.format("007") + number]
+    cells = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="data">{cells}</table:table>')
+    assert read("book.ods") == {"zip": ("VARCHAR", ["007"]), "n": ("DOUBLE", [1.5])}
+
+
 def parquet(path, query):
     path.parent.mkdir(exist_ok=True)
     duckdb.sql(query).write_parquet(str(path))
@@ -155,6 +184,12 @@ def test_spss_missing_codes_and_labels(tmp_path, read):
     assert read("a.sav")["belt"][1] == [1, 2, None]
     assert read("a.sav", user_missing=True)["belt"][1] == [1, 2, 9]
     assert read("a.sav", labels=True)["belt"][1] == ["Yes", "2", None]
+
+
+def test_compressed_spss(tmp_path, read):
+    frame = pd.DataFrame({"zip": ["007", ""], "n": [1.5, None]})
+    pyreadstat.write_sav(frame, str(tmp_path / "a.zsav"), compress=True)
+    assert read("a.zsav") == {"zip": ("VARCHAR", ["007", None]), "n": ("DOUBLE", [1.5, None])}
 
 
 def test_stata_extended_missing_codes(tmp_path, read):

@@ -155,3 +155,21 @@ def test_an_ambiguous_date_needs_the_setting(column, cell, order, expected):
 def test_dates_that_contradict_the_setting(column):
     with pytest.raises(DataError, match="do not exist"):
         column("25/01/2024", date_order="mdy")
+
+
+def test_a_short_year_that_reads_one_way(column):
+    assert column("1/25/24", "2/3/99") == ("DATE", [dt.date(2024, 1, 25), dt.date(1999, 2, 3)])
+    with pytest.raises(DataError, match="1969–2068"):
+        column("1/25/67")
+
+
+@pytest.mark.parametrize(
+    "text", ['y,x\n"1,2","1,500"\n3,900\n', "y;x\n250.1;1.523\n401.9;900\n"], ids=repr
+)
+def test_codes_in_another_column_do_not_settle_thousands(read_text, text):
+    with pytest.raises(DataError, match="decimal"):
+        read_text(text, ["x"])
+
+
+def test_lists_of_codes_are_not_merged_as_numbers(column):
+    assert len(set(column("1,1", "1,10")[1])) == 2
