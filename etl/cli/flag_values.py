@@ -1,8 +1,9 @@
 """The text of a command's options as the values that a job file would hold."""
 
 import re
+import shlex
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..errors import JobError, nearest
@@ -79,3 +80,27 @@ def merge(settings: dict[str, Any], more: Mapping[str, Any]) -> None:
             merge(settings[key], value)
         elif value != {}:
             settings[key] = value
+
+
+def with_hint(message: str, keys: Collection[str]) -> str:
+    """Say how to follow advice that is worded for a job file, whose analysis has these `keys`."""
+    key = rf"""\b({"|".join(keys)})(\.([\w-]+|"[^"]*"))*"""
+    line = re.search(rf"""{key} = (\[.*\]|\{{.*\}}|"[^"]*"|true|false|[\d.e-]*\d\b)""", message)
+    if line is None or "(--" in message:
+        return message
+    # Only the commands with variables take VARIABLE=VALUES.
+    option = _own_option(line[0]) if "variables" in keys else None
+    return f"{message}\nOn the command line, that is: {shlex.join(option or ['--set', line[0]])}"
+
+
+def _own_option(line: str) -> list[str] | None:
+    """The option for one variable's unknown codes or transform, where the values are simple."""
+    found = re.fullmatch(
+        r"(?:codes\.(?P<coded>\w+)\.unknown|(?P<key>unknown|transform)\.(?P<name>\w+))"
+        r' = \[?(?P<values>(("[.?]?[A-Za-z/]*"|-?\d+)(, )?)+)\]?',
+        line,
+    )
+    if found is None:
+        return None
+    values = re.sub('[" ]', "", found["values"])
+    return [f"--{found['key'] or 'unknown'}", f"{found['coded'] or found['name']}={values}"]

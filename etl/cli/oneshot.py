@@ -1,15 +1,13 @@
 """One analysis from the command line, with no job file."""
 
-import re
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .flag_values import by_variable, codes, merge, names, pairs, plain_value, toml_line
+from .flag_values import by_variable, codes, merge, names, pairs, plain_value, toml_line, with_hint
 from .option_groups import FileOptions, RunOptions, option, with_groups
 from .outcome import print_error
 
@@ -76,6 +74,7 @@ def crosstab(
 
     Example: emfit crosstab riders.csv police ems --unknown U --by year
     """
+    variables = names(variables)
     everywhere, own = by_variable("--unknown", unknown, variables)
     settings: dict[str, Any] = {
         "variables": variables,
@@ -199,7 +198,7 @@ def impute(
 
     Example: emfit impute hospital.csv charges length_of_stay injury_score --id stay_id --transform charges=log,length_of_stay=log --out completed.csv
     """  # noqa: E501
-    transforms = names(transform)
+    variables, transforms = names(variables), names(transform)
     default = [each for each in transforms if "=" not in each]
     named = pairs("--transform", [each for each in transforms if "=" in each])
     if len(default) > 1:
@@ -263,7 +262,7 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
             report = fit_job(job, raise_errors=False, **common)
     result = report[shot.name]
     if result.error:
-        print_error(_with_hint(f"Error: {result.error}", type(result.settings).model_fields))
+        print_error(with_hint(f"Error: {result.error}", type(result.settings).model_fields))
         raise typer.Exit(result.exit_code)
     show_report(report)
     if destination:
@@ -272,6 +271,8 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
         tables = {f"{shot.name}_{suffix}": result.tables[suffix] for suffix in suffixes}
         written = destination.write(tables, owners=[shot.name])
         print_line(f"Wrote {', '.join(tables)} to {_place(written)}.")
+    elif not (options.to_db or options.save_job):
+        print_line("Nothing was written. To keep every table in full, add --out results.xlsx.")
     if options.save_job:
         variables = shot.save(options.save_job)
         again = ["emfit", "run", str(options.save_job), *["--strict"] * options.strict]
@@ -282,15 +283,6 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
 
 def _place(written: list[Path]) -> Path:
     return written[0] if len(written) == 1 else written[0].parent
-
-
-def _with_hint(message: str, keys: Iterable[str]) -> str:
-    """Say how to follow advice that is worded for a job file, whose analysis has these `keys`."""
-    key = rf"""\b({"|".join(keys)})(\.([\w-]+|"[^"]*"))*"""
-    line = re.search(rf"""{key} = (\[.*\]|\{{.*\}}|"[^"]*"|true|false|[\d.e-]*\d\b)""", message)
-    if line is None or "(--" in message:
-        return message
-    return f"{message}\nOn the command line, such a setting is: --set {shlex.quote(line[0])}"
 
 
 COMMANDS = [crosstab, diary, impute]

@@ -6,6 +6,7 @@ import duckdb
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
 
 from emfit.etl.dataframes import crosstab, diary, impute
@@ -90,10 +91,20 @@ def test_a_code_matches_in_a_column_that_also_holds_words():
 
 
 def test_the_advice_of_an_error_can_be_followed(crime):
+    arguments = ["crosstab", "crime.csv", "first,second"]
+    for variable in ("first", "second"):
+        refused = emfit(*arguments)
+        assert refused.code == 3
+        assert refused.err.endswith(f"--unknown {variable}=U\n")
+        arguments += refused.err.split()[-2:]
+    assert list(result(*arguments)["estimate"]) == pytest.approx(ESTIMATES, abs=1e-7)
+
+
+def test_advice_with_awkward_values_is_given_as_a_line(crime):
+    crime.replace("U", "not known").to_csv("crime.csv", index=False)
     arguments = CROSSTAB[:4]
     for _ in ("first", "second"):
         refused = emfit(*arguments)
-        assert refused.code == 3
         arguments += shlex.split(refused.err[refused.err.index("--set") :])
     assert list(result(*arguments)["estimate"]) == pytest.approx(ESTIMATES, abs=1e-7)
 
@@ -282,3 +293,26 @@ def test_the_example_in_the_help_works(command):
     succeed("demo", ".")
     example = succeed(command, "--help").out.partition("Example:")[2].split("\n\n")[0]
     assert succeed(*shlex.split(example)[1:]).out
+
+
+@pytest.mark.parametrize("ending", ["sav", "dta"])
+def test_a_code_labelled_unknown_is_never_counted_as_an_answer(crime, ending):
+    getattr(pyreadstat, f"write_{ending}")(
+        crime.map({"N": 1, "Y": 2, "U": 3}.get),
+        f"crime.{ending}",
+        variable_value_labels={name: {1: "No", 2: "Yes", 3: "Unknown"} for name in crime},
+    )
+    with pytest.raises(DataError, match="'Unknown'"):
+        crosstab(f"crime.{ending}", ["first", "second"])
+    found = crosstab(f"crime.{ending}", ["first", "second"], unknown="Unknown")
+    assert found.estimates["estimate"].tolist() == pytest.approx(ESTIMATES, abs=1e-7)
+
+
+def test_records_with_nothing_known_count_in_a_workbook(crime):
+    crime.replace("U", None).sort_index(ascending=False).to_excel("crime.xlsx", index=False)
+    assert crosstab("crime.xlsx", ["first", "second"]).fit["n"][0] == sum(CRIME.values())
+
+
+def test_an_ending_that_cannot_be_written_is_not_taken_for_a_folder(crime):
+    assert emfit(*CROSSTAB, "--out", "crime.html").code == 2
+    assert not Path("crime.html").exists()
