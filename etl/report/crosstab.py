@@ -76,9 +76,8 @@ def methods(results: Results) -> list[str]:
         f"{' per linkage' * (stacked > 1)}, of which {count(complete)} ({percent(complete, n)}) "
         f"were complete, by fitting {model} to complete and incomplete records alike "
         f"(Schafer, 1997). The likelihood was maximised by {shared.algorithm(results)}.",
-        "This assumes that values are missing at random: whether one is missing may depend on "
-        f"the record's known values{' and its group' * bool(settings.by)}, but not on the missing "
-        "value itself. The data cannot test that assumption.",
+        shared.at_random(results, "record"),
+        "Recorded values were taken to be right.",
         shared.groups(results),
     ]
     if settings.impossible:
@@ -111,8 +110,9 @@ def _intervals(results: Results) -> str:
     errors = "Standard errors rest on the observed information. "
     return (
         f"{'' if results.settings.design_columns else errors}The {shared.level(results)} intervals "
-        "for cells were formed on the logit scale, and widened by a score interval where a cell "
-        "had few or no records."
+        "for cells were formed on the logit scale or, for a share too uncertain for that, on the "
+        "plain scale. Where a table had an empty cell, they were widened to include Wilson's "
+        "interval."
     )
 
 

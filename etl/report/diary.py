@@ -44,7 +44,8 @@ def methods(results: Results) -> list[str]:
         "treating the frequency of respondents with no call as missing (after Nygren and "
         f"Coopersmith). The likelihood was maximised by {shared.algorithm(results)}.",
         _detection(results),
-        "The diary period was assumed to be typical, and every call to be recorded.",
+        "The diary period was assumed to be typical, the noted frequencies to be true and the "
+        f"classes to be complete{', and every call to be recorded' * (not settings.detection)}.",
         f"Blank ({count(blank)}) and conflicting ({count(conflicting)}) reports of the frequency "
         "were kept, and assumed unrelated to the true class." * bool(blank or conflicting),
         shared.groups(results),
@@ -52,7 +53,8 @@ def methods(results: Results) -> list[str]:
         f"The {shared.level(results)} intervals are profile-likelihood intervals"
         f"{', scaled by the design effect' * bool(settings.design_columns)}.",
         "Where the data allow a test, the model was compared with a free multinomial by a "
-        f"likelihood ratio, and rejected below p = {MISFIT_LEVEL:g}.",
+        f"likelihood ratio{' with a Rao–Scott correction' * bool(settings.design_columns)}, and "
+        f"rejected below p = {MISFIT_LEVEL:g}.",
         "Reach is the share in any class but never, and the rate is the mean number of calls in "
         f"{counted(settings.rate_days, 'day')}. Naive estimates take no call to mean never.",
     ]
@@ -62,7 +64,8 @@ def methods(results: Results) -> list[str]:
         )
     elif settings.universe:
         sentences.append(
-            f"Reach and rate were projected to a population of {count(settings.universe)}."
+            f"Reach and rate were projected to a population of {count(settings.universe)}"
+            f"{' in each group' * bool(settings.by)}."
         )
     return sentences
 

@@ -20,8 +20,16 @@ def level(results: Results) -> str:
 def algorithm(results: Results) -> str:
     """How a count model was maximised."""
     if results.settings.method == "em":
-        return "the EM algorithm (Dempster, Laird and Rubin, 1977)"
-    return "an accelerated form of the EM algorithm (Dempster, Laird and Rubin, 1977)"
+        return "the EM algorithm"
+    return "EM steps followed by Newton's method"
+
+
+def at_random(results: Results, unit: str) -> str:
+    return (
+        "This assumes that values are missing at random: whether one is missing may depend on "
+        f"the {unit}'s known values{' and its group' * bool(results.keys)}, but not further on the "
+        "missing value itself. The data cannot test that assumption."
+    )
 
 
 def groups(results: Results) -> str:
@@ -48,5 +56,6 @@ def survey(results: Results) -> str:
     strata = f" within the strata {settings.strata}" if settings.strata else ""
     domains = ", with groups as domains of the whole design" if settings.by else ""
     return (
-        f"{weighted}ariances were estimated by Taylor linearisation over {units}{strata}{domains}."
+        f"{weighted}ariances were estimated by Taylor linearisation over {units}{strata}, taken "
+        f"as drawn with replacement{domains}."
     )

@@ -78,12 +78,12 @@ def methods(results: Results) -> list[str]:
     return [
         f"We modelled {in_words(settings.variables, 30)} in {counted(n, 'row')}, of which "
         f"{count(complete)} ({percent(complete, n)}) were complete, by a multivariate {model}.",
-        f"The model was fitted to {in_words(scales, 30)}; filled values were transformed back, "
-        "and so are medians rather than means." * bool(scales),
+        f"Transformed variables entered as {in_words(scales, 30)}; their filled values were "
+        "transformed back, and so are medians rather than means." * bool(scales),
         _algorithm(results),
-        "This assumes that values are missing at random: whether one is missing may depend on "
-        "the row's known values, but not on the missing value itself. It also assumes that, on "
-        "the fitted scale, the variables are symmetric and linearly related.",
+        shared.at_random(results, "row"),
+        "The model also assumes independent rows and, on the fitted scale, linear relations with "
+        "symmetric errors.",
         shared.groups(results),
         "Standard errors come from the observed information. Each gap was filled with the centre "
         f"of its conditional distribution, with a {shared.level(results)} predictive interval "
@@ -97,7 +97,7 @@ def methods(results: Results) -> list[str]:
 def _algorithm(results: Results) -> str:
     options = results.settings.fit_options()
     if options.method in ("auto", "em"):
-        kind = "the EM algorithm" if options.method == "em" else "an accelerated EM algorithm"
+        kind = "the EM algorithm" if options.method == "em" else "accelerated ECME, a form of EM"
         return f"The likelihood of all observed values was maximised by {kind}."
     kind = "stochastic EM"
     if options.method == "mcem":

@@ -114,7 +114,7 @@ def margins(results: Results) -> list[Table]:
 
 
 def model_fit(results: Results) -> list[Table]:
-    if "deviance" not in results.fit:
+    if "deviance" not in results.fit or results.fit["deviance"].isna().all():
         return []
     excerpt = results.excerpt(results.fit, {})
     rows = excerpt.rows
@@ -164,9 +164,9 @@ def unseen_cells(results: Results) -> list[Note]:
     cell = unseen.nlargest(1, "estimate")
     estimate, lower, upper = cell[["estimate", "bound_lower", "bound_upper"]].iloc[0]
     where = named(cell[[*results.keys, *results.settings.variables]].astype(object).iloc[0])
-    others = f" In all, {len(unseen):,} cells rest on no complete case." if len(unseen) > 1 else ""
+    others = f" In all, {len(unseen):,} cells have a share but no complete case."
     text = (
         f"The cell {where} rests on no complete case. Its estimate, {number(estimate)}, comes "
         f"from the model's assumptions: the data alone allow {share(lower)} to {share(upper)}."
     )
-    return [Note(text + others, warning=True)]
+    return [Note(text + others * (len(unseen) > 1), warning=True)]

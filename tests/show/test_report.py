@@ -46,6 +46,7 @@ def demo_page(first_demo, tmp_path_factory):
         "Convergence",
         "missing at random",
         "0.5 was added",
+        "maximised by EM steps followed by Newton's method",
         "Rubin's rules",
         "diaries of 7 days kept by 1,000 respondents",
         "Filled against observed values",
@@ -104,6 +105,12 @@ confidence = 0.9
     for expected in ("odds multiplier", "Margin: a | b", "90% interval", "weighted by w"):
         assert expected in text
     assert "Rubin's rules" not in text
+
+
+def test_no_empty_table_of_deviance_under_weights(project, records):
+    frame = records(200, a=["N", "Y"], b=["N", "Y"]).assign(w=2.0)
+    finished = project.load(records=frame).succeed(TWO + 'weight = "w"\nterms = [["a"], ["b"]]')
+    assert "Against the saturated model" not in finished.out + report(project.path)
 
 
 def test_thousands_of_groups_make_a_small_page(project, records):
