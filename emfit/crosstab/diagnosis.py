@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Bools, Texts
 from ..counts import CountsFit
 from ..counts.fitting import statuses
-from ..counts.sampling import needs_correction, sampling_df
+from ..counts.sampling import sampling_df
 from .checks import CELLS_WITH_ERRORS, wants_errors
 from .sample import Sample
 
@@ -43,9 +43,6 @@ def diagnose(sample: Sample, fit: CountsFit, plain: CountsFit, notes: Notes) -> 
     if options.standard_errors is None and not wants_errors(sample.table.cells, options):
         large = f"Past {CELLS_WITH_ERRORS:,} cells, standard errors need `standard_errors = true`."
         sentences.append((converged, large))
-    if options.terms is not None and needs_correction(tally):
-        untested = "Deviance and AIC are left empty: they do not hold under weights or linkages."
-        sentences.append((converged, untested))
     return status, _joined(len(status), [*sentences, *notes])
 
 

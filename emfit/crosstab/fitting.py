@@ -12,17 +12,17 @@ from ..counts.coarsening import log_likelihood
 from ..counts.fitting import join_traces, scored
 from ..counts.flatness import is_level
 from ..counts.linear import chunks
-from ..counts.sampling import needs_correction
 from ..counts.tally import Tally
 from ..errors import InputError
 from ..loop import Progress
 from ..results import Estimates, Outcome, Trace
 from .checks import check_options, check_size, wants_errors
-from .diagnosis import Notes, diagnose
+from .deviance import model_test
+from .diagnosis import diagnose
 from .loglinear import LogLinear
 from .options import CrosstabOptions, Tilt
 from .quantities import Quantity, margin_shares, statistics
-from .results import CrosstabFit, ModelTest
+from .results import CrosstabFit
 from .sample import Sample
 from .saturated import Saturated
 from .table import Table, Variable
@@ -101,7 +101,7 @@ def _fit_groups(model: Model, sample: Sample) -> CrosstabFit:
     plain = model.fit(sample.plain, Solver()) if sample.pseudo.any() else fit
     reporter = _Reporter(model, sample, fit, plain)
     cells = reporter.estimates(Quantity())
-    test, notes = _test_model(model, sample, plain) if options.terms is not None else (None, [])
+    test, notes = model_test(model, sample, plain)
     status, reason = diagnose(sample, fit, plain, notes)
     loglik = fit.loglik
     if fit is not plain:
@@ -178,27 +178,6 @@ def _tilted(model: Model, sample: Sample, p: Floats, tilt: Tilt) -> Floats:
     p = p + 0 * p.sum(1, keepdims=True)
     tables = [sample.tilted(p, np.where(chosen, odds, 1.0)) for odds in tilt.odds]
     return np.stack([model.project(each, p) for each in tables], axis=1)
-
-
-def _test_model(model: Model, sample: Sample, plain: CountsFit) -> tuple[ModelTest, Notes]:
-    from scipy.special import chdtrc  # slow to import, and only `terms` needs it
-
-    if needs_correction(sample.tally):
-        return ModelTest(*np.full((4, len(plain.p)), np.nan)), []
-    saturated = Saturated(sample.table)
-    full = saturated.fit(sample.plain, Solver())
-    loglik = np.where(plain.converged, plain.loglik, np.nan)
-    deviance = np.where(full.converged, np.maximum(2 * (full.loglik - loglik), 0), np.nan)
-    # Parameters that the data cannot see would be counted as degrees of freedom.
-    uncounted = full.unidentified & plain.converged
-    df = np.where(uncounted | np.isnan(deviance), np.nan, saturated.parameters - model.parameters)
-    p_value = chdtrc(np.where(df > 0, df, np.nan), deviance)
-    aic = np.where(plain.unidentified, np.nan, 2 * (model.parameters - loglik))
-    notes: Notes = [
-        (uncounted, "The data do not determine the saturated model, so there is no p-value."),
-        (plain.converged & ~full.converged, "The saturated fit failed, so there is no deviance."),
-    ]
-    return ModelTest(deviance, df, p_value, aic), notes
 
 
 def _stacked(parts: Sequence[Any]) -> Any:

@@ -28,6 +28,7 @@ _FEW_PARAMETERS = 50
 _FLAT = 1e-8
 _ZERO = 1e-7
 _TIE = 1e-11
+_UNTIED = 1e-11
 _LONGEST_STEP = 4.0
 _MAX_WORK = 60_000_000
 
@@ -72,6 +73,13 @@ class LogLinear:
             return textbook_em(self.coarsening, n, start, best, solver, self._scale_to_margins)
 
         return fit_in_chunks(fit, self.coarsening, counts, self.width)
+
+    def parameters_on(self, cells: Bools) -> Ints:
+        """How many parameters the model has on each group's `cells` (groups, cells)."""
+        counts = np.full(len(cells), self.parameters)
+        fewer = (cells != self.table.possible).any(1)
+        counts[fewer] = (self._spectrum(cells[fewer])[1] >= _UNTIED).sum(1)
+        return counts
 
     def covariance_root(self, counts: Floats, p: Floats) -> Floats:
         known = np.nan_to_num(p)
@@ -178,12 +186,16 @@ class LogLinear:
         tiny = negligible(self.coarsening, shares, p, _ZERO)
         doubtful = np.flatnonzero((tiny & (change < -0.05)).any(1))
         if doubtful.size:
-            rest = normalised(~tiny[doubtful])
-            centred = self.design - (rest @ self.design.T)[:, :, None]
-            values, vectors = np.linalg.eigh((centred * ~tiny[doubtful, None]) @ centred.mT)
-            untied = ((vectors.mT @ centred) ** 2 * (values < 1e-11)[:, :, None]).sum(1) > 1e-11
+            contrasts, values = self._spectrum(~tiny[doubtful])
+            untied = (contrasts**2 * (values < _UNTIED)[:, :, None]).sum(1) > _UNTIED
             p[doubtful] = normalised(p[doubtful] * ~(tiny[doubtful] & untied))
         return p
+
+    def _spectrum(self, cells: Bools) -> tuple[Floats, Floats]:
+        """Contrasts (groups, parameters, cells) orthogonal on `cells`, and their squares there."""
+        centred = self.design - (normalised(cells) @ self.design.T)[:, :, None]
+        values, vectors = np.linalg.eigh((centred * cells[:, None]) @ centred.mT)
+        return vectors.mT @ centred, values
 
     def _axes(self, shares: Floats, p: Floats) -> _Axes:
         centred = self.design - (p @ self.design.T)[:, :, None]

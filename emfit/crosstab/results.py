@@ -28,7 +28,7 @@ class CrosstabFit:
     # One for each margin asked for: (groups, its cells), over its variables and those it is
     # given, in the table's order.
     margins: tuple[Estimates, ...]
-    model_test: ModelTest | None  # with `terms`
+    model_test: ModelTest | None  # with `terms` or `impossible`
     sensitivity: Floats | None  # (groups, odds, cells), with `tilt`
     covariance: Floats | None  # (groups, cells, cells)
     trace: Trace | None

@@ -17,6 +17,7 @@ class Sample:
         patterns = len(table.patterns)
         self.real = np.asfortranarray(tally.table(fitted_counts(tally), patterns))
         records = self.real if tally.design is None else tally.table(tally.n, patterns)
+        self.counted = records
         self.n = records.sum(1) / tally.linkages
         self.complete_cases = records[:, table.complete] / tally.linkages
         self.pseudo = table.pseudo_counts(tally.linkages)
@@ -47,8 +48,13 @@ class Sample:
         return normalised(weights * coarsening.spread(shares))
 
     def support(self) -> Floats:
-        """The complete cases and pseudo-counts of each cell in one linkage, (groups, cells)."""
-        return self.complete_cases + self.pseudo[self.table.complete] / self.linkages
+        """The complete cases and pseudo-counts of each cell in one linkage, (groups, cells).
+
+        Records count for no more than their weight, since those without any support nothing.
+        """
+        complete, linkages = self.table.complete, self.linkages
+        cases = np.minimum(self.complete_cases, self.real[:, complete] / linkages)
+        return cases + self.pseudo[complete] / linkages
 
 
 def smoothing(thin: Bools) -> Floats:

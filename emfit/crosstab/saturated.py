@@ -1,6 +1,6 @@
 """The model with a free probability for every possible cell."""
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Ints
 from ..counts import CountsFit, Solver, covariance_root, fit_counts
 from .table import Table
 
@@ -8,11 +8,14 @@ from .table import Table
 class Saturated:
     def __init__(self, table: Table) -> None:
         self.table = table
-        self.parameters = int(table.possible.sum()) - 1
         self.width = table.coarsening.width + table.cells**2
 
     def fit(self, counts: Floats, solver: Solver) -> CountsFit:
         return fit_counts(self.table.coarsening, counts, solver, possible=self.table.possible)
+
+    def parameters_on(self, cells: Bools) -> Ints:
+        """How many parameters the model has on each group's `cells` (groups, cells)."""
+        return cells.sum(1) - 1
 
     def covariance_root(self, counts: Floats, p: Floats) -> Floats:
         return covariance_root(self.table.coarsening, counts, p)

@@ -99,3 +99,23 @@ def test_the_trace_climbs_to_the_estimate(method):
         rows = fit.trace.group == group
         assert (np.diff(fit.trace.loglik[rows]) > -1e-9).all()
         assert_allclose(fit.trace.parameters[rows][-1], fit.cells.estimate[group], atol=1e-7)
+
+
+@pytest.mark.parametrize("terms", [[[0, 2]], PAIRS])
+def test_a_level_that_a_group_lacks_adds_no_degrees_of_freedom(terms):
+    random = np.random.default_rng(7)
+    counts = sample_tables(random, random.dirichlet([9] * 8), (2, 2, 2), 400, 0.1, 1)[0]
+    declared = np.insert(counts, 2, 0, axis=0)
+    whole = declared + 5
+    without = fit_crosstab(counts, terms=terms).model_test
+    fit = fit_crosstab([declared, whole, 0 * whole], grouped=True, terms=terms).model_test
+    assert_allclose(np.array(astuple(fit))[:, :1], astuple(without), atol=1e-6)
+    assert fit.df[1] == (2 if terms is PAIRS else 5)
+    assert np.isnan(fit.df[2])
+
+
+def test_structural_zeros_alone_have_the_aic_of_the_saturated_model():
+    counts, impossible = [[30, 0, 4], [20, 25, 5], [6, 7, 0]], [{0: 0, 1: 1}]
+    free, full = (fit_crosstab(counts, impossible=impossible, terms=t) for t in (None, [[0, 1]]))
+    assert_allclose(astuple(free.model_test), astuple(full.model_test), atol=1e-6)
+    assert free.model_test.aic == pytest.approx(4 - 2 * free.outcome.loglik)

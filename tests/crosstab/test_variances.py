@@ -136,3 +136,25 @@ def test_a_zero_keeps_its_interval_in_an_unidentified_domain():
     assert fit.outcome.status[0] == "unidentified"
     assert fit.cells.estimate[0, 1] == 0
     assert fit.cells.ci_upper[0, 1] > 3 / counts.sum()
+
+
+@pytest.mark.parametrize("weight", [0, 1e-9])
+def test_a_cell_whose_records_have_no_weight_keeps_its_interval(weight):
+    n = np.array([30.0, 4, 10, 25, 30, 10, 0, 0, 0])
+    w, zeros = np.where(np.arange(9) == 1, weight, 1), np.zeros(9, dtype=int)
+    design = Design(n * w, zeros, n.sum(keepdims=True), None, n * w**2)
+    fit = fit_tally(Tally(zeros, np.arange(9), n, design=design), VARIABLES, PATTERNS)
+    without = fit_crosstab((n * w).round().reshape(3, 3))
+    assert_allclose(fit.cells.ci_upper, without.cells.ci_upper, rtol=0.1)
+
+
+def test_rare_cells_are_covered_under_very_unequal_weights():
+    random, truth, groups, n = np.random.default_rng(7), [0.6, 0.02, 0.03, 0.35], 1500, 300
+    cells = np.divmod(random.choice(4, groups * n, p=truth), 2)
+    first, second = np.where(random.random((2, groups * n)) < 0.3, 2, cells)
+    group, w = np.arange(groups).repeat(n), random.lognormal(0, 1.2, groups * n)
+    design = Design(w, group, np.full(groups, float(n)), None, w**2)
+    tally = Tally(group, 3 * first + second, np.ones(groups * n), groups, design=design)
+    assert_allclose(
+        coverage(fit_tally(tally, VARIABLES, PATTERNS).cells, truth)[1:3], 0.95, atol=0.03
+    )

@@ -1,0 +1,52 @@
+"""A model against the saturated one: deviance, its degrees of freedom and p-value, and AIC."""
+
+import numpy as np
+
+from ..arrays import Bools, Floats
+from ..counts import CountsFit, Solver
+from ..counts.sampling import needs_correction
+from .diagnosis import Notes
+from .results import ModelTest
+from .sample import Sample
+from .saturated import Saturated
+from .table import Table, summed
+from .uncertainty import Model
+
+
+def model_test(model: Model, sample: Sample, plain: CountsFit) -> tuple[ModelTest | None, Notes]:
+    """`plain` is the model's fit to the real counts. Only `terms` and `impossible` have a test."""
+    table = sample.table
+    if table.options.terms is None and not table.options.impossible:
+        return None, []
+    if needs_correction(sample.tally):
+        untested = "Deviance and AIC are left empty: they do not hold under weights or linkages."
+        return ModelTest(*np.full((4, len(plain.p)), np.nan)), [(plain.converged, untested)]
+    from scipy.special import chdtrc  # slow to import, and most crosstabs never need it
+
+    restricted = table.options.terms is not None
+    full = Saturated(table).fit(sample.plain, Solver()) if restricted else plain
+    loglik = np.where(plain.converged, plain.loglik, np.nan)
+    deviance = np.where(full.converged, np.maximum(2 * (full.loglik - loglik), 0), np.nan)
+    cells = _at_levels_present(table, plain.p + full.p)
+    parameters = model.parameters_on(cells)
+    # Parameters that the data cannot see would be counted as degrees of freedom.
+    uncounted = full.unidentified & plain.converged & restricted
+    df = np.where(uncounted | np.isnan(deviance), np.nan, cells.sum(1) - 1 - parameters)
+    p_value = chdtrc(np.where(df > 0, df, np.nan), deviance)
+    aic = np.where(plain.unidentified, np.nan, 2 * (parameters - loglik))
+    notes: Notes = [
+        (uncounted, "The data do not determine the saturated model, so there is no p-value."),
+        (plain.converged & ~full.converged, "The saturated fit failed, so there is no deviance."),
+    ]
+    return ModelTest(deviance, df, p_value, aic), notes
+
+
+def _at_levels_present(table: Table, p: Floats) -> Bools:
+    """The possible cells, less those of a level that a group lacks: (groups, cells).
+
+    Such a level adds nothing to the deviance, so it must add no degrees of freedom either.
+    """
+    cells = np.tile(table.possible, (len(p), 1)).reshape(-1, *table.shape)
+    for variable in range(len(table.shape)):
+        cells &= summed(p, table.shape, [variable]) != 0
+    return cells.reshape(p.shape)
