@@ -54,7 +54,20 @@ def frame_columns(frame: pd.DataFrame, columns: list[str] | None) -> Mapping[str
         return frame.iloc[:, place - len(levels)].reset_index(drop=True)
 
     chosen = choose(names, columns, "The DataFrame")
-    return {name: typed_column(series(place)) for name, place in chosen.items()}
+    return {name: typed_column(_decoded(series(place), name)) for name, place in chosen.items()}
+
+
+def _decoded(values: pd.Series, name: str) -> pd.Series:
+    """pandas.read_sas gives text as bytes, and b"U" must match the code U."""
+    if types.infer_dtype(values, skipna=True) != "bytes":
+        return values
+    try:
+        return values.str.decode("utf-8")
+    except UnicodeError:
+        raise DataError(
+            f"The DataFrame's column {name!r} holds bytes that are not UTF-8. Turn them into "
+            'text first, as with .str.decode("cp1252").'
+        ) from None
 
 
 def typed_column(values: pd.Series) -> Column:

@@ -217,6 +217,7 @@ def test_the_extra_is_named_where_it_is_missing(tmp_path, read, monkeypatch):
         (pd.array(["NA", None], "string"), ("VARCHAR", ["NA", None])),
         (pd.arrays.SparseArray([1.0, np.nan]), ("DOUBLE", [1, None])),
         (np.array([0.1, np.nan], "float32"), ("DOUBLE", [float(np.float32(0.1)), None])),
+        ([b"U", "é".encode(), np.nan], ("VARCHAR", ["U", "é", None])),
         (["5", "6"], ("VARCHAR", ["5", "6"])),
         ([5.0, "U"], ("VARCHAR", ["5", "U"])),
         ([1.234, "."], ("DOUBLE", [1.234, None])),
@@ -228,7 +229,7 @@ def test_the_extra_is_named_where_it_is_missing(tmp_path, read, monkeypatch):
     ],
 )
 def test_dataframe_columns(read, values, expected):
-    assert read(pd.DataFrame({"x": values}, index=[9, 9])) == {"x": expected}
+    assert read(pd.DataFrame({"x": values}, index=[9] * len(values))) == {"x": expected}
 
 
 def test_a_late_word_in_an_object_column(read):
