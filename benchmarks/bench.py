@@ -4,11 +4,11 @@ import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from emfit.etl import load_job
 from emfit.etl.publishing import read_results
@@ -45,6 +45,10 @@ class Bench:
 
     def race(self, *runners: Callable[[], Timing]) -> list[Timing]:
         """The best timing of each. They take turns, so that a busy spell slows all alike."""
+        if not self.quick:
+            # This fills caches, and makes every timed run of a job replace results, as under cron.
+            for runner in runners:
+                runner()
         laps = [[runner() for runner in runners] for _ in range(self.rounds)]
         return [min(each, key=lambda timing: timing.seconds) for each in zip(*laps, strict=True)]
 
@@ -64,21 +68,15 @@ class Bench:
         )
         return Job(path)
 
-    def published(self, name: str, url: str | Path, keys: str, source: str = "records") -> Job:
-        """A job that has run once, so that each timed run replaces results, as under cron."""
-        job = self.job(name, url, keys, source)
-        job.run()
-        return job
-
     def tiny(self) -> Job:
-        return self.published("tiny", self.database("tiny", records=tiny_records()), TWO_BY_TWO)
+        return self.job("tiny", self.database("tiny", records=tiny_records()), TWO_BY_TWO)
 
 
 def tiny_records() -> pd.DataFrame:
     return records(np.argwhere(TINY_COUNTS).repeat(TINY_COUNTS.ravel(), axis=0), ["a", "b"], 2)
 
 
-def records(codes: Any, names: list[str], levels: int) -> pd.DataFrame:
+def records(codes: ArrayLike, names: list[str], levels: int) -> pd.DataFrame:
     """`codes` (rows, variables) as integer columns, where the code `levels` is NULL."""
-    frame = pd.DataFrame(codes, columns=names, dtype="Int32")
+    frame = pd.DataFrame(np.asarray(codes), columns=names, dtype="Int32")
     return frame.mask(frame == levels)

@@ -22,9 +22,11 @@ def groups(bench: Bench) -> Iterator[Row]:
     size = bench.size(10_000, 50)
     more = _ordinary_groups(10 * size)
     some = more[:size]
-    # The loop is slow enough for one timing to do.
-    loop = call(plain_em.two_by_two, some)
-    fit, longer = bench.race(lambda: call(_fit_groups, some), lambda: call(_fit_groups, more))
+    fit, longer, loop = bench.race(
+        lambda: call(_fit_groups, some),
+        lambda: call(_fit_groups, more),
+        lambda: call(plain_em.two_by_two, some),
+    )
     agree("the groups' cells", fit.answer.cells.estimate, loop.answer, 1e-5)
     agree("a group among more", longer.answer.cells.estimate[:size], loop.answer, 1e-5)
     agree("the missing standard errors", np.isnan(fit.answer.cells.std_error).sum(), 0)
@@ -58,7 +60,7 @@ def hard_groups(bench: Bench) -> Iterator[Row]:
     for share, counts, timing, limit in zip(
         ("1 in 100", "all"), (mixed, hard), timings, (1.5, None), strict=True
     ):
-        # Plain EM would need hours, so a bound on the distance from the maximum stands in for it.
+        # Plain EM stops short on these, so a bound on the distance from the maximum is the check.
         gaps = list(map(plain_em.shortfall, counts, timing.answer.table))
         agree("the hard groups' maxima", gaps, 0, 0.001)
         work = f"{size:,} groups, {share} hard: the fit"
@@ -82,7 +84,6 @@ def wide(bench: Bench) -> Iterator[Row]:
     yield Row(f"{work}: the fit", fit.seconds, "500 EM steps", plain.seconds, 1, peak)
 
     job = _table_job(bench, "wide", codes, levels=3)
-    job.run()
     whole, tiny = bench.race(job.run, bench.tiny().run)
     agree("the published cells", _published_table(job, table.shape), table, 1e-7)
     yield versus("… the command", whole, "Tiny", tiny, 4)
@@ -92,7 +93,6 @@ def sparse(bench: Bench) -> Iterator[Row]:
     rows, variables = bench.size(5_000, 500), bench.size(12, 6)
     codes = _chain(rows, variables, levels=2)
     fitted = _table_job(bench, "fitted", codes, levels=2)
-    fitted.run()
     refused = _table_job(bench, "refused", _chain(rows, 12, levels=3), levels=3)
     fit, refusal, tiny = bench.race(
         fitted.run, lambda: refused.run(DataError.exit_code), bench.tiny().run
@@ -136,7 +136,7 @@ def _grouped_job(bench: Bench, name: str, counts: Floats) -> Job:
     frame = records(np.transpose(codes), ["a", "b"], 2).assign(site=site, n=counts[counts > 0])
     rows = "SELECT site, a, b FROM (SELECT *, unnest(range(n::INTEGER)) FROM counts)"
     file = bench.database(name, counts=frame, records=rows)
-    return bench.published(name, file, f'{TWO_BY_TWO}\nby = "site"')
+    return bench.job(name, file, f'{TWO_BY_TWO}\nby = "site"')
 
 
 def _chain(rows: int, variables: int, levels: int) -> Ints:

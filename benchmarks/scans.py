@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from emfit.etl import run_job
 
@@ -49,7 +49,7 @@ def in_duckdb(bench: Bench) -> Iterator[Row]:
     files, jobs = [], []
     for name, size in (("large", rows), ("small", rows // 10)):
         files.append(bench.database(name, records=_riders(size)))
-        jobs.append(bench.published(name, files[-1], TWO_BY_TWO))
+        jobs.append(bench.job(name, files[-1], TWO_BY_TWO))
     yield from _scan(bench, "DuckDB", bench.tiny(), jobs, lambda: _query(files[0], GROUP_BY))
 
 
@@ -72,7 +72,7 @@ def in_postgresql(bench: Bench) -> Iterator[Row]:
         connection.execute(f"CREATE TABLE fewer AS {_riders(rows // 10)}")
         connection.execute("VACUUM ANALYZE")
         least, *jobs = (
-            bench.published(table, server.url("postgres"), TWO_BY_TWO, table)
+            bench.job(table, server.url("postgres"), TWO_BY_TWO, table)
             for table in ("tiny", "records", "fewer")
         )
 
@@ -97,7 +97,7 @@ def diary(bench: Bench) -> Iterator[Row]:
     """
     roster = f"SELECT range AS id FROM range({respondents})"
     file = bench.database("diary", roster=roster, calls=calls)
-    job = bench.published("diary", file, DIARY_KEYS, "calls")
+    job = bench.job("diary", file, DIARY_KEYS, "calls")
     whole, least, by_hand = bench.race(job.run, bench.tiny().run, lambda: _query(file, DIARY_SQL))
 
     counts = job.result("counts", "subject", "frequency").query("called")
@@ -121,7 +121,6 @@ def _scan(
     work = f"Crosstab of {found.n.sum():,} rows in {backend}, beyond tiny"
     yield versus(work, beyond(whole, start_up), "GROUP BY", bare, 1.3)
 
-    run_job(least.path)  # so that imports are not counted
     many, few = (allocated(run_job, job.path) for job in jobs)
     yield Row(
         "… memory that Python allocates", many, "A tenth of the rows", few, LEEWAY, None, True
@@ -144,6 +143,6 @@ def _query(file: Path, sql: str) -> Timing:
         return call(lambda: connection.execute(sql).fetchall())
 
 
-def _check_crosstab(job: Job, counts: Any) -> None:
+def _check_crosstab(job: Job, counts: ArrayLike) -> None:
     expected = plain_em.two_by_two(np.asarray(counts, dtype=float), tolerance=1e-12)[0]
     agree("the estimates", job.result("estimates", "a", "b").estimate, expected, 1e-7)

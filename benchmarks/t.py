@@ -27,7 +27,6 @@ def t_model(bench: Bench) -> Iterator[Row]:
     rows = bench.size(100_000, 2_000)
     more = _sample(10 * rows)
     values = more[:rows]
-    fit_t(values)  # so that imports are not counted
     fit, longer = bench.race(lambda: call(fit_t, values), lambda: call(fit_t, more))
     truth = [*LOCATION, *SCATTER[np.triu_indices(VARIABLES)], DF]
     for found in (fit.answer.estimates, longer.answer.estimates):
@@ -65,7 +64,7 @@ def _sample(rows: int) -> Floats:
 def _job(bench: Bench, name: str, values: Floats) -> Job:
     frame = pd.DataFrame(values, columns=NAMES).reset_index(names="id")
     keys = f'model = "t"\nid = "id"\nvariables = {NAMES}'
-    return bench.published(name, bench.database(name, records=frame), keys)
+    return bench.job(name, bench.database(name, records=frame), keys)
 
 
 def _imputer_seconds(bench: Bench, values: Floats, filled: Floats) -> float | None:

@@ -1,5 +1,6 @@
 """Clocks and memory gauges."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -40,6 +41,8 @@ def command(*arguments: str | Path, exit_code: int = 0) -> Timing:
 
 def allocated(work: Callable[..., Any], *arguments: Any, **options: Any) -> float:
     """The most bytes that Python and NumPy held for the call. Tracing is slow, so never timed."""
+    work(*arguments, **options)  # so that imports and caches are not counted
+    gc.collect()
     tracemalloc.start()
     try:
         work(*arguments, **options)
