@@ -11,12 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..pooling import barnard_rubin_df
 from .tally import Design, Tally
 
 # The most numbers that one working array holds; estimates are taken in batches to keep to it.
 _BATCH = 2_000_000
+# A variance below this share of the model's is what rounding left of zero.
+_ROUNDING = 1e-10
+
+NO_SPREAD = (
+    "Some estimates have no standard error or interval: they rest on one sampling unit, or on "
+    "units that agree exactly."
+)
 
 
 def needs_correction(tally: Tally) -> bool:
@@ -25,7 +32,7 @@ def needs_correction(tally: Tally) -> bool:
 
 
 def fitted_counts(tally: Tally) -> Floats:
-    """The counts to fit, (entries,): `n`, or weights that sum to each group's real count."""
+    """The counts to fit, (entries,): `n`, or weights that sum to a group's `counted`."""
     if tally.design is None:
         return tally.n
     return tally.design.weight * _weight_scale(tally, tally.design)[tally.group]
@@ -38,11 +45,15 @@ def corrected_variance(
 
     `influence` (groups, patterns, Q) is the derivative of each estimate by the stacked fitted
     count of each pattern, and `model_variance` (groups, Q) the inverse information of that fit.
-    A group that lies within one sampling unit has no design variance: it gets NaN.
+    A group or an estimate that lies within one sampling unit has no design variance: it gets NaN.
     """
     if not needs_correction(tally):
         return model_variance, np.full(model_variance.shape, np.inf)
     within, between = _within_and_between(tally, influence, model_variance, _Squares.variance)
+    nil = within < _ROUNDING * model_variance
+    within[nil], between[between < _ROUNDING * model_variance] = 0, 0
+    if nil.any():
+        within[nil & _cancels_in_units(tally, influence, model_variance)] = np.nan
     total = within + between
     df = np.broadcast_to(np.maximum(sampling_df(tally), 1)[:, None], total.shape)
     if tally.linkages == 1:
@@ -67,7 +78,8 @@ def sampling_df(tally: Tally) -> Floats:
     if design is None:
         return np.bincount(tally.group, tally.n, tally.groups) / tally.linkages - 1
     used = design.weight > 0
-    group, stratum, units = tally.group[used], design.stratum[used], tally.n[used] / tally.linkages
+    group, stratum = tally.group[used], design.stratum[used]
+    units = tally.counted[used] / tally.linkages
     if design.unit is not None:
         first, _ = _number(group, design.unit[used])
         group, stratum, units = group[first], stratum[first], np.ones(len(first))
@@ -133,6 +145,22 @@ def _within_and_between(
     return _without_negative_variance(within), _without_negative_variance(between)
 
 
+def _cancels_in_units(tally: Tally, influence: Floats, model_variance: Floats) -> Bools:
+    """Whether records move an estimate but no unit does, as when they all lie in one: (groups, Q).
+
+    The zero that linearisation gives then is no measurement, unlike that of a stratum's own share.
+    """
+    if tally.design is None or tally.design.unit is None:
+        return np.zeros(model_variance.shape, dtype=bool)
+    entries = _Entries(tally, influence.shape[1])
+    centred = influence - entries.mean(influence)
+    by_pattern, by_unit = (
+        entries.totals(1.0, key).variance(centred)
+        for key in (tally.pattern[entries.used], tally.design.unit[entries.used])
+    )
+    return (by_unit < _ROUNDING * by_pattern) & (by_pattern > _ROUNDING * model_variance)
+
+
 class _Entries:
     """The entries of a tally that carry weight, and sums over them."""
 
@@ -184,7 +212,7 @@ def _without_negative_variance(spread: Floats) -> Floats:
 
 
 def _weight_scale(tally: Tally, design: Design) -> Floats:
-    records = np.bincount(tally.group, tally.n, tally.groups)
+    records = np.bincount(tally.group, tally.counted, tally.groups)
     weight = np.bincount(tally.group, design.weight, tally.groups)
     return np.divide(records, weight, out=np.zeros(tally.groups), where=weight > 0)
 

@@ -21,6 +21,8 @@ class Design:
     unit: Ints | None = None
     # (entries,), the sum of the squared weights. Needed where `unit` is None.
     weight_squares: Floats | None = None
+    # (entries,), how many of the records have a weight above zero. None: all, if any has.
+    with_weight: Floats | None = None
 
     def take(self, entries: Ints | Bools) -> "Design":
         """The same design, for some of its entries."""
@@ -30,6 +32,7 @@ class Design:
             self.units_in_stratum,
             None if self.unit is None else self.unit[entries],
             None if self.weight_squares is None else self.weight_squares[entries],
+            None if self.with_weight is None else self.with_weight[entries],
         )
 
 
@@ -44,6 +47,14 @@ class Tally:
     linkage: Ints | None = None  # (entries,), below `linkages`
     linkages: int = 1
     design: Design | None = None
+
+    @property
+    def counted(self) -> Floats:
+        """(entries,), the records that tell something: those with no weight do not."""
+        if self.design is None:
+            return self.n
+        with_weight = self.design.with_weight
+        return (self.n if with_weight is None else with_weight) * (self.design.weight > 0)
 
     def table(self, values: Floats, patterns: int) -> Floats:
         """`values` (entries,) summed by group and pattern: (groups, patterns)."""

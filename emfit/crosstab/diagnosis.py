@@ -5,14 +5,17 @@ import numpy as np
 from ..arrays import Bools, Texts
 from ..counts import CountsFit
 from ..counts.fitting import statuses
-from ..counts.sampling import sampling_df
+from ..counts.sampling import NO_SPREAD, sampling_df
+from ..results import Estimates
 from .checks import CELLS_WITH_ERRORS, wants_errors
 from .sample import Sample
 
 Notes = list[tuple[Bools | bool, str]]
 
 
-def diagnose(sample: Sample, fit: CountsFit, plain: CountsFit, notes: Notes) -> tuple[Texts, Texts]:
+def diagnose(
+    sample: Sample, fit: CountsFit, plain: CountsFit, reported: list[Estimates], notes: Notes
+) -> tuple[Texts, Texts]:
     """Status and reason, (groups,) each. `plain` is the fit to the real counts alone."""
     converged = fit.converged & plain.converged
     unidentified = plain.unidentified | sample.outweighed
@@ -38,8 +41,12 @@ def diagnose(sample: Sample, fit: CountsFit, plain: CountsFit, notes: Notes) -> 
         (converged & ~unidentified & plain.on_boundary, at_zero),
     ]
     if tally.design is not None:
-        one_unit = "The group lies in one sampling unit, so it has no standard errors."
-        sentences.append((converged & (sampling_df(tally) <= 0), one_unit))
+        one_unit = sampling_df(tally) <= 0
+        whole = "The group lies in one sampling unit, so it has no standard errors."
+        sentences.append((converged & one_unit, whole))
+        if wants_errors(sample.table.cells, options):
+            bare = [(np.isnan(e.std_error) & ~np.isnan(e.estimate)).any(1) for e in reported]
+            sentences.append((np.any(bare, axis=0) & ~one_unit, NO_SPREAD))
     if options.standard_errors is None and not wants_errors(sample.table.cells, options):
         large = f"Past {CELLS_WITH_ERRORS:,} cells, standard errors need `standard_errors = true`."
         sentences.append((converged, large))

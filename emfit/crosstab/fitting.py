@@ -82,7 +82,7 @@ def _check_records(table: Table, tally: Tally) -> None:
                 "Correct or exclude them, or drop the rule."
             )
     if each_group := table.pseudo_counts(tally.linkages).sum():
-        records = np.bincount(tally.group, tally.n)
+        records = np.bincount(tally.group, tally.counted)
         pseudo = each_group * np.count_nonzero(records)
         if pseudo > records.sum():
             keys = " and ".join(
@@ -101,8 +101,13 @@ def _fit_groups(model: Model, sample: Sample) -> CrosstabFit:
     plain = model.fit(sample.plain, Solver()) if sample.pseudo.any() else fit
     reporter = _Reporter(model, sample, fit, plain)
     cells = reporter.estimates(Quantity())
+    margins = tuple(reporter.estimates(margin_shares(table.shape, m)) for m in options.margins)
+    stats = {
+        name: reporter.estimates(each)
+        for name, each in statistics(table.variables, options).items()
+    }
     test, notes = model_test(model, sample, plain)
-    status, reason = diagnose(sample, fit, plain, notes)
+    status, reason = diagnose(sample, fit, plain, [cells, *margins, *stats.values()], notes)
     loglik = fit.loglik
     if fit is not plain:
         loglik = log_likelihood(sample.plain, table.coarsening.chances(fit.p))
@@ -121,10 +126,10 @@ def _fit_groups(model: Model, sample: Sample) -> CrosstabFit:
         bound_upper=upper,
         complete_cases=sample.complete_cases,
         statistics={
-            name: Estimates(*(column[:, 0] for column in vars(reporter.estimates(each)).values()))
-            for name, each in statistics(table.variables, options).items()
+            name: Estimates(*(column[:, 0] for column in vars(each).values()))
+            for name, each in stats.items()
         },
-        margins=tuple(reporter.estimates(margin_shares(table.shape, m)) for m in options.margins),
+        margins=margins,
         model_test=test,
         sensitivity=_tilted(model, sample, cells.estimate, options.tilt) if options.tilt else None,
         covariance=reporter.covariance(cells) if options.covariance else None,

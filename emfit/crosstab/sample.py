@@ -17,7 +17,7 @@ class Sample:
         patterns = len(table.patterns)
         self.real = np.asfortranarray(tally.table(fitted_counts(tally), patterns))
         records = self.real if tally.design is None else tally.table(tally.n, patterns)
-        self.counted = records
+        self.counted = records if tally.design is None else tally.table(tally.counted, patterns)
         self.n = records.sum(1) / tally.linkages
         self.complete_cases = records[:, table.complete] / tally.linkages
         self.pseudo = table.pseudo_counts(tally.linkages)
@@ -26,7 +26,7 @@ class Sample:
         self.empty = ~self.plain.any(1)
         if self.pseudo.any():
             self.counts = (self.plain + self.pseudo * table.informative) * ~self.empty[:, None]
-        self.outweighed = ~self.empty & (self.pseudo.sum() > self.n * tally.linkages)
+        self.outweighed = ~self.empty & (self.pseudo.sum() > self.counted.sum(1))
 
     def naive(self) -> Floats:
         """The shares among complete cases, (groups, cells)."""
@@ -52,9 +52,9 @@ class Sample:
 
         Records count for no more than their weight, since those without any support nothing.
         """
-        complete, linkages = self.table.complete, self.linkages
-        cases = np.minimum(self.complete_cases, self.real[:, complete] / linkages)
-        return cases + self.pseudo[complete] / linkages
+        complete = self.table.complete
+        cases = np.minimum(self.counted[:, complete], self.real[:, complete])
+        return (cases + self.pseudo[complete]) / self.linkages
 
 
 def smoothing(thin: Bools) -> Floats:

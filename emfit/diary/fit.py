@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Texts
 from ..counts import Matrix, fit_counts
 from ..counts.coarsening import normalised
-from ..counts.sampling import fitted_counts, sampling_df
+from ..counts.sampling import NO_SPREAD, fitted_counts, sampling_df
 from ..counts.tally import Tally
 from ..errors import InputError
 from ..loop import Progress
@@ -96,7 +96,7 @@ def fit_tally(
     called, breadth = noted[:, :-1], diary.notes.sum(axis=1)
     outcome = Outcome(
         status,
-        _reasons(tally, status, p[:, -1] == 0, test),
+        _reasons(tally, status, p[:, -1] == 0, known & np.isnan(every.std_error), test),
         n=noted.sum(axis=1),
         n_complete=called @ (breadth == 1),
         iterations=fit.iterations,
@@ -144,14 +144,18 @@ def _crosstab(diary: Diary, counts: Floats, p: Floats) -> Floats:
     return np.stack([p * (1 - seen), p * seen], axis=2)
 
 
-def _reasons(tally: Tally, status: Texts, never_at_zero: Bools, test: MisfitTest) -> Texts:
+def _reasons(
+    tally: Tally, status: Texts, never_at_zero: Bools, lacks_error: Bools, test: MisfitTest
+) -> Texts:
     reasons = np.full(len(status), None, dtype=object)
     for each, reason in _REASONS.items():
         reasons[status == each] = reason
     reasons[(status == Status.BOUNDARY) & never_at_zero] = _NEVER_AT_ZERO
     if tally.design is not None:
-        estimated = (status == Status.OK) | (status == Status.BOUNDARY)
-        reasons[estimated & (sampling_df(tally) <= 0)] = _ONE_UNIT
+        one_unit = sampling_df(tally) <= 0
+        for group in np.flatnonzero(lacks_error.any(1)):
+            cause = _ONE_UNIT if one_unit[group] else NO_SPREAD
+            reasons[group] = " ".join(filter(None, [reasons[group], cause]))
     for group in np.flatnonzero(status == Status.MISFIT):
         reasons[group] = (
             f"The calls contradict the model (likelihood ratio {test.deviance[group]:.1f} on "

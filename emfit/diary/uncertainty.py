@@ -51,12 +51,9 @@ def uncertainty(
             effect = _design_effect(diary, part, functions, variance[run], model_variance)
             spread = None if spread is None else corrected_covariance(part, moved, spread)
         critical[run] = effect * _critical(df, model_variance == 0, options.confidence)
-        if covariance is not None:
-            covariance[run] = spread
-    known = np.isfinite(critical).all(axis=1, keepdims=True)
-    lower, upper = profile_intervals(
-        kernel, counts, np.where(known, p, np.nan), functions, np.where(known, critical, 1)
-    )
+        if covariance is not None and spread is not None:
+            covariance[run] = spread + 0 * (variance[run, None] + variance[run, :, None])
+    lower, upper = profile_intervals(kernel, counts, p, functions, critical)
     return Uncertainty(np.sqrt(variance), lower, upper, covariance)
 
 
@@ -104,10 +101,10 @@ def _design_effect(
     if design is not None and design.weight_squares is not None:
         records, weight, squares = (
             np.bincount(tally.group, values, tally.groups).astype(float)
-            for values in (tally.n, design.weight, design.weight_squares)
+            for values in (tally.counted, design.weight, design.weight_squares)
         )
         weights_alone = ratio(records * squares, weight**2)
-    called = diary.by_window(tally.table(tally.n, diary.patterns)).sum(axis=1)[:, :-1]
+    called = diary.by_window(tally.table(tally.counted, diary.patterns)).sum(axis=1)[:, :-1]
     bears_on = diary.notes @ (functions[:, :-1] != functions[:, -1:]).T
     behind = (called @ bears_on) * (model_variance > 0)
     own = ratio(variance * (model_variance > 0), model_variance)

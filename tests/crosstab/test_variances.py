@@ -158,3 +158,49 @@ def test_rare_cells_are_covered_under_very_unequal_weights():
     assert_allclose(
         coverage(fit_tally(tally, VARIABLES, PATTERNS).cells, truth)[1:3], 0.95, atol=0.03
     )
+
+
+def test_records_without_weight_change_no_estimate():
+    n, zeros = np.array([5.0, 0, 3, 7, 7, 2, 1, 2, 3]), np.zeros(9, dtype=int)
+
+    def fit(idle):
+        design = Design(2 * n, zeros, np.array([230.0]), None, 4 * n, with_weight=n)
+        tally = Tally(zeros, np.arange(9), n + idle, design=design)
+        return fit_tally(tally, VARIABLES, PATTERNS, CrosstabOptions(add=0.5))
+
+    assert_allclose(astuple(fit(20).cells), astuple(fit(0).cells), atol=1e-9)
+    assert_allclose(fit(20).table, fit_crosstab(n.reshape(3, 3), add=0.5).table, atol=1e-8)
+    assert fit(20).outcome.n == 210
+
+
+def test_a_conditional_within_one_unit_has_no_standard_error():
+    counts = np.zeros((1, 8, 9))
+    counts[0, :, 0], counts[0, :, 1], counts[0, 0, 3:5] = np.arange(1, 9), 5, [60, 50]
+    options = CrosstabOptions(margins=[Margin([1], [0])])
+    fit = fit_tally(design_tally(counts, np.ones((1, 8))), VARIABLES, PATTERNS, options)
+    (given,) = fit.margins
+    assert_allclose(given.estimate[0, 2:], [60 / 110, 50 / 110])
+    assert np.isnan([given.std_error[0, 2:], given.ci_lower[0, 2:], given.ci_upper[0, 2:]]).all()
+    assert (given.std_error[0, :2] > 0.01).all()
+    assert "one sampling unit" in fit.outcome.reason[0]
+
+
+def test_the_share_of_a_stratum_has_no_error():
+    counts = np.zeros((1, 4, 9))
+    counts[0, 0::2, :2], counts[0, 1::2, 3:5] = [[70, 30], [40, 60]], [[20, 80], [50, 50]]
+    options = CrosstabOptions(margins=[Margin([0])])
+    fit = fit_tally(design_tally(counts, np.ones((1, 4)), 2), VARIABLES, PATTERNS, options)
+    assert (fit.margins[0].std_error == 0).all()
+    assert fit.outcome.reason[0] is None
+
+
+def test_what_rests_on_the_prior_alone_has_an_interval_free_of_rounding_error():
+    counts = np.random.default_rng(8).poisson(3.0, (3, 6, 9)) * np.isin(range(9), [0, 1, 2])
+    linkage, unit, pattern = np.indices(counts.shape).reshape(3, -1)
+    n, options = counts.ravel().astype(float), CrosstabOptions(prior=0.3)
+    limits = []
+    for scale in (1, 0.1, 7, 1000):
+        design = Design(scale * n * (1 + unit), unit // 3, np.array([3.0, 3]), unit)
+        tally = Tally(0 * unit, pattern, n, 1, linkage, 3, design)
+        limits.append(fit_tally(tally, VARIABLES, PATTERNS, options).cells.ci_upper)
+    assert np.ptp(limits, axis=0).max() < 1e-9

@@ -60,3 +60,16 @@ def test_a_group_within_one_unit_has_estimates_but_no_intervals():
     assert fit.shares.estimate[0] == pytest.approx([0.25, 0.28, 0.24, 0.23])
     assert np.isnan([fit.shares.std_error, fit.shares.ci_lower]).all()
     assert "one sampling unit" in fit.outcome.reason[0]
+
+
+def test_a_share_that_units_agree_on_exactly_has_no_interval():
+    diary = Diary(PERIODS, detection_chances(PERIODS, 7), np.eye(3, dtype=bool))
+    n = np.array([250.0, 70, 10, 670, 250, 50, 20, 680])
+    (unit, pattern), zeros = np.divmod(np.arange(8), 4), np.zeros(8, dtype=int)
+    design = Design(n, zeros, np.array([2.0]), unit)
+    fit = fit_tally(diary, Tally(zeros, pattern, n, design=design))
+    assert fit.shares.estimate[0] == pytest.approx([0.25, 0.24, 0.18, 0.33])
+    assert fit.shares.std_error[0, 1:3] == pytest.approx([0.04, 0.06])
+    assert np.isnan([fit.shares.std_error[0, 0], fit.shares.ci_lower[0, 0]]).all()
+    assert np.isfinite(fit.shares.ci_lower[0, 1:]).all()
+    assert "agree exactly" in fit.outcome.reason[0]

@@ -78,9 +78,9 @@ def observe(
     silent = np.flatnonzero(uncalled[:, 0])
     cell, subject = np.divmod(np.concatenate([pair, silent]), subjects)
     note = np.concatenate([note, np.full(len(silent), len(notes))])
-    n, weight, squares = np.concatenate([sums, uncalled[silent]]).T
+    n, weight, squares, with_weight = np.concatenate([sums, uncalled[silent]]).T
     design = roster.design and replace(
-        roster.design.take(cell), weight=weight, weight_squares=squares
+        roster.design.take(cell), weight=weight, weight_squares=squares, with_weight=with_weight
     )
     pattern = roster.window[cell] * (len(notes) + 1) + note
     tally = Tally(roster.group[cell] * subjects + subject, pattern, n, len(groups), design=design)

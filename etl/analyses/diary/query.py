@@ -7,8 +7,6 @@ same, and the next query is told.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from operator import add
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -83,11 +81,11 @@ class Queries:
         calls, roster = self._folded_calls(spellings), self._roster_rows()
         subject = [column.name for column in calls.c if column.name.startswith("subject")]
         bits = [
-            sa.func.max(sa.case((_among(calls.c.frequency, values), _number(2**code)), else_=_ZERO))
+            (_among(calls.c.frequency, values), _number(2**code))
             for code, values in spellings.frequencies.items()
         ]
         pair = [calls.c[label] for label in ("id", *subject)]
-        noted = reduce(add, bits) if bits else sa.func.max(_ZERO)
+        noted = self.reader.bits_seen(bits) if bits else sa.func.max(_ZERO)
         columns = [*pair, noted.label("noted"), sa.func.count().label("call_count")]
         kind = self.calls.type_of(self.settings.respondent)
         if (short := self.reader.index_key(calls.c.id, kind)) is not None:

@@ -28,7 +28,7 @@ class Roster:
     cell: Ints  # (entries,), for each row of the query's answer
     group: Ints  # (cells,)
     window: Ints  # (cells,)
-    sums: Floats  # (cells, 3), as `sums_of` gives them
+    sums: Floats  # (cells, 4), as `sums_of` gives them
     design: Design | None  # its entries are the cells; their weights are in `sums`
 
 
@@ -73,8 +73,8 @@ def understand_roster(queries: Queries, counts: pd.DataFrame) -> Roster:
 
 
 def sums_of(counts: pd.DataFrame) -> Floats:
-    """(entries, 3): the respondents, and the sums of their weights and squared weights."""
-    labels = ("row_count", "weight_sum", "weight_squares")
+    """(entries, 4): the respondents, their weights and squared weights, and those with weight."""
+    labels = ("row_count", "weight_sum", "weight_squares", "with_weight")
     return np.column_stack([doubles(counts.get(label, counts["row_count"])) for label in labels])
 
 
