@@ -75,10 +75,20 @@ def combine(indexes: Iterable[Ints], entries: int) -> tuple[Ints, Ints]:
     combined = np.zeros(entries, dtype=np.int64)
     for index in indexes:
         # Renumbering after every column keeps the product far from overflow.
-        combined = pd.factorize(combined * (index.max(initial=0) + 1) + index, sort=True)[0]
+        combined = _dense_rank(combined * (index.max(initial=0) + 1) + index)
     example = np.empty(combined.max(initial=-1) + 1, dtype=np.int64)
     example[combined] = np.arange(entries)
     return combined, example
+
+
+def _dense_rank(numbers: Ints) -> Ints:
+    size = numbers.max(initial=0) + 1
+    if size > 4 * len(numbers):
+        return pd.factorize(numbers, sort=True)[0]
+    # Over a short range, ticking off the numbers beats hashing and sorting them.
+    seen = np.zeros(size, dtype=bool)
+    seen[numbers] = True
+    return seen.cumsum()[numbers] - 1
 
 
 def _commonest(counts: dict[object, float]) -> object:

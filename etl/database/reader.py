@@ -16,6 +16,7 @@ from ..errors import JobError, listed, nearest
 from ..files.formats import is_data_file
 from ..files.settings import FileSource
 from .address import Address, source_address
+from .backends.generic import Cases
 from .connection import Database, connect
 from .settings import DatabaseSettings
 from .sql_text import bound, is_inline, query_text
@@ -93,6 +94,10 @@ class Reader:
     def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
         """What a join of two subqueries on `expression` must also compare to be fast, if any."""
         return self._backend.index_key(expression, kind)
+
+    def bits_seen(self, cases: Cases) -> sa.ColumnElement[int]:
+        """An aggregate: the sum of the bits whose condition some row meets. No row meets two."""
+        return self._backend.bits_seen(cases)
 
     def as_double(self, expression: Any) -> sa.ColumnElement[Any]:
         return sa.cast(expression, sa.Double())

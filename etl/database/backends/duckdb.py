@@ -22,7 +22,7 @@ from ...termination import cancelling_on_signals
 from .. import failures
 from ..duckdb_dialect import URL, DuckDBConnection
 from ..values import Type, column_of, named_type
-from .generic import Backend, column_list, in_memory
+from .generic import ZERO, Backend, Cases, column_list, in_memory
 
 # New files use the oldest 1.x format, which the drivers of BI tools can all read.
 STORAGE_VERSION = "v1.0.0"
@@ -148,6 +148,10 @@ class DuckDB(Backend):
 
     def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
         return column.collate("C") if isinstance(kind, _Text) else column
+
+    def bits_seen(self, cases: Cases) -> sa.ColumnElement[int]:
+        # One aggregate in place of one for each bit, which makes the hash table much smaller.
+        return sa.func.bit_or(sa.case(*cases, else_=ZERO))
 
     def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
         compiled = query.compile(connection, compile_kwargs={"render_postcompile": True})

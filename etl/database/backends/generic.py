@@ -19,6 +19,10 @@ NOT_ATOMIC = (
     "cannot publish results atomically. Keep it as the source, and add a target_url under "
     '[database], such as "duckdb:///results.duckdb" or a PostgreSQL database.'
 )
+ZERO = sa.literal_column("0", sa.Integer)
+
+# Conditions, each with its value.
+Cases = Sequence[tuple[sa.ColumnElement[bool], sa.ColumnElement[int]]]
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,11 @@ class Backend:
     def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
         """A short form of a join key, where the database cannot index the key itself."""
         return None
+
+    def bits_seen(self, cases: Cases) -> sa.ColumnElement[int]:
+        """An aggregate: the sum of the bits whose condition some row meets. No row meets two."""
+        first, *others = (sa.func.max(sa.case(case, else_=ZERO)) for case in cases)
+        return sum(others, first)
 
     def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
         options = {"stream_results": self.streams_results}
