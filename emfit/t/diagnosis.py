@@ -15,6 +15,7 @@ from .variables import rows_text
 # With 1 − R² below this, the information matrix is too near singular to invert in doubles.
 _COLLINEAR = 1e-7
 _SHRUNK = 1e-9
+_LEAST_TOGETHER = 10
 _SEVERITY = (Status.OK, Status.BOUNDARY, Status.UNIDENTIFIED, Status.NOT_CONVERGED, Status.EMPTY)
 
 
@@ -23,14 +24,25 @@ def singular(parameters: Floats) -> Bools:
     return ~((at.unexplained > _COLLINEAR) & (diagonal(at.scatter).min(1) > _SHRUNK))
 
 
+def without_thin_pairs(together: Floats) -> Floats:
+    """Count as never seen together two variables that share a handful of their many rows.
+
+    The likelihood lets those rows set the pair's correlation, with an error that is far too small.
+    """
+    counts = diagonal(together)
+    fewer = np.minimum(counts[:, None], counts[:, :, None])
+    return np.where((together < _LEAST_TOGETHER) & (together < fewer / 4), 0, together)
+
+
 class Findings:
     """Collects what happened to each group of a batch. The gravest status stands."""
 
     def __init__(self, columns: Columns, together: Floats, options: Options) -> None:
         self.columns, self.together, self.options = columns, together, options
+        self.paired = without_thin_pairs(together)
         self.status = np.full(len(together), Status.OK.value, dtype=object)
         self.reason = np.full(len(together), None, dtype=object)
-        for group in np.flatnonzero(~together.all((1, 2))).tolist():
+        for group in np.flatnonzero(~self.paired.all((1, 2))).tolist():
             self._unusable_columns(group)
             self._unpaired_columns(group)
 
@@ -47,6 +59,7 @@ class Findings:
                 limit = int(self.options.setting("max_iterations"))
                 remedy = ', or use method = "auto"' if method == "em" else ""
                 sentence = f"No maximum within {limit:,} iterations. Raise max_iterations{remedy}."
+                sentence += " There may be none, if few rows hold all the variables."
             self._add(group, Status.NOT_CONVERGED, sentence)
 
     def flat(self, groups: Ints) -> None:
@@ -101,12 +114,14 @@ class Findings:
 
     def _unpaired_columns(self, group: int) -> None:
         usable = self._usable(group)
-        pairs = np.argwhere(np.triu((self.together[group] == 0) & usable & usable[:, None]))
+        pairs = np.argwhere(np.triu((self.paired[group] == 0) & usable & usable[:, None]))
         if len(pairs):
-            more = f" (nor are {len(pairs) - 1:,} other pairs)" if len(pairs) > 1 else ""
+            more = f" (as with {len(pairs) - 1:,} other pairs)" if len(pairs) > 1 else ""
+            rows = self.together[group][tuple(pairs[0])]
+            seen = f"together in only {rows_text(rows)}" if rows else "never observed together"
             sentence = (
-                f"{self._named(pairs[0])} are never observed together{more}, so nothing tells how "
-                "they are related or fills one from the other. Fit them in separate analyses."
+                f"{self._named(pairs[0])} are {seen}{more}, so the data cannot tell how they are "
+                "related or fill one from the other. Fit them in separate analyses."
             )
             self._add(group, Status.UNIDENTIFIED, sentence)
 

@@ -89,7 +89,7 @@ def fit_batch(
 
     parameters = np.where(fitted[:, None], run.parameters, start)
     covariance[~fitted] = 0
-    model = Model(columns, options.estimates_df, fitted, parameters, covariance, sample.together)
+    model = Model(columns, options.estimates_df, fitted, parameters, covariance, findings.paired)
     # Standardising divided each density by the scales of the values in it.
     jacobian = (diagonal(sample.together) * np.log(columns.scale)).sum(1)
     outcome = Outcome(

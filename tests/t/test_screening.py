@@ -26,6 +26,10 @@ def ordered(*parts):
         (AGES / 3, [float(np.float32(99.9))] * 3),
         (np.tile([1, 2, 3, 4, 5], 9), [9, 9]),
         (DAYS, [-1, -1]),
+        (np.tile(range(8), 9), [-1, -1]),
+        (np.tile([1, 2, 3, 4, 5], 9), [-2, -2]),
+        ([*AGES, 1200], [999] * 5),
+        ([*AGES, -10], [-9] * 5),
         (CHARGES, [-9, -9]),
         (CHARGES, [9999] * 30),
         (CHARGES, [9999999] * 2),
@@ -56,7 +60,15 @@ def test_ordinary_values_pass(values):
 
 
 @pytest.mark.parametrize(
-    ("values", "transform"), [(CHARGES, "log"), (CHARGES[:60], "log"), (DAYS**2, "log1p")]
+    ("values", "transform"),
+    [
+        (CHARGES, "log"),
+        (CHARGES[:60], "log"),
+        (DAYS**2, "log1p"),
+        (DAYS, "log1p"),
+        (CHARGES**0.5, "log"),
+        ([-5, *CHARGES], "log1p"),
+    ],
 )
 def test_strong_skew_needs_a_transform(values, transform):
     with pytest.raises(DataError, match=f'"total cost" = "{transform}"'):

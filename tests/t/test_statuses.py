@@ -78,6 +78,17 @@ def test_a_pair_never_observed_together():
     np.testing.assert_array_equal(fit.draw(1)[0], values)
 
 
+@pytest.mark.parametrize(("shared", "determined"), [(3, False), (9, False), (10, True)])
+def test_a_handful_of_shared_rows_does_not_relate_a_pair(shared, determined):
+    values = np.random.default_rng(1).normal(size=(200, 2))
+    values[shared:100, 0] = values[100:, 1] = np.nan
+    fit = fit_t(values, df=np.inf)
+    assert fit.status == ("ok" if determined else "unidentified")
+    assert determined or f"together in only {shared} rows" in fit.reason
+    assert np.isfinite(fit.location).all()
+    assert np.isfinite(fit.scatter[0, 1]) == np.isfinite(fit.fill().values).all() == determined
+
+
 @pytest.mark.parametrize("rows", [1, 2, 4])
 def test_too_few_rows(rows):
     fit = fit_t(WHOLE[:rows], names=NAMES[:3])
