@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import ColumnElement, FromClause, Label, func
+from sqlalchemy import ColumnElement, FromClause, Label, case, func, literal_column
 
 from emfit.arrays import Floats, Ints
 from emfit.counts.tally import Design
@@ -44,14 +44,19 @@ class Survey:
     def sums(
         self, reader: "Reader", rows: FromClause, times: ColumnElement[Any] | None = None
     ) -> list[Label[Any]]:
-        """`weight_sum` and `weight_squares`, where each of `rows` stands for `times` records."""
+        """The weights' sums, and the records with any. Each of `rows` is `times` records."""
         if self._weight is None:
             return []
         weight = self._weight.value(reader, rows)
         total = weight if times is None else weight * times
+        has_weight = weight > literal_column("0")
+        with_weight = func.count(case((has_weight, weight)))
+        if times is not None:
+            with_weight = func.sum(case((has_weight, times)))
         return [
             func.sum(total).label("weight_sum"),
             func.sum(total * weight).label("weight_squares"),
+            with_weight.label("with_weight"),
             *self._weight.witnesses(rows),
         ]
 
@@ -64,19 +69,21 @@ class Survey:
         """
         if not self.settings.design_columns:
             return None
-        weight = squares = n
+        weight = squares = with_weight = n
         if self._weight:
             self._weight.check(counts, rows)
             weight, squares = doubles(counts["weight_sum"]), doubles(counts["weight_squares"])
+            with_weight = doubles(counts["with_weight"])
         strata = self._numbered(counts, rows, "stratum", self.settings.match_case)
         stratum = strata.index if strata else np.zeros(len(counts), dtype=np.int64)
         # Units are identifiers, so case tells them apart, and their numbers may restart by stratum.
         if units := self._numbered(counts, rows, "unit", match_case=True):
             unit, example = combine([stratum, units.index], len(counts))
-            design = Design(weight, stratum, np.bincount(stratum[example]).astype(float), unit)
+            sizes = np.bincount(stratum[example]).astype(float)
+            design = Design(weight, stratum, sizes, unit, None, with_weight)
         else:
-            design = Design(weight, stratum, np.bincount(stratum, n) / linkages, None, squares)
-        sizes = design.units_in_stratum
+            sizes = np.bincount(stratum, n) / linkages
+            design = Design(weight, stratum, sizes, None, squares, with_weight)
         if (lonely := np.flatnonzero((sizes > 0) & (sizes <= 1))).size:
             raise self._lonely_error(strata, lonely)
         return design

@@ -185,3 +185,12 @@ def test_parameters_are_bound_and_can_be_overridden(project):
     job = '[params]\nsite = "7"\n' + CRIME_JOB.replace('"visits"', source)
     project.succeed(job, "--param", "site=007")
     assert estimates(project) == approx(CRIME_ESTIMATES, abs=1e-7)
+
+
+def test_records_without_weight_do_not_dilute_pseudo_counts(project):
+    rows = crime_rows()[::20].assign(w=2.5)
+    job = CRIME_JOB + 'weight = "w"\nadd = 0.5'
+    project.load(visits=rows).succeed(job)
+    alone = estimates(project)
+    project.load(visits=pd.concat([rows, crime_rows().assign(w=0.0)])).succeed(job)
+    assert estimates(project) == approx(alone, abs=1e-7)
