@@ -71,8 +71,8 @@ class Amount:
 
     def _not_numeric(self) -> DataError:
         return DataError(
-            f"{self._subject} holds something other than numbers. Remove the text from it, or "
-            "CAST it in a source query."
+            f"{self._subject} holds something other than numbers. Remove any text from it, "
+            "such as 'n/a', or CAST it in a source query."
         )
 
 

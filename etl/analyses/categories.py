@@ -28,6 +28,8 @@ class Categories:
 
 def spell(value: object) -> str:
     """The plain text of a value: 5, 5.0 and " 5 " are all "5", while "007" stays as it is."""
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "backslashreplace")
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.strip())
     if isinstance(value, bool | np.bool_):

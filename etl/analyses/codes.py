@@ -75,6 +75,7 @@ class Codebook:
     codes: Codes
     unknown: Sequence[Code]  # the analysis's own list, which this column's codes override
     match_case: bool
+    levels_key: str | None = None  # where the job lists the levels, if not in `codes.VAR.levels`
 
     def excluded(self, column: pd.Series) -> Bools:
         """Which entries of `column` are to be left out."""
@@ -127,7 +128,9 @@ class Codebook:
     def _line(self, key: str, values: Iterable[object]) -> str:
         """A line of TOML that sets this column's `key`."""
         items = [
-            json.dumps(spell(value), ensure_ascii=False) if isinstance(value, str) else spell(value)
+            json.dumps(spell(value), ensure_ascii=False)
+            if isinstance(value, str | bytes)
+            else spell(value)
             for value in values
         ]
         return f"{self._setting(key)} = [{', '.join(items)}]"
@@ -190,8 +193,8 @@ class Codebook:
                 "Check that it is the right column."
             )
         return DataError(
-            f"{self.name!r} holds {listed(strays)} {outside}. If that means not known, add: "
+            f"{self.name!r} holds {listed(strays)} {outside}. If that is a real value, list it in "
+            f"{self.levels_key or self._setting('levels')}.\nIf it means not known, add: "
             f"{self._line('unknown', [*self.codes.unknown, *strays[:5]])}\n"
-            f"Otherwise list it in {self._setting('levels')}, or in {self._setting('exclude')} to "
-            "leave those rows out."
+            f"To leave those rows out, list it in {self._setting('exclude')}."
         )

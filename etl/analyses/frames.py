@@ -31,8 +31,8 @@ def refuse_collisions(*tables: Sequence[str]) -> None:
             if name.casefold() in seen:
                 raise ValueError(
                     f"the column name {name!r} would stand twice in a result table. Name it once "
-                    "in the job or, if it collides with a result column, rename it in a source "
-                    f"query: SELECT {name} AS {name}_1, …"
+                    "in the job or, if it collides with a result column, rename it in the file "
+                    f"or in a source query: SELECT {name} AS {name}_1, …"
                 )
             seen.add(name.casefold())
 

@@ -20,6 +20,7 @@ from emfit.etl.analyses.markers import likely_markers
         (" 007\u00a0", "007"),
         ("e\u0301", "é"),
         (True, "true"),
+        (b"U ", "U"),
     ],
 )
 def test_plain_spelling(value, text):

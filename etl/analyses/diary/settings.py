@@ -57,7 +57,8 @@ class DiarySettings(CountAnalysis):
         allowed = {self._key(code) for code in (*self.unknown, *book.codes.unknown)}
         allowed |= {self._key(code) for code in book.codes.exclude}
         levels[NEVER] = [code for code in given.get(NEVER, []) if self._key(code) not in allowed]
-        return replace(book, codes=book.codes.model_copy(update={"levels": levels}))
+        codes = book.codes.model_copy(update={"levels": levels})
+        return replace(book, codes=codes, levels_key=None if given else "`classes`")
 
     def _key(self, value: object) -> str:
         return fold(value, self.match_case)
