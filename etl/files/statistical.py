@@ -28,7 +28,7 @@ def statistical_columns(
         import pyreadstat
     except ImportError:
         raise JobError(
-            f"Reading {path.name} needs an extra: pip install 'emfit[stats-files]'"
+            f"Reading {path.name} needs emfit's `stats-files` extra: pip install pyreadstat"
         ) from None
 
     reader = _READERS[path.suffix.lower()]
