@@ -16,6 +16,7 @@ from .settings import DatabaseSettings
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _QUERY_START = re.compile(r"\?(?=\w+=)")
 _SECRET_OPTION = re.compile(r"pass|pwd|secret|token|key|credential|header|odbc_connect", re.I)
+_PASSWORD_OPTION = re.compile(r"(password|passwd|pwd)\s*=", re.I)
 _FILE_SUFFIXES = {".duckdb": "duckdb", ".ddb": "duckdb", ".sqlite": "sqlite", ".sqlite3": "sqlite"}
 
 
@@ -35,7 +36,8 @@ class Address:
         """The database's file; None for a server, or for a database in memory."""
         if not self.is_embedded or self.url.database in (None, "", ":memory:"):
             return None
-        return (self.folder / Path(self.url.database).expanduser()).resolve()
+        # Path.expanduser would raise for a user that does not exist.
+        return (self.folder / os.path.expanduser(self.url.database)).resolve()  # noqa: PTH111
 
     @property
     def label(self) -> str:
@@ -92,7 +94,9 @@ def from_command_line(db: str) -> str:
 
 def _url(key: str, written: SecretStr, password: SecretStr | None) -> URL:
     text = _expand_url(written.get_secret_value().strip())
-    if "://" not in text and (backend := _FILE_SUFFIXES.get(Path(text).suffix.lower())):
+    # One letter before a colon is a Windows drive.
+    has_scheme = re.match(r"[\w+]{2,}:", text)
+    if not has_scheme and (backend := _FILE_SUFFIXES.get(Path(text).suffix.lower())):
         return URL.create(backend, database=text)
     try:
         url = _parse(text)
@@ -107,9 +111,22 @@ def _url(key: str, written: SecretStr, password: SecretStr | None) -> URL:
                 f"{key}: a file's URL has three slashes, as in duckdb:///results.duckdb."
             )
         return url
+    if any(_PASSWORD_OPTION.search(part) for part in _public_parts(url)):
+        raise JobError(
+            f"{key} has a password where it would be taken for part of a name. Options start with "
+            "? and are joined by &, as in postgresql://user@host/db?sslmode=require&password=…"
+        )
     if password is not None and not url.password:
         return url.set(password=_expand(password.get_secret_value()))
     return url
+
+
+def _public_parts(url: URL) -> list[str]:
+    """The parts that a label or a driver's error may show."""
+    parts = [url.username or "", url.host or "", url.database or ""]
+    for key, values in url.normalized_query.items():
+        parts += () if _SECRET_OPTION.search(key) else values
+    return parts
 
 
 def _parse(text: str) -> URL:

@@ -29,6 +29,8 @@ def conform(column: pd.Series, kind: Type) -> pd.Series:
 
 def _conformed(column: pd.Series, kind: Type) -> pd.Series:
     if isinstance(kind, sa.Float):
+        if column.dtype == object:
+            column = _objects(column, _double)
         values = column.to_numpy(float, na_value=np.nan)
         infinite = np.isinf(values)
         return pd.Series(
@@ -40,7 +42,11 @@ def _conformed(column: pd.Series, kind: Type) -> pd.Series:
             return pd.Series(column.to_numpy(), copy=False)
         if column.dtype.kind == "O":
             column = _objects(column, _whole)
+        if not whole and not set(column.dropna().unique()) <= {0, 1}:
+            raise ValueError
         return column.astype(pd.Int64Dtype() if whole else pd.BooleanDtype())
+    if column.dtype.kind == "M" and column.dt.nanosecond.any():
+        raise ValueError
     if isinstance(kind, sa.String):
         return _objects(column, None if infer_dtype(column) == "string" else str)
     return _objects(column, _converter(kind))
@@ -73,6 +79,12 @@ def _whole(value: Any) -> int:
     if int(value) != value:
         raise ValueError
     return int(value)
+
+
+def _double(value: Any) -> float:
+    if isinstance(value, int) and float(value) != value:
+        raise ValueError
+    return float(value)
 
 
 def _decimal(value: Any, scale: int | None) -> Decimal | None:

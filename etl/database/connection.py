@@ -1,13 +1,15 @@
 """One short-lived connection with one transaction, and the boundary for drivers' errors."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import NoSuchModuleError, StatementError
 
-from ..errors import JobError
+from ..errors import EmfitError, JobError
 from .address import Address
 from .backends import backend_for
 from .backends.generic import Backend
@@ -33,12 +35,8 @@ def connect(address: Address, *, write: bool = False, create: bool = False) -> I
     backend = backend_for(address)
     if write:
         backend.check_target()
-    if (file := address.file) and not (file.is_file() or (create and file.parent.is_dir())):
-        missing = f"folder {file.parent}" if create else f"database file {file}"
-        raise JobError(
-            f"There is no {missing}. Check the URL: a relative path starts at the job file, and "
-            "an absolute one has four slashes."
-        )
+    if address.file:
+        check_file(address.file, write=write, create=create)
     with _translated(backend, address.label):
         connection = _open(backend, write)
         try:
@@ -48,6 +46,28 @@ def connect(address: Address, *, write: bool = False, create: bool = False) -> I
             # The server rolls back for a connection that is lost, and the first error says why.
             with suppress(StatementError, *backend.errors):
                 connection.close()
+
+
+def check_file(file: Path, *, write: bool, create: bool) -> None:
+    """Refuse a database file that is missing or out of reach."""
+    try:
+        exists = file.exists()
+    except OSError as error:
+        raise JobError(f"Cannot reach {file}: {error.strerror}. Check the URL.") from None
+    if not (exists or (create and file.parent.is_dir())):
+        missing = f"folder {file.parent}" if create else f"database file {file}"
+        raise JobError(
+            f"There is no {missing}. Check the URL: a relative path starts at the job file, and "
+            "an absolute one has four slashes."
+        )
+    effective = os.access in os.supports_effective_ids
+    # The folder holds the journal.
+    for path in (file.parent, file) if exists else (file.parent,):
+        if write and not os.access(path, os.W_OK, effective_ids=effective):
+            raise JobError(
+                f"This account cannot write to {path}. Give it the right, or send the results "
+                "elsewhere with target_url."
+            )
 
 
 def _open(backend: Backend, write: bool) -> Connection:
@@ -60,9 +80,15 @@ def _open(backend: Backend, write: bool) -> Connection:
         ) from None
     except ImportError as error:
         raise JobError(f"The database driver {error.name!r} is missing. Install it.") from None
-    except (TypeError, ValueError) as error:
-        text = backend.address.scrub(str(error))
-        raise JobError(f"The driver refused an option in the URL: {text}") from None
+    except Exception as error:
+        known = (EmfitError, StatementError, *backend.errors)
+        if isinstance(error, known) or backend.was_interrupted(error):
+            raise
+        # Drivers do not check their options, and fail on a wrong one in all sorts of ways.
+        text = backend.address.scrub(f"{type(error).__name__}: {error}")
+        raise JobError(
+            f"The driver refused the URL of {backend.address.label} ({text}). Check its options."
+        ) from None
 
 
 @contextmanager

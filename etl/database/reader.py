@@ -63,15 +63,24 @@ class Reader:
         self._labels.append(label)
         alias = f"source_{len(self._labels)}"
         relation: Any
+        repeated: list[str] = []
         if is_file(spec):
             relation = sa.table(self._stage(spec, columns, label, f"emfit_{alias}"))
             found = self._describe(relation, label)
         elif (sql := query_text(str(spec), self._database.address.folder)) is not None:
             relation = bound(sql, self._params, self._backend, label)
             found = self._describe(relation.columns().subquery(alias), label)
+            with self._database.translated(label):
+                repeated = self._backend.repeated(self._connection, relation, list(found))
         else:
             relation, found = self._table(str(spec), label)
         actual = {name: _match(name, list(found), label) for name in columns}
+        for name, spelling in actual.items():
+            if spelling.casefold() in map(str.casefold, repeated):
+                raise JobError(
+                    f"{label} has more than one column {name!r}. Select just one of them, or "
+                    "rename the others with AS."
+                )
         clauses: list[Any] = [
             sa.column(sa.quoted_name(name, True)) for name in dict.fromkeys(actual.values())
         ]
@@ -79,13 +88,12 @@ class Reader:
             relation = relation.columns(*clauses).subquery(alias)
         else:
             relation = sa.table(relation.name, *clauses, schema=relation.schema).alias(alias)
-        return Source(
-            label,
-            relation,
-            {name: relation.c[spelling] for name, spelling in actual.items()},
-            {name: found[spelling] for name, spelling in actual.items()},
-            self._backend.enforces_types,
-        )
+        types = {name: found[spelling] for name, spelling in actual.items()}
+        readable = {
+            name: self._backend.readable(relation.c[spelling], types[name])
+            for name, spelling in actual.items()
+        }
+        return Source(label, relation, readable, types, self._backend.enforces_types)
 
     def exact(self, source: Source, name: str) -> sa.ColumnElement[Any]:
         """The column for GROUP BY, DISTINCT and joins: no collation merges two of its values."""

@@ -5,6 +5,7 @@ import re
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
@@ -17,7 +18,7 @@ import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateSchema
 
-from ...errors import EmfitError, RetryError
+from ...errors import EmfitError, JobError, RetryError
 from ...termination import cancelling_on_signals
 from .. import failures
 from ..duckdb_dialect import URL, DuckDBConnection
@@ -31,7 +32,7 @@ STORAGE_VERSION = "v1.0.0"
 _AS_TEXT: dict[str, type] = {
     "decimal": Decimal,
     **dict.fromkeys(("hugeint", "uhugeint", "ubigint", "bignum"), int),
-    **dict.fromkeys(("list", "array", "struct", "map", "union", "interval"), str),
+    **dict.fromkeys(("list", "array", "struct", "map", "union", "interval", "bit"), str),
 }
 _LOCKED = re.compile(r"Could not set lock|used by another process|already open", re.I)
 _OPEN_HERE = re.compile(r"different configuration|Unique file handle conflict")
@@ -42,7 +43,10 @@ _REFUSED = (
     duckdb.ParserException,
     duckdb.PermissionException,
 )
-_REFUSED_TEXT = re.compile(r"IO Error: No files found|.*?: Cannot (execute|write).*read-only mode")
+_REFUSED_TEXT = re.compile(
+    r"IO Error: No files found|.*?: Cannot (execute|write).*read-only mode|"
+    r"Invalid Input Error: (Values were not provided|Parameter argument/count mismatch)"
+)
 # The file lock keeps out other processes, and these keep out other threads.
 _WRITERS: dict[Path | None, threading.Lock] = {}
 
@@ -146,6 +150,15 @@ class DuckDB(Backend):
         name = str(column[1])
         return _Text() if name == "VARCHAR" else named_type(name)
 
+    def repeated(
+        self, connection: sa.Connection, query: sa.TextClause, described: Sequence[str]
+    ) -> list[str]:
+        # As a subquery, it calls the second one NAME_1, which a real column may be called too.
+        compiled = query.compile(connection)
+        rows = connection.exec_driver_sql(f"DESCRIBE {compiled}", _parameters(compiled))
+        names = Counter(name.lower() for name in rows.scalars())
+        return [name for name, count in names.items() if count > 1]
+
     def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
         return column.collate("C") if isinstance(kind, _Text) else column
 
@@ -155,12 +168,10 @@ class DuckDB(Backend):
 
     def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
         compiled = query.compile(connection, compile_kwargs={"render_postcompile": True})
-        given = compiled.params
-        values = [given[name] for name in compiled.positiontup or ()]
         native = self.staging_connection(connection)
         # Left to itself, DuckDB 2 lets its threads finish a runaway join before it stops.
         with cancelling_on_signals(native.interrupt):
-            return _frame(native.sql(compiled.string, params=values or None))
+            return _frame(native.sql(compiled.string, params=_parameters(compiled) or None))
 
     def staging_connection(self, connection: sa.Connection) -> duckdb.DuckDBPyConnection:
         driver: Any = connection.connection.dbapi_connection
@@ -171,10 +182,19 @@ class DuckDB(Backend):
             raise in_memory()
 
     def result_schema(self, connection: sa.Connection) -> str | None:
+        catalog, path = connection.exec_driver_sql(
+            "SELECT database_name, path FROM duckdb_databases() "
+            "WHERE database_name = current_database()"
+        ).one()
+        # DuckDB opens a CSV, JSON or Parquet file as a view in memory, and forgets all writes.
+        if not path:
+            raise JobError(
+                f"{self.address.label} is named like a data file, and cannot hold results. Name a "
+                "database file, as in duckdb:///results.duckdb."
+            )
         if self.address.schema is None:
             return None
         # A schema that is named like the file would be ambiguous without its catalog.
-        catalog = connection.exec_driver_sql("SELECT current_database()").scalar_one()
         quote = connection.dialect.identifier_preparer.quote_identifier
         return sa.quoted_name(f"{quote(catalog)}.{quote(self.address.schema)}", quote=False)
 
@@ -212,6 +232,11 @@ def _create(file: Path) -> None:
                 draft.rename(file)
     except OSError as error:
         raise failures.refused(f"{file} cannot be created: {error.strerror}") from None
+
+
+def _parameters(compiled: Any) -> tuple[Any, ...]:
+    given = compiled.params
+    return tuple(given[name] for name in compiled.positiontup or ())
 
 
 def _frame(relation: duckdb.DuckDBPyRelation) -> pd.DataFrame:

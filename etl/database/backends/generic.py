@@ -39,6 +39,10 @@ class Changes:
         return [*self.created, *self.reshaped, *self.altered, *self.edited]
 
 
+class Single(sa.Double):
+    """A float of four bytes, on a server that would send it rounded."""
+
+
 class Backend:
     # The driver's errors, for the calls that go round SQLAlchemy.
     errors: tuple[type[Exception], ...] = ()
@@ -106,6 +110,16 @@ class Backend:
     def portable(self, column: Sequence[Any]) -> Type:
         """The portable type for one entry of a cursor's description."""
         return NullType()
+
+    def repeated(
+        self, connection: sa.Connection, query: sa.TextClause, described: Sequence[str]
+    ) -> list[str]:
+        """The names that `query` gives to several columns, where the database would pick one."""
+        return []
+
+    def readable(self, column: Any, kind: Type) -> sa.ColumnElement[Any]:
+        """`column` such that its values arrive as they are stored."""
+        return sa.cast(column, sa.Double()) if isinstance(kind, Single) else column
 
     def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
         """`column` such that two values are equal only if they are the same."""

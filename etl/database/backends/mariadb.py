@@ -17,24 +17,29 @@ from sqlalchemy.types import NullType
 from ...errors import EmfitError, JobError
 from .. import failures
 from ..values import Type, driver_rows, named_type
-from .generic import Backend, Changes, column_list, no_rows, run_ddl, too_long
+from .generic import Backend, Changes, Single, column_list, no_rows, run_ddl, too_long
 
 # Too many connections, shutdown, full disk, lock wait, deadlock, killed; 2000-2999 is the client.
-_RETRY = {1040, 1053, 1021, 1114, 1180, 1205, 1213, 1317, 1412, 1927, 1969, *range(2000, 3000)}
+_RETRY = {1040, 1203, 1226, 1053, 1021, 1114, 1180, 1205, 1213, 1317, 1412, 1927, 1969}
+_RETRY |= set(range(2000, 3000))
 # Rights, logins, unknown or ambiguous names, syntax, collations, read-only, broken views.
 _REFUSED = {1044, 1045, 1046, 1049, 1050, 1052, 1054, 1055, 1056, 1060, 1064, 1111, 1117, 1118}
 _REFUSED |= {1130, 1142, 1143, 1146, 1166, 1222, 1227, 1248, 1267, 1290, 1305, 1356, 1370}
-_REFUSED |= {1582, 1698, 1792}
+_REFUSED |= {1066, 1103, 1241, 1271, 1449, 1582, 1630, 1698, 1792, 1820, 1862, 4151, 4161}
 _BINARY_CHARSET = 63
 _TYPE_NAMES = {
     FIELD_TYPE.DATE: "date",
     FIELD_TYPE.TIME: "time",
     **dict.fromkeys((FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP), "timestamp"),
-    **dict.fromkeys((FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE), "double"),
+    FIELD_TYPE.DOUBLE: "double",
     **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24), "integer"),
     **dict.fromkeys((FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG, FIELD_TYPE.YEAR), "integer"),
 }
 _SPARE = "emfit_spare_"  # and eight more characters: a copy of a table that is being swapped
+
+
+class _Bits(sa.BigInteger):
+    """BIT, which the driver would give as bytes."""
 
 
 class MariaDB(Backend):
@@ -54,7 +59,8 @@ class MariaDB(Backend):
         url = self.address.url.set(drivername="mysql+pymysql")
         # As text, PyMySQL would send the password in Latin-1.
         secret = {"password": url.password.encode()} if url.password else {}
-        return self._engine(url, connect_args=secret)
+        # Any other character set turns what it lacks into "?", which would merge groups.
+        return self._engine(url.update_query_dict({"charset": "utf8mb4"}), connect_args=secret)
 
     def begin(self, connection: sa.Connection, write: bool) -> None:
         run, wait = connection.exec_driver_sql, ceil(self.address.lock_timeout)
@@ -74,7 +80,8 @@ class MariaDB(Backend):
         message = self.address.scrub(str(error.args[-1])) if error.args else text
         if code in _RETRY or isinstance(error, pymysql.InterfaceError):
             return failures.retry(message or "the connection was lost")
-        if code in _REFUSED:
+        # That class is for faults of syntax and rights. Older drivers do not pass it on.
+        if code in _REFUSED or str(getattr(error, "sqlstate", "")).startswith("42"):
             return failures.refused(message)
         return failures.bad_value(f"error {code}" if code else type(error).__name__)
 
@@ -82,6 +89,11 @@ class MariaDB(Backend):
         with connection.execute(no_rows(relation)) as result:
             # The cursor's description does not tell text from bytes.
             return {field.name: _portable(field) for field in result.cursor._result.fields}
+
+    def readable(self, column: Any, kind: Type) -> sa.ColumnElement[Any]:
+        if isinstance(kind, _Bits):
+            return sa.cast(column, mysql.BIGINT(unsigned=True))
+        return super().readable(column, kind)
 
     def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
         if not isinstance(kind, sa.Text):
@@ -219,6 +231,10 @@ def _portable(field: Any) -> Type:
         # The length counts the point and, unless the column is unsigned, the sign.
         unsigned = bool(field.flags & FLAG.UNSIGNED)
         return sa.Numeric(field.length - bool(field.scale) - (not unsigned), field.scale)
+    if field.type_code == FIELD_TYPE.FLOAT:
+        return Single()
+    if field.type_code == FIELD_TYPE.BIT:
+        return _Bits()
     if field.type_code in _TYPE_NAMES:
         return named_type(_TYPE_NAMES[field.type_code])
     return sa.LargeBinary() if field.charsetnr == _BINARY_CHARSET else sa.Text()

@@ -1,5 +1,6 @@
 """PostgreSQL: an advisory lock, COPY, and tables that change shape in place."""
 
+import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -12,7 +13,7 @@ from sqlalchemy.schema import CreateColumn
 from ...errors import EmfitError, JobError, listed
 from .. import failures
 from ..values import Type, driver_rows, named_type
-from .generic import Backend, column_list, run_ddl, too_long
+from .generic import Backend, Single, column_list, run_ddl, too_long
 
 LOCK_KEY = int.from_bytes(b"emfit")
 
@@ -20,12 +21,10 @@ LOCK_KEY = int.from_bytes(b"emfit")
 _RETRY = ("08", "40", "53", "55P03", "57", "58")
 # Unsupported, read-only, login, dependent objects, catalog, schema, syntax or rights, limits.
 _REFUSED = ("0A", "25006", "28", "2B", "3D", "3F", "42", "54", "55000")
-_BAD_LOGIN = (
-    "authentication failed",
-    "no password",
-    "does not exist",
-    "pg_hba",
-    "permission denied",
+# An error in connecting has no SQLSTATE. These are about the login or an option in the URL.
+_BAD_URL = re.compile(
+    r"authentication failed|no password|does not exist|pg_hba|permission denied|not permitted|"
+    r'invalid [\w "]*(value|option|number)|unrecognized configuration|^bad value for'
 )
 
 _COLUMNS = sa.text("""
@@ -72,9 +71,8 @@ class PostgreSQL(Backend):
     def explain(self, error: BaseException, text: str) -> EmfitError:
         state = getattr(error, "sqlstate", None)
         if state is None and isinstance(error, psycopg.OperationalError):
-            bad_login = any(words in text for words in _BAD_LOGIN)
-            return failures.refused(text) if bad_login else failures.retry(text)
-        if state is None and "connection option" in text:
+            return failures.refused(text) if _BAD_URL.search(text) else failures.retry(text)
+        if state is None and isinstance(error, psycopg.ProgrammingError) and _BAD_URL.match(text):
             return failures.refused(text)
         if state and state.startswith(_RETRY):
             return failures.retry(text)
@@ -94,6 +92,8 @@ class PostgreSQL(Backend):
         name = known.name if known and known.oid == column[1] else ""
         if name in ("text", "varchar"):
             return _Text()
+        if name == "float4":
+            return Single()
         return sa.Numeric(column[4], column[5]) if name == "numeric" else named_type(name)
 
     def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from collections.abc import Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
@@ -11,6 +12,7 @@ from weakref import WeakSet
 
 import pandas as pd
 import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
 from ...errors import DataError, EmfitError, JobError
@@ -20,12 +22,15 @@ from .generic import Backend, column_list, in_memory, no_rows
 
 _RETRY = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_FULL", "SQLITE_NOMEM")
 _REFUSED = ("SQLITE_CANTOPEN", "SQLITE_NOTADB", "SQLITE_READONLY", "SQLITE_CORRUPT", "SQLITE_PERM")
-# SQLITE_ERROR covers both faults in the SQL and faults in a row.
+# SQLITE_ERROR covers both faults in a row and these, which `describe` cannot find in advance.
 _BAD_SQL = re.compile(
-    r"no such |near \".*\": syntax error|ambiguous column|misuse of|wrong number of arguments|"
-    r"unrecognized token|incomplete input|(table|view) .* already exists|error in view|"
-    r"duplicate column|too many columns|SELECTs to the left and right"
+    r"no such |there is already|(table|view) .* already exists|error in view|duplicate column|"
+    r"too many columns|object name reserved"
 )
+
+
+class _Unprepared(sqlite3.Error):
+    """A fault found before any row was read: it is in the SQL, and its text is safe to show."""
 
 
 class _Connection(sqlite3.Connection):
@@ -76,7 +81,9 @@ class SQLite(Backend):
         name = getattr(error, "sqlite_errorname", type(error).__name__)
         if name.startswith(_RETRY):
             return failures.retry(text)
-        if name.startswith(_REFUSED) or _BAD_SQL.match(text):
+        if text.startswith("parameters are not allowed"):
+            return failures.refused("write each parameter as :name, and declare it under [params]")
+        if isinstance(error, _Unprepared) or name.startswith(_REFUSED) or _BAD_SQL.match(text):
             return failures.refused(text)
         return failures.bad_value(name)
 
@@ -90,11 +97,21 @@ class SQLite(Backend):
         run("PRAGMA query_only = OFF")
         try:
             run(f"CREATE TEMP VIEW emfit_probe AS {query}")
+            run("EXPLAIN SELECT * FROM temp.emfit_probe").close()
             columns = run("PRAGMA temp.table_info(emfit_probe)").all()
+        except DBAPIError as error:
+            if getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_ERROR"):
+                raise _Unprepared(error.orig) from None
+            raise
         finally:
             run("DROP VIEW IF EXISTS temp.emfit_probe")
             run("PRAGMA query_only = ON")
         return {column.name: _declared(column.type) for column in columns}
+
+    def repeated(
+        self, connection: sa.Connection, query: sa.TextClause, described: Sequence[str]
+    ) -> list[str]:
+        return [found[1] for name in described if (found := re.fullmatch(r"(.*):\d+", name))]
 
     def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
         return column.collate("binary")
