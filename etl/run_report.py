@@ -18,17 +18,19 @@ Stage = Literal["reading", "fitting", "publishing"]
 
 @dataclass(frozen=True)
 class AnalysisReport:
+    """What may hold source rows stays out of its repr, which schedulers write to their logs."""
+
     name: str
-    settings: Analysis
+    settings: Analysis = field(repr=False)
     run_id: str | None = None  # None where nothing was recorded
     error: EmfitError | None = None
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # by suffix: "fit", "estimates"
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)  # by suffix
     published: tuple[str, ...] = ()  # the names of the tables written
     notes: tuple[str, ...] = ()
     rows_read: int | None = None
     rows_excluded: int | None = None
     rows_used: int | None = None
-    typed_tables: Tables = field(default_factory=dict)  # `tables`, with their keys' SQL types
+    typed_tables: Tables = field(default_factory=dict, repr=False)  # with their keys' SQL types
 
     @property
     def exit_code(self) -> int:

@@ -13,13 +13,12 @@ from emfit.results import Status
 from .analyses.base import Analysis, Extraction, Tables
 from .database.address import Address, source_address, target_address
 from .database.backends import backend_for
+from .database.connection import check_file
 from .database.reader import Reader, is_file, open_reader, sources_of
 from .errors import DataError, EmfitError, JobError, plural
 from .job import Job, load_job
 from .publishing import ledger
-from .publishing.publish import publish, suffixes
-from .publishing.registry import Registry
-from .publishing.store import open_store
+from .publishing.publish import publish, rehearse, suffixes
 from .run_report import AnalysisReport, Observer, RunFailed, RunReport, Stage
 from .termination import unwinding_on_sigterm
 
@@ -61,21 +60,10 @@ def fit_job(
 def check_job(
     job: Job, *, observer: Observer | None = None, raise_errors: bool = True
 ) -> RunReport:
-    """Check each analysis's input, and its claim on the target. Fits and writes nothing."""
+    """Do all that `run_job` does short of writing, and so fail where it would."""
     target = _target(job)
     create = _may_create(job, target)
-
-    def check(task: _Task) -> None:
-        task.extract()
-        if not (
-            create and target.file and target.file.parent.is_dir() and not target.file.exists()
-        ):
-            with open_store(target) as store:
-                registry = Registry(store)
-                for suffix in ("fit", "estimates"):
-                    registry.claim(f"{task.name}_{suffix}", job.name, task.name)
-
-    return _each(job, check, target.label, observer, raise_errors)
+    return _each(job, lambda task: task.check(target, create), target.label, observer, raise_errors)
 
 
 def job_sql(job: Job) -> dict[str, dict[str, str]]:
@@ -118,12 +106,16 @@ class _Task:
         self.report = replace(self.report, tables=frames, typed_tables=tables)
         _refuse_failed_fit(tables, strict)
 
+    def check(self, target: Address, create: bool) -> None:
+        if target.file:
+            check_file(target.file, write=True, create=create)
+        self.fit(self.extract(), strict=False)
+        if target.file is None or target.file.exists():
+            tables = self.report.typed_tables
+            rehearse(target, self._attempt(), tables, keep_history=self.analysis.history)
+
     def run(self, target: Address, create: bool, strict: bool, rebuild: bool) -> None:
-        job, analysis = self.job, self.analysis
-        settings = ledger.settings_hash(analysis, job.folder)
-        attempt = ledger.Attempt(
-            job.name, self.name, analysis.model, settings, analysis.seed, job.params
-        )
+        analysis, attempt = self.analysis, self._attempt()
         try:
             ledger.record_start(target, attempt, create)
             self.report = replace(self.report, run_id=attempt.run_id)
@@ -142,6 +134,13 @@ class _Task:
             raise
         written = suffixes(self.report.tables, analysis.history)
         self.report = replace(self.report, published=tuple(f"{self.name}_{s}" for s in written))
+
+    def _attempt(self) -> ledger.Attempt:
+        job, analysis = self.job, self.analysis
+        settings = ledger.settings_hash(analysis, job.folder)
+        return ledger.Attempt(
+            job.name, self.name, analysis.model, settings, analysis.seed, job.params
+        )
 
     def _enter(self, stage: Stage) -> None:
         if self.observer:

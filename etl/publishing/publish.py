@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
+from sqlalchemy.types import NullType
 
 from ..database.address import Address, target_address
 from ..database.backends.generic import Changes
 from ..database.settings import DatabaseSettings
-from ..errors import EmfitError, JobError
+from ..errors import DataError, EmfitError, JobError
 from ..tables import ResultTable
 from . import history, ledger
 from .ledger import Attempt
@@ -57,12 +58,7 @@ def publish(
     with open_store(target, write=True) as store:
         registry = Registry(store)
         ledger.refuse_if_overtaken(store, registry, attempt)
-        outputs = [
-            _output(
-                registry, attempt, suffix, tables["estimates" if suffix not in tables else suffix]
-            )
-            for suffix in suffixes(tables, keep_history)
-        ]
+        outputs = _outputs(registry, attempt, tables, keep_history)
         if not rebuild:
             _refuse_changes(outputs)
         written = {output.new.suffix for output in outputs}
@@ -72,6 +68,17 @@ def publish(
             if entry.suffix not in written and registry.is_intact(entry)
         ]
         _write(store, registry, attempt, outputs, retired)
+
+
+def rehearse(
+    target: Address, attempt: Attempt, tables: Mapping[str, ResultTable], *, keep_history: bool
+) -> None:
+    """Refuse what `publish` would, as far as that shows without writing."""
+    with open_store(target) as store:
+        outputs = _outputs(Registry(store), attempt, tables, keep_history)
+        _refuse_changes(outputs)
+        for output in outputs:
+            store.conformed(store.table(output.new.table_name, output.new.shape), output.rows)
 
 
 def suffixes(tables: Mapping[str, object], keep_history: bool) -> list[str]:
@@ -105,19 +112,37 @@ def publish_tables(
     return tuple(f"{name}_{suffix}" for suffix in tables)
 
 
+def _outputs(
+    registry: Registry, attempt: Attempt, tables: Mapping[str, ResultTable], keep_history: bool
+) -> list[_Output]:
+    copies = {history.SUFFIX: tables["estimates"]} if keep_history else {}
+    return [_output(registry, attempt, *each) for each in {**tables, **copies}.items()]
+
+
 def _output(registry: Registry, attempt: Attempt, suffix: str, table: ResultTable) -> _Output:
     name = f"{attempt.analysis}_{suffix}"
     old = registry.claim(name, attempt.job, attempt.analysis)
     refuse_twins(name, [*map(str, table.frame.columns), "run_id"])
+    _refuse_infinite_keys(table)
     shape: Shape = {**shape_of(name, table, old.shape if old else None), "run_id": "text"}
     renamed: dict[str, str] = {}
     if old and suffix == history.SUFFIX:
         shape, renamed = history.extended(old.shape, shape)
     entry = Entry(name, attempt.job, attempt.analysis, suffix, shape, attempt.run_id)
-    run_id = pd.Categorical.from_codes(
-        np.zeros(len(table.frame), np.int8), pd.Index([entry.run_id])
-    )
+    first = np.zeros(len(table.frame), np.int8)
+    run_id = pd.Categorical.from_codes(first, pd.Index([entry.run_id or ""]))
     return _Output(entry, old, table.frame.assign(run_id=run_id), renamed)
+
+
+def _refuse_infinite_keys(table: ResultTable) -> None:
+    """Written as NULL, as an estimate is, such a key would pass for that of another group."""
+    for name, column in table.frame.items():
+        is_number = isinstance(table.types.get(str(name)), sa.Float | sa.Numeric | NullType)
+        if is_number and column.dtype.kind in "fO" and column.isin([np.inf, -np.inf]).any():
+            raise DataError(
+                f"The column {name!r} holds infinity, which cannot be a key in a result table. "
+                "CAST the column to text in the source."
+            )
 
 
 def _refuse_changes(outputs: list[_Output]) -> None:
@@ -130,7 +155,7 @@ def _refuse_changes(outputs: list[_Output]) -> None:
     if lines:
         raise JobError(
             "\n".join(["The job now gives its tables another shape:", *lines])
-            + "\nRun again with --rebuild to change them. History and views are kept."
+            + "\nTo change them, run it with --rebuild. History and views are kept."
         )
 
 

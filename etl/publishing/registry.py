@@ -25,6 +25,7 @@ class Registry:
     def __init__(self, store: Store) -> None:
         self._store = store
         rows = store.own_rows(REGISTRY)
+        self._listed = [row["table_name"] for row in rows]
         entries = (Entry(**{**row, "shape": json.loads(row["shape"])}) for row in rows)
         # Dropping a table releases its name.
         self._entries = {
@@ -70,9 +71,8 @@ class Registry:
     def rewrite(self, table: sa.Table, job: str, analysis: str, entries: Iterable[Entry]) -> None:
         """Replace the analysis's entries, and any that dropped tables left under their names."""
         rows = [{**asdict(entry), "shape": json.dumps(entry.shape)} for entry in entries]
-        name = table.c.table_name
-        key = sa.func.lower(name) if self._store.backend.names_ignore_case else name
-        same_name = key.in_([self._store.key(row["table_name"]) for row in rows])
+        keys = {self._store.key(row["table_name"]) for row in rows}
+        same_name = table.c.table_name.in_([n for n in self._listed if self._store.key(n) in keys])
         same_owner = sa.and_(table.c.job == job, table.c.analysis == analysis)
         self._store.connection.execute(table.delete().where(same_name | same_owner))
         self._store.insert(table, pd.DataFrame(rows, dtype=object))

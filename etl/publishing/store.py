@@ -95,17 +95,24 @@ class Store:
 
     def insert(self, table: sa.Table, rows: pd.DataFrame) -> None:
         if len(rows):
-            columns = {
-                name: conform(column, self._held_as(column, table.c[str(name)].type))
-                for name, column in rows.items()
-            }
-            self.backend.insert(self.connection, table, pd.DataFrame(columns, copy=False))
+            self.backend.insert(self.connection, table, self.conformed(table, rows))
+
+    def conformed(self, table: sa.Table, rows: pd.DataFrame) -> pd.DataFrame:
+        """`rows` as `table` will hold them. Refuses a value that it cannot hold exactly."""
+        columns = {
+            name: conform(column, self._held_as(column, table.c[str(name)].type))
+            for name, column in rows.items()
+        }
+        return pd.DataFrame(columns, copy=False)
 
     def _held_as(self, column: pd.Series, kind: Type) -> Type:
-        """SQLite takes text in any column, and a date must keep its spelling to join back."""
-        if not self.backend.enforces_types and infer_dtype(column) in ("string", "mixed-integer"):
-            return sa.Text()
-        return kind
+        """SQLite takes anything in any column, and a key must keep its form to join back."""
+        if self.backend.enforces_types:
+            return kind
+        found = infer_dtype(column)
+        if found == "integer" and isinstance(kind, sa.Boolean | sa.Date | sa.DateTime | sa.Time):
+            return sa.BigInteger()
+        return sa.Text() if found in ("string", "mixed-integer") else kind
 
     def check_format(self) -> None:
         """Refuse own tables that a newer emfit wrote, or that emfit did not write at all."""

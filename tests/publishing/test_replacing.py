@@ -140,6 +140,30 @@ def test_history_outlasts_new_columns_new_types_and_being_switched_off(warehouse
     ) == [(first, 4, None, None), (second, 8, 2024, None), (third, 4, None, "all")]
 
 
+def test_a_new_model_under_the_same_name_leaves_nothing_of_the_old_one(warehouse):
+    warehouse.with_riders().write(HELMET + "history = true").run()
+    warehouse.create("stays", "id INTEGER, days INTEGER", [(at, at * at % 7) for at in range(20)])
+    stays = 'model = "t"\nsource = "stays"\nid = "id"\nvariables = "days"\nhistory = true'
+    assert "--rebuild" in warehouse.write(f"[analysis.helmet]\n{stays}").fail(2)
+    warehouse.run(rebuild=True)
+    sizes = {name: len(rows) for name, (_, rows) in warehouse.contents().items() if rows}
+    assert sizes == {
+        "helmet_fit": 1,
+        "helmet_estimates": 3,
+        "helmet_completed": 20,
+        "helmet_history": 4 + 3,
+    }
+
+
+@on("duckdb", "sqlite")
+def test_a_name_with_accents_is_listed_once_after_its_table_passes_to_another_job(warehouse):
+    job = HELMET.replace("helmet", '"Ärzte"')
+    published = warehouse.with_riders().write(job).run()["Ärzte"].published
+    warehouse.sql(*(f'DROP TABLE "{name}"' for name in published))
+    warehouse.write(job, name="other").run()
+    assert warehouse.sql("SELECT DISTINCT job FROM emfit_tables") == [("other",)]
+
+
 def test_a_newer_format_is_refused_untouched(warehouse):
     warehouse.with_riders().run()
     warehouse.sql("UPDATE emfit_format SET version = 2")
