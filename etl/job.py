@@ -1,23 +1,25 @@
 """The job file."""
 
+import math
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
+import numpy as np
+from pydantic import Field
 
 from .analyses import parse_analysis
 from .analyses.base import Analysis
 from .database.address import from_command_line
+from .database.reader import sources_of
 from .database.settings import DatabaseSettings
+from .database.sql_text import query_text
 from .errors import JobError, nearest
 from .settings import Settings
-
-Parameter = StrictStr | StrictBool | StrictInt | StrictFloat | datetime | date
 
 # An analysis's name starts its tables' names, which people type into SQL unquoted.
 _ANALYSIS_NAME = re.compile(r"[^\W\d]\w*")
@@ -26,7 +28,7 @@ _ANALYSIS_NAME = re.compile(r"[^\W\d]\w*")
 class _JobFile(Settings):
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     database: dict[str, Any] = Field(default_factory=dict)
-    params: dict[str, Parameter] = Field(default_factory=dict)
+    params: dict[str, Any] = Field(default_factory=dict)
     analysis: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -60,7 +62,7 @@ def load_job(
         raise JobError(f"{path.name} has no analysis. Add a table such as [analysis.helmet].")
     _check_names(given.analysis)
     database = given.database if db is None else {**given.database, "url": from_command_line(db)}
-    return Job(
+    job = Job(
         name=given.name or path.stem,
         folder=path.resolve().parent,
         database=DatabaseSettings.parse(database, "[database]"),
@@ -70,6 +72,8 @@ def load_job(
             for name, settings in given.analysis.items()
         },
     )
+    _refuse_unused(job, params or {})
+    return job
 
 
 def check_analysis_name(name: str) -> None:
@@ -100,8 +104,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise JobError(f"{path.name} is not UTF-8 text. Save the job file as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise JobError(
-            f"{path.name} is not valid TOML: {error}. Text needs quotes, and a path with "
-            "backslashes needs 'single quotes'."
+            f"{path.name} is not valid TOML: {error}. Text needs quotes, as does a key with spaces "
+            "or accents, and a path with backslashes needs 'single quotes'."
         ) from None
 
 
@@ -112,7 +116,42 @@ def _overridden(declared: Mapping[str, object], given: Mapping[str, object]) -> 
                 f"The job has no parameter {name!r}. "
                 f"{nearest(name, declared) or 'Declare it under [params], with a default.'}"
             )
-    return {**declared, **{name: _like(declared[name], name, given[name]) for name in given}}
+    merged = {**declared, **{name: _like(declared[name], name, given[name]) for name in given}}
+    return {name: _bindable(name, value) for name, value in merged.items()}
+
+
+def _bindable(name: str, value: object) -> object:
+    """A value that every driver binds alike."""
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, str):
+        # Bytes on the command line that are not UTF-8 arrive as surrogates.
+        fits = not re.search("[\0\ud800-\udfff]", value)
+    elif isinstance(value, int):
+        fits = -(2**63) <= value < 2**63
+    else:
+        fits = math.isfinite(value) if isinstance(value, float) else isinstance(value, date)
+    if not fits:
+        raise JobError(
+            f"The parameter {name!r} should be one value: UTF-8 text, a finite number within 64 "
+            "bits, true or false, a date, or a date with a time."
+        )
+    return value
+
+
+def _refuse_unused(job: Job, overridden: Iterable[str]) -> None:
+    """The ledger would show the new value beside results that owe nothing to it."""
+    specs = [spec for analysis in job.analyses.values() for spec in sources_of(analysis)]
+    for name in overridden:
+        try:
+            queries = [query_text(spec, job.folder) for spec in specs if isinstance(spec, str)]
+        except JobError:
+            return  # a file is missing, which fails just the analysis that needs it
+        if not any(re.search(rf":{re.escape(name)}\b", query or "") for query in queries):
+            raise JobError(
+                f"No source uses the parameter {name!r}, so setting it would change nothing. "
+                f"Write :{name} in a source's SQL, or leave it out."
+            )
 
 
 def _like(default: object, name: str, value: object) -> object:

@@ -1,9 +1,17 @@
 """The base of every table in the job file, and its error messages."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from .errors import JobError, nearest
 
@@ -33,6 +41,15 @@ class Settings(BaseModel):
                     raise ValueError(f"unknown key {key!r}. {nearest(key, cls.model_fields)}")
         return given
 
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _no_switch_for_a_number(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        # pydantic would read `simulate = true` as 1.
+        value = validate(given)
+        if isinstance(given, bool) and type(value) in (int, float):
+            raise ValueError("should be a number, not true or false")
+        return value
+
     @classmethod
     def parse(cls, given: object, where: str) -> Self:
         """Validate `given`, or raise a JobError that starts with `where`, such as "[database]"."""
@@ -54,6 +71,7 @@ def _first_problem(error: ValidationError, given: object) -> str:
     if problem["type"] == "missing":
         return f"the key {'.'.join([*keys, str(problem['loc'][-1])])!r} is missing. Add it."
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
+    message = re.sub(r"a valid dictionary.*", "a table of keys", message)
     return f"{'.'.join(keys)}: {message}" if keys else message
 
 

@@ -1,7 +1,8 @@
 """How a command that failed ends: a message on stderr, and an exit code."""
 
+import io
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -9,6 +10,27 @@ from ..terminal.text import plain
 
 if TYPE_CHECKING:
     from ..run_report import RunReport
+
+
+class _Pipe(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def outlast_closed_streams() -> None:
+    """Keep the exit code that the work earned, though `| head` or a log has stopped reading."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:
+            setattr(sys, name, io.StringIO())
+        elif stream is getattr(sys, f"__{name}__") and not stream.isatty():
+            stream.flush()
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            text = io.TextIOWrapper(pipe, stream.encoding, "backslashreplace", line_buffering=True)
+            setattr(sys, name, text)
 
 
 def print_error(message: str) -> None:
