@@ -34,6 +34,9 @@ def spell(value: object) -> str:
         return unicodedata.normalize("NFC", value.strip())
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
+    if isinstance(value, float) and 1e-30 < abs(value) < 1e7 and len(str(value)) > 14:
+        # A four-byte 99.9 arrives widened to 99.9000015258789.
+        value = np.float32(value) if float(np.float32(value)) == value else value
     if isinstance(value, float | np.floating | Decimal) and math.isfinite(value):
         digits = format(Decimal(str(value)), "f") if value else "0"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
@@ -53,7 +56,8 @@ def categorise(name: str, column: pd.Series, rows: Floats, match_case: bool) -> 
     raw_index, raw_values = pd.factorize(column)
     raw_rows = np.bincount(raw_index + 1, rows, len(raw_values) + 1)[1:].tolist()
     raw = raw_values.tolist()
-    raw_keys = [fold(value, match_case) for value in raw]
+    # Bytes may be a binary key, which has no spaces or letter case to ignore.
+    raw_keys = [each.hex() if isinstance(each, bytes) else fold(each, match_case) for each in raw]
     spellings: dict[str, dict[object, float]] = {}
     for key, value, count in zip(raw_keys, raw, raw_rows, strict=True):
         if key:

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr, model_validator
 
 from emfit.arrays import Bools, Floats, Ints
@@ -38,7 +39,7 @@ class Codes(Settings):
         for code, levels in self.partial.items():
             if len(set(levels)) < 2:
                 raise ValueError(
-                    f"partial.{code} needs two levels or more. List a code of one level in `levels`."
+                    f"partial.{code} needs two levels or more. List other codes in `levels`."
                 )
         return self
 
@@ -61,7 +62,7 @@ class Coding:
     code: Ints  # (entries,)
     notes: tuple[str, ...]
 
-    def labels(self, code: Ints) -> pd.Categorical:
+    def labels(self, code: Ints) -> "pd.Categorical[Any]":
         """The codes as text, with NULL for unknown."""
         names = [*self.levels, *self.partials]
         return pd.Categorical.from_codes(np.where(code < len(names), code, -1), pd.Index(names))
@@ -84,16 +85,20 @@ class Codebook:
         index, values = pd.factorize(column)
         keys = self._keys(self.codes.exclude)
         # The last place is NULL's, which `exclude = [""]` leaves out with the blanks.
-        return np.array([self._key(value) in keys for value in [*values.tolist(), ""]])[index]
+        return np.array([bool(self._keys([value]) & keys) for value in [*values.tolist(), ""]])[
+            index
+        ]
 
     def decode(self, column: pd.Series, rows: Floats) -> Coding:
         """Code the entries of `column`, none of them excluded, each standing for `rows` rows."""
+        if infer_dtype(column) == "bytes":
+            column = column.map(spell, na_action="ignore")
         found = categorise(self.name, column, rows, self.match_case)
         values = found.values.tolist()
-        found_rows = np.bincount(found.index + 1, rows, len(values) + 1)[1:]
+        found_rows = np.bincount(found.index + 1, rows, len(values) + 1)[1:].astype(float)
         levels = self.codes.level_codes() or self._found_levels(values, found_rows)
         meanings = self._meanings(levels)
-        lookup = np.array([meanings.get(self._key(value), -1) for value in [*values, ""]])
+        lookup = np.array([self._find(value, meanings) for value in [*values, ""]])
         if (strays := np.flatnonzero(lookup < 0)).size:
             raise self._stray_error([values[at] for at in strays], found_rows[strays].sum(), levels)
         names = tuple(levels)
@@ -107,19 +112,26 @@ class Codebook:
 
     def level_index(self, levels: Sequence[str], level: Code, setting: str) -> int:
         """The place among `levels` of the `level` that the job's `setting` names."""
-        keys = [self._key(known) for known in levels]
-        if self._key(level) not in keys:
+        place = self._find(level, {self._key(known): at for at, known in enumerate(levels)})
+        if place < 0:
             raise JobError(
                 f"{setting}: {listed([level])} is not a level of {self.name!r}. "
                 f"{nearest(spell(level), levels)}"
             )
-        return keys.index(self._key(level))
+        return place
 
     def _key(self, value: object) -> str:
         return fold(value, self.match_case)
 
     def _keys(self, values: Iterable[object]) -> set[str]:
-        return {self._key(value) for value in values}
+        return {key for value in values for key in self._aliases(value)}
+
+    def _aliases(self, value: object) -> list[str]:
+        # Some backends store a boolean as 0 or 1.
+        return [self._key(value), *([str(int(value))] if isinstance(value, bool) else [])]
+
+    def _find(self, value: object, places: dict[str, int]) -> int:
+        return next((places[key] for key in self._aliases(value) if key in places), -1)
 
     def _setting(self, key: str) -> str:
         bare = re.fullmatch(r"[A-Za-z0-9_-]+", self.name)
@@ -128,9 +140,7 @@ class Codebook:
     def _line(self, key: str, values: Iterable[object]) -> str:
         """A line of TOML that sets this column's `key`."""
         items = [
-            json.dumps(spell(value), ensure_ascii=False)
-            if isinstance(value, str | bytes)
-            else spell(value)
+            json.dumps(spell(value), ensure_ascii=False) if isinstance(value, str) else spell(value)
             for value in values
         ]
         return f"{self._setting(key)} = [{', '.join(items)}]"
@@ -143,7 +153,7 @@ class Codebook:
         lists: list[Sequence[Code]] = [*levels.values(), *partials]
         for meaning, values in enumerate([*lists, self.codes.unknown, self.codes.exclude]):
             for value in values:
-                if declared.setdefault(self._key(value), meaning) != meaning:
+                if any(declared.setdefault(k, meaning) != meaning for k in self._aliases(value)):
                     raise JobError(
                         f"{listed([value])} has two meanings in the codes of {self.name!r}. Keep "
                         "one, or set match_case = true if letter case tells them apart."
@@ -158,7 +168,7 @@ class Codebook:
 
     def _found_levels(self, values: list[Code], rows: Floats) -> dict[str, list[Code]]:
         not_levels = self._keys([*self.unknown, *self.codes.unknown, *self.codes.partial])
-        found = {spell(value): value for value in values if self._key(value) not in not_levels}
+        found = {spell(value): value for value in values if not self._keys([value]) & not_levels}
         if len(found) > MAX_LEVELS:
             raise DataError(
                 f"{self.name!r} has {len(found):,} different values, past the limit of "

@@ -20,7 +20,7 @@ ESTIMATE_COLUMNS = tuple(field.name for field in fields(Estimates))
 MAX_RESULT_ROWS = 50_000_000
 
 # The key columns of a model's estimates, each with one value for each estimate of a group.
-Keys = Mapping[str, pd.Categorical]
+Keys = Mapping[str, "pd.Categorical[Any]"]
 
 
 def refuse_collisions(*tables: Sequence[str]) -> None:
@@ -98,7 +98,7 @@ def covariance_table(groups: Groups, keys: Keys, covariance: Floats) -> ResultTa
 
 
 def simulated_tables(groups: Groups, keys: Keys, n: Ints, rows: bool) -> dict[str, ResultTable]:
-    """`n` (groups, cells) is zero throughout for a group without a full estimate: it gets no rows."""
+    """`n` (groups, cells) is all zero for a group without a full estimate, which gets no rows."""
     group, cell = np.nonzero(np.broadcast_to(n.sum(axis=1, keepdims=True) > 0, n.shape))
     whole = n[group, cell].astype(np.int64)
     tables = {"simulated": groups.table(group, {**_take(keys, cell), "n": whole})}

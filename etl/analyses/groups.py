@@ -57,7 +57,7 @@ class Groups:
 def find_groups(
     columns: Mapping[str, pd.Series], types: Types, rows: Floats, match_case: bool
 ) -> tuple[Groups, Ints]:
-    """The groups in the raw key `columns`, and each entry's group. An entry stands for `rows` rows."""
+    """The groups in the raw key `columns`, and the group of each entry, which is `rows` rows."""
     found = {name: categorise(name, column, rows, match_case) for name, column in columns.items()}
     nulls_last = (each.index % (len(each.values) + 1) for each in found.values())
     group, example = combine(nulls_last, len(rows))

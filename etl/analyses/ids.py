@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Select, case, func, literal_column, or_, select
+from sqlalchemy import ColumnElement, Select, case, func, literal_column, or_, select
 
 from ..errors import DataError, listed, plural
 from .amounts import doubles
@@ -19,7 +19,8 @@ def id_query(
     names = [*ids] if within is None else [*ids, within]
     rows = select(*(reader.exact(source, name).label(f"k{at}") for at, name in enumerate(names)))
     keys = list(rows.select_from(source.relation).subquery("keys").c)
-    one, zero = literal_column("1"), literal_column("0")
+    one: ColumnElement[Any] = literal_column("1")
+    zero: ColumnElement[Any] = literal_column("0")
     null = or_(*(key.is_(None) for key in keys[: len(ids)]))
     faults = (
         select(case((null, one), else_=zero).label("is_null"), func.count().label("n"))

@@ -50,9 +50,7 @@ class Survey:
         weight = self._weight.value(reader, rows)
         total = weight if times is None else weight * times
         has_weight = weight > literal_column("0")
-        with_weight = func.count(case((has_weight, weight)))
-        if times is not None:
-            with_weight = func.sum(case((has_weight, times)))
+        with_weight = func.sum(case((has_weight, literal_column("1") if times is None else times)))
         return [
             func.sum(total).label("weight_sum"),
             func.sum(total * weight).label("weight_squares"),

@@ -11,7 +11,7 @@ from emfit import __version__
 
 from ..errors import EmfitError
 from . import demo, files, jobs, oneshot, report, study
-from .outcome import print_error
+from .outcome import outlast_closed_streams, print_error
 
 app = typer.Typer(
     name="emfit",
@@ -57,6 +57,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Without `arguments` this is the console script, and has the process to itself."""
     if arguments is None:
         _calm_the_collector()
+        outlast_closed_streams()
     try:
         app(arguments, prog_name="emfit")
     except EmfitError as error:

@@ -12,7 +12,7 @@ from ..errors import EmfitError, JobError, plural
 from ..terminal import print_table, progress_observer, show_report
 from ..terminal.text import plain
 from .options import Db, JobFile, Only
-from .outcome import outlast_closed_streams, stop_on_failures
+from .outcome import stop_on_failures
 
 if TYPE_CHECKING:
     from ..job import Job
@@ -121,7 +121,6 @@ def runs(
 def _load(path: Path, only: list[str] | None, db: str | None, param: list[str] | None) -> "Job":
     from ..job import load_job
 
-    outlast_closed_streams()
     pairs = [text.partition("=") for text in param or []]
     if not all(equals for _, equals, _ in pairs):
         raise JobError("Write each --param as NAME=VALUE, as in --param year=2025.")

@@ -201,7 +201,7 @@ def test_stata_extended_missing_codes(tmp_path, read):
 def test_the_extra_is_named_where_it_is_missing(tmp_path, read, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     (tmp_path / "a.sav").touch()
-    with pytest.raises(JobError, match=r"emfit\[stats-files\]"):
+    with pytest.raises(JobError, match="`stats-files` extra"):
         read("a.sav")
 
 

@@ -20,6 +20,8 @@ from emfit.etl.analyses.markers import likely_markers
         (" 007\u00a0", "007"),
         ("e\u0301", "é"),
         (True, "true"),
+        (float(np.float32(99.9)), "99.9"),
+        (65536.125, "65536.125"),
         (b"U ", "U"),
     ],
 )
@@ -30,6 +32,11 @@ def test_plain_spelling(value, text):
 def test_a_tie_between_spellings_ignores_row_order():
     for values in (["a", "A"], ["A", "a"]):
         assert categorise("x", pd.Series(values), np.ones(2), False).values.tolist() == ["A"]
+
+
+def test_binary_keys_are_not_folded():
+    found = categorise("x", pd.Series([b"a", b"A", b"a "]), np.ones(3), False)
+    assert len(found.values) == 3
 
 
 def test_numbers_as_text_sort_as_numbers():

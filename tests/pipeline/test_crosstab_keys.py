@@ -194,3 +194,20 @@ def test_records_without_weight_do_not_dilute_pseudo_counts(project):
     alone = estimates(project)
     project.load(visits=pd.concat([rows, crime_rows().assign(w=0.0)])).succeed(job)
     assert estimates(project) == approx(alone, abs=1e-7)
+
+
+@pytest.mark.parametrize(("kind", "code"), [(bool, "true"), (int, "true"), (bool, "1")])
+def test_a_boolean_matches_however_it_is_stored(project, kind, code):
+    project.load(visits=pd.DataFrame({"v": pd.Series([True, False, False, False], dtype=kind)}))
+    job = CRIME_JOB.replace('["first", "second"]', '"v"')
+    project.succeed(job + f"codes.v = {{ levels = [false, 7], exclude = {code} }}")
+    assert estimates(project) == approx([1, 0])
+    assert project.table("emfit_runs").rows_excluded[0] == 1
+
+
+def test_bytes_in_a_variable_are_text(project):
+    project.load(rows=crime_rows().fillna("U")).sql(
+        "CREATE TABLE visits AS SELECT first::BLOB AS first, second FROM rows"
+    )
+    project.succeed(CRIME_JOB + 'unknown = "u"')
+    assert estimates(project) == approx(CRIME_ESTIMATES, abs=1e-7)

@@ -44,7 +44,7 @@ class Observed:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(note for part in (self.groups, *self.codings) for note in part.notes)
+        return (*self.groups.notes, *(note for coding in self.codings for note in coding.notes))
 
 
 def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) -> Observed:

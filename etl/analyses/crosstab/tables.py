@@ -124,7 +124,7 @@ def _margins_table(settings: CrosstabSettings, observed: Observed, fit: Crosstab
         levels[kept] = np.indices(shape).reshape(len(kept), -1)
         blocks.append(levels)
     names = pd.Categorical(settings.margins, settings.margins)
-    keys = {
+    keys: frames.Keys = {
         "margin": names.repeat([block.shape[1] for block in blocks]),
         **_keys(settings, observed, np.hstack(blocks)),
     }
