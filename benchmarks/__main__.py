@@ -54,7 +54,8 @@ def _machine() -> str:
     packages = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "pandas", "DuckDB"))
     return (
         f"{processor}, {os.cpu_count()} cores, {memory:.0f} GB, {platform.system()}. "
-        f"Python {platform.python_version()}, {packages}"
+        f"Python {platform.python_version()}, {packages}. "
+        f"OpenBLAS threads: {os.environ.get('OPENBLAS_NUM_THREADS', 'default')}"
     )
 
 

@@ -84,21 +84,31 @@ def in_postgresql(bench: Bench) -> Iterator[Row]:
 
 
 def diary(bench: Bench) -> Iterator[Row]:
-    respondents = bench.size(1_000_000, 2_000)
-    # About ten calls each, in no order, of which some repeat a subject.
+    respondents, least = bench.size(1_000_000, 2_000), bench.tiny()
+    work = f"Diary of {respondents:,} respondents, {10 * respondents:,} calls, beyond tiny"
+    # Each gives the respondent and the subject of call i.
+    shuffled = f"hash(i) % {respondents}", "hash(-1 - i) % 100"
+    repeating = "i // 10", "hash(i // 10, i % 3) % 100"
+    yield _diary(bench, work, least, "shuffled", respondents, *shuffled)
+    yield _diary(bench, "… sorted, with many repeats", least, "sorted", respondents, *repeating)
+
+
+def _diary(
+    bench: Bench, work: str, least: Job, name: str, respondents: int, who: str, subject: str
+) -> Row:
     calls = f"""
         SELECT id, 'company ' || subject AS subject,
             ['weekly', 'weekly', 'weekly', 'monthly', 'monthly', 'quarterly']
                 [1 + (hash(100 * id + subject) % 6)::INTEGER] AS frequency
         FROM (
-            SELECT (hash(i) % {respondents})::BIGINT AS id, (hash(-1 - i) % 100)::BIGINT AS subject
+            SELECT ({who})::BIGINT AS id, ({subject})::BIGINT AS subject
             FROM range({10 * respondents}) AS numbers(i)
         )
     """
     roster = f"SELECT range AS id FROM range({respondents})"
-    file = bench.database("diary", roster=roster, calls=calls)
-    job = bench.job("diary", file, DIARY_KEYS, "calls")
-    whole, least, by_hand = bench.race(job.run, bench.tiny().run, lambda: _query(file, DIARY_SQL))
+    file = bench.database(name, roster=roster, calls=calls)
+    job = bench.job(name, file, DIARY_KEYS, "calls")
+    whole, start_up, by_hand = bench.race(job.run, least.run, lambda: _query(file, DIARY_SQL))
 
     counts = job.result("counts", "subject", "frequency").query("called")
     found = dict(zip(zip(counts.subject, counts.frequency, strict=True), counts.n, strict=True))
@@ -106,8 +116,7 @@ def diary(bench: Bench) -> Iterator[Row]:
     agree("the diary's counts", [found.get(key, 0) for key in expected], [*expected.values()])
     agree("the diary's total", sum(found.values()), sum(expected.values()))
     agree("the roster's size", job.result("fit", "subject").n, by_hand.answer[0][-1])
-    work = f"Diary of {respondents:,} respondents, {10 * respondents:,} calls, beyond tiny"
-    yield versus(work, beyond(whole, least), "Diary SQL", by_hand, 2)
+    return versus(work, beyond(whole, start_up), "Diary SQL", by_hand, 2)
 
 
 def _scan(
