@@ -54,6 +54,7 @@ def agree(what: str, ours: ArrayLike, theirs: ArrayLike, within: ArrayLike = 0) 
 
 def _figures(number: float) -> str:
     """Three significant figures, with no exponent."""
+    number = float(f"{number:.3g}")
     return f"{number:.{max(2 - math.floor(math.log10(abs(number) or 1)), 0)}f}"
 
 
