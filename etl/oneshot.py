@@ -11,11 +11,11 @@ from typing import Any
 from urllib.parse import quote
 
 from .analyses import parse_analysis
-from .database.address import source_address
+from .database.address import from_command_line, source_address
 from .database.reader import is_file, sources_of
 from .database.settings import DatabaseSettings
 from .errors import JobError
-from .files.formats import is_path
+from .files.formats import is_data_file, is_path
 from .files.names import table_name
 from .files.writing import staged_files
 from .job import Job, check_analysis_name
@@ -48,6 +48,7 @@ class OneShot:
         settings |= {key: _source(settings[key]) for key in _SOURCE_KEYS if key in settings}
         name = name or _default_name(settings["source"]) or _COMMANDS.get(model, model)
         check_analysis_name(name)
+        _check_urls(db, to_db)
         database = dict(
             zip(("url", "target_url"), dict.fromkeys(filter(None, (db, to_db))), strict=False)
         )
@@ -106,6 +107,15 @@ class OneShot:
         with staged_files(folder) as scratch:
             (scratch / path.name).write_text("\n".join(lines) + "\n", encoding="utf-8")
         return re.findall(r"\$\{(\w+)\}", " ".join(database.values()))
+
+
+def _check_urls(db: str | None, to_db: str | None) -> None:
+    """Later errors would name the keys of [database], which the user never wrote."""
+    if to_db and ":/" not in to_db and is_data_file(to_db):
+        raise JobError("--to-db takes a database. To write the results to a file, use --out.")
+    for flag, url in (("--db", db), ("--to-db", to_db)):
+        if url is not None:
+            from_command_line(url, flag)
 
 
 def _source(given: Any) -> Any:

@@ -13,8 +13,8 @@ from emfit.loop import Progress
 from emfit.study import diary, linkage, planning, t
 
 from .database.address import from_command_line, target_address
+from .database.connection import check_file
 from .database.settings import DatabaseSettings
-from .errors import JobError
 from .files.writing import Destination
 from .job import check_analysis_name
 from .publishing import publish_tables
@@ -163,8 +163,8 @@ class Keeper:
         if db is not None:
             database = DatabaseSettings.parse({"url": from_command_line(db)}, "--db")
             file = target_address(database, Path.cwd()).file
-            if file and not file.parent.is_dir():
-                raise JobError(f"--db: there is no folder {file.parent}. Check the path.")
+            if file:
+                check_file(file, write=True, create=True)
         files = Destination.choose(out, format, [file] if file else [], replace) if out else None
         return cls(name, database, rebuild, files)
 

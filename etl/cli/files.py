@@ -28,6 +28,7 @@ def load(
 
     Example: emfit load riders.csv --db duckdb:///study.duckdb
     """
+    from ..database.address import from_command_line
     from ..database.settings import DatabaseSettings
     from ..errors import plural
     from ..files.loading import load_files
@@ -36,7 +37,8 @@ def load(
     from ..termination import unwinding_on_sigterm
 
     sources = [FileSource.parse({"path": file, **reading.given()}, file) for file in files]
-    database = DatabaseSettings.parse({"url": db, "target_schema": schema}, "--db")
+    url = from_command_line(db)
+    database = DatabaseSettings.parse({"url": url, "target_schema": schema}, "--db")
     with unwinding_on_sigterm():
         loaded = load_files(sources, database, table=table, replace=replace)
     for name, rows in loaded.items():

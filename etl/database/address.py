@@ -84,9 +84,9 @@ def target_address(settings: DatabaseSettings, folder: Path) -> Address:
     return Address(url, folder, settings.lock_timeout, schema)
 
 
-def from_command_line(db: str) -> str:
-    """`--db` as a `url`: a relative file starts at the working folder, and not at the job's."""
-    address = Address(_url("--db", SecretStr(db), None), Path.cwd(), 0)
+def from_command_line(db: str, flag: str = "--db") -> str:
+    """An option as a `url`: a relative file starts at the working folder, and not at the job's."""
+    address = Address(_url(flag, SecretStr(db), None), Path.cwd(), 0)
     if address.file is None:
         return db
     return address.url.set(database=str(address.file)).render_as_string()

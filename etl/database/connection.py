@@ -57,8 +57,7 @@ def check_file(file: Path, *, write: bool, create: bool) -> None:
     if not (exists or (create and file.parent.is_dir())):
         missing = f"folder {file.parent}" if create else f"database file {file}"
         raise JobError(
-            f"There is no {missing}. Check the URL: a relative path starts at the job file, and "
-            "an absolute one has four slashes."
+            f"There is no {missing}. Check the path. In a URL, an absolute one has four slashes."
         )
     effective = os.access in os.supports_effective_ids
     # The folder holds the journal.

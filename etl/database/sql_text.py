@@ -38,12 +38,11 @@ def query_text(spec: str, folder: Path) -> str | None:
         return spec
     if not spec.lower().endswith(".sql"):
         return None
+    path = folder / spec
     try:
-        return (folder / spec).read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise JobError(
-            f"Cannot read {spec!r}: {error.strerror}. A relative path starts at the job file."
-        ) from None
+        raise JobError(f"Cannot read {str(path)!r}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise JobError(f"{spec!r} is not UTF-8 text. Save it as UTF-8.") from None
 

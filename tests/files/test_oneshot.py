@@ -181,6 +181,9 @@ def test_a_saved_job_holds_no_secret(tmp_path):
         ("--set history=true", "without --to-db"),
         ("--exclude frist=X", "Did you mean 'first'"),
         ("--db study.duckdb", "--to-db"),
+        ("--to-db crime.csv", "use --out"),
+        ("--to-db results", "--to-db is not a database URL"),
+        ("--to-db ''", "--to-db is not a database URL"),
         ("--param year=1", "applies to SQL"),
         ("--format csv", "without --out"),
         ("--decimal x", "decimal"),
@@ -203,6 +206,26 @@ def test_bad_usage(crime, flags, message):
 def test_a_table_needs_a_database():
     refused = emfit("crosstab", "riders", "a", "--to-db", "out.duckdb")
     assert (refused.code, "--db" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("command", "missing"),
+    [
+        ("crosstab crime first --db nope.duckdb", "nope.duckdb"),
+        ("crosstab nope.sql first --db study.duckdb", "nope.sql"),
+        ("load crime.csv --db nope/study.duckdb", "nope"),
+    ],
+)
+def test_a_missing_file_is_named_in_full_and_no_job_file_is_blamed(crime, command, missing):
+    succeed("load", "crime.csv", "--db", "study.duckdb")
+    refused = emfit(*command.split())
+    assert refused.code == 2
+    assert str(Path.cwd() / missing) in refused.err
+    assert "job file" not in refused.err
+
+
+def test_load_names_its_option_for_a_bad_url(crime):
+    assert "--db is not a database URL" in emfit("load", "crime.csv", "--db", "crime.csv").err
 
 
 def test_diary_from_two_sheets(calls):
