@@ -1,5 +1,6 @@
 """A job's published results as files."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from ..database.address import source_address, target_address
 from ..database.reader import is_file, sources_of
 from ..errors import JobError
 from ..job import Job
-from ..publishing import Published, read_ledger, read_results
+from ..publishing import Published, read_ledger, read_results, settings_hash
 from .formats import is_path
 from .settings import FileSource
 from .writing import Destination
@@ -40,8 +41,8 @@ def export_results(
         raise JobError(f"The job {job.name!r} has no results yet. Run it first, with `emfit run`.")
     tables["emfit_runs"] = read_ledger(job)
     paths = destination.write(tables, owners=list(results))
-    warnings = [_warning(name, published) for name, published in results.items()]
-    return Exported(paths, list(tables), list(filter(None, warnings)))
+    warnings = [text for name, each in results.items() for text in _warnings(job, name, each)]
+    return Exported(paths, list(tables), warnings)
 
 
 def input_files(job: Job) -> list[Path]:
@@ -57,12 +58,17 @@ def input_files(job: Job) -> list[Path]:
     return paths + [address.file for address in addresses if address and address.file]
 
 
-def _warning(name: str, published: Published) -> str | None:
-    if published.run is None or published.latest is None:
-        return f"{name} has no results yet."
-    if published.latest["run_id"] == published.run["run_id"]:
-        return None
-    return (
-        f"The latest run of {name} has the status {published.latest['status']!r}. These are the "
-        f"results of {published.run['started_at']:%Y-%m-%d %H:%M} UTC."
-    )
+def _warnings(job: Job, name: str, published: Published) -> Iterator[str]:
+    """Why the results are absent, or older than the reader may think."""
+    run, latest = published.run, published.latest
+    if run is None or latest is None:
+        yield f"{name} has no results yet."
+        return
+    dated = f"These are the results of {run['started_at']:%Y-%m-%d %H:%M} UTC."
+    if latest["run_id"] != run["run_id"]:
+        yield f"The latest run of {name} has the status {latest['status']!r}. {dated}"
+    if run["settings_hash"] != settings_hash(job.analyses[name], job.folder):
+        yield (
+            f"The settings or SQL of {name} have changed since it ran. {dated} Use `emfit run` to "
+            "bring them up to date."
+        )

@@ -169,6 +169,14 @@ def test_export_says_when_results_are_stale(published, tmp_path):
     assert "latest run of helmet has the status 'failed'" in emfit("export", "job.toml").err
 
 
+def test_export_says_when_the_job_has_changed_since_it_ran(published):
+    assert emfit("export", "job.toml").err == ""
+    published.write(published.job + "confidence = 0.5\n")
+    finished = emfit("export", "job.toml")
+    assert finished.code == 0
+    assert "settings or SQL of helmet have changed" in finished.err
+
+
 def test_export_before_any_run(project):
     project.load(other=pd.DataFrame({"a": [1]})).write(JOB)
     finished = emfit("export", "job.toml")
