@@ -1,7 +1,7 @@
 """Writing results and the ledger, and reading them back."""
 
 from .ledger import settings_hash
-from .plain import existing_tables, write_table, write_tables
+from .plain import existing_tables, write_tables
 from .publish import publish_tables
 from .results import Published, read_ledger, read_results
 
@@ -12,6 +12,5 @@ __all__ = [
     "read_ledger",
     "read_results",
     "settings_hash",
-    "write_table",
     "write_tables",
 ]

@@ -17,13 +17,6 @@ from .store import OWN_SHAPES, Store, open_store
 Rows = ResultTable | Iterable[ResultTable]
 
 
-def write_table(
-    database: DatabaseSettings, folder: Path, name: str, rows: Rows, *, replace: bool = False
-) -> int:
-    """Write one table to the target, wholly or not at all. Returns the number of rows."""
-    return write_tables(database, folder, {name: rows}, replace=replace)[name]
-
-
 def write_tables(
     database: DatabaseSettings, folder: Path, tables: Mapping[str, Rows], *, replace: bool = False
 ) -> dict[str, int]:

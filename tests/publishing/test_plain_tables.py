@@ -14,7 +14,7 @@ from emfit.etl.database.settings import DatabaseSettings
 from emfit.etl.database.values import python_values
 from emfit.etl.errors import DataError, JobError
 from emfit.etl.job import Job
-from emfit.etl.publishing import existing_tables, publish_tables, read_results, write_table
+from emfit.etl.publishing import existing_tables, publish_tables, read_results, write_tables
 from emfit.etl.tables import ResultTable
 from support.warehouse import on
 
@@ -64,14 +64,14 @@ def test_every_portable_type_survives_publishing_and_being_read_as_a_source(ware
 
 
 def test_nan_and_infinity_are_written_as_null(warehouse):
-    write_table(*place(warehouse), "t", numbers(np.nan, np.inf, -np.inf, 1e-300))
+    write_tables(*place(warehouse), {"t": numbers(np.nan, np.inf, -np.inf, 1e-300)})
     assert warehouse.sql("SELECT n FROM t WHERE n IS NOT NULL") == [(1e-300,)]
 
 
 @pytest.mark.parametrize(("kind", "value"), [(sa.BigInteger(), 1.5), (sa.Numeric(5, 1), 1.25)])
 def test_a_value_is_never_rounded_to_fit(warehouse, kind, value):
     with pytest.raises(DataError, match="'n'"):
-        write_table(*place(warehouse), "t", ResultTable(numbers(value).frame, {"n": kind}))
+        write_tables(*place(warehouse), {"t": ResultTable(numbers(value).frame, {"n": kind})})
     assert warehouse.tables() == []
 
 
@@ -80,17 +80,17 @@ def test_a_table_is_replaced_only_when_asked_and_only_whole(warehouse):
         yield numbers(7)
         raise DataError("a ragged row")
 
-    assert write_table(*place(warehouse), "t", [numbers(1), numbers(2, 3)]) == 3
+    assert write_tables(*place(warehouse), {"t": [numbers(1), numbers(2, 3)]}) == {"t": 3}
     warehouse.sql("CREATE VIEW v AS SELECT n FROM t")
     with pytest.raises(JobError, match="--replace"):
-        write_table(*place(warehouse), "t", numbers(7))
+        write_tables(*place(warehouse), {"t": numbers(7)})
     with pytest.raises(DataError, match="ragged"):
-        write_table(*place(warehouse), "t", broken(), replace=True)
+        write_tables(*place(warehouse), {"t": broken()}, replace=True)
     assert warehouse.sql("SELECT n FROM v ORDER BY n") == [(1,), (2,), (3,)]
-    write_table(*place(warehouse), "t", numbers(7), replace=True)
+    write_tables(*place(warehouse), {"t": numbers(7)}, replace=True)
     assert warehouse.sql("SELECT n FROM v") == [(7,)]
     with pytest.raises(JobError, match="is a view"):
-        write_table(*place(warehouse), "v", numbers(7), replace=True)
+        write_tables(*place(warehouse), {"v": numbers(7)}, replace=True)
     assert existing_tables(*place(warehouse), ["t", "u", "v"]) == ["t", "v"]
     assert warehouse.tables() == ["t"]
 
@@ -100,4 +100,4 @@ def test_a_table_is_replaced_only_when_asked_and_only_whole(warehouse):
 def test_loading_cannot_replace_results(warehouse, name):
     round_trip(warehouse, "study", numbers(1))
     with pytest.raises(JobError, match="keeps results"):
-        write_table(*place(warehouse), name, numbers(2), replace=True)
+        write_tables(*place(warehouse), {name: numbers(2)}, replace=True)
