@@ -171,10 +171,8 @@ class Keeper:
     def keep(self, study: Study) -> Iterator[tuple[Sequence[str], str]]:
         """Write the tables to each place in turn, and give their names and the place."""
         if self.files:
-            suffixes = ["results"] if self.files.holds_one_table else list(study.tables)
-            named = {f"{self.name}_{suffix}": study.tables[suffix] for suffix in suffixes}
-            self.files.write(named, owners=[self.name])
-            yield list(named), str(self.files.path)
+            written = self.files.write_analysis(self.name, study.tables, "results")
+            yield written, str(self.files.path)
         if self.database:
             names = publish_tables(
                 self.database,

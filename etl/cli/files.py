@@ -1,6 +1,5 @@
 """Data files into a database, and results out of one."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from .option_groups import FileOptions, Format, option, switch, with_groups
 from .options import Db, JobFile, Only
+from .outcome import print_error
 
 
 @with_groups
@@ -66,13 +66,12 @@ def export(
     from ..files.exporting import export_results
     from ..job import load_job
     from ..terminal.printer import print_line
-    from ..terminal.text import plain
 
     loaded = load_job(job, db)
     out = out or loaded.folder / ("results.xlsx" if format == "xlsx" else "results")
     done = export_results(loaded, out, format=format, replace=replace, only=only)
     for warning in done.warnings:
-        print(plain(f"Warning: {warning}"), file=sys.stderr)
+        print_error(f"Warning: {warning}")
     where = done.paths[0] if len(done.paths) == 1 else out
     print_line(f"Wrote {plural(len(done.tables), 'table')} to {where}.")
 

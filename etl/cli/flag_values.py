@@ -55,6 +55,13 @@ def by_variable(
     return everywhere, own
 
 
+def refuse_idle(*flags: tuple[str, object, str, object]) -> None:
+    """Each of `flags` is an option and its value, then the one that it needs and its value."""
+    for flag, given, needed, present in flags:
+        if given and not present:
+            raise JobError(f"{flag} has no effect without {needed}. Add that, or leave it out.")
+
+
 def toml_line(line: str) -> dict[str, Any]:
     """A line of TOML. One word needs no quotes, since a shell would have removed them."""
     key, _, value = line.partition("=")

@@ -2,12 +2,21 @@
 
 import shlex
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .flag_values import by_variable, codes, merge, names, pairs, plain_value, toml_line, with_hint
+from .flag_values import (
+    by_variable,
+    codes,
+    merge,
+    names,
+    pairs,
+    plain_value,
+    refuse_idle,
+    toml_line,
+    with_hint,
+)
 from .option_groups import FileOptions, RunOptions, option, with_groups
 from .outcome import print_error
 
@@ -225,7 +234,6 @@ def impute(
 
 
 def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
-    from ..errors import JobError
     from ..files.exporting import input_files
     from ..files.writing import Destination
     from ..oneshot import OneShot
@@ -236,14 +244,12 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
     settings = {key: value for key, value in flags.items() if value not in (None, [], {})}
     for line in options.lines or ():
         merge(settings, toml_line(line))
-    for flag, given, needed, present in (
+    refuse_idle(
         ("--format", options.format, "--out", options.out),
         ("--rebuild", options.rebuild, "--to-db", options.to_db),
         ("history", settings.get("history"), "--to-db", options.to_db or options.save_job),
         ("--replace", options.replace, "--out or --save-job", options.out or options.save_job),
-    ):
-        if given and not present:
-            raise JobError(f"{flag} has no effect without {needed}. Add that, or leave it out.")
+    )
     params = pairs("--param", options.params or [])
     shot = OneShot.of(model, settings, options.name, options.db, options.to_db, params)
     job = shot.job()
@@ -267,10 +273,8 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
     show_report(report)
     if destination:
         main = "completed" if model == "t" else "estimates"
-        suffixes = [main] if destination.holds_one_table else list(result.tables)
-        tables = {f"{shot.name}_{suffix}": result.tables[suffix] for suffix in suffixes}
-        written = destination.write(tables, owners=[shot.name])
-        print_line(f"Wrote {', '.join(tables)} to {_place(written)}.")
+        written = destination.write_analysis(shot.name, result.tables, main)
+        print_line(f"Wrote {', '.join(written)} to {destination.path}.")
     elif not (options.to_db or options.save_job):
         print_line("Nothing was written. To keep every table in full, add --out results.xlsx.")
     if options.save_job:
@@ -279,10 +283,6 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
         print_line(f"Saved the job. Repeat it with: {shlex.join(again)}")
         if variables:
             print_line(f"It holds no secret. Set {', '.join(variables)} in the environment.")
-
-
-def _place(written: list[Path]) -> Path:
-    return written[0] if len(written) == 1 else written[0].parent
 
 
 COMMANDS = [crosstab, diary, impute]

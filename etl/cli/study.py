@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import JobError, listed, nearest
-from .flag_values import pairs
+from .flag_values import pairs, refuse_idle
 from .option_groups import Format, option, switch, with_groups
 
 if TYPE_CHECKING:
@@ -52,14 +52,12 @@ class StudyOptions:
             raise JobError("--confidence must be from 0.5 to 0.9999, such as 0.95.")
         if not 0 <= self.seed <= _MAX_SEED:
             raise JobError(f"--seed must be a whole number from 0 to {_MAX_SEED}.")
-        for flag, given, needed, present in (
+        refuse_idle(
             ("--format", self.format, "--out", self.out),
             ("--replace", self.replace, "--out", self.out),
             ("--rebuild", self.rebuild, "--db", self.db),
             ("--name", self.name, "--out or --db", self.out or self.db),
-        ):
-            if given and not present:
-                raise JobError(f"{flag} has no effect without {needed}. Add that, or leave it out.")
+        )
 
 
 @with_groups

@@ -82,6 +82,13 @@ class Destination:
                 self._update_listing(paths, owners, scratch)
         return paths
 
+    def write_analysis(self, name: str, tables: Mapping[str, pd.DataFrame], main: str) -> list[str]:
+        """Write `tables`, by suffix, or just `main` where only one fits. Returns their names."""
+        suffixes = [main] if self.holds_one_table else list(tables)
+        named = {f"{name}_{suffix}": tables[suffix] for suffix in suffixes}
+        self.write(named, owners=[name])
+        return list(named)
+
     def _file(self, table: str) -> Path:
         return self.path / f"{table}.{self.format}"
 
