@@ -22,7 +22,7 @@ def demo(
         ),
     ] = None,
 ) -> None:
-    """Write a sample project on synthetic data, run it and show the results.
+    """Write a synthetic sample project, run it and show the results.
 
     Its job.toml is the template for a job of your own. Your files and tables are never replaced.
 

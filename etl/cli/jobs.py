@@ -58,20 +58,23 @@ def run(
 
 
 def check(job: JobFile, only: Only = None, db: Db = None, param: Params = None) -> None:
-    """Check a job against its data, and write nothing.
+    """Rehearse a run, and write nothing.
+
+    It reads and fits each analysis, and compares the results with the target's tables.
 
     Example: emfit check job.toml
     """
     from ..runner import check_job
+    from ..terminal.printer import print_line
 
     with progress_observer() as observer:
         report = check_job(_load(job, only, db, param), observer=observer, raise_errors=False)
     for each in report.analyses:
         if not each.error:
             read, excluded = plural(each.rows_read or 0, "row"), f"{each.rows_excluded:,}"
-            print(plain(f"{each.name}: ok, {read} read, {excluded} excluded"))
+            print_line(f"{each.name}: ok, {read} read, {excluded} excluded")
             for note in each.notes:
-                print(plain(f"  {note}"))
+                print_line(f"  {note}")
     stop_on_failures(report)
 
 
@@ -101,6 +104,7 @@ def runs(
     """
     from ..publishing import read_ledger
     from ..run_report import JSON_VERSION
+    from ..terminal.printer import print_line
 
     with _errors_as_json(as_json):
         loaded = _load(job, only, db, None)
@@ -110,12 +114,12 @@ def runs(
         rows = json.loads(ledger.to_json(orient="records", date_format="iso", date_unit="us"))
         print(json.dumps({"version": JSON_VERSION, "job": loaded.name, "runs": rows}, indent=2))
     elif ledger.empty:
-        print(plain(f"The job {loaded.name!r} has not run yet."))
+        print_line(f"The job {loaded.name!r} has not run yet.")
     else:
         ledger = ledger.assign(started_at=ledger["started_at"].dt.strftime("%Y-%m-%d %H:%M:%S"))
         print_table(ledger[_LEDGER_SUMMARY], f"Runs of {loaded.name} (UTC)")
         for row in ledger.dropna(subset="message").itertuples():
-            print(plain(f"{row.started_at} {row.analysis}: {' '.join(str(row.message).split())}"))
+            print_line(f"{row.started_at} {row.analysis}: {' '.join(str(row.message).split())}")
 
 
 def _load(path: Path, only: list[str] | None, db: str | None, param: list[str] | None) -> "Job":

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from emfit.etl.cli import main
 from emfit.etl.summary.blocks import count, in_words, label, number
 from emfit.etl.terminal import print_table, progress, progress_observer
 from emfit.etl.terminal.layout import table_lines
@@ -55,6 +56,22 @@ def test_without_a_terminal_output_is_plain_lines(first_demo):
     finished = first_demo[1]
     assert not re.search("[\x1b\r]", finished.out + finished.err)
     assert re.search(r"^\S+Z helmet: done, 360 rows read$", finished.err, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("check demo/job.toml", "helmet: ok, 360 rows read, 0 excluded"),
+        ("runs demo/job.toml", "helmet    succeeded"),
+        ("--help", "run it and show the results."),
+    ],
+)
+def test_other_commands_fit_a_terminal(command, expected, demo, monkeypatch):
+    monkeypatch.chdir(demo.parent)
+    with contextlib.redirect_stdout(Terminal()) as out, pytest.raises(SystemExit, match="0"):
+        main(command.split())
+    assert expected in out.getvalue()
+    assert max(map(len, out.getvalue().splitlines())) <= 80
 
 
 def test_thousands_of_groups_stay_brief(project, records):
