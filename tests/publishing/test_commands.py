@@ -1,0 +1,54 @@
+"""What `emfit runs`, `emfit sql` and `--json` print."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from support.jobs import emfit
+
+JOB = """
+[analysis.good]
+model = "crosstab"
+source = "riders"
+variables = "helmet"
+
+[analysis.bad]
+model = "crosstab"
+source = "riders"
+variables = "helmt"
+"""
+
+
+@pytest.fixture
+def riders(project):
+    return project.load(riders=pd.DataFrame({"helmet": ["Y", "Y", "N", None]})).write(JOB)
+
+
+def test_runs_shows_failures_and_can_be_narrowed(riders):
+    def listed(*flags):
+        document = json.loads(emfit("runs", riders.path, "--json", *flags).out)
+        assert (document["version"], document["job"]) == (1, "job")
+        return [(run["analysis"], run["status"], run["rows_read"]) for run in document["runs"]]
+
+    assert listed() == []
+    assert "has not run yet" in emfit("runs", riders.path).out
+    assert riders.run(JOB).code == 2
+    good, bad = ("good", "succeeded", 4), ("bad", "failed", None)
+    assert listed() == [good, bad]
+    assert listed("--limit", 1) == [bad]
+    assert listed("--only", "good", "--limit", 1) == [good]
+    assert "Did you mean 'helmet'?" in emfit("runs", riders.path).out
+
+
+@pytest.mark.parametrize("command", ["run", "runs"])
+def test_json_is_printed_even_where_the_job_cannot_be_read(tmp_path, command):
+    finished = emfit(command, tmp_path / "absent.toml", "--json")
+    document = json.loads(finished.out)
+    assert (finished.code, document["exit_code"], document["status"]) == (2, 2, "failed")
+    assert "absent.toml" in document["message"]
+
+
+def test_the_printed_sql_runs_as_it_is(riders):
+    counts = riders.sql(emfit("sql", riders.path, "--only", "good").out)
+    assert sorted(counts.iloc[:, -1]) == [1, 1, 2]
