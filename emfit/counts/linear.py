@@ -12,11 +12,11 @@ _SMALL = 10
 _CHUNK = 500_000
 
 
-def chunks(groups: int, width: int) -> Iterator[slice]:
-    """Runs of groups that bound the memory used, when each group needs `width` numbers."""
-    size = max(1, _CHUNK // width)
-    for first in range(0, groups, size):
-        yield slice(first, min(first + size, groups))
+def chunks(items: int, width: int, most: int | None = None) -> Iterator[slice]:
+    """Runs of items, such as groups, that hold at most `most` numbers when each needs `width`."""
+    size = max(1, (most or _CHUNK) // width)
+    for first in range(0, items, size):
+        yield slice(first, min(first + size, items))
 
 
 def rows(array: np.ndarray, chosen: Ints) -> np.ndarray:

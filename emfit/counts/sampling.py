@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..pooling import barnard_rubin_df
+from .linear import chunks
 from .tally import Design, Tally
 
 # The most numbers that one working array holds; estimates are taken in batches to keep to it.
@@ -101,9 +102,7 @@ class _Squares:
         groups, _, estimates = influence.shape
         by_group = self._by_group(groups)
         result = np.empty((groups, estimates))
-        width = max(1, _BATCH // max(1, *self.totals.shape))
-        for start in range(0, estimates, width):
-            batch = slice(start, start + width)
+        for batch in chunks(estimates, max(1, *self.totals.shape), _BATCH):
             result[:, batch] = by_group @ self._totals(influence[:, :, batch]) ** 2
         return result
 

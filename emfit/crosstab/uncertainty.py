@@ -1,6 +1,5 @@
 """Standard errors, intervals and covariances of a fitted crosstab."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 from ..arrays import Floats
 from ..counts import Solver, influence
 from ..counts.coarsening import ratio
+from ..counts.linear import chunks
 from ..counts.sampling import corrected_covariance, corrected_variance, needs_correction
 from .intervals import logit_interval, quantile, score_interval
 from .loglinear import LogLinear
@@ -115,7 +115,7 @@ class Uncertainty:
         model, slopes = model * varies, slopes * varies[:, None]
         variance, df = np.empty_like(model), np.empty_like(model)
         records = None if self.sample.tally.design is None else np.empty_like(model)
-        for batch in self._batches(slopes):
+        for batch in chunks(slopes.shape[2], self.sample.counts.size, _INFLUENCES):
             moves = self._influence(slopes[:, :, batch])
             variance[:, batch], df[:, batch] = corrected_variance(
                 self.sample.tally, moves, model[:, batch]
@@ -126,10 +126,6 @@ class Uncertainty:
                 counts = self.sample.counted[:, None] / self.sample.linkages
                 records[:, batch] = ratio((counts @ squares) ** 2, counts @ squares**2)[:, 0]
         return _Spread(model, variance, df, records)
-
-    def _batches(self, slopes: Floats) -> Iterator[slice]:
-        size = max(1, _INFLUENCES // self.sample.counts.size)
-        return (slice(first, first + size) for first in range(0, slopes.shape[2], size))
 
     def _influence(self, slopes: Floats) -> Floats:
         known = (np.nan_to_num(each) for each in (self.p, self.root, slopes))
