@@ -35,13 +35,7 @@ class Run:
     trace: Trace | None
 
 
-def iterate(
-    step: Stepper,
-    start: Floats,
-    max_iterations: int,
-    trace: bool = False,
-    progress: Progress | None = None,
-) -> Run:
+def iterate(step: Stepper, start: Floats, max_iterations: int, trace: bool = False) -> Run:
     """Step from `start` (groups, parameters) until each group converges, fails or runs out.
 
     A step reports failure with a log-likelihood of NaN; that group stops unconverged.
@@ -52,7 +46,7 @@ def iterate(
     iterations = np.zeros(groups, dtype=np.int64)
     converged = np.zeros(groups, dtype=bool)
     active, current = np.arange(groups), start.copy(order="K")
-    visited: list[tuple[Ints, Ints, Floats, Floats]] = []
+    visited: list[Trace] = []
     for iteration in range(max_iterations + 1):
         if not active.size:
             break
@@ -61,21 +55,12 @@ def iterate(
         loglik[active], iterations[active] = result.loglik, iteration
         converged[active] = result.converged & ~failed
         if trace:
-            visited.append((active, iterations[active], loglik[active], current.copy()))
+            visited.append(Trace(active, iterations[active], loglik[active], current.copy()))
         going = ~result.converged & ~failed & (iteration < max_iterations)
         if going.all():
             current = result.following
         else:
             parameters[active[~going]] = current.compress(~going, axis=0)
             active, current = active[going], result.following.compress(going, axis=0)
-        if progress:
-            progress(groups - active.size, groups)
-    return Run(parameters, loglik, iterations, converged, _by_group(visited) if visited else None)
-
-
-def _by_group(visited: list[tuple[Ints, Ints, Floats, Floats]]) -> Trace:
-    group, iteration, loglik, parameters = (
-        np.concatenate(part) for part in zip(*visited, strict=True)
-    )
-    order = np.argsort(group, kind="stable")
-    return Trace(group[order], iteration[order], loglik[order], parameters[order])
+    path = Trace.joined(visited).by_group() if visited else None
+    return Run(parameters, loglik, iterations, converged, path)

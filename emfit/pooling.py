@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from .arrays import Floats
+from .checks import check_confidence
 from .errors import InputError
 
 
@@ -46,8 +47,7 @@ def pool(
         raise InputError("A standard error is negative. Check the order of the arguments.")
     if not complete_df > 0:
         raise InputError("complete_df must be above 0.")
-    if not 0 < confidence < 1:
-        raise InputError("confidence must lie between 0 and 1, such as 0.95.")
+    check_confidence(confidence)
     copies = len(each)
     estimate, within, between = each.mean(0), (errors**2).mean(0), each.var(0, ddof=1)
     std_error = np.sqrt(total_variance(within, between, copies))

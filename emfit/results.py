@@ -1,9 +1,12 @@
 """What every model returns. Arrays carry a leading group axis, and NaN means "not computable"."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from .arrays import Floats, Ints, Texts
+import numpy as np
+
+from .arrays import Bools, Floats, Ints, Texts
 
 
 class Status(StrEnum):
@@ -47,3 +50,16 @@ class Trace:
     iteration: Ints  # (rows,)
     loglik: Floats  # (rows,), at that row's parameters
     parameters: Floats  # (rows, parameters)
+
+    @classmethod
+    def joined(cls, traces: Sequence["Trace"]) -> "Trace":
+        """One or more traces, end to end."""
+        columns = zip(*(vars(each).values() for each in traces), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def take(self, rows: Ints | Bools) -> "Trace":
+        return Trace(*(column[rows] for column in vars(self).values()))
+
+    def by_group(self) -> "Trace":
+        """Sorted by group, with each group's rows in the order in which they stand."""
+        return self.take(np.argsort(self.group, kind="stable"))

@@ -1,12 +1,13 @@
 """The maximum of Σ n log q for every group."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, Texts
+from ..checks import check_counts
 from ..errors import InputError
 from ..loop import Progress, Run, Step, iterate
 from ..results import Status, Trace
@@ -65,8 +66,7 @@ def fit_counts(
     """
     counts = np.asarray(counts, dtype=float)
     allowed = np.ones(coarsening.cells, dtype=bool) if possible is None else possible
-    if not (np.isfinite(counts) & (counts >= 0)).all():
-        raise InputError("Counts must be finite and not negative.")
+    check_counts(counts)
     if counts[:, coarsening.breadth(allowed) == 0].any():
         raise InputError("A pattern that the model cannot produce has a count above zero.")
     begin = np.broadcast_to(
@@ -120,14 +120,8 @@ def fit_in_chunks(
         gather("converged", False),
         gather("flat", 0.0, fits[0].flat.shape[1] if fits else 1, cells),
         gather("on_boundary", False),
-        join_traces(traces),
+        Trace.joined(traces) if traces else None,
     )
-
-
-def join_traces(traces: Sequence[Trace]) -> Trace | None:
-    if not traces:
-        return None
-    return Trace(*map(np.concatenate, zip(*(vars(each).values() for each in traces), strict=True)))
 
 
 def scored(coarsening: Coarsening, counts: Floats, trace: Trace | None) -> Trace | None:

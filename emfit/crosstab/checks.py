@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite, prod
 
+from ..checks import check_confidence
 from ..counts.solver import Solver
 from ..errors import InputError
 from .coarsenings import MAX_PATTERN_SPACE
@@ -66,8 +67,7 @@ def check_options(variables: Sequence[Variable], options: CrosstabOptions) -> No
     for variable in variables:
         if len(variable.levels) < 2:
             raise InputError(f"{variable.name} needs at least two levels. Declare them all.")
-    if not 0 < options.confidence < 1:
-        raise InputError(f"`confidence` must lie between 0 and 1, not {options.confidence}.")
+    check_confidence(options.confidence)
     for key, value in (("add", options.add), ("prior", options.prior)):
         if not (isfinite(value) and value >= 0):
             raise InputError(f"`{key}` must be zero or a positive number, not {value}.")

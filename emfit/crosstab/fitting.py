@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Ints
+from ..checks import check_counts
 from ..counts import CountsFit, Solver
 from ..counts.coarsening import log_likelihood
-from ..counts.fitting import join_traces, scored
+from ..counts.fitting import scored
 from ..counts.flatness import is_level
 from ..counts.linear import chunks
 from ..counts.tally import Tally
@@ -64,8 +65,7 @@ def prepare(
     check_options(variables, options)
     if tally.groups < 1:
         raise InputError("There are no groups to fit.")
-    if not (np.isfinite(tally.n) & (tally.n >= 0)).all():
-        raise InputError("Counts must be finite and not negative.")
+    check_counts(tally.n)
     table = Table(variables, np.asarray(patterns), options)
     tally = replace(tally, pattern=table.given[tally.pattern])
     _check_records(table, tally)
@@ -191,7 +191,7 @@ def _stacked(parts: Sequence[Any]) -> Any:
     if isinstance(first, np.ndarray):
         return np.concatenate(parts)
     if any(isinstance(part, Trace) for part in parts):
-        return join_traces([part for part in parts if part])
+        return Trace.joined([part for part in parts if part])
     if is_dataclass(first):
         return type(parts[0])(**_stacked([vars(part) for part in parts]))
     if isinstance(first, dict):

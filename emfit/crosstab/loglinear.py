@@ -15,7 +15,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..counts import CountsFit, Solver
 from ..counts.coarsening import log_likelihood, normalised, ratio
-from ..counts.fitting import conclude, fit_in_chunks, join_traces, textbook_em
+from ..counts.fitting import conclude, fit_in_chunks, textbook_em
 from ..counts.flatness import PROBES, probes
 from ..counts.newton import negligible
 from ..errors import InputError
@@ -250,11 +250,8 @@ def _widened(run: Run, chosen: Ints, groups: int) -> Run:
 
 def _winning_trace(runs: Sequence[Run], best: Ints) -> Trace | None:
     traces = [
-        Trace(*(column[best[run.trace.group] == index] for column in vars(run.trace).values()))
+        run.trace.take(best[run.trace.group] == index)
         for index, run in enumerate(runs)
         if run.trace
     ]
-    if (joined := join_traces(traces)) is None:
-        return None
-    order = np.argsort(joined.group, kind="stable")
-    return Trace(*(column[order] for column in vars(joined).values()))
+    return Trace.joined(traces).by_group() if traces else None

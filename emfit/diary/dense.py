@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
+from ..checks import check_counts
 from ..counts import Solver
 from ..counts.tally import Tally
 from ..errors import InputError
@@ -83,8 +84,7 @@ def _counts(called: ArrayLike, others: list[ArrayLike], shape: tuple[int, ...]) 
             f"`respondents`, `blank` and `conflicts` must have shape {noted.shape[:-1]}."
         ) from None
     counts = np.concatenate([noted, np.stack(columns, axis=-1)], axis=-1)
-    if not (np.isfinite(counts) & (counts >= 0)).all():
-        raise InputError("Counts must be finite and not negative.")
+    check_counts(counts)
     everyone = counts[..., -1]
     uncalled, rounding = everyone - counts[..., :-1].sum(axis=-1), 1e-12 * everyone
     if (uncalled < -rounding).any():

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
+from ..checks import check_confidence
 from ..counts import Solver
 from ..errors import InputError
 from ..results import Estimates, Outcome, Trace
@@ -21,8 +22,7 @@ class DiaryOptions:
     covariance: bool = False
 
     def __post_init__(self) -> None:
-        if not 0 < self.confidence < 1:
-            raise InputError("confidence must lie between 0 and 1, such as 0.95.")
+        check_confidence(self.confidence)
         if not 0 < self.rate_days < np.inf:
             raise InputError("rate_days must be a number of days above 0.")
         universe = np.asarray(1 if self.universe is None else self.universe, dtype=float)

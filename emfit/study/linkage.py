@@ -15,11 +15,11 @@ import numpy as np
 from numpy.random import Generator
 
 from ..arrays import Bools, Floats, Ints
+from ..checks import check_whole
 from ..crosstab import CrosstabFit, Margin, fit_crosstab
 from ..errors import InputError
 from ..loop import Progress
 from ..streams import stream
-from ..t.options import check_whole
 
 # `evidence` links by the matching evidence alone. `joint` weighs the two variables as well.
 LINKERS = ("evidence", "joint")

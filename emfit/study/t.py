@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..arrays import Bools, Floats, Ints
+from ..checks import check_whole
 from ..errors import InputError
 from ..loop import Progress
 from ..streams import stream
 from ..t import Options, Variables, fit_t_groups
-from ..t.options import check_whole
 from ..t.parameters import diagonal, unpack
 from ..t.variables import MAX_VARIABLES
 

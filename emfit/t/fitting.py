@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, Texts
-from ..loop import Run, iterate
+from ..loop import Run, Stepper, iterate
 from ..results import Estimates, Outcome, Trace
 from .batches import Batch
 from .blocks import Sample
@@ -108,20 +108,17 @@ def fit_batch(
 def _maximise(sample: Sample, start: Floats, options: Options) -> Run:
     deterministic = options.method in ("auto", "em")
     setting = options.setting if deterministic else DEFAULTS["auto"].__getitem__
-    textbook = options.method == "em"
     groups = np.flatnonzero(sample.n > 0)
 
     def run(part: Sample) -> Run:
-        return iterate(
-            (Textbook if textbook else Accelerated)(
-                part, options.estimates_df, setting("tolerance")
-            ),
-            textbook_start(part, start[0, -1])
-            if textbook
-            else warm_start(part, start[groups], options.estimates_df),
-            int(setting("max_iterations")),
-            trace=options.trace and deterministic,
-        )
+        step: Stepper
+        if options.method == "em":
+            step = Textbook(part, options.estimates_df, setting("tolerance"))
+            first = textbook_start(part, start[0, -1])
+        else:
+            step = Accelerated(part, options.estimates_df, setting("tolerance"))
+            first = warm_start(part, start[groups], options.estimates_df)
+        return iterate(step, first, int(setting("max_iterations")), options.trace and deterministic)
 
     return _on_groups(run, sample, groups, start)
 

@@ -18,7 +18,7 @@ from .options import Options
 from .prediction import Filled, fill_blocks
 from .variables import Variables
 
-Result = TypeVar("Result", Outcome, Estimates, Trace)
+Result = TypeVar("Result", Outcome, Estimates)
 
 
 @dataclass(frozen=True)
@@ -107,4 +107,4 @@ def _joined_trace(traces: list[Trace], parameters: int) -> Trace:
     if not traces:
         none = np.zeros(0, dtype=np.int64)
         return Trace(none, none, np.zeros(0), np.zeros((0, parameters)))
-    return _joined(traces, np.argsort(np.concatenate([t.group for t in traces]), kind="stable"))
+    return Trace.joined(traces).by_group()

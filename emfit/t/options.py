@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Literal
 
 import numpy as np
 
+from ..checks import check_confidence, check_whole, is_between
 from ..errors import InputError
 
 Method = Literal["auto", "em", "sem", "mcem"]
@@ -40,13 +40,12 @@ class Options:
     def __post_init__(self) -> None:
         if self.method not in DEFAULTS:
             raise InputError(f"method must be one of {', '.join(DEFAULTS)}, not {self.method!r}.")
-        if self.df != "estimate" and not _between(self.df, 0, np.inf) and self.df != np.inf:
+        if self.df != "estimate" and not is_between(self.df, 0, np.inf) and self.df != np.inf:
             raise InputError(
                 'df must be "estimate", a number above 0, or inf for the normal model.'
             )
-        if not _between(self.confidence, 0, 1):
-            raise InputError("confidence must lie between 0 and 1, such as 0.95.")
-        if self.tolerance is not None and not _between(self.tolerance, 0, 1):
+        check_confidence(self.confidence)
+        if self.tolerance is not None and not is_between(self.tolerance, 0, 1):
             raise InputError("tolerance must lie between 0 and 1, such as 0.001.")
         check_whole("seed", self.seed, 0, 2**63 - 1)
         for name in ("tolerance", *_LEAST):
@@ -68,12 +67,3 @@ class Options:
     def setting(self, name: str) -> float:
         given = getattr(self, name)
         return DEFAULTS[self.method][name] if given is None else given
-
-
-def check_whole(name: str, value: int, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= value <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}.")
-
-
-def _between(value: object, low: float, high: float) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high

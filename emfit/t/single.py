@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
+from ..checks import check_whole
 from ..errors import InputError
 from ..results import Estimates, Status, Trace
 from .batches import Batch, batches
@@ -15,7 +16,7 @@ from .blocks import Block, Sample
 from .fitting import fit_batch
 from .imputation import draw_batch
 from .model import Model
-from .options import MOST, Method, Options, check_whole
+from .options import MOST, Method, Options
 from .parameters import parameter_labels, unpack
 from .prediction import Filled, fill_blocks
 from .variables import Transforms, Variables, as_matrix
