@@ -1,7 +1,7 @@
 """What the runner asks of every model, and the keys that all models share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +11,7 @@ from sqlalchemy import Select
 
 from emfit.loop import Progress
 
+from ..errors import nearest
 from ..files.settings import FileSource
 from ..settings import OneOrMore, Settings
 from ..tables import ResultTable
@@ -59,3 +60,16 @@ class Analysis(Settings):
     @abstractmethod
     def extract(self, reader: "Reader") -> Extraction:
         """Read and check the input, or raise a JobError or DataError."""
+
+    def outside_by(self, names: Sequence[str]) -> list[str]:
+        """`names` but for those in `by`, which every result table has already."""
+        groups = {name.casefold() for name in self.by}
+        return [name for name in names if name.casefold() not in groups]
+
+
+def position(name: str, names: Sequence[str], setting: str) -> int:
+    """Where `name` stands among the job's column `names`, whatever its case. For validators."""
+    folded = [known.casefold() for known in names]
+    if name.strip().casefold() not in folded:
+        raise ValueError(f"{setting}: {name!r} is not one of the variables. {nearest(name, names)}")
+    return folded.index(name.strip().casefold())

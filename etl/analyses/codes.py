@@ -1,7 +1,5 @@
 """What a variable's values mean: a level, one of several levels, unknown, or leave the row out."""
 
-import json
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -17,6 +15,7 @@ from emfit.crosstab.checks import MAX_LEVELS
 
 from ..errors import DataError, JobError, listed, nearest, plural
 from ..settings import OneOrMore, Settings
+from .advice import toml_key, toml_line
 from .categories import categorise, fold, spell
 from .markers import likely_markers
 
@@ -85,9 +84,8 @@ class Codebook:
         index, values = pd.factorize(column)
         keys = self._keys(self.codes.exclude)
         # The last place is NULL's, which `exclude = [""]` leaves out with the blanks.
-        return np.array([bool(self._keys([value]) & keys) for value in [*values.tolist(), ""]])[
-            index
-        ]
+        left_out = [bool(self._keys([value]) & keys) for value in [*values.tolist(), ""]]
+        return np.array(left_out)[index]
 
     def decode(self, column: pd.Series, rows: Floats) -> Coding:
         """Code the entries of `column`, none of them excluded, each standing for `rows` rows."""
@@ -134,16 +132,10 @@ class Codebook:
         return next((places[key] for key in self._aliases(value) if key in places), -1)
 
     def _setting(self, key: str) -> str:
-        bare = re.fullmatch(r"[A-Za-z0-9_-]+", self.name)
-        return f"codes.{self.name if bare else json.dumps(self.name, ensure_ascii=False)}.{key}"
+        return f"codes.{toml_key(self.name)}.{key}"
 
     def _line(self, key: str, values: Iterable[object]) -> str:
-        """A line of TOML that sets this column's `key`."""
-        items = [
-            json.dumps(spell(value), ensure_ascii=False) if isinstance(value, str) else spell(value)
-            for value in values
-        ]
-        return f"{self._setting(key)} = [{', '.join(items)}]"
+        return toml_line(self._setting(key), values)
 
     def _meanings(self, levels: dict[str, list[Code]]) -> dict[str, int]:
         """The code for each folded value."""

@@ -1,14 +1,13 @@
 """The keys that the count models, crosstab and diary, share."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ..errors import nearest
 from ..settings import OneOrMore
 from .base import Analysis
 from .codes import Code, Codebook, Codes
+from .frames import refuse_long_table
 
 
 class CountAnalysis(Analysis):
@@ -29,10 +28,6 @@ class CountAnalysis(Analysis):
         by_name = {key.casefold(): codes for key, codes in self.codes.items()}
         return Codebook(name, by_name.get(name.casefold(), Codes()), self.unknown, self.match_case)
 
-
-def position(name: str, names: Sequence[str], setting: str) -> int:
-    """Where `name` stands among the job's column `names`, whatever its case. For validators."""
-    folded = [known.casefold() for known in names]
-    if name.strip().casefold() not in folded:
-        raise ValueError(f"{setting}: {name!r} is not one of the variables. {nearest(name, names)}")
-    return folded.index(name.strip().casefold())
+    def refuse_long_simulation(self, groups: int) -> None:
+        if self.simulate_rows:
+            refuse_long_table(groups * self.simulate, "The simulated rows", "Lower `simulate`.")

@@ -82,14 +82,26 @@ def stats_table(groups: Groups, statistics: Mapping[str, Estimates]) -> ResultTa
     return grid_table(groups, {"statistic": pd.Categorical(list(statistics))}, values)
 
 
-def trace_table(groups: Groups, keys: Keys, trace: Trace) -> ResultTable:
+def requested_tables(
+    groups: Groups, keys: Keys, trace: Trace | None, covariance: Floats | None
+) -> dict[str, ResultTable]:
+    """The trace and the covariance, where the fit was asked for them."""
+    tables = {}
+    if trace is not None:
+        tables["trace"] = _trace_table(groups, keys, trace)
+    if covariance is not None:
+        tables["covariance"] = _covariance_table(groups, keys, covariance)
+    return tables
+
+
+def _trace_table(groups: Groups, keys: Keys, trace: Trace) -> ResultTable:
     refuse_long_table(trace.parameters.size, "The trace", "Trace fewer groups, or switch it off.")
     row, key = np.divmod(np.arange(trace.parameters.size), trace.parameters.shape[1])
     columns = {"iteration": trace.iteration[row], "loglik": trace.loglik[row], **_take(keys, key)}
     return groups.table(trace.group[row], {**columns, "estimate": trace.parameters.reshape(-1)})
 
 
-def covariance_table(groups: Groups, keys: Keys, covariance: Floats) -> ResultTable:
+def _covariance_table(groups: Groups, keys: Keys, covariance: Floats) -> ResultTable:
     """`covariance` has shape (groups, estimates, estimates)."""
     size = covariance.shape[1]
     first, second = np.divmod(np.arange(size * size), size)
@@ -103,7 +115,6 @@ def simulated_tables(groups: Groups, keys: Keys, n: Ints, rows: bool) -> dict[st
     whole = n[group, cell].astype(np.int64)
     tables = {"simulated": groups.table(group, {**_take(keys, cell), "n": whole})}
     if rows:
-        refuse_long_table(whole.sum(), "The simulated rows", "Lower `simulate`.")
         tables["simulated_rows"] = groups.table(
             group.repeat(whole), _take(keys, cell.repeat(whole))
         )

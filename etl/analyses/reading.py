@@ -1,4 +1,4 @@
-"""What every analysis does with the answer to its query."""
+"""What the analyses' queries share, and what each does with its answer."""
 
 import hashlib
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from ..database.reader import Reader
 
 MAX_COUNT_ROWS = 5_000_000
+
+
+def labelled(prefix: str, names: list[str]) -> dict[str, str]:
+    """Users' names stay out of the query's labels, where they could collide or be cut short."""
+    return {f"{prefix}_{at}": name for at, name in enumerate(names)}
 
 
 def bounded(query: Select[Any]) -> Select[Any]:
@@ -34,6 +39,10 @@ def fetch_counts(reader: "Reader", query: Select[Any], label: str) -> pd.DataFra
 
 def empty_source(label: str) -> DataError:
     return DataError(f"{label} is empty. Check that it is loaded, and its filters and parameters.")
+
+
+def all_excluded(label: str) -> DataError:
+    return DataError(f"Every row of {label} is excluded. Check the `exclude` codes.")
 
 
 def fingerprint(*frames: pd.DataFrame) -> str:

@@ -148,8 +148,7 @@ class CrosstabAnalysis(CrosstabSettings):
         except InputError as error:
             raise JobError(str(error)) from None
         refuse_long_table(self.copies * observed.rows_used, "The draws", "Ask for fewer `copies`.")
-        if self.simulate_rows:
-            refuse_long_table(groups * self.simulate, "The simulated rows", "Lower `simulate`.")
+        self.refuse_long_simulation(groups)
 
 
 ANALYSIS = CrosstabAnalysis

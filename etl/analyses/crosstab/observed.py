@@ -16,8 +16,9 @@ from ..amounts import doubles
 from ..categories import combine, fold
 from ..codes import Coding
 from ..groups import Groups, Types, find_groups
+from ..reading import all_excluded, labelled
 from ..survey import Survey
-from .query import amounts, labelled, measures
+from .query import amounts, measures
 from .settings import CrosstabSettings
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) 
     }
     kept = ~np.any([book.excluded(counts[label]) for label, book in books.items()], axis=0)
     if not kept.any():
-        raise DataError(f"Every row of {source.label} is excluded. Check the `exclude` codes.")
+        raise all_excluded(source.label)
     counts, rows, n = counts[kept], rows[kept], n[kept]
     codings = [book.decode(counts[label], rows) for label, book in books.items()]
     for book, coding in zip(books.values(), codings, strict=True):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Label, Select, case, func, select
 
 from ..amounts import Amount
-from ..reading import bounded
+from ..reading import bounded, labelled
 from ..survey import Survey
 from .settings import CrosstabSettings
 
@@ -16,11 +16,6 @@ if TYPE_CHECKING:
 def open_source(settings: CrosstabSettings, reader: "Reader") -> "Source":
     names = [*key_columns(settings).values(), *settings.id, *settings.design_columns]
     return reader.source(settings.source, [*names, *(each.name for each in amounts(settings))])
-
-
-def labelled(prefix: str, names: list[str]) -> dict[str, str]:
-    """Users' names stay out of the query's labels, where they could collide or be cut short."""
-    return {f"{prefix}_{at}": name for at, name in enumerate(names)}
 
 
 def key_columns(settings: CrosstabSettings) -> dict[str, str]:

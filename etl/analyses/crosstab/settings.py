@@ -7,8 +7,9 @@ from pydantic import Field, model_validator
 from emfit.crosstab.options import Margin
 
 from ...settings import OneOrMore, Settings
+from ..base import position
 from ..codes import Code
-from ..counted import CountAnalysis, position
+from ..counted import CountAnalysis
 from ..frames import ESTIMATE_COLUMNS, FIT_COLUMNS, covariance_columns, refuse_collisions
 
 CELL_COLUMNS = ("bound_lower", "bound_upper", "n_complete")
@@ -128,6 +129,4 @@ class CrosstabSettings(CountAnalysis):
 
     @property
     def own_id_columns(self) -> list[str]:
-        """The id's columns but for those in `by`, which every result table has already."""
-        groups = {name.casefold() for name in self.by}
-        return [name for name in self.id if name.casefold() not in groups]
+        return self.outside_by(self.id)

@@ -33,11 +33,8 @@ def result_tables(
         "stats": frames.stats_table(groups, fit.statistics),
         "counts": _counts_table(settings, observed),
         **frames.simulated_tables(groups, cells, simulated, settings.simulate_rows),
+        **frames.requested_tables(groups, cells, fit.trace, fit.covariance),
     }
-    if fit.trace is not None:
-        tables["trace"] = frames.trace_table(groups, cells, fit.trace)
-    if fit.covariance is not None:
-        tables["covariance"] = frames.covariance_table(groups, cells, fit.covariance)
     if settings.margins:
         tables["margins"] = _margins_table(settings, observed, fit)
     if settings.tilt and fit.sensitivity is not None:

@@ -70,8 +70,7 @@ class DiaryAnalysis(DiarySettings):
         return result_tables(self, observed, fit)
 
     def _refuse_long_tables(self, groups: int) -> None:
-        if self.simulate_rows:
-            refuse_long_table(groups * self.simulate, "The simulated rows", "Lower `simulate`.")
+        self.refuse_long_simulation(groups)
         if self.covariance:
             rows = groups * (len(self.classes) + 1) ** 2
             refuse_long_table(rows, "The covariance", "Fit fewer groups, or switch it off.")

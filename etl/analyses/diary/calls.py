@@ -15,7 +15,7 @@ from ..amounts import doubles
 from ..categories import spell
 from ..codes import Codes, Coding
 from ..groups import Groups, find_groups
-from ..reading import empty_source
+from ..reading import all_excluded, empty_source
 from .query import NO_SUBJECT, Queries, Spellings, call_columns
 
 # Each is a bound parameter, of which SQLite takes 32,766.
@@ -44,7 +44,7 @@ def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
     excluded = {key: _distinct(found[key], rows) for key, rows in left_out.items() if rows.any()}
     found = found[~np.any(list(left_out.values()), axis=0)]
     if found.empty:
-        raise DataError(f"Every row of {label} is excluded. Check the `exclude` codes.")
+        raise all_excluded(label)
     rows = doubles(found["row_count"])
     if nameless := (rows - doubles(found["id_count"])).sum():
         raise DataError(

@@ -119,13 +119,11 @@ def _crossed(first: Groups, second: Groups) -> Groups:
 
 def _roster_entry(queries: Queries, everyone: pd.DataFrame, called: pd.DataFrame) -> Ints:
     """For each row of `called`, the row of `everyone` with the same keys, or -1."""
-    indexes = (
-        pd.factorize(np.concatenate([part[label].to_numpy(object) for part in (everyone, called)]))[
-            0
-        ]
-        + 1
+    columns = (
+        np.concatenate([everyone[label].to_numpy(object), called[label].to_numpy(object)])
         for label in queries.roster_keys
     )
+    indexes = (pd.factorize(column)[0] + 1 for column in columns)
     key, example = combine(indexes, len(everyone) + len(called))
     entry = np.full(len(example), -1)
     entry[key[: len(everyone)]] = np.arange(len(everyone))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from ..amounts import Amount
-from ..reading import bounded
+from ..reading import bounded, labelled
 from ..survey import Survey
 from .settings import DiarySettings
 
@@ -147,7 +147,7 @@ class Queries:
 
 
 def by_columns(settings: DiarySettings) -> dict[str, str]:
-    return {f"by_{at}": name for at, name in enumerate(settings.by)}
+    return labelled("by", settings.by)
 
 
 def call_columns(settings: DiarySettings) -> dict[str, str]:

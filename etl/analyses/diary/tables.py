@@ -26,7 +26,7 @@ def result_tables(
         "called": np.tile([False, True], len(names)),
     }
     simulated = largest_remainders(fit.crosstab.reshape(len(groups), -1), settings.simulate)
-    tables = {
+    return {
         "fit": frames.fit_table(
             groups, fit.outcome, **dict(zip(DIARY_FIT_COLUMNS, more, strict=True))
         ),
@@ -34,12 +34,8 @@ def result_tables(
         "stats": frames.stats_table(groups, fit.statistics),
         "counts": _counts_table(settings, observed),
         **frames.simulated_tables(groups, cells, simulated, settings.simulate_rows),
+        **frames.requested_tables(groups, classes, fit.trace, fit.covariance),
     }
-    if fit.trace is not None:
-        tables["trace"] = frames.trace_table(groups, classes, fit.trace)
-    if fit.covariance is not None:
-        tables["covariance"] = frames.covariance_table(groups, classes, fit.covariance)
-    return tables
 
 
 def blank_and_conflicting(observed: Observed) -> list[Any]:

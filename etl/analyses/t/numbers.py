@@ -1,6 +1,5 @@
 """A variable's raw values as doubles, with NaN for all that means "not known"."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import pandas as pd
 from emfit.arrays import Floats
 
 from ...errors import DataError, listed, plural
+from ..advice import toml_line
 from ..categories import fold, spell
 from ..markers import is_marker_word
 
@@ -31,11 +31,7 @@ class Declared:
 
     def line(self, more: Sequence[Value]) -> str:
         """The line of TOML that would list `more` as well."""
-        items = (
-            json.dumps(value, ensure_ascii=False) if isinstance(value, str) else spell(value)
-            for value in (*self.values, *more)
-        )
-        return f"{self.key} = [{', '.join(items)}]"
+        return toml_line(self.key, [*self.values, *more])
 
 
 def doubles_of(name: str, column: pd.Series, unknown: Declared, match_case: bool) -> Floats:
@@ -52,10 +48,6 @@ def numbers_among(declared: Sequence[Value]) -> list[float]:
     """The declared numbers, each also as a column of single precision would hold it."""
     numbers = [float(x) for x in declared if not isinstance(x, str) or _NUMBER.fullmatch(x)]
     return [*numbers, *(float(np.float32(x)) for x in numbers if x % 1 and abs(x) < 1e38)]
-
-
-def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
 
 
 def _parsed(name: str, column: pd.Series, unknown: Declared, match_case: bool) -> Floats:

@@ -11,9 +11,10 @@ from emfit.arrays import Floats, Ints
 from emfit.errors import InputError
 
 from ...errors import DataError
+from ..advice import toml_key
 from ..categories import combine
 from ..groups import Groups, Types, find_groups
-from .numbers import Declared, doubles_of, toml_key
+from .numbers import Declared, doubles_of
 from .screening import refuse_markers, refuse_skew
 from .settings import ROW_NUMBER, TSettings
 

@@ -5,9 +5,10 @@ import numpy as np
 from emfit.arrays import Floats, Ints
 
 from ...errors import DataError
+from ..advice import toml_key
 from ..categories import spell
 from ..markers import MARKER_NUMBERS
-from .numbers import Declared, numbers_among, toml_key
+from .numbers import Declared, numbers_among
 
 _NINES = [10**digits - less for digits in range(5, 11) for less in (1, 2)]
 _DECIMAL_NINES = [99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 99999.99, 999999.99]

@@ -10,8 +10,7 @@ from emfit.t.options import Method
 from emfit.t.variables import Transform
 
 from ...settings import OneOrMore
-from ..base import Analysis
-from ..counted import position
+from ..base import Analysis, position
 from ..frames import ESTIMATE_COLUMNS, FIT_COLUMNS, covariance_columns, refuse_collisions
 
 KEY_COLUMNS = ("parameter", "variable", "variable2")
@@ -51,9 +50,7 @@ class TSettings(Analysis):
 
     @property
     def own_id_columns(self) -> list[str]:
-        """The id's columns but for those in `by`, which every result table has already."""
-        groups = {name.casefold() for name in self.by}
-        return [name for name in self.id if name.casefold() not in groups]
+        return self.outside_by(self.id)
 
     @field_validator("df", mode="before")
     @classmethod

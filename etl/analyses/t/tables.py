@@ -30,11 +30,7 @@ def result_tables(settings: TSettings, rows: Rows, fits: GroupFits) -> dict[str,
         draw = np.arange(1, settings.copies + 1).repeat(len(everyone))
         drawn = dict(zip(names, fits.draws.reshape(len(draw), -1).T, strict=True))
         tables["draws"] = _by_row(rows, np.tile(everyone, settings.copies), drawn, {"draw": draw})
-    if fits.trace is not None:
-        tables["trace"] = frames.trace_table(groups, keys, fits.trace)
-    if fits.covariance is not None:
-        tables["covariance"] = frames.covariance_table(groups, keys, fits.covariance)
-    return tables
+    return tables | frames.requested_tables(groups, keys, fits.trace, fits.covariance)
 
 
 def _parameter_keys(names: list[str]) -> frames.Keys:
