@@ -54,6 +54,41 @@ def test_every_table(diary):
     assert sorted(last.estimate) == pytest.approx(sorted(estimates.estimate), abs=1e-7)
 
 
+def test_every_table_has_its_columns_in_order(diary):
+    diary.succeed(JOB + "by = 'region'\ntrace = true\ncovariance = true\nsimulate_rows = true")
+    estimate = "estimate std_error ci_lower ci_upper naive"
+    shapes = {
+        "fit": "status reason n n_complete iterations loglik method "
+        "n_called n_blank n_conflicting deviance deviance_df p_value",
+        "estimates": f"planned {estimate}",
+        "stats": f"statistic {estimate}",
+        "counts": "window_days called planned n",
+        "simulated": "planned called n",
+        "simulated_rows": "planned called",
+        "trace": "iteration loglik planned estimate",
+        "covariance": "planned other_planned covariance",
+    }
+    for suffix, columns in shapes.items():
+        expected = ["region", "company", *columns.split(), "run_id"]
+        assert list(diary.table(f"diary_{suffix}")) == expected
+
+
+@pytest.mark.parametrize("method", ["auto", "em"])
+def test_random_arrivals_a_weekly_rate_and_another_confidence(diary, method):
+    diary.succeed(
+        JOB + f"arrivals = 'random'\nrate_days = 7\nconfidence = 0.8\nmethod = '{method}'"
+    )
+    per_week = 7 / np.array([7, 28, 84])
+    shares = np.array([300, 90, 20]) / 1200 / (1 - np.exp(-per_week))
+    estimates = diary.table("diary_estimates")
+    assert estimates.estimate[:3].tolist() == pytest.approx(shares, abs=1e-7)
+    rate = diary.sql("FROM diary_stats WHERE company = 'Acme' AND statistic = 'rate'")
+    assert rate.estimate[0] == pytest.approx(shares @ per_week)
+    width = estimates.ci_upper[0] - estimates.ci_lower[0]
+    assert width == pytest.approx(2 * 1.2816 * estimates.std_error[0], rel=0.01)
+    assert set(diary.table("diary_fit").method) == {method}
+
+
 def test_each_group_meets_every_subject_and_has_its_own_universe(diary):
     diary.succeed(JOB + "by = 'region'\nuniverse = 'doctors'")
     reached = diary.sql("FROM diary_stats WHERE statistic = 'reached'")
@@ -137,6 +172,7 @@ CASES = {
     "by a call column": (JOB + "by = 'diary_day'", 2, "'roster' has no column 'diary_day'"),
     "by respondent": (JOB + "by = 'who'", 2, "identifies respondents"),
     "collision": (JOB + "by = 'called'", 2, "rename"),
+    "simulated rows": (JOB + "simulate = 30_000_000\nsimulate_rows = true", 3, "60,000,000 rows"),
     "linkages": (JOB + "imputation = 'region'", 2, "unknown key 'imputation'"),
 }
 

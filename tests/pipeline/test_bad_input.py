@@ -39,6 +39,27 @@ CASES = {
     "collision": (CRIME_JOB + "by = 'Status'", 2, ["'status'", "rename"]),
     "variable as group": (CRIME_JOB + "by = 'first'", 2, ["'first'", "twice"]),
     "copies without id": (CRIME_JOB + "copies = 2", 2, ["copies", "id"]),
+    "copies of counts": (
+        CRIME_JOB + "copies = 2\nid = 'household'\ncount = 'k'",
+        2,
+        ["`copies` cannot go with `count`"],
+    ),
+    "copies under a design": (
+        CRIME_JOB + "copies = 2\nid = 'household'\nweight = 'k'",
+        2,
+        ["`copies` cannot go with `weight`"],
+    ),
+    "covariance alone": (
+        CRIME_JOB + "covariance = true\nstandard_errors = false",
+        2,
+        ["`covariance` needs `standard_errors`"],
+    ),
+    "simulated rows": (
+        CRIME_JOB + "simulate = 1_000_000_000\nsimulate_rows = true",
+        3,
+        ["limit of 50,000,000", "`simulate`"],
+    ),
+    "all excluded": (CRIME_JOB + "codes.first.exclude = ['no', 'yes', '']", 3, ["Every row"]),
     "stray": (
         first_is("maybe") + "codes.first.levels = ['no', 'yes']",
         3,

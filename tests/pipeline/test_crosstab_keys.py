@@ -120,6 +120,89 @@ def test_measures_average_over_merged_spellings_and_counts(project):
     assert counts.avg_cost.tolist() == approx([17.5, np.nan], nan_ok=True)
 
 
+def test_every_table_has_its_columns_in_order(project):
+    rows = crime_rows().assign(site="a", cost=1.0)
+    project.load(visits=pd.concat([rows.assign(link=at) for at in (1, 2)])).succeed(
+        CRIME_JOB
+        + """by = "site"
+        imputation = "link"
+        id = "household"
+        measures = "cost"
+        margins = "first"
+        terms = [["first", "second"]]
+        tilt = { variable = "second", level = "yes", odds = 2 }
+        copies = 2
+        simulate_rows = true
+        trace = true
+        covariance = true"""
+    )
+    estimate = "estimate std_error ci_lower ci_upper naive"
+    shapes = {
+        "fit": "status reason n n_complete iterations loglik method "
+        "deviance deviance_df p_value aic",
+        "estimates": f"first second {estimate} bound_lower bound_upper n_complete",
+        "stats": f"statistic {estimate}",
+        "counts": "first second link n avg_cost",
+        "simulated": "first second n",
+        "simulated_rows": "first second",
+        "trace": "iteration loglik first second estimate",
+        "covariance": "first second other_first other_second covariance",
+        "margins": f"margin first second {estimate}",
+        "sensitivity": "first second odds estimate",
+        "draws": "draw link household first second",
+    }
+    for suffix, columns in shapes.items():
+        assert list(project.table(f"crime_{suffix}")) == ["site", *columns.split(), "run_id"]
+    assert project.sql("FROM crime_margins WHERE second IS NOT NULL").empty
+    assert project.sql("FROM crime_fit WHERE deviance IS NOT NULL").empty, "NULL, never NaN"
+
+
+def test_prior_and_confidence_give_their_closed_forms(project):
+    project.load(visits=pd.DataFrame({"v": ["a"] * 30 + ["b"] * 10}))
+    project.succeed(CRIME_JOB.replace('["first", "second"]', '"v"') + "prior = 5\nconfidence = 0.8")
+    found = project.table("crime_estimates").iloc[0]
+    factor = np.exp(1.2815516 * np.sqrt(1 / 35 + 1 / 15))
+    assert (found.estimate, found.naive, found.bound_upper) == approx((0.7, 0.75, 0.75))
+    assert (found.ci_lower, found.ci_upper) == approx(35 / (35 + 15 * factor ** np.array([1, -1])))
+    assert project.table("crime_fit").n[0] == 40
+
+
+def test_tolerance_and_standard_errors_reach_the_fit(project):
+    job = CRIME_JOB + 'method = "em"\n'
+    project.load(visits=crime_rows()).succeed(job)
+    iterations = project.table("crime_fit").iterations[0]
+    project.succeed(job + "tolerance = 1e-3\nstandard_errors = false")
+    assert project.table("crime_fit").iterations[0] < iterations
+    assert estimates(project) == approx(CRIME_ESTIMATES, abs=1e-3)
+    assert project.table("crime_estimates").std_error.isna().all()
+
+
+@pytest.mark.parametrize("design", ['psu = "unit"\nstrata = "zone"', 'strata = "zone"'])
+def test_identical_linkages_under_a_design_have_the_errors_of_one(project, design):
+    random = np.random.default_rng(0)
+    rows = crime_rows().assign(
+        w=random.gamma(2, size=756),
+        unit=random.integers(6, size=756),
+        zone=random.integers(3, size=756),
+    )
+    job = f'{CRIME_JOB}weight = "w"\n{design}\n'
+    project.load(visits=rows).succeed(job)
+    alone = project.table("crime_estimates").std_error.tolist()
+    project.load(visits=pd.concat([rows.assign(link=at) for at in range(3)]))
+    project.succeed(job + 'imputation = "link"', "--rebuild")
+    assert project.table("crime_estimates").std_error.tolist() == approx(alone)
+
+
+def test_copies_follow_the_seed(project):
+    def draws(seed):
+        project.succeed(CRIME_JOB + f'id = "household"\ncopies = 2\nseed = {seed}')
+        return project.table("crime_draws").drop(columns="run_id")
+
+    project.load(visits=crime_rows())
+    assert draws(1).equals(draws(1))
+    assert not draws(1).equals(draws(2))
+
+
 def test_optional_tables(project):
     project.load(visits=crime_rows()).succeed(
         CRIME_JOB
