@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from .analyses import parse_analysis
+from .analyses.advice import toml_key
 from .database.address import from_command_line, source_address
 from .database.reader import is_file, sources_of
 from .database.settings import DatabaseSettings
@@ -99,7 +100,7 @@ class OneShot:
         tables = {
             "database": database,
             "params": self.params,
-            f"analysis.{_key(self.name)}": settings,
+            f"analysis.{toml_key(self.name)}": settings,
         }
         lines = [f"name = {_toml(self.job().name)}"]
         for heading, table in tables.items():
@@ -175,18 +176,15 @@ def _lines(table: Mapping[str, Any]) -> Iterator[str]:
         if key == "codes":
             # Dotted, so that the line which an error recommends can be added beside them.
             for variable, own in value.items():
-                yield from (f"codes.{_key(variable)}.{line}" for line in _lines(own))
+                yield from (f"codes.{toml_key(variable)}.{line}" for line in _lines(own))
         else:
-            yield f"{_key(key)} = {_toml(value)}"
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+            yield f"{toml_key(key)} = {_toml(value)}"
 
 
 def _toml(value: Any) -> str:
     if isinstance(value, Mapping):
-        return f"{{ {', '.join(f'{_key(key)} = {_toml(each)}' for key, each in value.items())} }}"
+        entries = (f"{toml_key(key)} = {_toml(each)}" for key, each in value.items())
+        return f"{{ {', '.join(entries)} }}"
     if isinstance(value, list):
         return f"[{', '.join(map(_toml, value))}]"
     if isinstance(value, date | time):
