@@ -1,8 +1,13 @@
 """Trino as the source, on a real coordinator and worker, with an account that cannot write."""
 
+import pandas as pd
 import pytest
 
 from emfit.etl.database.reader import Reader
+from emfit.etl.demo import prepare_demo
+from emfit.etl.job import load_job
+from emfit.etl.runner import fit_job
+from emfit.sample_data import TABLES, rows
 from support import conformance, servers
 from support.conformance import COUNT_MODELS, ROW_MODELS, assert_same, results
 from support.warehouse import HELMET, Warehouse, values
@@ -13,9 +18,9 @@ pytestmark = pytest.mark.xdist_group("trino")
 @pytest.fixture(scope="module")
 def cluster():
     with servers.Trino() as trino:
-        for name, columns, rows in conformance.tables():
+        for name, columns, records in conformance.tables():
             trino.sql(f"CREATE TABLE {name} ({columns})")
-            trino.sql(f"INSERT INTO {name} {values(rows)}".replace("'2024-", "DATE '2024-"))
+            trino.sql(f"INSERT INTO {name} {values(records)}".replace("'2024-", "DATE '2024-"))
         trino.sql(conformance.VIEW)
         yield trino
 
@@ -31,6 +36,23 @@ def test_every_model_gives_what_duckdb_gives(target):
     reference = conformance.load(target.another()).write(COUNT_MODELS + ROW_MODELS)
     report = target.from_trino(COUNT_MODELS + ROW_MODELS).run()
     assert_same(results(target, report), results(reference, reference.run()))
+
+
+def test_the_demos_source_queries_run(cluster, tmp_path):
+    sql_types = {int: "BIGINT", float: "DOUBLE", str: "VARCHAR"}
+    cluster.sql("CREATE SCHEMA demo")
+    for table, columns in TABLES.items():
+        typed = ", ".join(f"{name} {sql_types[kind]}" for name, kind in columns.items())
+        cluster.sql(f"CREATE TABLE demo.{table} ({typed})")
+        cluster.sql(f"INSERT INTO demo.{table} {values(rows(table))}")
+    analyses, url = ["helmet", "calls"], cluster.url().replace("/default", "/demo")
+    expected = fit_job(prepare_demo(tmp_path).job.only(analyses))
+    found = fit_job(load_job(tmp_path / "job.toml", url).only(analyses))
+    for name in analyses:
+        for suffix in ("counts", "estimates"):
+            pd.testing.assert_frame_equal(
+                found[name].tables[suffix], expected[name].tables[suffix], rtol=1e-10
+            )
 
 
 def test_the_worker_aggregates_and_only_counts_come_back(cluster, target, monkeypatch):
