@@ -66,7 +66,8 @@ class SQLite(Backend):
         file = self.address.file
         # With mode=ro, a reader could not undo the journal that a killed writer leaves.
         uri = f"{file.as_uri()}?mode={'rwc' if write else 'rw'}" if file else ":memory:"
-        connection = _Connection(uri, self.address.lock_timeout, isolation_level=None, uri=True)
+        wait = self.address.lock_timeout
+        connection = _Connection(uri, timeout=wait, isolation_level=None, uri=True)
         # Python handles a signal only while it runs code of its own.
         connection.set_progress_handler(lambda: 0, 1_000_000)
         return connection
