@@ -6,10 +6,9 @@ Each is told by evidence that an ordinary record would not give, so that a clean
 import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 from ..errors import DataError
-from .layout import NUMBER_OR_DATE, Row, are_numbers, beside_columns, extent, is_word
+from .layout import NUMBER_OR_DATE, Row, are_numbers, beside_columns, extent, figure, is_word
 from .settings import FileSource, setting
 
 _MOST_LABEL_ROWS = 3
@@ -138,13 +137,9 @@ def _adds_up(total: str, values: Sequence[str], is_whole: bool) -> bool:
     parts = [value for value in values if NUMBER_OR_DATE.fullmatch(value)]
     exact = is_whole and len(parts) == len(values)
     for mark in ".," if "," in "".join([total, *parts]) else ".":
-        with suppress(ValueError):
-            claimed, *numbers = (
-                float(re.sub(f"[^-0-9{mark}]", "", cell).replace(mark, "."))
-                for cell in (total, *parts)
-            )
-            is_sum = math.isclose(claimed, sum(numbers), rel_tol=0.005)
-            is_next = claimed <= max(numbers) + 1  # as in the row numbers 1, 2, 3
-            if not is_next and (is_sum or (claimed > sum(numbers) and not exact)):
-                return True
+        claimed, *numbers = (figure(cell, mark) for cell in (total, *parts))
+        is_sum = math.isclose(claimed, sum(numbers), rel_tol=0.005)
+        is_next = claimed <= max(numbers, default=math.inf) + 1  # as in the row numbers 1, 2, 3
+        if not is_next and (is_sum or (claimed > sum(numbers) and not exact)):
+            return True
     return False

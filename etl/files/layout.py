@@ -1,5 +1,6 @@
 """Which row of a sheet or a text file names the columns, among its titles and notes."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -42,6 +43,15 @@ def are_numbers(values: Sequence[str]) -> bool:
 
 def is_word(cell: str) -> bool:
     return bool(cell) and not NUMBER_OR_DATE.fullmatch(cell) and not is_marker_word(cell)
+
+
+def figure(cell: str, mark: str) -> float:
+    """The number in a cell if `mark` is its decimal mark, and NaN where there is none."""
+    digits = re.sub(f"[^-0-9{mark}]", "", cell) if NUMBER_OR_DATE.fullmatch(cell) else ""
+    try:
+        return float(digits.replace(mark, "."))
+    except ValueError:
+        return math.nan
 
 
 def find_header(

@@ -21,6 +21,7 @@ from .frames import Column, cell_column, spelling, typed_column
 from .layout import HEAD_ROWS, find_header, names_all
 from .names import choose, column_names, positions
 from .settings import FileSource, setting
+from .subtotals import refuse_subtotals
 
 
 def sheet_columns(
@@ -41,12 +42,15 @@ def sheet_columns(
     head = _as_text(rows[: HEAD_ROWS + (source.header_row or 0)])
     start = find_header(head, source, columns, label)
     header = head[start]
+    below = rows[start + 1 : _end(rows)]
+    last_rows = _as_text(below[-HEAD_ROWS:])
     if source.footer_rows is None:
-        below = rows[start + 1 : _end(rows)]
-        refuse_footer(_as_text(below[-HEAD_ROWS:]), header, label, is_whole=len(below) <= HEAD_ROWS)
+        refuse_footer(last_rows, header, label, is_whole=len(below) <= HEAD_ROWS)
     if _tells_merges(path):
         _fill_merged_cells(rows, sheet, start)
     records = rows[first_record(head, start, source, label) :]
+    spelt = ([spelling(cell) for cell in row] for row in records)
+    refuse_subtotals(spelt, last_rows, header, source, label)
     for _ in range(min(source.footer_rows or 0, len(records))):
         del records[max(0, _end(records) - 1) :]
     if not could_be_record(header, head[start + 1 :]):

@@ -20,6 +20,7 @@ from ..errors import DataError, JobError
 from .extra_rows import first_record, refuse_footer
 from .layout import HEAD_ROWS, Row, extent, find_header, names_all, usual_length
 from .settings import FileSource, setting
+from .subtotals import refuse_subtotals
 
 _DELIMITERS = ("\t", ";", "|", ",")  # on a tie the comma loses: it also occurs inside values
 _COMMA_NUMBER = re.compile(r"\s*-?[0-9.]+,[0-9]+\s*")
@@ -65,10 +66,14 @@ def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> Te
         header, sample = rows[index], rows[start:]
         # Separators at the end of the header make columns only if the rows have them too.
         header = header[: max(extent(header), usual_length(sample))]
+        is_whole = len(lines) < HEAD_ROWS
+        last_rows = sample if is_whole else _last_rows(path, encoding, delimiter)
         if source.footer_rows is None:
-            is_whole = len(lines) < HEAD_ROWS
-            last_rows = sample if is_whole else _last_rows(path, encoding, delimiter)
             refuse_footer(last_rows, rows[index], path.name, is_whole=is_whole)
+        with open_text(path, encoding) as text:
+            below = islice(text, ends[start - 1], None)
+            records = csv.reader(below, delimiter=delimiter, skipinitialspace=True)
+            refuse_subtotals(records, last_rows, rows[index], source, path.name)
     return TextFile(path, encoding, delimiter, header, ends[start - 1], sample)
 
 

@@ -55,6 +55,10 @@ ORDINARY = {
     "records with nothing known": "police,ems\nY,\n,\n,\n,N\nY,Y\n",
     "a category named like its column": "id,helmet\n1,helmet\n2,none\n",
     "that column alone": "helmet\nhelmet\nnone\n",
+    "Total in many records": "damage,n\nNone,4\nPartial,9\nTotal,20\nNone,7\nTotal,3\nNone,1\n",
+    "scores that add up by chance": "a,b\nY,2\nN,2\n,4\nY,2\nY,3\n,5\nN,5\n",
+    "one sum beside a gap": "helmet,n\nY,10\nN,20\n,30\n",
+    "an operation called total": "site,side,days\nKnee,L,3\nKnee total,R,9\nHip,L,4\n",
     "age bands as names": "county,0-4,5-9\nKent,5,6\nYork,5,7\n",
 }
 
@@ -108,6 +112,45 @@ def test_a_closing_summary_is_never_counted(rows_of, clean, footer):
     with pytest.raises(DataError, match="footer_rows = 1"):
         rows_of(clean + footer)
     assert rows_of(clean + footer, footer_rows=1) == table(clean)
+
+
+def by_year(years, closing):
+    return "year,helmet,n\n" + "".join(
+        f"{year},Y,{year % 50}\n{year},N,20\n{closing.format(year, year % 50 + 20)}"
+        for year in range(2010, 2010 + years)
+    )
+
+
+SUBTOTALLED = {
+    "a spreadsheet's subtotals": by_year(2, "{} Total,,{}\n") + "Grand Total,,61\n",
+    "no grand total": by_year(2, "{} Total,,{}\n"),
+    "averages": "county,sex,age\nKent,F,20\nKent,M,30\nKent Average,,25\nYork,F,40\n",
+    "a level named Total": by_year(3, "{},Total,{}\n"),
+    "a level named All": by_year(3, "{},ALL,{}\n"),
+    "sums with no label": by_year(3, "{},,{}\n"),
+    "many groups": by_year(150, "{},Subtotal,{}\n"),
+    "totals first": "sex,helmet,n\nF,Total,30\nF,Y,10\nF,N,20\nM,Total,9\nM,Y,4\nM,N,5\n",
+    "one total first": "helmet,n\nTotal,30\nY,10\nN,20\n",
+    "a block of margins": "sex,helmet,n\nF,Y,10\nF,N,20\nM,Y,4\nM,N,5\nBoth,Y,14\nBoth,N,25\n",
+    "a block far from its parts": by_year(150, "") + "All years,Y,3675\nAll years,N,3000\n",
+}
+
+
+@pytest.mark.parametrize("kind", SUBTOTALLED)
+def test_subtotals_are_never_counted(rows_of, kind):
+    with pytest.raises(DataError, match="totals"):
+        rows_of(SUBTOTALLED[kind])
+    assert len(rows_of(SUBTOTALLED[kind], footer_rows=0)) == len(table(SUBTOTALLED[kind]))
+
+
+def test_a_subtotal_near_the_end_of_a_long_file(read_text):
+    with pytest.raises(DataError, match="subtotals"):
+        read_text("county,sex,n\n" + "Kent,F,1\n" * 70_000 + "Kent Total,,70000\nYork,F,1\n")
+
+
+def test_leaving_out_the_grand_total_does_not_hide_the_subtotals(rows_of):
+    with pytest.raises(DataError, match="subtotals among its records"):
+        rows_of(SUBTOTALLED["a spreadsheet's subtotals"], footer_rows=1)
 
 
 def test_a_total_with_a_decimal_comma(read_text):

@@ -70,3 +70,21 @@ def test_combining_many_columns_agrees_with_numpy():
 )
 def test_missing_markers(values, markers):
     assert likely_markers(values.split()) == markers.split()
+
+
+def test_a_margin_among_counts_is_not_taken_for_a_level(project):
+    cells = {("Y", "Y"): 30, ("Y", "N"): 10, ("N", "Y"): 15, ("N", "N"): 45}
+    margins = {("All", "Y"): 45, ("All", "N"): 55, ("Y", "All"): 40, ("N", "All"): 60}
+    rows = [(*key, n) for key, n in {**cells, **margins, ("All", "All"): 100}.items()]
+    project.load(counts=pd.DataFrame(rows, columns=["a", "b", "k"]))
+    job = "[analysis.x]\nmodel = 'crosstab'\nsource = 'counts'\n"
+    job += "variables = ['a', 'b']\ncount = 'k'\n"
+    for variable in "ab":
+        refused, remedy = project.run(job), f'codes.{variable}.exclude = ["All"]'
+        assert refused.code == 3
+        assert remedy in refused.err
+        job += f"{remedy}\n"
+    project.succeed(job)
+    assert project.table("x_fit")["n"].tolist() == [100]
+    estimates = project.table("x_estimates").set_index(["a", "b"])["estimate"].to_dict()
+    assert estimates == pytest.approx({key: n / 100 for key, n in cells.items()})

@@ -18,6 +18,7 @@ from ..codes import Coding
 from ..groups import Groups, Types, find_groups
 from ..reading import all_excluded, labelled
 from ..survey import Survey
+from ..totals import refuse_total_level
 from .query import amounts, measures
 from .settings import CrosstabSettings
 
@@ -74,7 +75,9 @@ def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) 
     counts, rows, n = counts[kept], rows[kept], n[kept]
     codings = [book.decode(counts[label], rows) for label, book in books.items()]
     for book, coding in zip(books.values(), codings, strict=True):
-        if book.codes.levels is None and not settings.count:
+        if settings.count:
+            refuse_total_level(book, coding, n)
+        elif book.codes.levels is None:
             _refuse_identifier(book.name, len(coding.levels), n.sum() / len(linkages))
     codings = [_in_order_of(codings[0], coding, settings.match_case) for coding in codings]
     pattern, example = combine((coding.code for coding in codings), len(n))
