@@ -103,7 +103,7 @@ class Codebook:
         covers = np.zeros((len(names) + len(self.codes.partial) + 1, len(names)), dtype=bool)
         np.fill_diagonal(covers, True)
         for row, (code, allowed) in enumerate(self.codes.partial.items(), len(names)):
-            setting = f"{self._setting('partial')}.{code}"
+            setting = f"{self.setting('partial')}.{code}"
             covers[row, [self.level_index(names, level, setting) for level in allowed]] = True
         covers[-1] = True
         return Coding(names, tuple(self.codes.partial), covers, lookup[found.index], found.notes)
@@ -131,11 +131,11 @@ class Codebook:
     def _find(self, value: object, places: dict[str, int]) -> int:
         return next((places[key] for key in self._aliases(value) if key in places), -1)
 
-    def _setting(self, key: str) -> str:
+    def setting(self, key: str) -> str:
         return f"codes.{toml_key(self.name)}.{key}"
 
-    def _line(self, key: str, values: Iterable[object]) -> str:
-        return toml_line(self._setting(key), values)
+    def line(self, key: str, values: Iterable[object]) -> str:
+        return toml_line(self.setting(key), values)
 
     def _meanings(self, levels: dict[str, list[Code]]) -> dict[str, int]:
         """The code for each folded value."""
@@ -173,17 +173,17 @@ class Codebook:
             raise DataError(
                 f"{self.name!r} holds {listed(suspects)} in {plural(count, 'row')}, which looks "
                 f"like a missing marker. If it is one, add: "
-                f"{self._line('unknown', [*self.codes.unknown, *suspects])}\n"
-                f"If it is a real level, list all the levels in {self._setting('levels')}."
+                f"{self.line('unknown', [*self.codes.unknown, *suspects])}\n"
+                f"If it is a real level, list all the levels in {self.setting('levels')}."
             )
         if len(found) < 2:
             count = rows[[spell(value) in found for value in values]].sum()
             seen = f"only the level {listed(found.values())}, in {plural(count, 'row')}"
             raise DataError(
                 f"{self.name!r} has {seen if found else 'no known value'}. Declare its levels: "
-                f"{self._line('levels', [*found.values(), '…'])}\n"
+                f"{self.line('levels', [*found.values(), '…'])}\n"
                 'If a blank means "no", as in a checkbox, list "" among the codes of that level: '
-                f'{self._setting("levels")} = {{ N = [""], Y = ["Y"] }}'
+                f'{self.setting("levels")} = {{ N = [""], Y = ["Y"] }}'
             )
         return {level: [value] for level, value in found.items()}
 
@@ -196,7 +196,7 @@ class Codebook:
             )
         return DataError(
             f"{self.name!r} holds {listed(strays)} {outside}. If that is a real value, list it in "
-            f"{self.levels_key or self._setting('levels')}.\nIf it means not known, add: "
-            f"{self._line('unknown', [*self.codes.unknown, *strays[:5]])}\n"
-            f"To leave those rows out, list it in {self._setting('exclude')}."
+            f"{self.levels_key or self.setting('levels')}.\nIf it means not known, add: "
+            f"{self.line('unknown', [*self.codes.unknown, *strays[:5]])}\n"
+            f"To leave those rows out, list it in {self.setting('exclude')}."
         )

@@ -8,7 +8,6 @@ import numpy as np
 from emfit.arrays import Floats
 
 from ..errors import DataError
-from .advice import toml_key, toml_line
 from .codes import Codebook, Coding
 
 _TOTAL = re.compile(r"(.* )?(sub-?)?totals?(\W.*)?|(sum|all|both|overall)([ :].*)?", re.IGNORECASE)
@@ -30,9 +29,8 @@ def refuse_total_level(book: Codebook, coding: Coding, counts: Floats) -> None:
             rest > 0 and math.isclose(total, rest, rel_tol=1e-4)
             for rest in with_and_without_unknown
         ):
-            key = f"codes.{toml_key(book.name)}"
             raise DataError(
                 f"{book.name!r} holds {level!r}, whose count is the sum of the others. If it is "
-                f"their total, add: {toml_line(f'{key}.exclude', [*book.codes.exclude, level])}\n"
-                f"If it is a real level, list all the levels in {key}.levels."
+                f"their total, add: {book.line('exclude', [*book.codes.exclude, level])}\n"
+                f"If it is a real level, list all the levels in {book.setting('levels')}."
             )

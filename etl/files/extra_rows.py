@@ -8,7 +8,16 @@ import re
 from collections.abc import Sequence
 
 from ..errors import DataError
-from .layout import NUMBER_OR_DATE, Row, are_numbers, beside_columns, extent, figure, is_word
+from .layout import (
+    NUMBER_OR_DATE,
+    Row,
+    are_numbers,
+    beside_columns,
+    extent,
+    figure,
+    is_word,
+    possible_marks,
+)
 from .settings import FileSource, setting
 
 _MOST_LABEL_ROWS = 3
@@ -136,7 +145,7 @@ def _adds_up(total: str, values: Sequence[str], is_whole: bool) -> bool:
     """Whether `total` is the sum of `values` or, if they are only some of its parts, no less."""
     parts = [value for value in values if NUMBER_OR_DATE.fullmatch(value)]
     exact = is_whole and len(parts) == len(values)
-    for mark in ".," if "," in "".join([total, *parts]) else ".":
+    for mark in possible_marks([total, *parts]):
         claimed, *numbers = (figure(cell, mark) for cell in (total, *parts))
         is_sum = math.isclose(claimed, sum(numbers), rel_tol=0.005)
         is_next = claimed <= max(numbers, default=math.inf) + 1  # as in the row numbers 1, 2, 3

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from ..analyses.markers import is_marker_word
@@ -43,6 +43,11 @@ def are_numbers(values: Sequence[str]) -> bool:
 
 def is_word(cell: str) -> bool:
     return bool(cell) and not NUMBER_OR_DATE.fullmatch(cell) and not is_marker_word(cell)
+
+
+def possible_marks(cells: Iterable[str]) -> str:
+    """The decimal marks to try on these cells."""
+    return ".," if any("," in cell for cell in cells) else "."
 
 
 def figure(cell: str, mark: str) -> float:

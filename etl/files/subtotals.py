@@ -10,7 +10,7 @@ from emfit.arrays import Bools, Floats
 
 from ..analyses.totals import could_name_total
 from ..errors import DataError
-from .layout import HEAD_ROWS, Row, extent, figure, is_word
+from .layout import HEAD_ROWS, Row, extent, figure, is_word, possible_marks
 from .settings import FileSource, setting
 
 _MOST_CELLS = 200_000
@@ -71,7 +71,9 @@ def _add_up(records: Sequence[Row], is_whole: bool) -> bool:
     # A wider total leaves the columns of the narrower ones blank.
     labelled = (named | (blank & named.any(axis=1, keepdims=True))).T[named.any(axis=0)]
     gaps = blank[:HEAD_ROWS].T[blank[:HEAD_ROWS].any(axis=0)]
-    for mark in ".," if any("," in cell for cell in spellings) else ".":
+    if not len(labelled) and not len(gaps):
+        return False
+    for mark in possible_marks(spellings):
         figures = np.nan_to_num([figure(cell, mark) for cell in spellings])[index]
         if any(
             _are_sums(figures, totals, at_least=1) or (is_whole and _is_margin(figures, totals))

@@ -67,13 +67,14 @@ def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> Te
         # Separators at the end of the header make columns only if the rows have them too.
         header = header[: max(extent(header), usual_length(sample))]
         is_whole = len(lines) < HEAD_ROWS
-        last_rows = sample if is_whole else _last_rows(path, encoding, delimiter)
-        if source.footer_rows is None:
-            refuse_footer(last_rows, rows[index], path.name, is_whole=is_whole)
-        with open_text(path, encoding) as text:
-            below = islice(text, ends[start - 1], None)
-            records = csv.reader(below, delimiter=delimiter, skipinitialspace=True)
-            refuse_subtotals(records, last_rows, rows[index], source, path.name)
+        if source.footer_rows != 0:  # reaching the end of a gzipped file means unpacking it all
+            last_rows = sample if is_whole else _last_rows(path, encoding, delimiter)
+            if source.footer_rows is None:
+                refuse_footer(last_rows, rows[index], path.name, is_whole=is_whole)
+            with open_text(path, encoding) as text:
+                below = islice(text, ends[start - 1], None)
+                records = csv.reader(below, delimiter=delimiter, skipinitialspace=True)
+                refuse_subtotals(records, last_rows, rows[index], source, path.name)
     return TextFile(path, encoding, delimiter, header, ends[start - 1], sample)
 
 

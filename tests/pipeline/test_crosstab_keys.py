@@ -177,14 +177,18 @@ def test_tolerance_and_standard_errors_reach_the_fit(project):
     assert project.table("crime_estimates").std_error.isna().all()
 
 
-@pytest.mark.parametrize("design", ['psu = "unit"\nstrata = "zone"', 'strata = "zone"'])
-def test_identical_linkages_under_a_design_have_the_errors_of_one(project, design):
-    random = np.random.default_rng(0)
-    rows = crime_rows().assign(
+def surveyed_rows(random):
+    return crime_rows().assign(
         w=random.gamma(2, size=756),
         unit=random.integers(6, size=756),
         zone=random.integers(3, size=756),
     )
+
+
+@pytest.mark.parametrize("design", ['psu = "unit"\nstrata = "zone"', 'strata = "zone"'])
+def test_identical_linkages_under_a_design_have_the_errors_of_one(project, design):
+    random = np.random.default_rng(0)
+    rows = surveyed_rows(random)
     job = f'{CRIME_JOB}weight = "w"\n{design}\n'
     project.load(visits=rows).succeed(job)
     alone = project.table("crime_estimates").std_error.tolist()
@@ -246,11 +250,7 @@ def test_copies_keep_known_values_and_ignore_row_order(project):
 @pytest.mark.parametrize("design", ['psu = "unit"', 'psu = "unit"\nstrata = "zone"', ""])
 def test_an_exclusion_is_a_domain_of_the_whole_design(project, design):
     random = np.random.default_rng(0)
-    rows = crime_rows().assign(
-        w=random.gamma(2, size=756),
-        unit=random.integers(6, size=756),
-        zone=random.integers(3, size=756),
-    )
+    rows = surveyed_rows(random)
     rows["out"] = (rows.unit == 0) | (random.random(756) < 0.2)
     job = f'{CRIME_JOB}weight = "w"\n{design}\n'
     project.load(visits=rows).succeed(job + 'by = "out"')
