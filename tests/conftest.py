@@ -5,6 +5,11 @@ import pytest
 from support.jobs import Project
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of ids: an archive holds the time, and parallel workers must agree on ids."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real public data sets, which are not ours to ship."""

@@ -224,7 +224,7 @@ def test_another_encoding_or_delimiter_can_be_named(read_text):
         ("a.csv", b"", "is empty"),
         ("a.csv", b"a,b\n,\n", "no records"),
         ("a.csv", b"PK\x03\x04\x00\x00\x81\x8d", "encoding"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         ("a.parquet", b"a,b\n", "not Parquet"),
         ("a.xlsx", b"a,b\n", "not a workbook"),
         ("a.sas7bdat", b"a,b\n", "damaged"),
