@@ -24,6 +24,15 @@ def test_a_column_that_a_join_gives_twice_is_refused(warehouse):
     assert warehouse.contents() == {}
 
 
+@on("duckdb", "postgresql", "mariadb")
+def test_a_rollup_is_refused_and_the_same_query_without_it_runs(warehouse):
+    query = "SELECT police, ems, sum(n) AS n FROM riders GROUP BY "
+    rollup = "police, ems WITH ROLLUP" if warehouse.kind == "mariadb" else "ROLLUP (police, ems)"
+    assert "count twice" in reading(warehouse.with_riders(), query + rollup).fail(3)
+    reading(warehouse, query + "police, ems").run()
+    assert warehouse.sql("SELECT n FROM helmet_fit") == [(272,)]
+
+
 @on("duckdb", "sqlite", "postgresql")
 def test_twins_that_the_job_does_not_use_and_lookalikes_do_no_harm(warehouse):
     query = "SELECT *, 1 AS police_1, 2 AS x, 3 AS x FROM riders"

@@ -19,7 +19,8 @@ from ..groups import Groups, Types, find_groups
 from ..reading import all_excluded, labelled
 from ..survey import Survey
 from ..totals import refuse_total_level
-from .query import amounts, measures
+from .margin_rows import refuse_margin_rows
+from .query import amounts, key_columns, measures
 from .settings import CrosstabSettings
 
 if TYPE_CHECKING:
@@ -72,12 +73,23 @@ def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) 
     kept = ~np.any([book.excluded(counts[label]) for label, book in books.items()], axis=0)
     if not kept.any():
         raise all_excluded(source.label)
+    if settings.count and settings.check_totals:
+        keys = (*key_columns(settings), *Survey(settings).key_columns)
+        refuse_margin_rows(
+            settings.count,
+            {book.name: counts[label] for label, book in books.items()},
+            [counts[label] for label in keys if label not in books],
+            rows,
+            n,
+            doubles(counts["times_max"]),
+            kept,
+        )
     counts, rows, n = counts[kept], rows[kept], n[kept]
     codings = [book.decode(counts[label], rows) for label, book in books.items()]
     for book, coding in zip(books.values(), codings, strict=True):
-        if settings.count:
+        if settings.count and settings.check_totals:
             refuse_total_level(book, coding, n)
-        elif book.codes.levels is None:
+        elif not settings.count and book.codes.levels is None:
             _refuse_identifier(book.name, len(coding.levels), n.sum() / len(linkages))
     codings = [_in_order_of(codings[0], coding, settings.match_case) for coding in codings]
     pattern, example = combine((coding.code for coding in codings), len(n))

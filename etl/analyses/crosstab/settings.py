@@ -29,6 +29,7 @@ class TiltSettings(Settings):
 class CrosstabSettings(CountAnalysis):
     variables: Annotated[OneOrMore[str], Field(min_length=1)]
     count: str | None = None
+    check_totals: bool = True
     imputation: str | None = None
     id: OneOrMore[str] = Field(default_factory=list)
     measures: OneOrMore[str] = Field(default_factory=list)
@@ -91,6 +92,8 @@ class CrosstabSettings(CountAnalysis):
             )
         if self.reference is not None and len(self.variables) != 2:
             raise ValueError("`reference` needs exactly two variables. Use `margins` for more.")
+        if not self.check_totals and self.count is None:
+            raise ValueError("`check_totals` needs `count`, the column that it checks. Remove it.")
         if self.copies and not self.id:
             raise ValueError("`copies` needs `id`, so that the copies join back. Name the key.")
         if self.copies and self.count:
