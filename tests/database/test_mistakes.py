@@ -88,7 +88,8 @@ def test_a_password_after_the_wrong_separator_is_not_shown(warehouse, url):
 def test_results_are_not_sent_to_a_data_file_where_they_would_vanish(warehouse):
     (warehouse.folder / "out.csv").write_text("a,b\n1,2\n")
     warehouse.with_riders().write(HELMET, target_url="duckdb:///out.csv")
-    assert "data file" in warehouse.fail(2)
+    with pytest.raises(JobError, match="data file"):
+        warehouse.run()
     assert (warehouse.folder / "out.csv").read_text() == "a,b\n1,2\n"
 
 

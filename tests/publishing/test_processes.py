@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from emfit.etl.database.address import target_address
 from emfit.etl.database.connection import connect
+from emfit.etl.errors import RetryError
 from emfit.etl.publishing import read_results
 from support.warehouse import HELMET, SERVERS, During, on
 
@@ -223,6 +224,25 @@ def test_a_file_that_another_program_has_open_is_waited_for(warehouse):
 
 
 @on("duckdb")
+def test_a_file_is_locked_before_its_type_is_guessed(warehouse):
+    """A header read any earlier may be stale, and would undo the commit of an overlapping run."""
+    # Left to guess, DuckDB would open this one as data, and ask for no lock.
+    (file := warehouse.folder / "held.csv").write_text("a,b\n1,2\n")
+    job = warehouse.write(HELMET, url="duckdb:///held.csv", lock_timeout=0.2).job()
+    hold = (
+        "import fcntl, sys; f = open(sys.argv[1], 'a'); fcntl.lockf(f, fcntl.LOCK_EX); "
+        "print(flush=True); input()"
+    )
+    with child("-c", hold, file) as holder:
+        holder.stdout.readline()
+        with (
+            pytest.raises(RetryError, match=f"locked by process {holder.pid}"),
+            connect(target_address(job.database, job.folder)),
+        ):
+            pass
+
+
+@on("duckdb")
 def test_a_notebook_may_keep_the_file_open(warehouse):
     with closing(warehouse.with_riders().connect()) as notebook:
         warehouse.run()
@@ -242,6 +262,9 @@ def test_the_file_is_free_while_the_fit_runs(warehouse):
 
 def test_a_reader_sees_the_old_results_until_the_commit(warehouse):
     warehouse.with_riders().run()
+    if warehouse.kind == "duckdb":
+        # Only a connection in this process, under the same name, can read beside the writer.
+        warehouse.file = f"duckdb:{warehouse.file}"
     before, seen = warehouse.contents(), []
     with after_statement("helmet_simulated", lambda: seen.append(warehouse.contents())):
         warehouse.run()

@@ -35,7 +35,9 @@ _AS_TEXT: dict[str, type] = {
     **dict.fromkeys(("list", "array", "struct", "map", "union", "interval", "bit"), str),
 }
 _LOCKED = re.compile(r"Could not set lock|used by another process|already open", re.I)
-_OPEN_HERE = re.compile(r"different configuration|Unique file handle conflict")
+_OTHER_NAME = "Unique file handle conflict"
+_OPEN_HERE = re.compile(f"different configuration|{_OTHER_NAME}")
+_DATA_FILE = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet)(\.gz|\.zst)?$", re.I)
 _REFUSED = (
     duckdb.BinderException,
     duckdb.CatalogException,
@@ -94,14 +96,15 @@ class DuckDB(Backend):
 
     def _wait_for_file(self, read_only: bool) -> duckdb.DuckDBPyConnection:
         deadline = time.monotonic() + self.address.lock_timeout
-        path, config = str(self.address.file or ":memory:"), dict[str, Any](self.address.url.query)
+        file, config = self.address.file, dict[str, Any](self.address.url.query)
         self._shared = False
         while True:
             try:
-                return duckdb.connect(path, read_only and not self._shared, config)
+                return _open(file, read_only and not self._shared, config)
             except duckdb.Error as error:
                 open_here = _OPEN_HERE.search(str(error))
                 if not (open_here or _LOCKED.search(str(error))):
+                    path = file or ":memory:"
                     raise failures.refused(f"{path} cannot be opened: {error}") from None
                 if time.monotonic() > deadline:
                     process = re.search(r"PID (\d+)", str(error))
@@ -180,20 +183,17 @@ class DuckDB(Backend):
     def check_target(self) -> None:
         if self.address.file is None:
             raise in_memory()
-
-    def result_schema(self, connection: sa.Connection) -> str | None:
-        catalog, path = connection.exec_driver_sql(
-            "SELECT database_name, path FROM duckdb_databases() "
-            "WHERE database_name = current_database()"
-        ).one()
-        # DuckDB opens a CSV, JSON or Parquet file as a view in memory, and forgets all writes.
-        if not path:
+        # Other programs would take such a file for data, and never find the results in it.
+        if _DATA_FILE.search(self.address.file.name):
             raise JobError(
                 f"{self.address.label} is named like a data file, and cannot hold results. Name a "
                 "database file, as in duckdb:///results.duckdb."
             )
+
+    def result_schema(self, connection: sa.Connection) -> str | None:
         if self.address.schema is None:
             return None
+        catalog = connection.exec_driver_sql("SELECT current_database()").scalar_one()
         # A schema that is named like the file would be ambiguous without its catalog.
         quote = connection.dialect.identifier_preparer.quote_identifier
         return sa.quoted_name(f"{quote(catalog)}.{quote(self.address.schema)}", quote=False)
@@ -217,6 +217,20 @@ class DuckDB(Backend):
             f"INSERT INTO {column_list(connection, table, rows)} SELECT * FROM temp.main.emfit_rows"
         )
         native.unregister("emfit_rows")
+
+
+def _open(file: Path | None, read_only: bool, config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
+    if file is None:
+        return duckdb.connect(":memory:", read_only, config)
+    try:
+        # To guess a file's type, DuckDB 2.0 reads the header before it takes the lock, and then
+        # trusts that copy: what another process commits in between is lost. So name the type.
+        return duckdb.connect(f"duckdb:{file}", read_only, config)
+    except duckdb.Error as error:
+        if _OTHER_NAME not in str(error):
+            raise
+    # A notebook in this process holds the lock already, and shares the file under its plain name.
+    return duckdb.connect(file, read_only, config)
 
 
 def _create(file: Path) -> None:
