@@ -32,7 +32,7 @@ def model_test(model: Model, sample: Sample, plain: CountsFit) -> tuple[ModelTes
     # Parameters that the data cannot see would be counted as degrees of freedom.
     uncounted = full.unidentified & plain.converged & restricted
     df = np.where(uncounted | np.isnan(deviance), np.nan, cells.sum(1) - 1 - parameters)
-    p_value = chdtrc(np.where(df > 0, df, np.nan), deviance)
+    p_value = np.where(df > 0, chdtrc(df, deviance), np.nan)
     aic = np.where(plain.unidentified, np.nan, 2 * (parameters - loglik))
     notes: Notes = [
         (uncounted, "The data do not determine the saturated model, so there is no p-value."),
