@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from emfit.etl import load_job
-from emfit.etl.publishing import read_results
+from emfit.etl.publish import read_results
 
 from .timing import Timing, command
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .errors import EmfitError as EmfitError
     from .errors import JobError as JobError
     from .errors import RetryError as RetryError
-    from .job import load_job as load_job
+    from .job.job_file import load_job as load_job
     from .run_report import RunFailed as RunFailed
     from .runner import check_job as check_job
     from .runner import run_job as run_job

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .analyses import parse_analysis
-from .database.settings import DatabaseSettings
+from .database.config import DatabaseSettings
 from .errors import JobError
-from .job import Job
+from .job.job_file import Job
+from .models import parse_analysis
 from .runner import fit_job
 
 # A DataFrame, a data file's path, or a data file's settings.

@@ -13,13 +13,13 @@ from pydantic import SecretStr
 from emfit import sample_data  # type: ignore[attr-defined, unused-ignore]
 
 from .database.address import from_command_line, target_address
-from .database.reader import open_reader
-from .database.settings import DatabaseSettings
+from .database.config import DatabaseSettings
 from .database.values import python_values
 from .errors import JobError, listed
-from .job import Job, load_job
-from .publishing import existing_tables, write_tables
-from .tables import ResultTable
+from .job.job_file import Job, load_job
+from .outputs.result_table import ResultTable
+from .publish import existing_tables, write_tables
+from .sources.reader import open_reader
 
 _DEFAULT_URL = "duckdb:///demo.duckdb"
 _DTYPES = {int: "Int64", float: "float64", str: "object"}

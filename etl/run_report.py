@@ -7,8 +7,8 @@ import pandas as pd
 
 from emfit import __version__
 
-from .analyses.base import Analysis, Tables
 from .errors import EmfitError
+from .models.base import Analysis, Tables
 
 # Raised only when a key is removed or changes its meaning.
 JSON_VERSION = 1

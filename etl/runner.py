@@ -10,16 +10,16 @@ from pathlib import Path
 from emfit.errors import InputError
 from emfit.results import Status
 
-from .analyses.base import Analysis, Extraction, Tables
 from .database.address import Address, source_address, target_address
 from .database.backends import backend_for
 from .database.connection import check_file
-from .database.reader import Reader, is_file, open_reader, sources_of
 from .errors import DataError, EmfitError, JobError, plural
-from .job import Job, load_job
-from .publishing import ledger
-from .publishing.publish import publish, rehearse, suffixes
+from .job.job_file import Job, load_job
+from .models.base import Analysis, Extraction, Tables
+from .publish import ledger
+from .publish.replacing import publish, rehearse, suffixes
 from .run_report import AnalysisReport, Observer, RunFailed, RunReport, Stage
+from .sources.reader import Reader, is_file, open_reader, sources_of
 from .termination import unwinding_on_sigterm
 
 

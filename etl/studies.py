@@ -13,12 +13,12 @@ from emfit.loop import Progress
 from emfit.study import diary, linkage, planning, t
 
 from .database.address import from_command_line, target_address
+from .database.config import DatabaseSettings
 from .database.connection import check_file
-from .database.settings import DatabaseSettings
-from .files.writing import Destination
-from .job import check_analysis_name
-from .publishing import publish_tables
-from .tables import ResultTable
+from .job.job_file import check_analysis_name
+from .outputs.result_table import ResultTable
+from .publish import publish_tables
+from .publish.writing import Destination
 
 # A diary's fit takes time as the cube of its classes. This is some twenty minutes' worth.
 MAX_DIARY_WORK = 2_000_000_000

@@ -3,6 +3,16 @@ from pathlib import Path
 import pytest
 
 from support.jobs import Project
+from support.warehouse import SERVERS, mariadb, postgresql, warehouse  # noqa: F401
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark each test that needs a database server, as a fixture or as its warehouse."""
+    for item in items:
+        kind = getattr(item, "callspec", None) and item.callspec.params.get("warehouse")
+        if {*SERVERS, "trino"} & {kind, *item.fixturenames}:
+            item.add_marker(pytest.mark.server)
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..errors import listed
-from ..terminal import progress_observer, show_report
+from ..show.terminal import progress_observer, show_report
 from .outcome import stop_on_failures
 
 
@@ -30,7 +30,7 @@ def demo(
     """
     from ..demo import prepare_demo
     from ..runner import run_job
-    from ..terminal.printer import print_line
+    from ..show.terminal.printer import print_line
 
     prepared = prepare_demo(folder, db)
     with progress_observer() as observer:

@@ -29,11 +29,11 @@ def load(
     Example: emfit load riders.csv --db duckdb:///study.duckdb
     """
     from ..database.address import from_command_line
-    from ..database.settings import DatabaseSettings
+    from ..database.config import DatabaseSettings
     from ..errors import plural
-    from ..files.loading import load_files
-    from ..files.settings import FileSource
-    from ..terminal.printer import print_line
+    from ..publish.loading import load_files
+    from ..show.terminal.printer import print_line
+    from ..sources.files.file_source import FileSource
     from ..termination import unwinding_on_sigterm
 
     sources = [FileSource.parse({"path": file, **reading.given()}, file) for file in files]
@@ -63,9 +63,9 @@ def export(
     Example: emfit export job.toml --out results.xlsx
     """
     from ..errors import plural
-    from ..files.exporting import export_results
-    from ..job import load_job
-    from ..terminal.printer import print_line
+    from ..job.job_file import load_job
+    from ..publish.exporting import export_results
+    from ..show.terminal.printer import print_line
 
     loaded = load_job(job, db)
     out = out or loaded.folder / ("results.xlsx" if format == "xlsx" else "results")

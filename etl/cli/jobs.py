@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..errors import EmfitError, JobError, plural
-from ..terminal import print_table, progress_observer, show_report
-from ..terminal.text import plain
+from ..show.terminal import print_table, progress_observer, show_report
+from ..show.terminal.text import plain
 from .options import Db, JobFile, Only
 from .outcome import stop_on_failures
 
 if TYPE_CHECKING:
-    from ..job import Job
+    from ..job.job_file import Job
 
 Params = Annotated[
     list[str] | None,
@@ -65,7 +65,7 @@ def check(job: JobFile, only: Only = None, db: Db = None, param: Params = None) 
     Example: emfit check job.toml
     """
     from ..runner import check_job
-    from ..terminal.printer import print_line
+    from ..show.terminal.printer import print_line
 
     with progress_observer() as observer:
         report = check_job(_load(job, only, db, param), observer=observer, raise_errors=False)
@@ -102,9 +102,9 @@ def runs(
 
     Example: emfit runs job.toml --limit 5
     """
-    from ..publishing import read_ledger
+    from ..publish import read_ledger
     from ..run_report import JSON_VERSION
-    from ..terminal.printer import print_line
+    from ..show.terminal.printer import print_line
 
     with _errors_as_json(as_json):
         loaded = _load(job, only, db, None)
@@ -123,7 +123,7 @@ def runs(
 
 
 def _load(path: Path, only: list[str] | None, db: str | None, param: list[str] | None) -> "Job":
-    from ..job import load_job
+    from ..job.job_file import load_job
 
     pairs = [text.partition("=") for text in param or []]
     if not all(equals for _, equals, _ in pairs):

@@ -153,7 +153,7 @@ def diary(
 
     Example: emfit diary calls.csv --roster physicians.csv --respondent physician_id --frequency frequency --subject company --classes weekly=7,monthly=28,quarterly=84 --window-days 7
     """  # noqa: E501
-    from ..files.formats import applicable
+    from ..sources.files.formats import applicable
 
     calls_file = reading.given()
     roster_file = {} if roster_sheet is None else {"sheet": roster_sheet}
@@ -234,12 +234,12 @@ def impute(
 
 
 def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
-    from ..files.exporting import input_files
-    from ..files.writing import Destination
-    from ..oneshot import OneShot
+    from ..job.oneshot import OneShot
+    from ..publish.exporting import input_files
+    from ..publish.writing import Destination
     from ..runner import fit_job, run_job
-    from ..terminal import progress_observer, show_report
-    from ..terminal.printer import print_line
+    from ..show.terminal import progress_observer, show_report
+    from ..show.terminal.printer import print_line
 
     settings = {key: value for key, value in flags.items() if value not in (None, [], {})}
     for line in options.lines or ():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from ..terminal.text import plain
+from ..show.terminal.text import plain
 
 if TYPE_CHECKING:
     from ..run_report import RunReport

@@ -33,9 +33,9 @@ def report(
             "The report's plots need matplotlib, from emfit's `report` extra. "
             "Install it with: pip install matplotlib"
         )
-    from ..job import load_job
-    from ..report.page import write_report
-    from ..terminal.printer import print_line
+    from ..job.job_file import load_job
+    from ..show.report.page import write_report
+    from ..show.terminal.printer import print_line
 
     loaded = load_job(job, db).only(only or [])
     path = out or loaded.folder / (re.sub(r"\W+", "-", loaded.name)[:50] + "-report.html")

@@ -230,11 +230,11 @@ def _run(model: str, options: StudyOptions, samples: int, run: Callable[..., "St
     from emfit.errors import InputError
     from emfit.loop import Progress
 
+    from ..show.summary.blocks import in_words
+    from ..show.summary.studies import summarise
+    from ..show.terminal import progress_observer
+    from ..show.terminal.printer import print_blocks, print_line
     from ..studies import Keeper
-    from ..summary.blocks import in_words
-    from ..summary.studies import summarise
-    from ..terminal import progress_observer
-    from ..terminal.printer import print_blocks, print_line
     from ..termination import unwinding_on_sigterm
 
     options.check()

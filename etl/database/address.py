@@ -11,7 +11,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from ..errors import JobError
-from .settings import DatabaseSettings
+from .config import DatabaseSettings
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _QUERY_START = re.compile(r"\?(?=\w+=)")

@@ -5,8 +5,8 @@ import pytest
 
 from emfit.etl.database.address import from_command_line, source_address, target_address
 from emfit.etl.database.backends import backend_for
+from emfit.etl.database.config import DatabaseSettings
 from emfit.etl.database.connection import connect
-from emfit.etl.database.settings import DatabaseSettings
 from emfit.etl.errors import JobError
 
 PASSWORD = "p@ss w%rd/:#&?+é"

@@ -3,10 +3,10 @@
 import pandas as pd
 import pytest
 
-from emfit.etl.database.reader import Reader
 from emfit.etl.demo import prepare_demo
-from emfit.etl.job import load_job
+from emfit.etl.job.job_file import load_job
 from emfit.etl.runner import fit_job
+from emfit.etl.sources.reader import Reader
 from emfit.sample_data import TABLES, rows
 from support import conformance, servers
 from support.conformance import COUNT_MODELS, ROW_MODELS, assert_same, results

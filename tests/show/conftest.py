@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from support.jobs import emfit
-from support.warehouse import mariadb, postgresql, warehouse  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from importlib.resources import files
 import duckdb
 import pytest
 
-from emfit.etl.job import load_job
+from emfit.etl.job.job_file import load_job
 from emfit.etl.runner import fit_job
 from emfit.sample_data import TABLES, rows
 from support.jobs import emfit

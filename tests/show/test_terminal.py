@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from emfit.etl.cli import main
-from emfit.etl.summary.blocks import count, in_words, label, number
-from emfit.etl.terminal import print_table, progress, progress_observer
-from emfit.etl.terminal.layout import table_lines
-from emfit.etl.terminal.text import plain
+from emfit.etl.show.summary.blocks import count, in_words, label, number
+from emfit.etl.show.terminal import print_table, progress, progress_observer
+from emfit.etl.show.terminal.layout import table_lines
+from emfit.etl.show.terminal.text import plain
 from emfit.sample_data import rows
 
 CROSSTAB = '[analysis.x]\nmodel = "crosstab"\nsource = "records"\n'

@@ -9,7 +9,7 @@ import duckdb
 import pandas as pd
 import pytest
 
-from emfit.etl.job import load_job
+from emfit.etl.job.job_file import load_job
 from emfit.etl.runner import run_job
 from support import servers
 

@@ -1,0 +1,1 @@
+"""The GROUP BY, with its groups, survey design and checks."""

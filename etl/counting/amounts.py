@@ -1,0 +1,81 @@
+"""Numeric columns that the database sums: counts, weights and measures."""
+
+from dataclasses import dataclass
+from numbers import Number
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import ColumnElement, FromClause, Label, func
+
+from emfit.arrays import Floats
+
+from ..errors import DataError, plural
+
+if TYPE_CHECKING:
+    from ..sources.reader import Reader, Source
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A numeric column on its way through a GROUP BY, with the aggregates that vouch for it."""
+
+    label: str  # its name inside the query
+    name: str  # its name in the job
+    role: str  # what the job uses it for, such as "weight"
+    required: bool = True  # whether NULL and negative values are refused
+
+    def selected(self, source: "Source") -> Label[Any]:
+        """The column, for the subquery that is then grouped."""
+        if source.is_numeric(self.name) is False:
+            raise self._not_numeric()
+        return source.column(self.name).label(self.label)
+
+    def value(self, reader: "Reader", rows: FromClause) -> ColumnElement[Any]:
+        return reader.as_double(rows.c[self.label])
+
+    def witnesses(self, rows: FromClause) -> list[Label[Any]]:
+        """Aggregates over the subquery `rows` for `check`."""
+        column = rows.c[self.label]
+        return [
+            func.count(column).label(f"{self.label}_known"),
+            func.min(column).label(f"{self.label}_min"),
+            func.max(column).label(f"{self.label}_max"),
+        ]
+
+    def check(self, counts: pd.DataFrame, rows: Floats) -> None:
+        """`counts` holds the witnesses, and each of its entries stands for `rows` rows."""
+        known = doubles(counts[f"{self.label}_known"])
+        ends = counts.loc[known > 0, [f"{self.label}_min", f"{self.label}_max"]]
+        # SQLite keeps text in any column and sums it as zero, but sorts it above every number.
+        largest = ends.iloc[:, 1]
+        if largest.dtype.kind not in "biuf" and not all(isinstance(x, Number) for x in largest):
+            raise self._not_numeric()
+        extremes = ends.to_numpy(float, na_value=np.nan)
+        if not np.isfinite(extremes).all():
+            raise DataError(f"{self._subject} holds NaN or infinity. Correct it in the source.")
+        if self.required and (missing := (rows - known).sum()):
+            raise DataError(
+                f"{self._subject} is NULL in {plural(missing, 'row')}. Fill it in, or leave those "
+                "rows out in the source."
+            )
+        if self.required and (extremes < 0).any():
+            raise DataError(
+                f"{self._subject} holds negative values. Correct them, or leave those rows out in "
+                "the source."
+            )
+
+    @property
+    def _subject(self) -> str:
+        return f"The {self.role} column {self.name!r}"
+
+    def _not_numeric(self) -> DataError:
+        return DataError(
+            f"{self._subject} holds something other than numbers. Remove any text from it, "
+            "such as 'n/a', or CAST it in a source query."
+        )
+
+
+def doubles(column: pd.Series) -> Floats:
+    """A column of sums, with zero for the NULL that SQL gives a sum of nothing."""
+    return column.to_numpy(float, na_value=0.0)

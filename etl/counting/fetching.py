@@ -1,0 +1,58 @@
+"""What the analyses' queries share, and what each does with its answer."""
+
+import hashlib
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Select
+
+from ..errors import DataError
+
+if TYPE_CHECKING:
+    from ..sources.reader import Reader
+
+MAX_COUNT_ROWS = 5_000_000
+
+
+def labelled(prefix: str, names: list[str]) -> dict[str, str]:
+    """Users' names stay out of the query's labels, where they could collide or be cut short."""
+    return {f"{prefix}_{at}": name for at, name in enumerate(names)}
+
+
+def bounded(query: Select[Any]) -> Select[Any]:
+    """Stop a GROUP BY over an identifier from bringing every raw row into Python."""
+    return query.limit(MAX_COUNT_ROWS + 1)
+
+
+def fetch_counts(reader: "Reader", query: Select[Any], label: str) -> pd.DataFrame:
+    """Run a `bounded` query on the source called `label`."""
+    counts = reader.fetch(query)
+    if len(counts) > MAX_COUNT_ROWS:
+        raise DataError(
+            f"{label} has more combinations of groups and values than the limit of "
+            f"{MAX_COUNT_ROWS:,}. Is one of the columns an identifier or a measurement? Leave it "
+            "out, or group its values in the source."
+        )
+    return counts
+
+
+def empty_source(label: str) -> DataError:
+    return DataError(f"{label} is empty. Check that it is loaded, and its filters and parameters.")
+
+
+def all_excluded(label: str) -> DataError:
+    return DataError(f"Every row of {label} is excluded. Check the `exclude` codes.")
+
+
+def fingerprint(*frames: pd.DataFrame) -> str:
+    """A hash of the rows of `frames`, whatever their order."""
+    digest = hashlib.sha256()
+    for frame in frames:
+        digest.update(np.sort(pd.util.hash_pandas_object(frame, index=False).to_numpy()).tobytes())
+    return digest.hexdigest()
+
+
+def rounded(sums: pd.DataFrame) -> pd.DataFrame:
+    """For `fingerprint`: a parallel SUM differs from run to run in its last digits."""
+    return sums.astype(dict.fromkeys(sums.select_dtypes("float").columns, "float32"))

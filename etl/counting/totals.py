@@ -1,0 +1,36 @@
+"""Categories that are really the total of the others, as in a table of counts with its margins."""
+
+import math
+import re
+
+import numpy as np
+
+from emfit.arrays import Floats
+
+from ..errors import DataError
+from ..values.codes import Codebook, Coding
+
+_TOTAL = re.compile(r"(.* )?(sub-?)?totals?(\W.*)?|(sum|all|both|overall)([ :].*)?", re.IGNORECASE)
+
+
+def could_name_total(text: str) -> bool:
+    """The name proves nothing alone: Total is also a degree of damage."""
+    return bool(_TOTAL.fullmatch(text))
+
+
+def refuse_total_level(book: Codebook, coding: Coding, counts: Floats) -> None:
+    """Stop at an undeclared level that is named like a total and counts as much as the rest."""
+    if book.codes.levels is not None or len(coding.levels) < 3:
+        return
+    sums = np.bincount(coding.code, counts, len(coding.covers))
+    for level, total in zip(coding.levels, sums, strict=False):
+        with_and_without_unknown = (sums.sum() - total, sums[:-1].sum() - total)
+        if could_name_total(level) and any(
+            rest > 0 and math.isclose(total, rest, rel_tol=1e-4)
+            for rest in with_and_without_unknown
+        ):
+            raise DataError(
+                f"{book.name!r} holds {level!r}, whose count is the sum of the others. If it is "
+                f"their total, add: {book.line('exclude', [*book.codes.exclude, level])}\n"
+                f"If it is a real level, list all the levels in {book.setting('levels')}."
+            )

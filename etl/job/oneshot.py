@@ -1,0 +1,192 @@
+"""A job of one analysis that has no job file, and the job file that it can become."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date, time
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from ..database.address import from_command_line, source_address
+from ..database.config import DatabaseSettings
+from ..errors import JobError
+from ..models import parse_analysis
+from ..publish.writing import staged_files
+from ..sources.files.formats import is_data_file, is_path
+from ..sources.files.names import table_name
+from ..sources.reader import is_file, sources_of
+from ..values.advice import toml_key
+from .job_file import Job, check_analysis_name
+
+_SOURCE_KEYS = ("source", "roster")
+_COMMANDS = {"t": "impute"}
+
+
+@dataclass(frozen=True)
+class OneShot:
+    name: str
+    settings: Mapping[str, Any]  # an [analysis] table, with paths that start at the working folder
+    database: Mapping[str, str]  # the [database] table
+    params: Mapping[str, object]
+
+    @classmethod
+    def of(
+        cls,
+        model: str,
+        settings: Mapping[str, Any],
+        name: str | None,
+        db: str | None,
+        to_db: str | None,
+        params: Mapping[str, object],
+    ) -> "OneShot":
+        """`db` holds the sources, and `to_db` takes the results."""
+        if "model" in settings:
+            raise JobError("The command chooses the model. Leave out --set model.")
+        settings = {"model": model, **settings}
+        settings |= {key: _source(settings[key]) for key in _SOURCE_KEYS if key in settings}
+        name = name or _default_name(settings["source"]) or _COMMANDS.get(model, model)
+        check_analysis_name(name)
+        _check_urls(db, to_db)
+        database = dict(
+            zip(("url", "target_url"), dict.fromkeys(filter(None, (db, to_db))), strict=False)
+        )
+        shot = cls(name, settings, database, params)
+        specs = sources_of(shot.job().analyses[name])
+        tables = [spec for spec in specs if not is_file(spec)]
+        if db and not tables:
+            raise JobError(
+                "--db names the database that holds a table, but the source is a file. "
+                "To write the results to a database, use --to-db."
+            )
+        if tables and not db:
+            raise JobError(
+                "A source that does not end like a data file (.csv, .xlsx, .parquet, …) is taken "
+                "for a table or a query. Check its name, or name its database with --db."
+            )
+        if params and not tables:
+            raise JobError("--param applies to SQL, but the source is a file. Leave it out.")
+        return shot
+
+    def job(self) -> Job:
+        model = self.settings["model"]
+        command = _COMMANDS.get(model, model)
+        return Job(
+            name=f"{command} {self.name}",
+            folder=Path.cwd(),
+            database=DatabaseSettings.parse(self.database, "--db"),
+            params=self.params,
+            analyses={self.name: parse_analysis(self.settings, f"emfit {command}")},
+        )
+
+    def check_job_file(self, path: Path, replace: bool) -> None:
+        if path.suffix.lower() != ".toml":
+            raise JobError(f"A job file's name ends in .toml, as in {self.name}.toml.")
+        if path.exists() and not replace:
+            raise JobError(f"{path} already exists. Choose another name, or add --replace.")
+
+    def save(self, path: Path) -> list[str]:
+        """Write the job file. Returns the environment variables that stand for its secrets."""
+        folder = path.resolve().parent
+        database = {} if self.database else {"url": f"duckdb:///{self.name}.duckdb"}
+        for key, url in self.database.items():
+            database |= _without_secrets(key, url, folder)
+        settings = {
+            key: _rebased(value, folder) if key in _SOURCE_KEYS else value
+            for key, value in self.settings.items()
+        }
+        tables = {
+            "database": database,
+            "params": self.params,
+            f"analysis.{toml_key(self.name)}": settings,
+        }
+        lines = [f"name = {_toml(self.job().name)}"]
+        for heading, table in tables.items():
+            lines += ["", f"[{heading}]", *_lines(table)] if table else []
+        with staged_files(folder) as scratch:
+            (scratch / path.name).write_text("\n".join(lines) + "\n", encoding="utf-8")
+        return re.findall(r"\$\{(\w+)\}", " ".join(database.values()))
+
+
+def _check_urls(db: str | None, to_db: str | None) -> None:
+    """Later errors would name the keys of [database], which the user never wrote."""
+    if to_db and ":/" not in to_db and is_data_file(to_db):
+        raise JobError("--to-db takes a database. To write the results to a file, use --out.")
+    for flag, url in (("--db", db), ("--to-db", to_db)):
+        if url is not None:
+            from_command_line(url, flag)
+
+
+def _source(given: Any) -> Any:
+    """A path with no settings is written as a plain string, which may also be a table or query."""
+    if not isinstance(given, dict) or len(given) > 1:
+        return given
+    return given.get("path", given)
+
+
+def _default_name(source: Any) -> str | None:
+    text = str(source.get("path", "") if isinstance(source, dict) else source)
+    if re.search(r"[*?]", text):
+        return None
+    if isinstance(source, dict) or is_path(text):
+        return table_name(text)
+    return table_name(text.rpartition(".")[2]) if re.fullmatch(r"[\w.]+", text) else None
+
+
+def _rebased(source: Any, folder: Path) -> Any:
+    if isinstance(source, dict):
+        return {**source, "path": _relative(source["path"], folder)}
+    return _relative(source, folder) if is_path(source) else source
+
+
+def _relative(path: str, folder: Path) -> str:
+    """`path` as seen from `folder`, so that the job can move together with its files."""
+    if Path(path).expanduser().is_absolute():
+        return path
+    absolute = Path(path).parent.resolve() / Path(path).name
+    same_drive = absolute.anchor == folder.anchor
+    return Path(os.path.relpath(absolute, folder) if same_drive else absolute).as_posix()
+
+
+def _without_secrets(key: str, written: str, folder: Path) -> dict[str, str]:
+    """The keys for one URL, with a variable of the environment for each secret."""
+    address = source_address(DatabaseSettings.parse({"url": written}, "--db"), Path.cwd())
+    assert address is not None
+    url, prefix = address.url, key.removesuffix("url")
+    options = [
+        f"{option}=${{EMFIT_{prefix.upper()}{re.sub('[^A-Z0-9]', '_', option.upper())}}}"
+        if address.scrub(value) != value
+        else f"{option}={quote(value)}"
+        for option, values in url.normalized_query.items()
+        for value in values
+    ]
+    bare = address.label
+    if address.file:
+        bare = f"{url.drivername}:///{_relative(str(url.database), folder)}"
+    keys = {key: f"{bare}?{'&'.join(options)}" if options else bare}
+    if url.password:
+        keys[f"{prefix}password"] = f"${{EMFIT_{prefix.upper()}PASSWORD}}"
+    return keys
+
+
+def _lines(table: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        if key == "codes":
+            # Dotted, so that the line which an error recommends can be added beside them.
+            for variable, own in value.items():
+                yield from (f"codes.{toml_key(variable)}.{line}" for line in _lines(own))
+        else:
+            yield f"{toml_key(key)} = {_toml(value)}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        entries = (f"{toml_key(key)} = {_toml(each)}" for key, each in value.items())
+        return f"{{ {', '.join(entries)} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)

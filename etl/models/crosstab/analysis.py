@@ -1,0 +1,154 @@
+"""The crosstab analysis, from its source to its result tables."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Select
+
+from emfit.crosstab import (
+    CrosstabOptions,
+    Tilt,
+    Variable,
+    check_options,
+    check_size,
+    draw_copies,
+    fit_tally,
+)
+from emfit.errors import InputError
+from emfit.loop import Progress
+from emfit.streams import stream
+
+from ...counting.fetching import empty_source, fetch_counts, fingerprint, rounded
+from ...counting.ids import check_ids, id_query
+from ...errors import DataError, JobError
+from ...outputs.frames import refuse_long_table
+from ...values.categories import fold
+from ...values.codes import Code
+from ..base import Extraction, Tables
+from .observed import Observed, observe
+from .outputs import draws_table, record_order, result_tables
+from .query import counts_query, open_source
+from .settings import CrosstabSettings
+
+if TYPE_CHECKING:
+    from ...sources.reader import Reader
+
+
+class CrosstabAnalysis(CrosstabSettings):
+    def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
+        source = open_source(self, reader)
+        counts = {"counts": counts_query(self, reader, source)}
+        if not self.id:
+            return counts
+        return {**counts, "repeated ids": id_query(reader, source, self.id, self.imputation)}
+
+    def extract(self, reader: "Reader") -> Extraction:
+        source = open_source(self, reader)
+        counts = fetch_counts(reader, counts_query(self, reader, source), source.label)
+        if counts.empty:
+            raise empty_source(source.label)
+        if self.id:
+            check_ids(reader, source, self.id, self.imputation)
+        observed = observe(self, source, counts)
+        variables, options = self._variables(observed), self._options(observed)
+        self._refuse_unfittable(observed, variables, options)
+        rows_read = int(counts["row_count"].sum())
+        return Extraction(
+            rows_read=rows_read,
+            rows_excluded=rows_read - observed.rows_used,
+            rows_used=observed.rows_used,
+            input_hash=fingerprint(rounded(counts)),
+            notes=observed.notes,
+            fit=partial(self._fit, observed, variables, options),
+        )
+
+    def _fit(
+        self,
+        observed: Observed,
+        variables: list[Variable],
+        options: CrosstabOptions,
+        progress: Progress | None,
+    ) -> Tables:
+        tally = observed.tally
+        fit = fit_tally(tally, variables, observed.patterns, options, progress)
+        tables = result_tables(self, observed, fit)
+        if self.copies:
+            order, keys = record_order(observed), observed.groups.stream_keys()
+            cells = draw_copies(
+                tally,
+                variables,
+                observed.patterns,
+                options,
+                fit,
+                tally.group[order],
+                tally.pattern[order],
+                self.copies,
+                lambda group: stream(self.seed, keys[group]),
+            )
+            tables["draws"] = draws_table(self, observed, order, cells)
+        return tables
+
+    def _variables(self, observed: Observed) -> list[Variable]:
+        # The fit compares levels as text, so levels that match take one spelling.
+        spellings: dict[str, str] = {}
+        return [
+            Variable(
+                name,
+                [spellings.setdefault(fold(each, self.match_case), each) for each in coding.levels],
+                coding.covers,
+            )
+            for name, coding in zip(self.variables, observed.codings, strict=True)
+        ]
+
+    def _options(self, observed: Observed) -> CrosstabOptions:
+        def located(name: str, level: Code, setting: str) -> tuple[int, int]:
+            at = self.variable(name, setting)
+            levels = observed.codings[at].levels
+            return at, self.codebook(name).level_index(levels, level, setting)
+
+        reference = positive = tilt = terms = None
+        if self.reference is not None and self.positive is not None:
+            reference, positive = located(self.reference, self.positive, "positive")
+        if self.tilt:
+            tilt = Tilt(*located(self.tilt.variable, self.tilt.level, "tilt"), self.tilt.odds)
+        if self.terms is not None:
+            terms = [[self.variable(name, "terms") for name in term] for term in self.terms]
+        return CrosstabOptions(
+            method=self.method,
+            tolerance=self.tolerance,
+            max_iterations=self.max_iterations,
+            confidence=self.confidence,
+            add=self.add,
+            prior=self.prior,
+            reference=reference,
+            positive=positive,
+            margins=[self.margin(text) for text in self.margins],
+            terms=terms,
+            impossible=[
+                dict(located(name, level, "impossible") for name, level in cell.items())
+                for cell in self.impossible
+            ],
+            tilt=tilt,
+            trace=self.trace,
+            covariance=self.covariance,
+            standard_errors=self.standard_errors,
+        )
+
+    def _refuse_unfittable(
+        self, observed: Observed, variables: list[Variable], options: CrosstabOptions
+    ) -> None:
+        groups = len(observed.groups)
+        try:
+            check_size({each.name: len(each.levels) for each in variables}, groups, options)
+        except InputError as error:
+            raise DataError(str(error)) from None
+        try:
+            check_options(variables, options)
+        except InputError as error:
+            raise JobError(str(error)) from None
+        refuse_long_table(self.copies * observed.rows_used, "The draws", "Ask for fewer `copies`.")
+        self.refuse_long_simulation(groups)
+
+
+ANALYSIS = CrosstabAnalysis

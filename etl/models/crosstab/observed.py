@@ -1,0 +1,161 @@
+"""From the query's raw counts to a checked tally of patterns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Floats, Ints
+from emfit.counts.tally import Tally
+from emfit.crosstab.checks import MAX_LEVELS
+
+from ...counting.amounts import doubles
+from ...counting.fetching import all_excluded, labelled
+from ...counting.groups import Groups, Types, find_groups
+from ...counting.margin_rows import refuse_margin_rows
+from ...counting.survey import Survey
+from ...counting.totals import refuse_total_level
+from ...errors import DataError, plural
+from ...values.categories import combine, fold
+from ...values.codes import Coding
+from .query import amounts, key_columns, measures
+from .settings import CrosstabSettings
+
+if TYPE_CHECKING:
+    from ...sources.reader import Source
+
+MAX_LINKAGES = 1_000
+# Below this many levels, a small sample may well have a level for nearly every record.
+_FEW_LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The entries that were not excluded."""
+
+    groups: Groups
+    linkages: Groups
+    codings: Sequence[Coding]  # one for each variable
+    patterns: Ints  # (patterns, variables), codes
+    tally: Tally
+    measures: dict[str, tuple[Floats, Floats]]  # each entry's sum, and the records summed
+    ids: pd.DataFrame  # (entries, id columns), only with `copies`
+    id_types: Types
+    rows_used: int
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.groups.notes, *(note for coding in self.codings for note in coding.notes))
+
+
+def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) -> Observed:
+    rows = doubles(counts["row_count"])
+    for amount in amounts(settings):
+        amount.check(counts, rows)
+    n = doubles(counts["times_sum"]) if settings.count else rows
+
+    def grouped(prefix: str, names: list[str]) -> tuple[Groups, Ints]:
+        columns = {name: counts[label] for label, name in labelled(prefix, names).items()}
+        types = {name: source.type_of(name) for name in names}
+        return find_groups(columns, types, rows, settings.match_case)
+
+    groups, group = grouped("by", settings.by)
+    linkages, linkage = grouped("linkage", settings.linkage_columns)
+    _check_linkages(settings, linkages, rows[linkage == len(linkages) - 1].sum())
+    design = Survey(settings).design(counts, rows, n, len(linkages))
+
+    books = {
+        label: settings.codebook(name)
+        for label, name in labelled("variable", settings.variables).items()
+    }
+    kept = ~np.any([book.excluded(counts[label]) for label, book in books.items()], axis=0)
+    if not kept.any():
+        raise all_excluded(source.label)
+    if settings.count and settings.check_totals:
+        keys = (*key_columns(settings), *Survey(settings).key_columns)
+        refuse_margin_rows(
+            settings.count,
+            {book.name: counts[label] for label, book in books.items()},
+            [counts[label] for label in keys if label not in books],
+            rows,
+            n,
+            doubles(counts["times_max"]),
+            kept,
+        )
+    counts, rows, n = counts[kept], rows[kept], n[kept]
+    codings = [book.decode(counts[label], rows) for label, book in books.items()]
+    for book, coding in zip(books.values(), codings, strict=True):
+        if settings.count and settings.check_totals:
+            refuse_total_level(book, coding, n)
+        elif not settings.count and book.codes.levels is None:
+            _refuse_identifier(book.name, len(coding.levels), n.sum() / len(linkages))
+    codings = [_in_order_of(codings[0], coding, settings.match_case) for coding in codings]
+    pattern, example = combine((coding.code for coding in codings), len(n))
+
+    ids = labelled("id", settings.own_id_columns if settings.copies else [])
+    summed = "times" if settings.count else "known"
+    return Observed(
+        groups=groups,
+        linkages=linkages,
+        codings=codings,
+        patterns=np.column_stack([coding.code[example] for coding in codings]),
+        tally=Tally(
+            group[kept],
+            pattern,
+            n,
+            len(groups),
+            linkage[kept],
+            len(linkages),
+            design and design.take(kept),
+        ),
+        measures={
+            each.name: (
+                doubles(counts[f"{each.label}_sum"]),
+                doubles(counts[f"{each.label}_{summed}"]),
+            )
+            for each in measures(settings)
+        },
+        ids=counts[list(ids)].rename(columns=ids),
+        id_types={name: source.type_of(name) for name in ids.values()},
+        rows_used=int(rows.sum()),
+    )
+
+
+def _check_linkages(settings: CrosstabSettings, linkages: Groups, rows_in_last: float) -> None:
+    if linkages.keys.isna().any(axis=None):
+        raise DataError(
+            f"The imputation column {settings.imputation!r} is NULL in "
+            f"{plural(rows_in_last, 'row')}. Repeat such records in every linkage, or leave them "
+            "out in the source."
+        )
+    if len(linkages) > MAX_LINKAGES:
+        raise DataError(
+            f"The imputation column {settings.imputation!r} has {len(linkages):,} different "
+            f"values, past the limit of {MAX_LINKAGES:,} linkages. Is it the right column?"
+        )
+
+
+def _refuse_identifier(name: str, levels: int, records: float) -> None:
+    if levels > max(_FEW_LEVELS, 0.9 * records):
+        raise DataError(
+            f"{name!r} has {levels:,} different values in {plural(records, 'record')}, so it looks "
+            f"like an identifier. The limit is {MAX_LEVELS:,} levels, and well under one for "
+            "each record. Leave it out, or group its values in the source."
+        )
+
+
+def _in_order_of(first: Coding, coding: Coding, match_case: bool) -> Coding:
+    """Variables with the same levels share one order, so that agreement lies on the diagonal."""
+    wanted, keys = ([fold(level, match_case) for level in each.levels] for each in (first, coding))
+    if wanted == keys or set(wanted) != set(keys):
+        return coding
+    order = np.array([keys.index(key) for key in wanted])
+    codes = np.concatenate([order, np.arange(len(order), len(coding.covers))])
+    return replace(
+        coding,
+        levels=tuple(coding.levels[at] for at in order),
+        covers=coding.covers[codes][:, order],
+        code=np.argsort(codes)[coding.code],
+    )

@@ -1,0 +1,71 @@
+"""The one GROUP BY that turns a source into counts."""
+
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Label, Select, case, func, select
+
+from ...counting.amounts import Amount
+from ...counting.fetching import bounded, labelled
+from ...counting.survey import Survey
+from .settings import CrosstabSettings
+
+if TYPE_CHECKING:
+    from ...sources.reader import Reader, Source
+
+
+def open_source(settings: CrosstabSettings, reader: "Reader") -> "Source":
+    names = [*key_columns(settings).values(), *settings.id, *settings.design_columns]
+    return reader.source(settings.source, [*names, *(each.name for each in amounts(settings))])
+
+
+def key_columns(settings: CrosstabSettings) -> dict[str, str]:
+    """The columns to group by, by label. Copies need each record, so they group by the id too."""
+    return {
+        **labelled("by", settings.by),
+        **labelled("variable", settings.variables),
+        **labelled("linkage", settings.linkage_columns),
+        **labelled("id", settings.own_id_columns if settings.copies else []),
+    }
+
+
+def frequency(settings: CrosstabSettings) -> Amount | None:
+    return None if settings.count is None else Amount("times", settings.count, "count")
+
+
+def measures(settings: CrosstabSettings) -> list[Amount]:
+    named = labelled("measure", settings.measures)
+    return [Amount(label, name, "measure", required=False) for label, name in named.items()]
+
+
+def amounts(settings: CrosstabSettings) -> list[Amount]:
+    return [each for each in (frequency(settings), *measures(settings)) if each]
+
+
+def counts_query(settings: CrosstabSettings, reader: "Reader", source: "Source") -> Select[Any]:
+    survey = Survey(settings)
+    named = key_columns(settings)
+    rows = (
+        select(
+            *(reader.exact(source, name).label(label) for label, name in named.items()),
+            *survey.selected(reader, source),
+            *(amount.selected(source) for amount in amounts(settings)),
+        )
+        .select_from(source.relation)
+        .subquery("records")
+    )
+    count = frequency(settings)
+    times = count.value(reader, rows) if count else None
+    sums: list[Label[Any]] = [func.count().label("row_count"), *survey.sums(reader, rows, times)]
+    if times is not None:
+        sums.append(func.sum(times).label("times_sum"))
+    for measure in measures(settings):
+        value = measure.value(reader, rows)
+        sums.append(
+            func.sum(value if times is None else value * times).label(f"{measure.label}_sum")
+        )
+        if times is not None:
+            sums.append(func.sum(case((value.is_not(None), times))).label(f"{measure.label}_times"))
+    for amount in amounts(settings):
+        sums += amount.witnesses(rows)
+    keys = [rows.c[label] for label in (*named, *survey.key_columns)]
+    return bounded(select(*keys, *sums).group_by(*keys))

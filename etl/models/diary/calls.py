@@ -1,0 +1,146 @@
+"""What the spellings in the calls mean: subjects, classes, and calls to leave out."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Text
+
+from emfit.arrays import Bools, Floats, Ints
+
+from ...counting.amounts import doubles
+from ...counting.fetching import all_excluded, empty_source
+from ...counting.groups import Groups, find_groups
+from ...database.values import python_values
+from ...errors import DataError, listed, plural
+from ...values.categories import spell
+from ...values.codes import Codes, Coding
+from .query import NO_SUBJECT, Queries, Spellings, call_columns
+
+# Each is a bound parameter, of which SQLite takes 32,766.
+MAX_MERGED_SPELLINGS = 30_000
+
+
+@dataclass(frozen=True)
+class Calls:
+    subjects: Groups
+    subject_of: dict[Any, int]  # by raw value
+    coding: Coding  # of the frequency; its last level is `never`
+    spellings: Spellings
+    rows_read: int
+    rows_used: int
+    notes: tuple[str, ...]
+
+
+def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
+    """Check and decode the answer to `queries.spellings()`."""
+    settings, label = queries.settings, queries.calls.label
+    if found.empty:
+        raise empty_source(label)
+    rows_read = int(found["row_count"].sum())
+    books = {key: settings.codebook(name) for key, name in call_columns(settings).items()}
+    left_out = {key: book.excluded(found[key]) for key, book in books.items()}
+    excluded = {key: _distinct(found[key], rows) for key, rows in left_out.items() if rows.any()}
+    found = found[~np.any(list(left_out.values()), axis=0)]
+    if found.empty:
+        raise all_excluded(label)
+    rows = doubles(found["row_count"])
+    if nameless := (rows - doubles(found["id_count"])).sum():
+        raise DataError(
+            f"The respondent {settings.respondent!r} is NULL in {plural(nameless, 'row')} of "
+            f"{label}. Give every call its respondent, or leave those rows out in the source."
+        )
+    coding = _classes(queries, found["frequency"], rows)
+    frequencies = {
+        int(code): _distinct(found["frequency"], coding.code == code)
+        for code in np.unique(coding.code)
+        if code < len(coding.covers) - 1
+    }
+    subjects, subject = _subjects(queries, found, rows)
+    raw = python_values(found["subject"]) if settings.subject else [None] * len(found)
+    subject_of = dict(zip(raw, subject.tolist(), strict=True))
+    notes = [*subjects.notes, *coding.notes]
+    nameless_subject = len(subjects) - 1 if subjects.keys.isna().any(axis=None) else None
+    if nameless_subject is not None:
+        count = plural(rows[subject == nameless_subject].sum(), "call")
+        notes.append(
+            f"{settings.subject!r} is unknown in {count}. They are fitted as a subject of their "
+            "own, NULL, and add to no other's reach."
+        )
+    merged = _merged(queries, subject_of, nameless_subject)
+    spellings = Spellings(frequencies, merged, excluded)
+    return Calls(subjects, subject_of, coding, spellings, rows_read, int(rows.sum()), tuple(notes))
+
+
+def declared_spellings(queries: Queries) -> Spellings:
+    """The spellings if the calls were written just as the job declares them."""
+    settings, frequencies = queries.settings, {}
+
+    def typed(name: str, codes: Any) -> list[Any]:
+        if queries.calls.is_numeric(name):
+            return [code for code in codes if isinstance(code, int | float)]
+        is_text = isinstance(queries.calls.type_of(name), Text)
+        return [spell(code) if is_text else code for code in codes]
+
+    codes = settings.frequency_book().codes
+    lists = [*(codes.level_codes() or {}).values(), *([code] for code in codes.partial)]
+    for code, values in enumerate(lists):
+        if spelt := typed(settings.frequency, values):
+            frequencies[code] = spelt
+    excluded = {
+        key: values
+        for key, name in call_columns(settings).items()
+        if (values := typed(name, settings.codebook(name).codes.exclude))
+    }
+    return Spellings(frequencies, excluded=excluded)
+
+
+def _classes(queries: Queries, column: pd.Series, rows: Floats) -> Coding:
+    settings = queries.settings
+    coding = settings.frequency_book().decode(column, rows)
+    if (never := coding.code == len(settings.classes)).any():
+        raise DataError(
+            f"{settings.frequency!r} is {listed(_distinct(column, never))} in "
+            f"{plural(rows[never].sum(), 'call')}, but someone who is never called on has no "
+            "calls. To count them as calls of unknown frequency, list that value in `unknown`."
+        )
+    return coding
+
+
+def _subjects(queries: Queries, found: pd.DataFrame, rows: Floats) -> tuple[Groups, Ints]:
+    """The subjects, NULL last, and each entry's."""
+    settings, name = queries.settings, queries.settings.subject
+    if name is None:
+        return find_groups({}, {}, rows, settings.match_case)
+    # The analysis's own `unknown` lists frequencies: a company may well be called "NA".
+    book, column = replace(settings.codebook(name), unknown=()), found["subject"]
+    if book.codes.levels is None:
+        unknown = replace(book, codes=Codes(exclude=book.codes.unknown)).excluded(column)
+        if unknown.any():
+            column = column.astype(object).mask(unknown, None)
+        types = {name: queries.calls.type_of(name)}
+        return find_groups({name: column}, types, rows, settings.match_case)
+    coding = book.decode(column, rows)
+    shown = np.arange(max(len(coding.levels), coding.code.max() + 1))
+    keys = pd.DataFrame({name: coding.labels(shown)})
+    return Groups(keys, {name: Text()}, settings.match_case, coding.notes), coding.code
+
+
+def _merged(queries: Queries, subject_of: dict[Any, int], nameless: int | None) -> dict[Any, int]:
+    spellings = np.bincount(list(subject_of.values()))
+    merged = {
+        raw: NO_SUBJECT if subject == nameless else subject
+        for raw, subject in subject_of.items()
+        if raw is not None and spellings[subject] > 1
+    }
+    if len(merged) > MAX_MERGED_SPELLINGS:
+        raise DataError(
+            f"{queries.settings.subject!r} has {len(merged):,} spellings to merge, past the limit "
+            f"of {MAX_MERGED_SPELLINGS:,}. Tidy it in the source, with TRIM and LOWER for instance."
+        )
+    return merged
+
+
+def _distinct(column: pd.Series, chosen: Bools) -> list[Any]:
+    return sorted(dict.fromkeys(python_values(column[chosen])), key=repr)

@@ -1,0 +1,151 @@
+"""From the roster's counts and the called respondents' to a tally with everyone in it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Bools, Floats, Ints
+from emfit.counts.tally import Tally
+from emfit.diary import Diary, detection_chances
+from emfit.diary.fit import check_size
+
+from ...counting.groups import Groups
+from ...database.values import python_values
+from ...errors import DataError, RetryError
+from ...values.categories import combine
+from ...values.codes import Coding
+from .calls import Calls
+from .query import Queries
+from .roster import Roster, sums_of, totals
+
+MAX_ENTRIES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Observed:
+    groups: Groups  # each group of the roster with each subject
+    diary: Diary
+    windows: Floats  # (windows,), in days
+    labels: list[str | None]  # (notes,), the frequencies noted; None for a blank
+    conflicting: Bools  # (notes,)
+    tally: Tally
+    universe: Floats | None  # (groups,)
+
+
+def refuse_too_many_subjects(roster: Roster, calls: Calls) -> None:
+    if len(roster.sums) * len(calls.subjects) > MAX_ENTRIES:
+        raise DataError(
+            f"{len(calls.subjects):,} subjects in {len(roster.sums):,} combinations of group, "
+            f"window and sampling unit are past the limit of {MAX_ENTRIES:,} in all. Is one of "
+            "those columns an identifier? Otherwise split the subjects between analyses."
+        )
+
+
+def changed_meanwhile(queries: Queries) -> RetryError:
+    return RetryError(
+        f"{queries.calls.label} or {queries.roster.label} changed between two queries. Try again "
+        "when they have finished loading."
+    )
+
+
+def observe(
+    queries: Queries, roster: Roster, calls: Calls, everyone: pd.DataFrame, called: pd.DataFrame
+) -> Observed:
+    """`everyone` and `called` are the answers to `queries.respondents()` and `queries.called()`."""
+    settings, subjects = queries.settings, len(calls.subjects)
+    bits, note = np.unique(called["noted"].to_numpy(np.int64), return_inverse=True)
+    notes, labels, conflicting = _notes(calls.coding, bits)
+    _check_codes_matched(queries, calls, bits)
+    periods = np.array(list(settings.classes.values()), dtype=float)
+    given = settings.detection_chances()
+    detection = (
+        np.array([given])
+        if given
+        else detection_chances(periods, roster.windows, settings.arrivals)
+    )
+    diary = Diary(periods, detection, notes)
+    groups = _crossed(roster.groups, calls.subjects)
+    check_size(diary, len(groups), roster.design is not None)
+
+    entry, subject = _roster_entry(queries, everyone, called), _subject(calls, called)
+    if (entry < 0).any() or (subject < 0).any():
+        raise changed_meanwhile(queries)
+    pair, sums = roster.cell[entry] * subjects + subject, sums_of(called)
+    uncalled = _uncalled(roster.sums.repeat(subjects, axis=0), pair, sums)
+    if (uncalled[:, 0] < 0).any():
+        raise changed_meanwhile(queries)
+    silent = np.flatnonzero(uncalled[:, 0])
+    cell, subject = np.divmod(np.concatenate([pair, silent]), subjects)
+    note = np.concatenate([note, np.full(len(silent), len(notes))])
+    n, weight, squares, with_weight = np.concatenate([sums, uncalled[silent]]).T
+    design = roster.design and replace(
+        roster.design.take(cell), weight=weight, weight_squares=squares, with_weight=with_weight
+    )
+    pattern = roster.window[cell] * (len(notes) + 1) + note
+    tally = Tally(roster.group[cell] * subjects + subject, pattern, n, len(groups), design=design)
+    universe = None if roster.universe is None else roster.universe.repeat(subjects)
+    return Observed(groups, diary, roster.windows, labels, conflicting, tally, universe)
+
+
+def _notes(coding: Coding, bits: Ints) -> tuple[Bools, list[str | None], Bools]:
+    """For each set of codes: the classes that it allows, its label, and whether its codes conflict.
+
+    Codes agree where some class satisfies them all, as "weekly" does a partial code "often".
+    """
+    names = [*coding.levels, *coding.partials]
+    noted = (bits[:, None] >> np.arange(len(names))) & 1
+    votes = noted @ coding.covers[:-1, :-1]
+    agreed = votes == noted.sum(axis=1, keepdims=True)
+    conflicting = ~agreed.any(axis=1)
+    labels = ["|".join(names[code] for code in np.flatnonzero(row)) or None for row in noted]
+    return np.where(conflicting[:, None], votes > 0, agreed), labels, conflicting
+
+
+def _check_codes_matched(queries: Queries, calls: Calls, bits: Ints) -> None:
+    """A value that does not survive the trip to Python and back would pass for a blank."""
+    if np.bitwise_or.reduce(bits) != sum(2**code for code in calls.spellings.frequencies):
+        raise DataError(
+            f"The database cannot match the values of {queries.settings.frequency!r} exactly. CAST "
+            "that column to text in a source query."
+        )
+
+
+def _crossed(first: Groups, second: Groups) -> Groups:
+    outer, inner = np.divmod(np.arange(len(first) * len(second)), len(second))
+    keys = pd.concat([first.table(outer, {}).frame, second.table(inner, {}).frame], axis=1)
+    return Groups(keys, {**first.types, **second.types}, first.match_case)
+
+
+def _roster_entry(queries: Queries, everyone: pd.DataFrame, called: pd.DataFrame) -> Ints:
+    """For each row of `called`, the row of `everyone` with the same keys, or -1."""
+    columns = (
+        np.concatenate([everyone[label].to_numpy(object), called[label].to_numpy(object)])
+        for label in queries.roster_keys
+    )
+    indexes = (pd.factorize(column)[0] + 1 for column in columns)
+    key, example = combine(indexes, len(everyone) + len(called))
+    entry = np.full(len(example), -1)
+    entry[key[: len(everyone)]] = np.arange(len(everyone))
+    return entry[key[len(everyone) :]]
+
+
+def _subject(calls: Calls, called: pd.DataFrame) -> Ints:
+    """For each row of `called`, its subject, or -1."""
+    if "subject" not in called:
+        return np.zeros(len(called), dtype=np.int64)
+    index, raw = pd.factorize(called["subject"])
+    known = [calls.subject_of.get(value, -1) for value in python_values(pd.Series(raw))]
+    subject = np.array([*known, len(calls.subjects) - 1])[index]
+    if "subject_number" not in called:
+        return subject
+    number = called["subject_number"].to_numpy(float, na_value=np.nan)
+    return np.where(np.isnan(number), subject, number).astype(np.int64)
+
+
+def _uncalled(whole: Floats, pair: Ints, called: Floats) -> Floats:
+    """The sums of those with no call, by subtraction, so that SQL never lists them."""
+    left = whole - totals(pair, called, len(whole))
+    # What is left of a weight after taking away all of it is rounding error.
+    left[:, 1:] *= left[:, 1:] > 1e-13 * whole[:, 1:]
+    return left

@@ -1,0 +1,149 @@
+"""The keys of a diary analysis, and what can be checked without any data."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from emfit.diary.model import MAX_CLASSES, NEVER, Arrivals
+
+from ...errors import listed, nearest
+from ...outputs.frames import ESTIMATE_COLUMNS, FIT_COLUMNS, covariance_columns, refuse_collisions
+from ...values.categories import fold, spell
+from ...values.codes import Code, Codebook
+from ..base import SourceSpec
+from ..counted import CountAnalysis
+
+DIARY_FIT_COLUMNS = ("n_called", "n_blank", "n_conflicting", "deviance", "deviance_df", "p_value")
+# The codes that a respondent noted travel as the bits of one 64-bit integer.
+_MAX_CODES = 60
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
+
+
+class DiarySettings(CountAnalysis):
+    roster: SourceSpec
+    respondent: str
+    frequency: str
+    subject: str | None = None
+    classes: Annotated[dict[str, Positive], Field(min_length=1, max_length=MAX_CLASSES)]
+    window_days: Positive | str | None = None
+    arrivals: Arrivals = "regular"
+    detection: dict[str, Annotated[Positive, Field(le=1)]] | None = None
+    rate_days: Positive = 28
+    universe: Positive | str | None = None
+
+    @property
+    def class_names(self) -> list[str]:
+        return [spell(name) for name in self.classes]
+
+    @property
+    def group_columns(self) -> list[str]:
+        return self.by if self.subject is None else [*self.by, self.subject]
+
+    def detection_chances(self) -> list[float] | None:
+        if self.detection is None:
+            return None
+        chances = {self._key(name): chance for name, chance in self.detection.items()}
+        return [chances[self._key(name)] for name in self.classes]
+
+    def frequency_book(self) -> Codebook:
+        """The frequency's codes. Its levels are the classes, then `never`, which no call may be."""
+        book = self.codebook(self.frequency)
+        given = {self._key(name): codes for name, codes in (book.codes.level_codes() or {}).items()}
+        levels: dict[str, list[Code]] = {
+            name: given.get(self._key(name), [name]) for name in self.class_names
+        }
+        allowed = {self._key(code) for code in (*self.unknown, *book.codes.unknown)}
+        allowed |= {self._key(code) for code in book.codes.exclude}
+        levels[NEVER] = [code for code in given.get(NEVER, []) if self._key(code) not in allowed]
+        codes = book.codes.model_copy(update={"levels": levels})
+        return replace(book, codes=codes, levels_key=None if given else "`classes`")
+
+    def _key(self, value: object) -> str:
+        return fold(value, self.match_case)
+
+    @field_validator("window_days", "universe", mode="before")
+    @classmethod
+    def _text_names_a_column(cls, given: Any) -> Any:
+        if isinstance(given, str) and given.strip().replace(".", "", 1).isdecimal():
+            raise ValueError(f"text names a roster column. For a number, write {given} unquoted.")
+        return given
+
+    @model_validator(mode="after")
+    def _classes_are_distinct(self) -> Self:
+        keys = [self._key(name) for name in self.classes]
+        if NEVER in map(str.casefold, keys):
+            raise ValueError("classes: `never` is always added, and has no period. Leave it out.")
+        if len(set(keys)) < len(keys) or any(not key or "|" in key for key in keys):
+            raise ValueError("classes: each class needs a name of its own, without a '|' in it.")
+        codes = self.codebook(self.frequency).codes
+        self._require_classes(f"codes.{self.frequency}.levels", codes.level_codes() or {}, NEVER)
+        for code, names in codes.partial.items():
+            self._require_classes(f"codes.{self.frequency}.partial.{code}", names)
+        if len(keys) + len(codes.partial) > _MAX_CODES:
+            raise ValueError(f"classes and partial codes are limited to {_MAX_CODES} in all.")
+        return self
+
+    @model_validator(mode="after")
+    def _detection_is_known(self) -> Self:
+        if self.detection is None:
+            if self.window_days is None:
+                raise ValueError(
+                    "the key 'window_days' is missing. Give the days recorded, as a number or a "
+                    "roster column, or each class's chance in `detection`."
+                )
+            return self
+        if isinstance(self.window_days, str):
+            raise ValueError(
+                "`detection` cannot go with a `window_days` column, because one chance cannot hold "
+                "for diaries of different lengths. Use `arrivals`, or one analysis for each length."
+            )
+        self._require_classes("detection", self.detection)
+        if sorted(map(self._key, self.detection)) != sorted(map(self._key, self.classes)):
+            raise ValueError(f"detection: give one chance for each of {listed(self.classes, 12)}.")
+        return self
+
+    def _require_classes(self, setting: str, names: Any, *also: str) -> None:
+        known = {*map(self._key, self.classes), *also}
+        for name in names:
+            if self._key(name) not in known:
+                raise ValueError(
+                    f"{setting}: {listed([name])} is not one of the classes. "
+                    f"{nearest(spell(name), self.classes)}"
+                )
+
+    @model_validator(mode="after")
+    def _columns_have_one_role(self) -> Self:
+        coded = [self.frequency] if self.subject is None else [self.frequency, self.subject]
+        for name in self.codes:
+            if name.casefold() not in map(str.casefold, coded):
+                raise ValueError(
+                    f"codes: {name!r} is neither the frequency nor the subject. "
+                    f"{nearest(name, coded)}"
+                )
+        if self.subject is not None and self.codebook(self.subject).codes.partial:
+            raise ValueError(f"codes.{self.subject}.partial: a subject cannot be partly known.")
+        if self.respondent.casefold() in map(str.casefold, [*self.by, *coded]):
+            raise ValueError(
+                f"{self.respondent!r} identifies respondents, so it cannot also be the frequency, "
+                "the subject or in `by`. Name another column."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _result_columns_differ(self) -> Self:
+        groups = self.group_columns
+        cells = [*groups, self.frequency]
+        tables = [
+            [*groups, *FIT_COLUMNS, *DIARY_FIT_COLUMNS],
+            [*groups, "statistic"],
+            [*cells, *ESTIMATE_COLUMNS],
+            [*cells, "window_days", "called", "n", *(["weighted_n"] if self.weight else [])],
+        ]
+        if self.trace:
+            tables.append([*cells, "iteration", "loglik"])
+        if self.covariance:
+            tables.append([*groups, *covariance_columns([self.frequency])])
+        refuse_collisions(*tables)
+        return self

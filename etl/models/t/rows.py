@@ -1,0 +1,86 @@
+"""The rows that were read, checked and ready to fit."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Integer
+
+from emfit.arrays import Floats, Ints
+from emfit.errors import InputError
+
+from ...counting.groups import Groups, Types, find_groups
+from ...errors import DataError
+from ...values.advice import toml_key
+from ...values.categories import combine
+from .numbers import Declared, doubles_of
+from .screening import refuse_markers, refuse_skew
+from .settings import ROW_NUMBER, TSettings
+
+if TYPE_CHECKING:
+    from ...sources.reader import Source
+
+
+@dataclass(frozen=True)
+class Rows:
+    """In the order of the source."""
+
+    values: Floats  # (rows, variables)
+    groups: Groups
+    group: Ints  # (rows,)
+    ids: dict[str, pd.Series]
+    id_types: Types
+
+    def id_rank(self) -> Ints:
+        """(rows,): each row's place when sorted by id."""
+        ranks = (pd.factorize(column, sort=True)[0] for column in self.ids.values())
+        return combine(ranks, len(self.values))[0]
+
+
+def checked_rows(settings: TSettings, source: "Source", frame: pd.DataFrame) -> Rows:
+    """`frame` is the answer to `rows_query`."""
+    columns = (column for _, column in frame.items())
+    by = {name: next(columns) for name in settings.by}
+    # Copies, so that no column keeps the whole frame alive.
+    ids = {name: next(columns).copy() for name in settings.own_id_columns}
+    values = _values(settings, source, list(columns))
+    by_types = {name: source.type_of(name) for name in by}
+    groups, group = find_groups(by, by_types, np.ones(len(frame)), settings.match_case)
+    id_types = {name: source.type_of(name) for name in ids}
+    if not settings.id:
+        ids = {ROW_NUMBER: pd.Series(np.arange(1, len(frame) + 1))}
+    return Rows(values, groups, group, ids, id_types)
+
+
+def _values(settings: TSettings, source: "Source", columns: list[pd.Series]) -> Floats:
+    names = settings.variables
+    unknown, real = _declared(settings, "unknown"), _declared(settings, "real")
+    transforms = settings.each_variable(settings.transform)
+    values = np.empty((len(columns[0]), len(names)))
+    for at, (name, column) in enumerate(zip(names, columns, strict=True)):
+        values[:, at] = doubles = doubles_of(name, column, unknown[at], settings.match_case)
+        ordered = np.sort(doubles[np.isfinite(doubles)])
+        whole = isinstance(source.type_of(name), Integer) or column.dtype.kind in "iu"
+        if whole and np.abs(ordered).max(initial=0) >= 2**53:
+            raise DataError(
+                f"{name!r} holds integers too long for a double to keep exactly. If it is an "
+                "identifier, leave it out; otherwise rescale it in a source query."
+            )
+        refuse_markers(name, ordered, unknown[at], real[at])
+        if transforms[at] is None and np.isnan(doubles).any():
+            refuse_skew(name, ordered)
+    try:
+        settings.fit_variables().check(values)
+    except InputError as error:
+        raise DataError(str(error)) from None
+    return values
+
+
+def _declared(settings: TSettings, setting: str) -> list[Declared]:
+    given = getattr(settings, setting)
+    for_all = given and isinstance(given, list)
+    return [
+        Declared(setting if for_all else f"{setting}.{toml_key(name)}", values or ())
+        for name, values in zip(settings.variables, settings.each_variable(given), strict=True)
+    ]

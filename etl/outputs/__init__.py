@@ -1,0 +1,1 @@
+"""Result tables, and what applies to any of them."""

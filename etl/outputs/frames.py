@@ -1,0 +1,125 @@
+"""The result tables that more than one model writes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Floats, Ints
+from emfit.results import Estimates, Outcome, Trace
+
+from ..counting.groups import Groups
+from ..errors import DataError
+from .result_table import ResultTable
+
+FIT_COLUMNS = tuple(field.name for field in fields(Outcome))
+ESTIMATE_COLUMNS = tuple(field.name for field in fields(Estimates))
+
+MAX_RESULT_ROWS = 50_000_000
+
+# The key columns of a model's estimates, each with one value for each estimate of a group.
+Keys = Mapping[str, "pd.Categorical[Any]"]
+
+
+def refuse_collisions(*tables: Sequence[str]) -> None:
+    """For validators: each of `tables` lists the columns of one result table."""
+    for columns in tables:
+        seen = {"run_id"}
+        for name in columns:
+            if name.casefold() in seen:
+                raise ValueError(
+                    f"the column name {name!r} would stand twice in a result table. Name it once "
+                    "in the job or, if it collides with a result column, rename it in the file "
+                    f"or in a source query: SELECT {name} AS {name}_1, …"
+                )
+            seen.add(name.casefold())
+
+
+def covariance_columns(keys: Sequence[str]) -> list[str]:
+    return [*keys, *(f"other_{name}" for name in keys), "covariance"]
+
+
+def refuse_long_table(rows: float, what: str, remedy: str) -> None:
+    if rows > MAX_RESULT_ROWS:
+        raise DataError(
+            f"{what} would have {rows:,.0f} rows, past the limit of {MAX_RESULT_ROWS:,}. {remedy}"
+        )
+
+
+def fit_table(groups: Groups, outcome: Outcome, **more: Any) -> ResultTable:
+    columns = {
+        "status": pd.Categorical(outcome.status).rename_categories(str),
+        "reason": pd.Categorical(outcome.reason),
+        "n": outcome.n.astype(float),
+        "n_complete": outcome.n_complete.astype(float),
+        "iterations": outcome.iterations,
+        "loglik": outcome.loglik,
+        "method": pd.Categorical([outcome.method]).repeat(len(groups)),
+    }
+    return groups.table(np.arange(len(groups)), {**columns, **more})
+
+
+def grid_table(groups: Groups, keys: Keys, values: Mapping[str, Any]) -> ResultTable:
+    """One row for each group and key. Each of `values` has shape (groups, ...) in that order."""
+    size = len(next(iter(keys.values())))
+    group, key = np.divmod(np.arange(len(groups) * size), max(size, 1))
+    flat = {name: array.reshape(-1) for name, array in values.items()}
+    return groups.table(group, {**_take(keys, key), **flat})
+
+
+def estimates_table(groups: Groups, keys: Keys, estimates: Estimates, **more: Any) -> ResultTable:
+    return grid_table(groups, keys, {**vars(estimates), **more})
+
+
+def stats_table(groups: Groups, statistics: Mapping[str, Estimates]) -> ResultTable:
+    """Each statistic's arrays have shape (groups,)."""
+    values = {
+        column: np.array([getattr(each, column) for each in statistics.values()], dtype=float).T
+        for column in ESTIMATE_COLUMNS
+    }
+    return grid_table(groups, {"statistic": pd.Categorical(list(statistics))}, values)
+
+
+def requested_tables(
+    groups: Groups, keys: Keys, trace: Trace | None, covariance: Floats | None
+) -> dict[str, ResultTable]:
+    """The trace and the covariance, where the fit was asked for them."""
+    tables = {}
+    if trace is not None:
+        tables["trace"] = _trace_table(groups, keys, trace)
+    if covariance is not None:
+        tables["covariance"] = _covariance_table(groups, keys, covariance)
+    return tables
+
+
+def _trace_table(groups: Groups, keys: Keys, trace: Trace) -> ResultTable:
+    refuse_long_table(trace.parameters.size, "The trace", "Trace fewer groups, or switch it off.")
+    row, key = np.divmod(np.arange(trace.parameters.size), trace.parameters.shape[1])
+    columns = {"iteration": trace.iteration[row], "loglik": trace.loglik[row], **_take(keys, key)}
+    return groups.table(trace.group[row], {**columns, "estimate": trace.parameters.reshape(-1)})
+
+
+def _covariance_table(groups: Groups, keys: Keys, covariance: Floats) -> ResultTable:
+    """`covariance` has shape (groups, estimates, estimates)."""
+    size = covariance.shape[1]
+    first, second = np.divmod(np.arange(size * size), size)
+    others = {f"other_{name}": column for name, column in _take(keys, second).items()}
+    return grid_table(groups, {**_take(keys, first), **others}, {"covariance": covariance})
+
+
+def simulated_tables(groups: Groups, keys: Keys, n: Ints, rows: bool) -> dict[str, ResultTable]:
+    """`n` (groups, cells) is all zero for a group without a full estimate, which gets no rows."""
+    group, cell = np.nonzero(np.broadcast_to(n.sum(axis=1, keepdims=True) > 0, n.shape))
+    whole = n[group, cell].astype(np.int64)
+    tables = {"simulated": groups.table(group, {**_take(keys, cell), "n": whole})}
+    if rows:
+        tables["simulated_rows"] = groups.table(
+            group.repeat(whole), _take(keys, cell.repeat(whole))
+        )
+    return tables
+
+
+def _take(keys: Keys, index: Any) -> dict[str, pd.Categorical]:
+    return {name: column[index] for name, column in keys.items()}

@@ -1,0 +1,16 @@
+"""Writing results and the ledger, and reading them back."""
+
+from .ledger import settings_hash
+from .plain import existing_tables, write_tables
+from .published import Published, read_ledger, read_results
+from .replacing import publish_tables
+
+__all__ = [
+    "Published",
+    "existing_tables",
+    "publish_tables",
+    "read_ledger",
+    "read_results",
+    "settings_hash",
+    "write_tables",
+]

@@ -1,0 +1,89 @@
+"""A diary's part of the page."""
+
+from dataclasses import replace
+
+from emfit.diary.misfit import MISFIT_LEVEL
+
+from ..summary import diary as summary
+from ..summary.blocks import count, counted, in_words
+from ..summary.shown import Results
+from . import methods as shared
+from .sections import Section, across_groups, convergence, plotted, simulated
+
+TABLES = ("fit", "estimates", "stats", "simulated", "trace")
+
+
+def sections(results: Results) -> list[Section]:
+    classes = summary.classes(results)
+    estimates = [
+        *plotted(results, summary.completed(results)),
+        *across_groups(results, classes),
+        *plotted(results, *summary.measures(results)),
+    ]
+    cells = results.tables["simulated"]
+    cells = cells.assign(called=cells["called"].map({True: "yes", False: "no"}))
+    worded = replace(results, tables={**results.tables, "simulated": cells})
+    return [
+        Section("What was missing", [summary.observed(results)]),
+        Section("Estimates", estimates),
+        simulated(
+            worded, {**classes, "called": ["yes", "no"]}, "respondent", "with a frequency noted"
+        ),
+        convergence(results, classes),
+    ]
+
+
+def methods(results: Results) -> list[str]:
+    settings = results.settings
+    classes = [f"{name} (every {counted(days, 'day')})" for name, days in settings.classes.items()]
+    length = f" of {counted(settings.window_days, 'day')}" if _has_one_length(results) else ""
+    blank, conflicting = results.fit[["n_blank", "n_conflicting"]].sum()
+    sentences = [
+        f"From diaries{length} kept by {counted(summary.respondents(results), 'respondent')}, we "
+        f"estimated the share whose planned frequency is {in_words([*classes, 'never'], 60)}, "
+        "treating the frequency of respondents with no call as missing (after Nygren and "
+        f"Coopersmith). The likelihood was maximised by {shared.algorithm(results)}.",
+        _detection(results),
+        "The diary period was assumed to be typical, the noted frequencies to be true and the "
+        f"classes to be complete{', and every call to be recorded' * (not settings.detection)}.",
+        f"Blank ({count(blank)}) and conflicting ({count(conflicting)}) reports of the frequency "
+        "were kept, and assumed unrelated to the true class." * bool(blank or conflicting),
+        shared.groups(results),
+        shared.survey(results),
+        f"The {shared.level(results)} intervals are profile-likelihood intervals"
+        f"{', scaled by the design effect' * bool(settings.design_columns)}.",
+        "Where the data allow a test, the model was compared with a free multinomial by a "
+        f"likelihood ratio{' with a Rao–Scott correction' * bool(settings.design_columns)}, and "
+        f"rejected below p = {MISFIT_LEVEL:g}.",
+        "Reach is the share in any class but never, and the rate is the mean number of calls in "
+        f"{counted(settings.rate_days, 'day')}. Naive estimates take no call to mean never.",
+    ]
+    if isinstance(settings.universe, str):
+        sentences.append(
+            f"Reach and rate were projected to the population given in {settings.universe}."
+        )
+    elif settings.universe:
+        sentences.append(
+            f"Reach and rate were projected to a population of {count(settings.universe)}"
+            f"{' in each group' * bool(settings.by)}."
+        )
+    return sentences
+
+
+def _has_one_length(results: Results) -> bool:
+    return isinstance(results.settings.window_days, int | float)
+
+
+def _detection(results: Results) -> str:
+    settings = results.settings
+    if settings.detection:
+        chances = (f"{chance:g} for {name}" for name, chance in settings.detection.items())
+        return f"The chance of a call in the diary was taken as {in_words(chances, 60)}."
+    arrive, chance = {
+        "regular": ("at regular intervals", "min(1, window / period)"),
+        "random": ("at random", "1 − exp(−window / period)"),
+    }[settings.arrivals]
+    own = "" if _has_one_length(results) else ", where the window is each diary's own length"
+    return (
+        f"Calls were assumed to arrive {arrive}, so that a class appears with chance {chance}{own}."
+    )

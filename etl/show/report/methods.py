@@ -1,0 +1,61 @@
+"""Sentences that more than one model's methods paragraph uses."""
+
+from emfit.results import Status
+
+from ..summary.blocks import in_words
+from ..summary.shown import Results
+
+_WITHOUT_ESTIMATES = {
+    Status.UNIDENTIFIED: "the data did not determine every estimate",
+    Status.NOT_CONVERGED: "the fit did not converge and gave no estimates",
+    Status.MISFIT: "the model was rejected and gave no estimates",
+    Status.EMPTY: "there was nothing to fit",
+}
+
+
+def level(results: Results) -> str:
+    return f"{100 * results.settings.confidence:g}%"
+
+
+def algorithm(results: Results) -> str:
+    """How a count model was maximised."""
+    if results.settings.method == "em":
+        return "the EM algorithm"
+    return "EM steps followed by Newton's method"
+
+
+def at_random(results: Results, unit: str) -> str:
+    return (
+        "This assumes that values are missing at random: whether one is missing may depend on "
+        f"the {unit}'s known values{' and its group' * bool(results.keys)}, but not further on the "
+        "missing value itself. The data cannot test that assumption."
+    )
+
+
+def groups(results: Results) -> str:
+    if not results.keys:
+        return ""
+    counts = results.fit["status"].value_counts()
+    troubles = [
+        f" In {counts[status]:,} of them {what}."
+        for status, what in _WITHOUT_ESTIMATES.items()
+        if counts.get(status)
+    ]
+    return (
+        f"The model was fitted separately in each group of {in_words(results.keys)} "
+        f"({len(results.fit):,} in all).{''.join(troubles)}"
+    )
+
+
+def survey(results: Results) -> str:
+    settings = results.settings
+    if not settings.design_columns:
+        return ""
+    weighted = f"Records were weighted by {settings.weight}, and v" if settings.weight else "V"
+    units = f"the sampling units {settings.psu}" if settings.psu else "records"
+    strata = f" within the strata {settings.strata}" if settings.strata else ""
+    domains = ", with groups as domains of the whole design" if settings.by else ""
+    return (
+        f"{weighted}ariances were estimated by Taylor linearisation over {units}{strata}, taken "
+        f"as drawn with replacement{domains}."
+    )

@@ -1,0 +1,141 @@
+"""The parts of the page that every model has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ..summary.blocks import Note, Table, count, counted, in_words, label, labels, number, percent
+from ..summary.grids import can_cross, crossed, cut_short, listing
+from ..summary.shown import Order, Results, places
+from ..summary.status import flagged
+from . import plots
+from .plots import Plot
+
+_MAX_PATTERNS = 10
+_MAX_SIMULATED_GROUPS = 4
+_MAX_TRACE_POINTS = 200
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    tables: Sequence[Table]
+
+
+Item = Note | Table | Plot | SideBySide
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    items: Sequence[Item]  # a section with none is left off the page
+
+
+def plotted(results: Results, *tables: Table) -> list[Item]:
+    """Each table of estimates, after its plot."""
+    items: list[Item] = []
+    for table in tables:
+        if table.points is not None and table.points.values["estimate"].notna().any():
+            items.append(
+                replace(plots.intervals(table.points, results.interval), title=table.title)
+            )
+            table = replace(table, title="")
+        items.append(table)
+    return items
+
+
+def patterns(missing: pd.DataFrame, n: pd.Series, unit: str) -> Table:
+    """The commonest patterns of gaps. Each row of `missing` stands for `n` records."""
+    bits = np.packbits(missing.to_numpy(bool), axis=1)
+    packed = np.ascontiguousarray(bits).view(f"V{bits.shape[1]}").ravel()
+    _, example, pattern = np.unique(packed, return_index=True, return_inverse=True)
+    sizes = np.bincount(pattern, n.to_numpy(float))
+    commonest = np.argsort(-sizes, kind="stable")
+    named = [
+        (
+            in_words(missing.columns[missing.iloc[example[at]].to_numpy(bool)]) or "nothing",
+            sizes[at],
+        )
+        for at in commonest[:_MAX_PATTERNS]
+    ]
+    if len(rest := commonest[_MAX_PATTERNS:]):
+        named.append((counted(len(rest), "other pattern"), sizes[rest].sum()))
+    rows = [[name, count(size), percent(size, sizes.sum())] for name, size in named]
+    return Table("Patterns of gaps", ["missing", unit, "share"], rows)
+
+
+def across_groups(results: Results, order: Order) -> list[Table]:
+    """How the estimates vary, where there are too many groups to list."""
+    estimates = results.tables["estimates"]
+    cells = len(estimates) // len(results.fit)
+    if cells * len(results.estimated) <= results.max_rows or cells > results.few_rows:
+        return []
+    cell = places(estimates, order)
+    spread = estimates["estimate"].groupby(cell).quantile(np.array([0.05, 0.5, 0.95])).unstack()
+    names = labels(pd.MultiIndex.from_product(list(order.values())).to_frame())
+    rows = [[name, *map(number, row)] for name, row in zip(names, spread.to_numpy(), strict=True)]
+    header = [" / ".join(order), "5th percentile", "median", "95th percentile"]
+    title = f"The estimates across all {len(results.estimated):,} groups"
+    return [Table(title, header, rows, note="Sampling error is part of this spread.")]
+
+
+def simulated(results: Results, order: Order, unit: str, whole: str) -> Section:
+    """The simulated crosstab, and the real people behind it. `whole` names those with no gap."""
+    excerpt = results.excerpt(results.tables["simulated"], order, _MAX_SIMULATED_GROUPS)
+    items: list[Item] = [Note(excerpt.note)] if excerpt.note else []
+    for place in excerpt.rows.index.unique():
+        rows, name = excerpt.rows.loc[[place]], excerpt.names[place]
+        n, complete = excerpt.groups[["n", "n_complete"]].to_numpy(float)[place]
+        items.append(
+            Note(
+                f"{f'{name}: ' if results.keys else ''}{counted(n, f'real {unit}')} "
+                f"({count(complete)} {whole}) stand behind these {rows['n'].sum():,} simulated "
+                "ones. They show proportions, and must not be tested as if they were a sample."
+            )
+        )
+        if can_cross(results, order):
+            views = {"Counts": None, "Row percentages": "row", "Column percentages": "column"}
+            items.append(
+                SideBySide([crossed(title, rows, order, of) for title, of in views.items()])
+            )
+        else:
+            shown = cut_short(results, replace(excerpt, rows=rows, note=""), "n")
+            columns = {
+                "n": [count(each) for each in shown.rows["n"]],
+                "share": [percent(each, rows["n"].sum()) for each in shown.rows["n"]],
+            }
+            items.append(listing(results, "", shown, shown.rows[list(order)], columns))
+    return Section("Simulated crosstab", items if len(excerpt.rows) else [])
+
+
+def convergence(results: Results, order: Order | None = None, remark: str = "") -> Section:
+    """The largest group's trace. Its estimates are drawn too where `order` names their keys."""
+    trace = results.tables.get("trace")
+    excerpt = None if trace is None else results.excerpt(trace, order or {}, max_groups=1)
+    if excerpt is None or excerpt.rows.empty:
+        return Section("Convergence", [])
+    rows = excerpt.rows
+    steps = np.unique(rows["iteration"])
+    # Early iterations move most, so a long trace is thinned towards its end.
+    kept = steps[np.unique(np.geomspace(1, len(steps), _MAX_TRACE_POINTS).round()).astype(int) - 1]
+    rows = rows[rows["iteration"].isin(steps if len(steps) <= _MAX_TRACE_POINTS else kept)]
+    lines = {}
+    if order:
+        paths = rows.groupby(list(order), observed=True, sort=False)
+        last = rows[rows["iteration"] == steps[-1]]
+        for key in last.nlargest(plots.MAX_LINES, "estimate", keep="first").to_dict("records"):
+            cell = tuple(key[name] for name in order)
+            path = paths.get_group(cell).set_index("iteration")["estimate"].sort_index()
+            lines[" / ".join(map(label, cell))] = path
+    fit = excerpt.groups.iloc[0]
+    which = f"{' / '.join(results.keys)} {excerpt.names[0]}: " if results.keys else ""
+    caption = f"{which}{counted(fit['iterations'], 'iteration')} of method {fit['method']}."
+    loglik = rows.groupby("iteration")["loglik"].first()
+    return Section(
+        "Convergence", [plots.convergence(loglik, lines, f"{caption} {excerpt.note} {remark}")]
+    )
+
+
+def flagged_groups(results: Results) -> Section:
+    return Section("Flagged groups" if results.keys else "Notes on the fit", flagged(results))

@@ -1,0 +1,109 @@
+"""A multivariate t's part of the page. Ids only match rows here, and never reach the page."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Bools
+
+from ...models.t.settings import ROW_NUMBER
+from ..summary import t as summary
+from ..summary.blocks import count, counted, in_words, percent
+from ..summary.shown import Results
+from . import methods as shared
+from . import plots
+from .sections import Item, Section, SideBySide, convergence, patterns, plotted
+
+TABLES = ("fit", "estimates", "imputed", "completed", "trace")
+
+_MAX_HISTOGRAMS = 9
+
+
+def sections(results: Results) -> list[Section]:
+    values = results.tables["completed"][results.settings.variables]
+    filled = _was_filled(results)
+    gaps = patterns(values.isna() | filled, pd.Series(np.ones(len(values))), "rows")
+    return [
+        Section("What was missing", [SideBySide([summary.gaps(results), gaps])]),
+        Section("Estimates", plotted(results, summary.parameters(results))),
+        Section("Filled against observed values", _histograms(results, values, filled)),
+        convergence(results),
+    ]
+
+
+def _was_filled(results: Results) -> Bools:
+    """(rows of the completed table, variables)."""
+    settings = results.settings
+    completed, imputed = results.tables["completed"], results.tables["imputed"]
+    ids = [*settings.by, *(settings.own_id_columns if settings.id else [ROW_NUMBER])]
+    places = completed[ids].assign(value=np.arange(len(completed)))
+    gaps = imputed[[*ids, "variable"]].merge(places, on=ids)
+    filled = np.zeros((len(completed), len(settings.variables)), dtype=bool)
+    filled[gaps["value"], pd.Index(settings.variables).get_indexer(gaps["variable"])] = True
+    return filled
+
+
+def _histograms(results: Results, values: pd.DataFrame, filled: Bools) -> list[Item]:
+    counts = pd.Series(filled.sum(axis=0))
+    shown = counts[counts > 0].nlargest(_MAX_HISTOGRAMS).index.sort_values()
+    if shown.empty:
+        return []
+    transforms, drawn = summary.transforms(results), {}
+    for at in shown:
+        name, column = values.columns[at], values.iloc[:, at].to_numpy(float)
+        if transforms.get(name) == "log1p":
+            name, column = f"log1p({name})", np.log1p(column)
+        observed = column[~filled[:, at] & ~np.isnan(column)]
+        drawn[name] = (observed, column[filled[:, at]], transforms.get(name) == "log")
+    caption = (
+        "The middle 99% of values, each histogram scaled to the same area. Filled values are "
+        "centres of their predictive distributions, so they vary less than observed ones."
+    )
+    if (counts > 0).sum() > len(shown):
+        caption += f" These are the {len(shown)} variables with most filled values."
+    return [plots.histograms(drawn, caption)]
+
+
+def methods(results: Results) -> list[str]:
+    settings = results.settings
+    n, complete = results.fit[["n", "n_complete"]].sum()
+    if settings.df == "estimate":
+        model = "t distribution, with its degrees of freedom estimated (Liu and Rubin, 1995)"
+    elif math.isinf(settings.df):
+        model = "normal distribution"
+    else:
+        model = f"t distribution with {settings.df:g} degrees of freedom (Liu and Rubin, 1995)"
+    scales = [f"{each}({name})" for name, each in summary.transforms(results).items()]
+    return [
+        f"We modelled {in_words(settings.variables, 30)} in {counted(n, 'row')}, of which "
+        f"{count(complete)} ({percent(complete, n)}) were complete, by a multivariate {model}.",
+        f"Transformed variables entered as {in_words(scales, 30)}; their filled values were "
+        "transformed back, and so are medians rather than means." * bool(scales),
+        _algorithm(results),
+        shared.at_random(results, "row"),
+        "The model also assumes independent rows and, on the fitted scale, linear relations with "
+        "symmetric errors.",
+        shared.groups(results),
+        "Standard errors come from the observed information. Each gap was filled with the centre "
+        f"of its conditional distribution, with a {shared.level(results)} predictive interval "
+        "that allows for the uncertainty of the parameters.",
+        f"Multiple imputation gave {counted(settings.copies, 'completed data set')} "
+        f"(seed {settings.seed})." * bool(settings.copies),
+        "Naive estimates use complete rows only.",
+    ]
+
+
+def _algorithm(results: Results) -> str:
+    options = results.settings.fit_options()
+    if options.method in ("auto", "em"):
+        kind = "the EM algorithm" if options.method == "em" else "accelerated ECME, a form of EM"
+        return f"The likelihood of all observed values was maximised by {kind}."
+    kind = "stochastic EM"
+    if options.method == "mcem":
+        kind = f"Monte Carlo EM with {counted(options.setting('samples'), 'draw')} in each E-step"
+    return (
+        f"Parameters were estimated by {kind}, averaging "
+        f"{counted(options.setting('iterations'), 'iteration')} after a burn-in of "
+        f"{count(options.setting('burn_in'))} (seed {options.seed})."
+    )

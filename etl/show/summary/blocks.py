@@ -1,0 +1,95 @@
+"""What a summary is made of. All text here is raw: whoever shows it must escape it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ...values.categories import spell
+
+NO_VALUE = "-"
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Points:
+    """The numbers behind a table of estimates, one for each of its rows, ready to plot."""
+
+    groups: list[str]
+    keys: list[str]
+    heading: str  # what the keys are
+    values: pd.DataFrame  # estimate, ci_lower, ci_upper, naive
+    shares: bool  # all are probabilities, so that they can share an axis
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1  # the leading columns that hold text; the rest hold numbers
+    note: str = ""
+    totals: bool = False  # the last row is a total
+    points: Points | None = None
+
+
+Block = Note | Table
+
+
+def number(value: Any) -> str:
+    """About as many digits as a reader can use."""
+    if pd.isna(value):
+        return NO_VALUE
+    size = abs(value)
+    if size >= 1e12 or 0 < size < 0.01:
+        return f"{value:#.2g}"
+    return f"{value:,.{3 - (size >= 10) - (size >= 100) - (size >= 1000)}f}"
+
+
+def share(value: Any, decimals: int = 3) -> str:
+    return NO_VALUE if pd.isna(value) else f"{value:.{decimals}f}"
+
+
+def count(value: float) -> str:
+    """A count, which averaging over linkages or the source itself may have made fractional."""
+    return f"{value:,.1f}".removesuffix(".0") if value >= 1 else f"{value:.2g}"
+
+
+def counted(value: float, noun: str) -> str:
+    return f"{count(value)} {noun}{'' if value == 1 else 's'}"
+
+
+def percent(part: float, whole: float = 1) -> str:
+    return f"{part / whole:.1%}" if whole else NO_VALUE
+
+
+def label(value: Any, null: str = "NULL", limit: int = 60) -> str:
+    text = null if pd.isna(value) else spell(value)
+    if len(text) <= limit:
+        return text
+    # Long labels tend to differ at one end or the other.
+    return f"{text[: limit // 2]}...{text[3 - limit // 2 :]}"
+
+
+def labels(frame: pd.DataFrame, null: str = "NULL") -> list[str]:
+    """Each row's values as one label."""
+    return [" / ".join(label(value, null) for value in row) for row in frame.to_numpy(object)]
+
+
+def named(row: pd.Series) -> str:
+    """A row's values with their columns, as in "police = N, ems = Y"."""
+    return ", ".join(f"{name} = {label(value)}" for name, value in row.items())
+
+
+def in_words(items: Iterable[object], limit: int = 8) -> str:
+    """A list for a sentence, as in "a, b and c"."""
+    words = [str(item) for item in items]
+    if len(words) > limit:
+        words[limit - 1 :] = [f"{len(words) - limit + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

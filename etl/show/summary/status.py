@@ -1,0 +1,53 @@
+"""Groups whose fit needs a second look."""
+
+from emfit.results import Status
+
+from ...errors import plural
+from .blocks import Note, in_words, labels
+from .shown import Results
+
+_WORST_FIRST = [
+    Status.MISFIT,
+    Status.NOT_CONVERGED,
+    Status.UNIDENTIFIED,
+    Status.EMPTY,
+    Status.BOUNDARY,
+    Status.OK,
+]
+
+
+def flagged(results: Results) -> list[Note]:
+    """Each status's commonest reasons, with the groups that they apply to."""
+    fit = results.fit
+    fit = fit[(fit["status"] != Status.OK) | fit["reason"].notna()]
+    if fit.empty:
+        return []
+    room = max(results.few_rows // 2 // fit["status"].nunique(), 1)
+    notes = []
+    for status in _WORST_FIRST:
+        groups = fit[fit["status"] == status]
+        reasons = groups["reason"].astype(object).fillna("")
+        commonest = reasons.value_counts().index[:room]
+        warning = status not in (Status.OK, Status.BOUNDARY)
+        for reason in commonest:
+            same = groups.loc[reasons == reason, results.keys]
+            names = labels(same.head(results.few_rows // 4))
+            if len(same) > len(names):
+                names.append(f"{len(same) - len(names):,} more")
+            which = f" ({' / '.join(results.keys)}: {in_words(names)})" if results.keys else ""
+            notes.append(Note(f"Status {status}{which}. {reason}".strip(), warning))
+        if rest := (~reasons.isin(commonest)).sum():
+            text = (
+                f"Status {status} for {plural(rest, 'more group')}: see `reason` in the fit table."
+            )
+            notes.append(Note(text, warning))
+    return notes
+
+
+def status_counts(results: Results) -> str:
+    """As in " 12 groups: 10 ok and 2 boundary.", or nothing where there are no groups."""
+    if not results.keys:
+        return ""
+    counts = results.fit["status"].value_counts()
+    parts = [f"{counts[status]:,} {status}" for status in _WORST_FIRST[::-1] if counts.get(status)]
+    return f" {plural(len(results.fit), 'group')} by {in_words(results.keys)}: {in_words(parts)}."

@@ -1,0 +1,64 @@
+"""The summary of a multivariate t. It shows no single row, and no id."""
+
+import pandas as pd
+
+from .blocks import Block, Note, Table, count, counted, number, percent
+from .grids import comparison, cut_short
+from .shown import Results
+from .status import status_counts
+
+
+def headline(results: Results) -> Note:
+    n, complete = results.fit[["n", "n_complete"]].sum()
+    filled = counted(len(results.tables["imputed"]), "value")
+    return Note(
+        f"{counted(n, 'row')}, {count(complete)} of them complete ({percent(complete, n)}); "
+        f"{filled} filled.{status_counts(results)}"
+    )
+
+
+def brief(results: Results) -> list[Block]:
+    return [gaps(results), parameters(results)]
+
+
+def transforms(results: Results) -> dict[str, str]:
+    """The variables that were fitted on another scale, each with its transform."""
+    settings = results.settings
+    chosen = zip(settings.variables, settings.each_variable(settings.transform), strict=True)
+    return {name: transform for name, transform in chosen if transform not in (None, "none")}
+
+
+def gaps(results: Results) -> Table:
+    """How much each variable lacked. Groups with no estimate leave their gaps unfilled."""
+    completed, variables = results.tables["completed"], results.settings.variables
+    filled = results.tables["imputed"].groupby("variable", observed=True)["value"]
+    sizes, medians = filled.count(), filled.median()
+    shown = variables if len(variables) <= results.max_rows else variables[: results.few_rows]
+    rows = []
+    for name in shown:
+        known = completed[name].count() - sizes.get(name, 0)
+        missing = percent(len(completed) - known, len(completed))
+        rows.append(
+            [name, count(known), missing, count(sizes.get(name, 0)), number(medians.get(name))]
+        )
+    note = f"The first {len(shown)} of {len(variables)} variables." if shown != variables else ""
+    header = ["variable", "observed", "missing", "filled", "median filled"]
+    return Table("Gaps", header, rows, note=note)
+
+
+def parameters(results: Results) -> Table:
+    estimates = results.tables["estimates"]
+    df = results.settings.df
+    shown = ["df", "location"] if df == "estimate" else ["location"]
+    order = {"parameter": shown, "variable": results.settings.variables}
+    excerpt = results.excerpt(estimates[estimates["parameter"].isin(shown)], order)
+    excerpt = cut_short(results, excerpt)
+    scaled = {name: f"{each}({name})" for name, each in transforms(results).items()}
+    names = [
+        "degrees of freedom" if pd.isna(name) else scaled.get(name, name)
+        for name in excerpt.rows["variable"]
+    ]
+    keys = pd.DataFrame({"parameter": names}, index=excerpt.rows.index)
+    fixed = "" if df == "estimate" else f", with df fixed at {df:g}"
+    title = f"Each variable's location{fixed} (naive: mean of complete rows)"
+    return comparison(results, title, excerpt, keys, shares=False)

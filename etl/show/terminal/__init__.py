@@ -1,0 +1,33 @@
+"""What a run looks like in a terminal.
+
+`emfit --help` imports this package too, so nothing heavy loads until there is something to show.
+"""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ...run_report import Observer, RunReport
+
+
+def show_report(report: "RunReport") -> None:
+    """Summarise a run on stdout."""
+    from .printer import print_report
+
+    print_report(report)
+
+
+def print_table(frame: "pd.DataFrame", title: str | None = None) -> None:
+    """Print every row of a small frame on stdout."""
+    from .printer import print_frame
+
+    print_frame(frame, title or "")
+
+
+def progress_observer() -> AbstractContextManager["Observer"]:
+    """An observer for `run_job` that shows progress on stderr."""
+    from .progress import observer
+
+    return observer()

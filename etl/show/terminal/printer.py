@@ -1,0 +1,100 @@
+"""Tables and sentences on stdout."""
+
+import os
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import typer
+
+from ...errors import plural
+from ...run_report import AnalysisReport, RunReport
+from ..summary import brief
+from ..summary.blocks import NO_VALUE, Block, Note, Table, in_words, number
+from ..summary.shown import Results
+from .layout import table_lines
+from .text import plain
+
+_ROOM = {"max_rows": 64, "few_rows": 12, "max_columns": 6}
+_MAX_NOTES = 8
+
+
+def print_report(report: RunReport) -> None:
+    for position, analysis in enumerate(report.analyses):
+        if position:
+            print_line()
+        print_line(f"== {analysis.name} ({analysis.settings.model}) ==", bold=True)
+        if analysis.error:
+            print_line("Failed. No results were written.", fg="red")
+        else:
+            results = Results(analysis.settings, analysis.tables, **_ROOM)
+            print_blocks([*brief(results), *_closing_notes(analysis, report.target)])
+
+
+def print_frame(frame: pd.DataFrame, title: str) -> None:
+    rows = [[_cell(value) for value in row] for row in frame.to_numpy(object)]
+    numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
+    _print_table(Table(title, [str(name) for name in frame.columns], rows), numeric)
+
+
+def print_line(text: str = "", wrap: bool = True, **style: Any) -> None:
+    text = _printable(text)
+    # In a log, a sentence stays on one line, where it can be searched for.
+    if sys.stdout.isatty():
+        if wrap:
+            text = textwrap.fill(text, _width(), break_long_words=False, break_on_hyphens=False)
+        if style and not os.environ.get("NO_COLOR"):
+            text = typer.style(text, **style)
+    print(text)
+
+
+def _closing_notes(analysis: AnalysisReport, target: str | None) -> list[Note]:
+    notes = list(analysis.notes[:_MAX_NOTES])
+    if rest := analysis.notes[_MAX_NOTES:]:
+        notes.append(f"And {plural(len(rest), 'more note')}.")
+    if analysis.rows_excluded:
+        notes.append(f"{plural(analysis.rows_excluded, 'source row')} excluded.")
+    if analysis.published:
+        notes.append(f"Wrote {in_words(analysis.published, 20)} to {target}.")
+    return [Note(text) for text in notes]
+
+
+def print_blocks(blocks: Sequence[Block]) -> None:
+    after_table = False
+    for block in blocks:
+        if after_table or isinstance(block, Table):
+            print_line()
+        after_table = isinstance(block, Table)
+        if isinstance(block, Table):
+            _print_table(block, [at >= block.labels for at in range(len(block.header))])
+        elif block.warning:
+            print_line(f"Warning: {block.text}", fg="yellow")
+        else:
+            print_line(block.text)
+
+
+def _print_table(table: Table, numeric: list[bool]) -> None:
+    if table.title:
+        print_line(table.title, bold=True)
+    rows = [[_printable(cell) for cell in row] for row in (table.header, *table.rows)]
+    print("\n".join(table_lines(rows, numeric, _width(), table.totals)))
+    if table.note:
+        print_line(table.note, dim=True)
+
+
+def _printable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return plain(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _width() -> int:
+    return shutil.get_terminal_size().columns
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return NO_VALUE
+    return number(value) if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""Input: tables, queries, DataFrames and data files."""

@@ -1,0 +1,120 @@
+"""Columns held in memory, made ready for DuckDB without leaving any type to its guesses."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from ...errors import DataError
+from .names import choose, column_names
+
+
+@dataclass(frozen=True)
+class Column:
+    values: pd.Series
+    sql_type: str | None = None  # what to cast the values to
+    # For cells whose type is still to be found: true where one was stored as a number.
+    stored_numbers: pd.Series | None = None
+
+    def expression(self, column: str) -> str:
+        return f"{column}::{self.sql_type}" if self.sql_type else column
+
+
+def spelling(value: object) -> str:
+    """A cell as text: 5.0 is "5", and a date is in ISO form."""
+    if isinstance(value, bool | np.bool_):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    if isinstance(value, dt.datetime) and value.time() == dt.time() and not value.tzinfo:
+        return value.date().isoformat()
+    return str(value)
+
+
+def frame_columns(frame: pd.DataFrame, columns: list[str] | None) -> Mapping[str, Column]:
+    """The wanted columns of a DataFrame. The named levels of its index count as columns."""
+    headers = [" ".join(map(str, c)) if isinstance(c, tuple) else c for c in frame.columns]
+    levels = [
+        level
+        for level, name in enumerate(frame.index.names)
+        if name is not None and name not in headers
+    ]
+    names = column_names([*(frame.index.names[level] for level in levels), *headers])
+    if not names:
+        raise DataError("The DataFrame has no columns.")
+
+    def series(place: int) -> pd.Series:
+        if place < len(levels):
+            return pd.Series(frame.index.get_level_values(levels[place]))
+        return frame.iloc[:, place - len(levels)].reset_index(drop=True)
+
+    chosen = choose(names, columns, "The DataFrame")
+    return {name: typed_column(_decoded(series(place), name)) for name, place in chosen.items()}
+
+
+def _decoded(values: pd.Series, name: str) -> pd.Series:
+    """pandas.read_sas gives text as bytes, and b"U" must match the code U."""
+    if types.infer_dtype(values, skipna=True) != "bytes":
+        return values
+    try:
+        return values.str.decode("utf-8")
+    except UnicodeError:
+        raise DataError(
+            f"The DataFrame's column {name!r} holds bytes that are not UTF-8. Turn them into "
+            'text first, as with .str.decode("cp1252").'
+        ) from None
+
+
+def typed_column(values: pd.Series) -> Column:
+    """Keep the type that the values have. Only a mix of types is read as a file's cells are."""
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = pd.Series(values.to_numpy())
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        levels = typed_column(pd.Series(values.cat.categories))
+        if levels.stored_numbers is not None:
+            return cell_column(values.astype(object))
+        codes = values.cat.codes.to_numpy()
+        taken = levels.values.array.take(codes, allow_fill=True)
+        return Column(pd.Series(taken, dtype=levels.values.dtype), levels.sql_type)
+    kind = types.infer_dtype(values, skipna=True)
+    if kind == "boolean":
+        return Column(values.astype("boolean"))
+    if kind == "floating":
+        return Column(pd.Series(values.to_numpy(float, na_value=np.nan)))
+    if kind == "integer" and values.dtype != object:
+        return Column(values.astype("UInt64" if values.dtype.kind == "u" else "Int64"))
+    if types.is_datetime64_any_dtype(values.dtype):
+        return Column(values)
+    if kind == "date" and not any(isinstance(value, dt.datetime) for value in values.dropna()):
+        return Column(_spelt(values), "DATE")
+    if kind == "interval":
+        return Column(_spelt(values), "VARCHAR")
+    if kind in ("string", "empty"):
+        return Column(values.astype(object).where(values.notna(), None), "VARCHAR")
+    if kind == "decimal" and (sql_type := _decimal_type(values.dropna().tolist())):
+        return Column(_spelt(values), sql_type)
+    return cell_column(values)
+
+
+def cell_column(values: pd.Series) -> Column:
+    """Values of any kinds, whose common type is to be found from their spellings."""
+    stored = [isinstance(value, Real | Decimal) for value in values]
+    return Column(_spelt(values), "VARCHAR", pd.Series(stored, dtype=bool))
+
+
+def _spelt(values: pd.Series) -> pd.Series:
+    cells = zip(values.tolist(), values.isna().tolist(), strict=True)
+    return pd.Series([None if gap else spelling(value) for value, gap in cells], dtype=object)
+
+
+def _decimal_type(values: list[Decimal]) -> str | None:
+    if not all(value.is_finite() for value in values):
+        return None
+    scale = max(0, *(-int(value.as_tuple().exponent) for value in values))
+    whole = max(1, *(value.adjusted() + 1 for value in values))
+    return f"DECIMAL(38, {scale})" if whole + scale <= 38 else None

@@ -1,0 +1,149 @@
+"""Which row of a sheet or a text file names the columns, among its titles and notes."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+from ...errors import DataError, JobError
+from ...values.markers import is_marker_word
+from .file_source import FileSource, setting
+from .names import column_names, positions
+
+Row = Sequence[str]
+
+HEAD_ROWS = 200  # the header is looked for among this many rows
+
+NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d.,/: -]*")
+_YEAR_OR_BAND = re.compile(r"(19|20)\d\d([-/]\d+)?|\d+ ?- ?\d+")  # these can name a column
+
+
+def extent(row: Row) -> int:
+    """How many cells there are up to the last that holds something."""
+    return next((index for index in range(len(row), 0, -1) if row[index - 1].strip()), 0)
+
+
+def usual_length(rows: Sequence[Row]) -> int:
+    lengths = Counter(len(row) for row in rows if extent(row))
+    return max(lengths, key=lambda length: (lengths[length], length), default=0)
+
+
+def beside_columns(row: Row, others: Sequence[Row]) -> list[tuple[str, list[str]]]:
+    """Each cell of `row`, with the values that `others` have in its column."""
+    return [
+        (cell.strip(), list(filter(None, map(str.strip, column))))
+        for cell, *column in zip_longest(row, *others, fillvalue="")
+    ]
+
+
+def are_numbers(values: Sequence[str]) -> bool:
+    return not any(map(is_word, values)) and any(map(NUMBER_OR_DATE.fullmatch, values))
+
+
+def is_word(cell: str) -> bool:
+    return bool(cell) and not NUMBER_OR_DATE.fullmatch(cell) and not is_marker_word(cell)
+
+
+def possible_marks(cells: Iterable[str]) -> str:
+    """The decimal marks to try on these cells."""
+    return ".," if any("," in cell for cell in cells) else "."
+
+
+def figure(cell: str, mark: str) -> float:
+    """The number in a cell if `mark` is its decimal mark, and NaN where there is none."""
+    digits = re.sub(f"[^-0-9{mark}]", "", cell) if NUMBER_OR_DATE.fullmatch(cell) else ""
+    try:
+        return float(digits.replace(mark, "."))
+    except ValueError:
+        return math.nan
+
+
+def find_header(
+    rows: Sequence[Row], source: FileSource, columns: Sequence[str] | None, label: str
+) -> int:
+    """The index of the row that names the columns, among the first `rows` of a file."""
+    if not any(map(extent, rows)):
+        raise DataError(f"{label} is empty.")
+    if source.header_row is not None:
+        if source.header_row > len(rows) or not extent(rows[source.header_row - 1]):
+            raise JobError(f"{label}: header_row is {source.header_row}, but that row is empty.")
+        return source.header_row - 1
+
+    likeliest = _likeliest_header(_without_side_notes(rows))
+    if columns and names_all(rows[likeliest], columns):
+        return likeliest
+    # One name alone could be a value in another column.
+    if columns and (len(columns) > 1 or usual_length(rows) == 1):
+        for index, row in enumerate(rows):
+            if names_all(row, columns):
+                return index
+    if _looks_like_data(rows, likeliest):
+        raise DataError(
+            f"{label}: row {likeliest + 1} looks like data, not column names. Add a row of names, "
+            f"or say which row has them, as in {setting('header_row', likeliest + 1)}."
+        )
+    return likeliest
+
+
+def names_all(row: Row, columns: Sequence[str]) -> bool:
+    names = column_names(row)
+    return all(positions(names, column) for column in columns)
+
+
+def _filled(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _without_side_notes(rows: Sequence[Row]) -> Sequence[Row]:
+    """The rows without the sparse columns that an empty one sets apart on the right."""
+    sizes = [len(values) for _, values in beside_columns([], rows)] + [0]
+    end = sizes.index(0, sizes.index(max(sizes)))
+    return [row[:end] for row in rows] if 2 * max(sizes[end:]) < max(sizes) else rows
+
+
+def _likeliest_header(rows: Sequence[Row]) -> int:
+    """The first row that spans the table. Titles stop short of its right edge, or are sparse."""
+    length = usual_length(rows)
+    table = [row for row in rows if len(row) == length]
+    edge, most = max(map(extent, table)), max(map(_filled, table))
+    first, *later = (
+        index
+        for index, row in enumerate(rows)
+        if _filled(row) == most or (extent(row) >= edge and 2 * _filled(row) >= most)
+    )
+    # Over a narrow table a title spans it too, but is marked, or is a phrase set apart.
+    for index in later:
+        is_marked = rows[first][0].startswith("#") or rows[first][0].rstrip().endswith(":")
+        is_apart = " " in "".join(rows[first]) and not all(map(extent, rows[first:index]))
+        if not ((is_marked or is_apart) and _heads_columns(rows, index)):
+            break
+        first = index
+    if _looks_like_data(rows, first):
+        # The header's last names may be blank.
+        for index in reversed(range(first)):
+            if 2 * _filled(rows[index]) > most and not _looks_like_data(rows, index):
+                return index
+    return first
+
+
+def _columns_under(rows: Sequence[Row], index: int) -> list[tuple[str, list[str]]]:
+    return beside_columns(rows[index], [row for row in rows[index + 1 :] if row != rows[index]])
+
+
+def _heads_columns(rows: Sequence[Row], index: int) -> bool:
+    """Its cells are new words, and one of them is over numbers or over a few categories."""
+    columns = _columns_under(rows, index)
+    return all(is_word(cell) and cell not in values for cell, values in columns) and any(
+        are_numbers(values) or 0 < 2 * len(set(values)) <= len(values) for _, values in columns
+    )
+
+
+def _looks_like_data(rows: Sequence[Row], index: int) -> bool:
+    """It holds a number or a date; or a value that comes again, and no word over numbers."""
+    columns = _columns_under(rows, index)
+    if any(NUMBER_OR_DATE.fullmatch(c) and not _YEAR_OR_BAND.fullmatch(c) for c, _ in columns):
+        return True
+    return any(cell in values for cell, values in columns) and not any(
+        is_word(cell) and are_numbers(values) for cell, values in columns
+    )

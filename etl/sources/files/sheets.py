@@ -1,0 +1,139 @@
+"""One sheet of a workbook."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from ...errors import DataError, JobError, listed, nearest
+from .extra_rows import could_be_record, first_record, refuse_footer
+from .file_source import FileSource, setting
+from .frames import Column, cell_column, spelling, typed_column
+from .layout import HEAD_ROWS, find_header, names_all
+from .names import choose, column_names, positions
+from .subtotals import refuse_subtotals
+
+
+def sheet_columns(
+    path: Path, source: FileSource, columns: Sequence[str] | None
+) -> Mapping[str, Column]:
+    try:
+        with CalamineWorkbook.from_path(path) as workbook:
+            sheet = _sheet(workbook, source, columns, path)
+            rows = sheet.to_python(skip_empty_area=False)
+    except PasswordError:
+        raise DataError(f"{path.name} has a password. Save a copy without one.") from None
+    except CalamineError:
+        raise DataError(
+            f"{path.name} is damaged or is not a workbook. Open it and save it again."
+        ) from None
+
+    label = f"{path.name} (sheet {sheet.name!r})"
+    head = _as_text(rows[: HEAD_ROWS + (source.header_row or 0)])
+    start = find_header(head, source, columns, label)
+    header = head[start]
+    below = rows[start + 1 : _end(rows)]
+    last_rows = _as_text(below[-HEAD_ROWS:])
+    if source.footer_rows is None:
+        refuse_footer(last_rows, header, label, is_whole=len(below) <= HEAD_ROWS)
+    if _tells_merges(path):
+        _fill_merged_cells(rows, sheet, start)
+    records = rows[first_record(head, start, source, label) :]
+    spelt = ([spelling(cell) for cell in row] for row in records)
+    refuse_subtotals(spelt, last_rows, header, source, label)
+    for _ in range(min(source.footer_rows or 0, len(records))):
+        del records[max(0, _end(records) - 1) :]
+    if not could_be_record(header, head[start + 1 :]):
+        records = [row for row in records if row != rows[start]]
+    if source.blank_rows != "keep":
+        filled = [row for row in records if not _is_empty(row)]
+        keep_blank = source.blank_rows is None and _blanks_are_records(header, filled)
+        records = records[: _end(records)] if keep_blank else filled
+
+    choose(column_names(header), source.text, label)  # reports a misspelt name
+    found = {}
+    for name, place in choose(column_names(header), columns, label).items():
+        cells = [None if _is_blank(row[place]) else row[place] for row in records]
+        values = pd.Series(cells, dtype=object)
+        if columns is None and not header[place].strip() and values.isna().all():
+            continue  # a margin beside the table
+        is_boolean = pd.api.types.infer_dtype(values, skipna=True) == "boolean"
+        found[name] = typed_column(values) if is_boolean else cell_column(values)
+    return found
+
+
+def _sheet(
+    workbook: CalamineWorkbook, source: FileSource, columns: Sequence[str] | None, path: Path
+) -> CalamineSheet:
+    """The sheet named, else the only visible one that could be meant."""
+    label = path.name
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=_tells_merges(path))
+    worksheets = [s for s in workbook.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in worksheets]
+    if source.sheet is not None:
+        if found := positions(names, source.sheet):
+            return load(names[found[0]])
+        raise JobError(f"{label} has no sheet {source.sheet!r}. {nearest(source.sheet, names)}")
+
+    visible = [s.name for s in worksheets if s.visible == SheetVisibleEnum.Visible]
+    sheets = [sheet for sheet in map(load, visible) if sheet.start]
+    if not sheets:
+        raise DataError(f"{label} is empty.")
+    if columns and len(sheets) > 1:
+        sheets = [sheet for sheet in sheets if _has_columns(sheet, columns)] or sheets
+    # A sheet of one column beside a table holds notes.
+    sheets = [sheet for sheet in sheets if columns or sheet.width > 1] or sheets
+    if len(sheets) > 1:
+        raise JobError(
+            f"{label} has the sheets {listed((sheet.name for sheet in sheets), 12)}. "
+            f"Choose one, as in {setting('sheet', sheets[0].name)}."
+        )
+    return sheets[0]
+
+
+def _tells_merges(path: Path) -> bool:
+    return path.suffix.lower() != ".ods"
+
+
+def _has_columns(sheet: CalamineSheet, columns: Sequence[str]) -> bool:
+    return any(names_all(row, columns) for row in _as_text(sheet.to_python(nrows=HEAD_ROWS)))
+
+
+def _blanks_are_records(header: Sequence[str], filled: Sequence[Sequence[object]]) -> bool:
+    """As in a text file: there is one column, or every column has gaps in the other rows."""
+    named = [place for place, name in enumerate(header) if name.strip()]
+    return len(named) == 1 or all(any(_is_blank(row[at]) for row in filled) for at in named)
+
+
+def _as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:
+    return [[spelling(cell) for cell in row] for row in rows]
+
+
+def _is_blank(cell: object) -> bool:
+    return isinstance(cell, str) and not cell.strip()
+
+
+def _is_empty(row: Sequence[object]) -> bool:
+    return all(map(_is_blank, row))
+
+
+def _end(rows: Sequence[Sequence[object]]) -> int:
+    return next((end for end in range(len(rows), 0, -1) if not _is_empty(rows[end - 1])), 0)
+
+
+def _fill_merged_cells(rows: list[list[Any]], sheet: CalamineSheet, header: int) -> None:
+    """A merged cell holds its value once, but shows it for every row and column that it spans."""
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if top > header:
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])

@@ -1,0 +1,147 @@
+"""The form of a delimited text file: its encoding, its delimiter and its header."""
+
+import csv
+import gzip
+import io
+import os
+import re
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO, cast
+
+from charset_normalizer import from_bytes
+
+from ...errors import DataError, JobError
+from .extra_rows import first_record, refuse_footer
+from .file_source import FileSource, setting
+from .layout import HEAD_ROWS, Row, extent, find_header, names_all, usual_length
+from .subtotals import refuse_subtotals
+
+_DELIMITERS = ("\t", ";", "|", ",")  # on a tie the comma loses: it also occurs inside values
+_COMMA_NUMBER = re.compile(r"\s*-?[0-9.]+,[0-9]+\s*")
+_BLOCK = 1 << 20
+_TAIL = 1 << 16
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+    delimiter: str
+    header: Row
+    header_lines: int  # before the first record
+    sample: Sequence[Row]  # the first rows under the header
+
+
+def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> TextFile:
+    """Learn a file's form from its first and last rows."""
+    with damage_reported(path):
+        encoding = source.encoding or _encoding(path)
+        with open_text(path, encoding) as text:
+            head = islice(text, HEAD_ROWS + (source.header_row or 0))
+            lines = [line.removeprefix("\ufeff") for line in head]
+        if lines and "\0" in lines[0]:
+            raise UnicodeError
+        delimiter = source.delimiter or _delimiter(lines)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        rows, ends = zip(*([(row, reader.line_num) for row in reader] or [([], 0)]), strict=True)
+        index = find_header(rows, source, columns, path.name)
+        if (
+            columns
+            and len(columns) > 1
+            and len(rows[index]) == 1
+            and not names_all(rows[index], columns)
+        ):
+            raise JobError(
+                f"{path.name} reads as a single column. If something other than commas, "
+                "semicolons, tabs or bars separates its values, name that, as in "
+                f"{setting('delimiter', ' ')}."
+            )
+        start = min(first_record(rows, index, source, path.name), len(rows))
+        header, sample = rows[index], rows[start:]
+        # Separators at the end of the header make columns only if the rows have them too.
+        header = header[: max(extent(header), usual_length(sample))]
+        is_whole = len(lines) < HEAD_ROWS
+        if source.footer_rows != 0:  # reaching the end of a gzipped file means unpacking it all
+            last_rows = sample if is_whole else _last_rows(path, encoding, delimiter)
+            if source.footer_rows is None:
+                refuse_footer(last_rows, rows[index], path.name, is_whole=is_whole)
+            with open_text(path, encoding) as text:
+                below = islice(text, ends[start - 1], None)
+                records = csv.reader(below, delimiter=delimiter, skipinitialspace=True)
+                refuse_subtotals(records, last_rows, rows[index], source, path.name)
+    return TextFile(path, encoding, delimiter, header, ends[start - 1], sample)
+
+
+def _open(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def open_text(path: Path, encoding: str) -> IO[str]:
+    marked = "utf-8-sig" if encoding in ("utf_8", "utf-8") else encoding
+    return io.TextIOWrapper(_open(path), marked)
+
+
+def _encoding(path: Path) -> str:
+    """The library's verdict on the first part of the file where encodings can differ."""
+    with _open(path) as stream:
+        sample = next((b for b in iter(lambda: stream.read(_BLOCK), b"") if not b.isascii()), b"")
+        while not sample[-1:].isascii() and (more := stream.read(2)):  # end on a whole character
+            sample += more
+    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    # Its own ranking takes some UTF-8 for cp1252, in which nearly any bytes are valid.
+    return max((match.encoding for match in matches), default="utf_8")
+
+
+@contextmanager
+def damage_reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise DataError(
+            f"{path.name} is not text in UTF-8, UTF-16 or cp1252 throughout. Name its "
+            f"encoding, as in {setting('encoding', 'cp850')}, or save it again as UTF-8 CSV."
+        ) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise DataError(f"{path.name} is cut short or is not gzip. Copy it again.") from None
+    except csv.Error:
+        raise DataError(
+            f"{path.name} has a quote that never closes, or a value of more than "
+            f"{csv.field_size_limit():,} characters. Correct it, or save the file as Parquet."
+        ) from None
+
+
+def _delimiter(lines: Sequence[str]) -> str:
+    """The one that splits the most rows into the same number of values."""
+
+    def agreement(delimiter: str) -> int:
+        rows = list(filter(extent, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
+        split = [row for row in rows if len(row) > 1]
+        if not split or (len(rows[0]) == 1 and 2 * len(split) < len(rows)):
+            return 0
+        length = usual_length(split)
+        return sum(len(row) == length for row in split)
+
+    best = max(_DELIMITERS, key=agreement)
+    with_commas = [line for line in lines if "," in line]
+    if best == "," or not agreement(best):
+        # One column of numbers, whose commas are their own.
+        is_column = with_commas and all(map(_COMMA_NUMBER.fullmatch, with_commas))
+        return ";" if is_column and "," not in lines[0] else ","
+    return best
+
+
+def _last_rows(path: Path, encoding: str, delimiter: str) -> list[list[str]]:
+    with _open(path) as stream:
+        start = stream.read(2)  # keeps a byte-order mark
+        if not isinstance(stream, gzip.GzipFile):
+            stream.seek(max(2, (stream.seek(0, os.SEEK_END) - _TAIL) // 2 * 2))
+        tail = b"".join(deque(iter(lambda: stream.read(_TAIL), b""), maxlen=2))
+    lines = io.StringIO((start + tail).decode(encoding, "replace"), newline=None).readlines()
+    # Line by line, since the tail may start inside a quoted value. Its first line is no record.
+    return [next(csv.reader([line], delimiter=delimiter), []) for line in lines[1:][-HEAD_ROWS:]]

@@ -1,0 +1,232 @@
+"""Reading an analysis's sources from one snapshot."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+from sqlalchemy.types import NullType
+
+from ..database.address import Address, source_address
+from ..database.backends.generic import Cases
+from ..database.config import DatabaseSettings
+from ..database.connection import Database, connect
+from ..database.values import Type
+from ..errors import JobError, listed, nearest
+from ..models.base import Analysis, SourceSpec
+from .files.file_source import FileSource
+from .files.formats import is_data_file
+from .sql_text import bound, is_inline, query_text
+
+_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)')
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table, query or file, with the columns that were asked for under the job's spelling."""
+
+    label: str  # for messages
+    relation: sa.FromClause
+    columns: Mapping[str, sa.ColumnElement[Any]]
+    types: Mapping[str, Type]
+    enforces_types: bool
+
+    def column(self, name: str) -> sa.ColumnElement[Any]:
+        return self.columns[name]
+
+    def type_of(self, name: str) -> Type:
+        """A portable type. It is NullType where none is declared, and the values then decide."""
+        return self.types[name]
+
+    def is_numeric(self, name: str) -> bool | None:
+        """None where the backend cannot tell."""
+        if not self.enforces_types or isinstance(self.types[name], NullType):
+            return None
+        return isinstance(self.types[name], sa.Integer | sa.Float | sa.Numeric)
+
+
+class Reader:
+    def __init__(self, database: Database, params: Mapping[str, object]) -> None:
+        self._database = database
+        self._backend = database.backend
+        self._connection = database.connection
+        self._params = params
+        self._labels: list[str] = []
+
+    def source(self, spec: SourceSpec, columns: Sequence[str]) -> Source:
+        """Find `spec` and its `columns`, whatever their case."""
+        label = describe_source(spec)
+        self._labels.append(label)
+        alias = f"source_{len(self._labels)}"
+        relation: Any
+        repeated: list[str] = []
+        if is_file(spec):
+            relation = sa.table(self._stage(spec, columns, label, f"emfit_{alias}"))
+            found = self._describe(relation, label)
+        elif (sql := query_text(str(spec), self._database.address.folder)) is not None:
+            relation = bound(sql, self._params, self._backend, label)
+            found = self._describe(relation.columns().subquery(alias), label)
+            with self._database.translated(label):
+                repeated = self._backend.repeated(self._connection, relation, list(found))
+        else:
+            relation, found = self._table(str(spec), label)
+        actual = {name: _match(name, list(found), label) for name in columns}
+        for name, spelling in actual.items():
+            if spelling.casefold() in map(str.casefold, repeated):
+                raise JobError(
+                    f"{label} has more than one column {name!r}. Select just one of them, or "
+                    "rename the others with AS."
+                )
+        clauses: list[Any] = [
+            sa.column(sa.quoted_name(name, True)) for name in dict.fromkeys(actual.values())
+        ]
+        if isinstance(relation, sa.TextClause):
+            relation = relation.columns(*clauses).subquery(alias)
+        else:
+            relation = sa.table(relation.name, *clauses, schema=relation.schema).alias(alias)
+        types = {name: found[spelling] for name, spelling in actual.items()}
+        readable = {
+            name: self._backend.readable(relation.c[spelling], types[name])
+            for name, spelling in actual.items()
+        }
+        return Source(label, relation, readable, types, self._backend.enforces_types)
+
+    def exact(self, source: Source, name: str) -> sa.ColumnElement[Any]:
+        """The column for GROUP BY, DISTINCT and joins: no collation merges two of its values."""
+        return self._backend.exact(self._connection, source.column(name), source.type_of(name))
+
+    def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
+        """What a join of two subqueries on `expression` must also compare to be fast, if any."""
+        return self._backend.index_key(expression, kind)
+
+    def bits_seen(self, cases: Cases) -> sa.ColumnElement[int]:
+        """An aggregate: the sum of the bits whose condition some row meets. No row meets two."""
+        return self._backend.bits_seen(cases)
+
+    def as_double(self, expression: Any) -> sa.ColumnElement[Any]:
+        return sa.cast(expression, sa.Double())
+
+    def fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
+        """The answer, with no value rounded: integers stay integers beside NULLs."""
+        with self._database.translated(" and ".join(dict.fromkeys(self._labels)) or "A query"):
+            return self._backend.fetch(self._connection, query)
+
+    def render(self, query: sa.Select[Any]) -> str:
+        """The SQL with its parameters written in, to be read or pasted into a SQL client."""
+        dialect = self._connection.dialect
+        sql = str(query.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+        return sql.replace("%%", "%") if dialect.paramstyle in ("format", "pyformat") else sql
+
+    def _describe(self, relation: sa.FromClause, label: str) -> dict[str, Type]:
+        with self._database.translated(label), self._backend.attempt(self._connection):
+            return self._backend.describe(self._connection, relation)
+
+    def _stage(self, spec: Any, columns: Sequence[str], label: str, name: str) -> str:
+        from .files.staging import stage
+
+        native = self._backend.staging_connection(self._connection)
+        if native is None:
+            raise JobError(
+                f"{label} is read by DuckDB, and cannot be joined to a source in "
+                f"{self._database.address.label}. Load it there with `emfit load`."
+            )
+        source = FileSource(path=spec) if isinstance(spec, str) else spec
+        with self._database.translated(label):
+            stage(native, source, self._database.address.folder, name, columns)
+        return name
+
+    def _table(self, spec: str, label: str) -> tuple[sa.TableClause, dict[str, Type]]:
+        parts = ["".join(part).replace('""', '"') for part in _NAME_PART.findall(spec.strip())]
+        *qualifiers, name = parts or [spec]
+        table = self._named(qualifiers, name)
+        try:
+            return table, self._describe(table, label)
+        except JobError as error:
+            refusal = error
+        # Unquoted in SQL, a name would have been folded to lower case on some backends.
+        for schema in dict.fromkeys([tuple(qualifiers), tuple(map(str.lower, qualifiers))]):
+            if known := self._sources(schema):
+                break
+        if name in known and list(schema) == qualifiers:
+            raise refusal
+        same = [each for each in known if each.casefold() == name.casefold()]
+        if len(same) != 1 and name not in same:
+            # MariaDB answers alike for a table that is absent and one that may not be read.
+            if len(qualifiers) > 1 or "denied" in str(refusal).lower():
+                raise JobError(f"{refusal} {nearest(name, known)}".strip())
+            raise JobError(
+                f"There is no table or view {spec!r} in {self._database.address.label}. "
+                f"{nearest(name, known) or 'Check the URL and the schema.'}"
+            )
+        table = self._named(schema, name if name in same else same[0])
+        return table, self._describe(table, label)
+
+    def _named(self, qualifiers: Sequence[str], name: str) -> sa.TableClause:
+        quote = self._connection.dialect.identifier_preparer.quote_identifier
+        schema = sa.quoted_name(".".join(map(quote, qualifiers)), False) if qualifiers else None
+        return sa.table(sa.quoted_name(name, True), schema=schema)
+
+    def _sources(self, qualifiers: Sequence[str]) -> list[str]:
+        if len(qualifiers) > 1:
+            return []
+        try:
+            with self._database.translated(""), self._backend.attempt(self._connection):
+                return self._backend.sources(self._connection, next(iter(qualifiers), None))
+        except JobError:
+            return []
+
+
+@contextmanager
+def open_reader(
+    database: DatabaseSettings,
+    folder: Path,
+    params: Mapping[str, object],
+    specs: Iterable[SourceSpec],
+) -> Iterator[Reader]:
+    """A reader for `specs`. Where all of them are files, it needs no database."""
+    in_database = [spec for spec in specs if not is_file(spec)]
+    address = Address(sa.URL.create("duckdb"), folder, database.lock_timeout)
+    if in_database:
+        if (named := source_address(database, folder)) is None:
+            raise JobError(
+                f"{describe_source(in_database[0])} is not a data file, so it needs a database. "
+                "Add url under [database], or pass --db."
+            )
+        address = named
+    with connect(address) as connected:
+        yield Reader(connected, params)
+
+
+def sources_of(analysis: Analysis) -> list[SourceSpec]:
+    """Every source that an analysis names: its `source`, and any other such as a roster."""
+    fields = type(analysis).model_fields
+    return [getattr(analysis, name) for name in fields if fields[name].annotation == SourceSpec]
+
+
+def is_file(spec: SourceSpec) -> bool:
+    """Whether the embedded DuckDB reads `spec`: a data file or a DataFrame."""
+    return not isinstance(spec, str) or (is_data_file(spec) and not is_inline(spec))
+
+
+def describe_source(spec: SourceSpec) -> str:
+    """A source's name for messages. An inline query is not shown, since it may hold ids."""
+    if isinstance(spec, pd.DataFrame):
+        return "DataFrame"
+    if not isinstance(spec, str):
+        return repr(spec.path)
+    return "'SELECT …'" if is_inline(spec) else repr(spec)
+
+
+def _match(name: str, present: list[str], label: str) -> str:
+    if name in present:
+        return name
+    same = [each for each in present if each.strip().casefold() == name.strip().casefold()]
+    if not same:
+        raise JobError(f"{label} has no column {name!r}. {nearest(name, present)}")
+    if len(same) > 1:
+        raise JobError(f"{label} has the columns {listed(same)}. Spell {name!r} as one of them.")
+    return same[0]

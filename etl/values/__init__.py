@@ -1,0 +1,1 @@
+"""What raw values mean: spellings, markers, codes and column names."""

@@ -1,0 +1,202 @@
+"""What a variable's values mean: a level, one of several levels, unknown, or leave the row out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr, model_validator
+
+from emfit.arrays import Bools, Floats, Ints
+from emfit.crosstab.checks import MAX_LEVELS
+
+from ..errors import DataError, JobError, listed, nearest, plural
+from ..validation import OneOrMore, Settings
+from .advice import toml_key, toml_line
+from .categories import categorise, fold, spell
+from .markers import likely_markers
+
+Code = StrictStr | StrictBool | StrictInt | StrictFloat | date
+
+# More strays than this suggest the wrong column, whose values may be names or identifiers.
+_MAX_QUOTED_STRAYS = 30
+
+
+class Codes(Settings):
+    """One `codes.VAR` table of the job file."""
+
+    levels: list[Code] | dict[str, OneOrMore[Code]] | None = None
+    unknown: OneOrMore[Code] = Field(default_factory=list)
+    exclude: OneOrMore[Code] = Field(default_factory=list)
+    partial: dict[str, list[Code]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _partials_are_partial(self) -> Self:
+        for code, levels in self.partial.items():
+            if len(set(levels)) < 2:
+                raise ValueError(
+                    f"partial.{code} needs two levels or more. List other codes in `levels`."
+                )
+        return self
+
+    def level_codes(self) -> dict[str, list[Code]] | None:
+        """Each declared level with the codes that stand for it."""
+        if self.levels is None:
+            return None
+        if isinstance(self.levels, dict):
+            return {spell(level): codes for level, codes in self.levels.items()}
+        return {spell(level): [level] for level in self.levels}
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A column in terms of codes: first the levels, then the partial codes, then unknown."""
+
+    levels: tuple[str, ...]
+    partials: tuple[str, ...]
+    covers: Bools  # (codes, levels), the levels that each code allows
+    code: Ints  # (entries,)
+    notes: tuple[str, ...]
+
+    def labels(self, code: Ints) -> "pd.Categorical[Any]":
+        """The codes as text, with NULL for unknown."""
+        names = [*self.levels, *self.partials]
+        return pd.Categorical.from_codes(np.where(code < len(names), code, -1), pd.Index(names))
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """All that the job says about one categorical column."""
+
+    name: str
+    codes: Codes
+    unknown: Sequence[Code]  # the analysis's own list, which this column's codes override
+    match_case: bool
+    levels_key: str | None = None  # where the job lists the levels, if not in `codes.VAR.levels`
+
+    def excluded(self, column: pd.Series) -> Bools:
+        """Which entries of `column` are to be left out."""
+        if not self.codes.exclude:
+            return np.zeros(len(column), dtype=bool)
+        index, values = pd.factorize(column)
+        keys = self._keys(self.codes.exclude)
+        # The last place is NULL's, which `exclude = [""]` leaves out with the blanks.
+        left_out = [bool(self._keys([value]) & keys) for value in [*values.tolist(), ""]]
+        return np.array(left_out)[index]
+
+    def decode(self, column: pd.Series, rows: Floats) -> Coding:
+        """Code the entries of `column`, none of them excluded, each standing for `rows` rows."""
+        if infer_dtype(column) == "bytes":
+            column = column.map(spell, na_action="ignore")
+        found = categorise(self.name, column, rows, self.match_case)
+        values = found.values.tolist()
+        found_rows = np.bincount(found.index + 1, rows, len(values) + 1)[1:].astype(float)
+        levels = self.codes.level_codes() or self._found_levels(values, found_rows)
+        meanings = self._meanings(levels)
+        lookup = np.array([self._find(value, meanings) for value in [*values, ""]])
+        if (strays := np.flatnonzero(lookup < 0)).size:
+            raise self._stray_error([values[at] for at in strays], found_rows[strays].sum(), levels)
+        names = tuple(levels)
+        covers = np.zeros((len(names) + len(self.codes.partial) + 1, len(names)), dtype=bool)
+        np.fill_diagonal(covers, True)
+        for row, (code, allowed) in enumerate(self.codes.partial.items(), len(names)):
+            setting = f"{self.setting('partial')}.{code}"
+            covers[row, [self.level_index(names, level, setting) for level in allowed]] = True
+        covers[-1] = True
+        return Coding(names, tuple(self.codes.partial), covers, lookup[found.index], found.notes)
+
+    def level_index(self, levels: Sequence[str], level: Code, setting: str) -> int:
+        """The place among `levels` of the `level` that the job's `setting` names."""
+        place = self._find(level, {self._key(known): at for at, known in enumerate(levels)})
+        if place < 0:
+            raise JobError(
+                f"{setting}: {listed([level])} is not a level of {self.name!r}. "
+                f"{nearest(spell(level), levels)}"
+            )
+        return place
+
+    def _key(self, value: object) -> str:
+        return fold(value, self.match_case)
+
+    def _keys(self, values: Iterable[object]) -> set[str]:
+        return {key for value in values for key in self._aliases(value)}
+
+    def _aliases(self, value: object) -> list[str]:
+        # Some backends store a boolean as 0 or 1.
+        return [self._key(value), *([str(int(value))] if isinstance(value, bool) else [])]
+
+    def _find(self, value: object, places: dict[str, int]) -> int:
+        return next((places[key] for key in self._aliases(value) if key in places), -1)
+
+    def setting(self, key: str) -> str:
+        return f"codes.{toml_key(self.name)}.{key}"
+
+    def line(self, key: str, values: Iterable[object]) -> str:
+        return toml_line(self.setting(key), values)
+
+    def _meanings(self, levels: dict[str, list[Code]]) -> dict[str, int]:
+        """The code for each folded value."""
+        partials = [[code] for code in self.codes.partial]
+        unknown = len(levels) + len(partials)
+        declared: dict[str, int] = {}
+        lists: list[Sequence[Code]] = [*levels.values(), *partials]
+        for meaning, values in enumerate([*lists, self.codes.unknown, self.codes.exclude]):
+            for value in values:
+                if any(declared.setdefault(k, meaning) != meaning for k in self._aliases(value)):
+                    raise JobError(
+                        f"{listed([value])} has two meanings in the codes of {self.name!r}. Keep "
+                        "one, or set match_case = true if letter case tells them apart."
+                    )
+        if len(self._keys([*levels, *self.codes.partial])) < unknown:
+            raise JobError(
+                f"Two levels or partial codes of {self.name!r} share a name. Rename one."
+            )
+        # A level's name stands for it too, unless it could be mistaken for a numeric code.
+        names = {self._key(name): at for at, name in enumerate(levels) if not name.isdigit()}
+        return {**names, **dict.fromkeys(["", *self._keys(self.unknown)], unknown), **declared}
+
+    def _found_levels(self, values: list[Code], rows: Floats) -> dict[str, list[Code]]:
+        not_levels = self._keys([*self.unknown, *self.codes.unknown, *self.codes.partial])
+        found = {spell(value): value for value in values if not self._keys([value]) & not_levels}
+        if len(found) > MAX_LEVELS:
+            raise DataError(
+                f"{self.name!r} has {len(found):,} different values, past the limit of "
+                f"{MAX_LEVELS:,} levels. Is it an identifier or a measurement? Leave it out, "
+                "or group its values in the source."
+            )
+        if markers := likely_markers(list(found)):
+            count = rows[[spell(value) in markers for value in values]].sum()
+            suspects = [found[marker] for marker in markers]
+            raise DataError(
+                f"{self.name!r} holds {listed(suspects)} in {plural(count, 'row')}, which looks "
+                f"like a missing marker. If it is one, add: "
+                f"{self.line('unknown', [*self.codes.unknown, *suspects])}\n"
+                f"If it is a real level, list all the levels in {self.setting('levels')}."
+            )
+        if len(found) < 2:
+            count = rows[[spell(value) in found for value in values]].sum()
+            seen = f"only the level {listed(found.values())}, in {plural(count, 'row')}"
+            raise DataError(
+                f"{self.name!r} has {seen if found else 'no known value'}. Declare its levels: "
+                f"{self.line('levels', [*found.values(), '…'])}\n"
+                'If a blank means "no", as in a checkbox, list "" among the codes of that level: '
+                f'{self.setting("levels")} = {{ N = [""], Y = ["Y"] }}'
+            )
+        return {level: [value] for level, value in found.items()}
+
+    def _stray_error(self, strays: list[Code], rows: float, levels: Iterable[str]) -> DataError:
+        outside = f"in {plural(rows, 'row')}, outside the declared {listed(levels, 8)}"
+        if len(strays) > _MAX_QUOTED_STRAYS:
+            return DataError(
+                f"{self.name!r} holds {len(strays):,} different values {outside}. "
+                "Check that it is the right column."
+            )
+        return DataError(
+            f"{self.name!r} holds {listed(strays)} {outside}. If that is a real value, list it in "
+            f"{self.levels_key or self.setting('levels')}.\nIf it means not known, add: "
+            f"{self.line('unknown', [*self.codes.unknown, *strays[:5]])}\n"
+            f"To leave those rows out, list it in {self.setting('exclude')}."
+        )

@@ -1,0 +1,30 @@
+import re
+import shlex
+from dataclasses import fields
+from pathlib import Path
+
+from emfit.etl.cli.option_groups import FileOptions
+from emfit.etl.sources.files.file_source import FileSource
+from support.jobs import emfit
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+
+
+def test_the_tutorial_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.DOTALL)
+    for program, *arguments in map(shlex.split, "".join(blocks).splitlines()):
+        if program == "cd":
+            monkeypatch.chdir(arguments[0])
+        else:
+            finished = emfit(*arguments)
+            assert finished.code == 0, finished.err
+    assert "sensitivity" in Path("riders.html").read_text("utf-8").lower()
+    assert all(Path(name).exists() for name in ("riders-results.xlsx", "completed.csv"))
+
+
+def test_every_file_setting_has_an_option_and_is_documented():
+    keys = set(FileSource.model_fields)
+    assert {field.name for field in fields(FileOptions)} == keys - {"path"}
+    page = (DOCS / "files.md").read_text("utf-8")
+    assert {key for key in keys if f"| `{key}` |" not in page} == set()

@@ -1,0 +1,206 @@
+"""The t analysis from a job to its tables. But for airquality, all the data are synthetic."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from emfit.etl.dataframes import impute
+from emfit.etl.errors import DataError, JobError
+from emfit.etl.models.t import analysis, query
+from emfit.t import fit_t
+from support.t_samples import sample
+
+NAMES = ["cost", "days", "score"]
+JOB = """
+[analysis.stays]
+model = "t"
+source = "hospital"
+id = "stay"
+variables = ["cost", "days", "score"]
+transform = { cost = "log", DAYS = "log1p" }
+"""
+
+
+def stays(n=240):
+    z = sample(n, 3, df=8)[1]
+    return pd.DataFrame(
+        {
+            "stay": np.arange(n) + 2**60,
+            "ward": np.resize(["north", "south", None], n),
+            "cost": np.exp(9 + z[:, 0]),
+            "days": np.floor(np.exp(1.5 + z[:, 1] / 2)),
+            "score": 20 + z[:, 2],
+        }
+    )
+
+
+def test_airquality_from_its_file(project, shared_data):
+    project.succeed(f"""
+        [analysis.air]
+        model = "t"
+        source = '{shared_data / "airquality.csv"}'
+        variables = ["ozone", "Solar.R", "Wind", "Temp"]
+    """)
+    assert project.table("air_fit")["loglik"][0] == pytest.approx(-2325.635755, abs=1e-6)
+    estimates = project.table("air_estimates")
+    assert estimates["estimate"][[0, 14]].tolist() == pytest.approx([41.354671, 29.5399], rel=1e-5)
+    imputed = project.table("air_imputed")
+    assert len(imputed) == 44
+    assert imputed.loc[0, ["source_row", "variable"]].tolist() == [5, "ozone"]
+
+
+def test_the_tables(project):
+    source = stays()
+    project.load(hospital=source).succeed(
+        JOB + 'by = "ward"\ncopies = 2\ntrace = true\ncovariance = true'
+    )
+    key, other = "parameter variable variable2", "other_parameter other_variable other_variable2"
+    shapes = {
+        "fit": "status reason n n_complete iterations loglik method",
+        "estimates": f"{key} estimate std_error ci_lower ci_upper naive",
+        "imputed": "stay variable value ci_lower ci_upper",
+        "completed": "stay cost days score robust_weight",
+        "draws": "draw stay cost days score",
+        "trace": f"iteration loglik {key} estimate",
+        "covariance": f"{key} {other} covariance",
+    }
+    tables = {suffix: project.table(f"stays_{suffix}") for suffix in shapes}
+    for suffix, columns in shapes.items():
+        assert list(tables[suffix]) == ["ward", *columns.split(), "run_id"]
+
+    completed, seen = tables["completed"], source[NAMES].notna().to_numpy()
+    assert completed["stay"].tolist() == source["stay"].tolist()
+    assert completed[NAMES].notna().all(axis=None)
+    for copy in (completed, *(rows for _, rows in tables["draws"].groupby("draw"))):
+        assert copy[NAMES].to_numpy()[seen].tobytes() == source[NAMES].to_numpy()[seen].tobytes()
+    imputed = tables["imputed"].merge(completed.melt("stay", NAMES, value_name="completed"))
+    assert len(imputed) == (~seen).sum()
+    assert imputed.eval("ci_lower < value == completed < ci_upper").all()
+
+    alone = fit_t(source.loc[source["ward"].isna(), NAMES], transform=["log", "log1p", "none"])
+    last = {suffix: table[table["ward"].isna()] for suffix, table in tables.items()}
+    assert last["estimates"]["estimate"].tolist() == pytest.approx(alone.estimates.estimate)
+    assert last["estimates"].loc[:, "parameter":"variable2"].iloc[4].tolist() == [
+        "scatter",
+        "cost",
+        "days",
+    ]
+    assert last["covariance"]["covariance"].tolist() == pytest.approx(
+        alone.covariance.ravel(), nan_ok=True
+    )
+    assert last["trace"]["estimate"][-10:].tolist() == pytest.approx(alone.estimates.estimate)
+
+
+def test_every_backend_reads_numbers_of_every_type(warehouse):
+    source = stays(90).round(2)
+    text = ["n/a" if np.isnan(x) else f" {x}" for x in source["score"]]
+    rows = source.assign(score=text, days=source["days"].fillna(-9).astype(int)).astype(object)
+    columns = "stay BIGINT, ward VARCHAR(9), cost DECIMAL(12, 2), days INTEGER, score VARCHAR(9)"
+    warehouse.create("hospital", columns, rows.where(rows.notna(), None).to_numpy().tolist())
+    warehouse.write(JOB + 'unknown = ["N/A", -9]').run()
+    expected = fit_t(source[NAMES], transform=["log", "log1p", "none"]).fill().values
+    found = warehouse.sql("SELECT cost, days, score, stay FROM stays_completed ORDER BY stay")
+    assert [list(row[:3]) for row in found] == expected.tolist()
+    assert [row[3] for row in found] == source["stay"].tolist()
+    assert 'unknown = [-9, "n/a"]' in warehouse.write(JOB + "unknown = -9").fail(3)
+
+
+def test_the_same_tables_whatever_the_order_and_the_other_groups():
+    source = stays()
+    source.loc[:29, NAMES] = [5000, np.nan, 20.5]
+    settings = {"id": "stay", "by": "ward", "transform": "log1p", "df": 8, "copies": 2}
+    settings |= {"method": "sem", "burn_in": 10, "iterations": 50}
+    whole = impute(source, NAMES, **settings)
+    part = impute(
+        source[source["ward"] == "south"].sample(frac=1, random_state=0), NAMES, **settings
+    )
+    assert part.fit["status"].tolist() == ["ok"]
+    for suffix, table in part.items():
+        assert len(table.merge(whole[suffix])) == len(table) > 0
+
+
+def test_a_bad_group_keeps_its_rows_and_spoils_no_other():
+    source = stays()
+    source.loc[:2, "ward"] = "tiny"
+    tables = impute(source, NAMES, id="stay", by="ward", transform="log1p")
+    assert tables.fit["status"].isin(["ok", "boundary"]).tolist() == [True, True, False, True]
+    pd.testing.assert_frame_equal(tables.completed[NAMES][:3], source[NAMES][:3])
+    assert "tiny" not in set(tables.imputed["ward"])
+
+
+def changed(column, values):
+    source = stays().astype({column: object})
+    source.loc[: len(values) - 1, column] = values
+    return source.astype({column: "str"}) if str in map(type, values) else source.infer_objects()
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (changed("score", ["U", ".A"]), """unknown.score = [".A", "U"]"""),
+        (changed("cost", ["$1,200"]), "'cost' holds the text '$1,200' in 1 row"),
+        (changed("score", [np.inf]), "'score' is infinite"),
+        (changed("score", [999, 999]), "unknown.score = [999]"),
+        (changed("days", [-9, -9]), "unknown.days = [-9]"),
+        (changed("cost", [0]), "'cost' is 0 in 1 row"),
+        (changed("stay", [7, 7]), "The id 'stay' repeats"),
+        (stays().assign(stay=None), "The id 'stay' is NULL"),
+        (stays().assign(score=pd.Timestamp("2024-01-01")), "'score' holds values of the type"),
+        (stays().assign(score=lambda rows: rows["stay"]), "'score' holds integers too long"),
+        (stays().assign(score=lambda rows: rows["cost"]), 'transform.score = "log"'),
+        (stays()[:0], "is empty"),
+    ],
+)
+def test_bad_data_leave_the_last_results(project, source, words):
+    project.load(hospital=stays()).succeed(JOB)
+    before = project.table("stays_completed")
+    finished = project.load(hospital=source).run(JOB)
+    assert finished.code == 3
+    assert words in " ".join(finished.err.split())
+    pd.testing.assert_frame_equal(project.table("stays_completed"), before)
+
+
+def test_a_column_of_names_is_not_quoted():
+    with pytest.raises(DataError, match="'ward' holds text in 160 rows") as refusal:
+        impute(stays(), ["score", "ward"])
+    assert "north" not in str(refusal.value)
+
+
+def test_markers_are_declared_for_one_variable_or_vouched_for():
+    source = changed("score", [999, 999])
+    source.loc[0, "days"] = 999
+    names = ["days", "score"]
+    unknown = impute(source, names, transform="log1p", unknown={"SCORE": 999}).completed
+    assert unknown.loc[0, "days"] == 999 > 30 > unknown.loc[0, "score"]
+    assert impute(source, names, transform="none", real=999).completed.loc[0, "score"] == 999
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"transform": {"cots": "log"}}, "Did you mean 'cost'"),
+        ({"transform": "sqrt"}, "transform"),
+        ({"df": "normal"}, "df must be"),
+        ({"df": True}, "df must be"),
+        ({"samples": 10}, "samples has no meaning"),
+        ({"method": "sem", "max_iterations": 10}, "max_iterations has no meaning"),
+        ({"weight": "cost"}, "unknown key 'weight'"),
+        ({"id": "value"}, "'value' would stand twice"),
+        ({"by": "cost"}, "'cost' would stand twice"),
+        ({"by": "source_row"}, "'source_row' would stand twice"),
+    ],
+)
+def test_bad_settings(settings, words):
+    with pytest.raises(JobError, match=words):
+        impute(stays(), NAMES, **settings)
+
+
+def test_a_source_past_the_limit_is_refused_unread(project, monkeypatch):
+    monkeypatch.setattr(analysis, "rows_query", None)
+    project.sql(
+        "CREATE VIEW hospital AS SELECT range AS stay, 1 AS cost, 2 AS days, 3 AS score "
+        "FROM range(10000000000)"
+    )
+    finished = project.run(JOB)
+    assert finished.code == 3
+    assert f"{query.MAX_VALUES // 4:,} rows" in finished.err

@@ -1,0 +1,39 @@
+"""Runs a job in a process of its own.
+
+child.py JOB                  prints a line, and waits for one before it starts
+child.py JOB announce         prints a line as it sends each query
+child.py JOB PATTERN SIGNAL   signals itself after the first statement that matches
+"""
+
+import os
+import re
+import signal
+import sys
+
+import sqlalchemy as sa
+
+from emfit.etl.runner import run_job
+from emfit.etl.sources.reader import Reader
+
+path, *trigger = sys.argv[1:]
+
+
+def strike(connection, cursor, statement, *_):
+    if re.search(trigger[0], statement):
+        trigger[0] = "never again"
+        os.kill(os.getpid(), getattr(signal, trigger[1]))
+
+
+def announcing(reader, query, fetch=Reader.fetch):
+    print("reading", flush=True)
+    return fetch(reader, query)
+
+
+if not trigger:
+    print("ready", flush=True)
+    input()
+elif trigger == ["announce"]:
+    Reader.fetch = announcing
+else:
+    sa.event.listen(sa.Engine, "after_cursor_execute", strike)
+sys.exit(run_job(path, rebuild=True, raise_errors=False).exit_code)

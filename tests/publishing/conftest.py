@@ -1,1 +1,0 @@
-from support.warehouse import mariadb, postgresql, warehouse  # noqa: F401
