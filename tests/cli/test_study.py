@@ -13,7 +13,7 @@ from emfit.etl import studies
 from emfit.study import diary, linkage, t
 from support.jobs import emfit
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "studies.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs/methods/studies.md"
 OWN = "diary --classes weekly=7,monthly=28 --shares 0.2,0.5 --sizes 200,1000 --samples 50"
 
 

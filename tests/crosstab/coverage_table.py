@@ -1,4 +1,4 @@
-"""Prints the coverage table of docs/crosstab.md. The samples are synthetic and seeded."""
+"""Prints the coverage table of docs/methods/crosstab.md. The samples are synthetic and seeded."""
 
 import sys
 from dataclasses import replace

@@ -12,7 +12,9 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 def test_the_tutorial_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.DOTALL)
+    blocks = re.findall(
+        r"```sh\n(.*?)```", (DOCS / "guides/first-look.md").read_text("utf-8"), re.DOTALL
+    )
     for program, *arguments in map(shlex.split, "".join(blocks).splitlines()):
         if program == "cd":
             monkeypatch.chdir(arguments[0])
@@ -26,5 +28,5 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
 def test_every_file_setting_has_an_option_and_is_documented():
     keys = set(FileSource.model_fields)
     assert {field.name for field in fields(FileOptions)} == keys - {"path"}
-    page = (DOCS / "files.md").read_text("utf-8")
+    page = (DOCS / "reference/files.md").read_text("utf-8")
     assert {key for key in keys if f"| `{key}` |" not in page} == set()

@@ -14,7 +14,7 @@ from emfit.etl.models import MODELS
 from support.jobs import Project, emfit
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def page(name):
@@ -52,7 +52,7 @@ def demo(pristine, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_reference_has_every_command_and_option(name):
-    sections = re.split(r"^## ", page("commands.md"), flags=re.MULTILINE)
+    sections = re.split(r"^## ", page("reference/commands.md"), flags=re.MULTILINE)
     section = next(text for text in sections if text.startswith(f"emfit {name}\n"))
     for title in re.findall(r"\[([\w -]+ options)\]", section):
         section += next(text for text in sections if text.lower().startswith(title.lower()))
@@ -71,12 +71,12 @@ def test_the_example_in_the_help_works(name, demo):
 @pytest.mark.parametrize("model", MODELS)
 def test_every_job_key_is_documented(model):
     analysis = import_module(f"emfit.etl.models.{model}.analysis").ANALYSIS
-    text = page("job-file.md") + page(f"{model}.md")
+    text = page("reference/job-file.md") + page(f"methods/{model}.md")
     assert [key for key in analysis.model_fields if f"`{key}`" not in text] == []
 
 
 def test_the_python_examples_run(demo):
-    examples = blocks("python.md", "python")
+    examples = blocks("reference/python.md", "python")
     assert len(examples) == 3
     for code in examples:
         exec(code, {})
@@ -93,11 +93,17 @@ def as_table(frame):
 
 
 def test_the_worked_examples_give_their_tables(demo):
-    examples = list(zip(blocks("examples.md", "toml"), blocks("examples.md", "sql"), strict=True))
+    examples = list(
+        zip(
+            blocks("reference/examples.md", "toml"),
+            blocks("reference/examples.md", "sql"),
+            strict=True,
+        )
+    )
     assert len(examples) == 6
     for job, query in examples:
         assert emfit("run", demo.write(job).path, "--db", demo.database).code == 0
-        assert as_table(demo.sql(query)) in page("examples.md")
+        assert as_table(demo.sql(query)) in page("reference/examples.md")
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
