@@ -1,13 +1,36 @@
-"""Errors that users can act on, each with the exit code of its kind."""
+"""Errors that users can act on, and the one way for a message or a note to quote the source.
 
-from collections.abc import Iterable
+Text from a source goes through `source_values` or `private`, which mark it within the sentence. The
+marks survive formatting. `redacted` then gives the form for a log or the ledger, and `revealed` the
+form for a person at a terminal.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import Any
+
+# Unicode reserves these for a program's own use.
+_OPEN, _ELSE, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
+_MARKED = re.compile(f"{_OPEN}([^{_ELSE}]*){_ELSE}([^{_CLOSE}]*){_CLOSE}")
+_MARKS = re.compile(f"[{_OPEN}{_ELSE}{_CLOSE}]")
+
+# One short word, without the run of digits that a record number has.
+_CODE = re.compile(r"(?!.*\d{5})[^\s@]{1,12}")
+_MANY_ROWS = 10
 
 
 class EmfitError(Exception):
-    """The message is short, names the cause and the remedy, and holds no secret or patient row."""
+    """The message is short, names the cause and the remedy, and holds no secret or source value.
+
+    `details` is the same message with the source values that it withholds. Keep that out of logs.
+    """
 
     exit_code = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
+        self.details = revealed(message)
 
 
 class JobError(EmfitError):
@@ -46,3 +69,32 @@ def listed(values: Iterable[object], limit: int = 5) -> str:
 def plural(count: float, noun: str) -> str:
     """A count with its noun, as in 1 row or 1,200 rows."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def source_values(rows: Mapping[Any, float], limit: int = 5) -> str:
+    """`listed` for values read from a source, each with the number of rows that hold it."""
+    codes = [value for value, count in rows.items() if is_code(value, count)]
+    if len(codes) == len(rows):
+        return listed(rows, limit)
+    withheld = f"<{plural(len(rows) - len(codes), 'value')} withheld>"
+    instead = f"{listed(codes, limit)}, {withheld}" if codes else withheld
+    return private(listed(rows, limit), instead)
+
+
+def is_code(value: object, rows: float) -> bool:
+    """Whether a source's value is too short, or too widely shared, to point to a person."""
+    text = str(value).strip()
+    return len(text) <= 2 or (rows >= _MANY_ROWS and _CODE.fullmatch(text) is not None)
+
+
+def private(text: str, instead: str = "<withheld>") -> str:
+    """Mark part of a message or note as holding source values. Logs get `instead`."""
+    return f"{_OPEN}{_MARKS.sub('', revealed(text))}{_ELSE}{redacted(instead)}{_CLOSE}"
+
+
+def redacted(text: str) -> str:
+    return _MARKED.sub(r"\2", text)
+
+
+def revealed(text: str) -> str:
+    return _MARKED.sub(r"\1", text)

@@ -1,7 +1,7 @@
 """What a run returns, and what it tells an observer on the way."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TextIO
 
 import pandas as pd
 
@@ -27,6 +27,7 @@ class AnalysisReport:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)  # by suffix
     published: tuple[str, ...] = ()  # the names of the tables written
     notes: tuple[str, ...] = ()
+    detailed_notes: tuple[str, ...] = field(default=(), repr=False)  # with the source's values
     rows_read: int | None = None
     rows_excluded: int | None = None
     rows_used: int | None = None
@@ -35,6 +36,10 @@ class AnalysisReport:
     @property
     def exit_code(self) -> int:
         return self.error.exit_code if self.error else 0
+
+    def notes_for(self, stream: TextIO) -> tuple[str, ...]:
+        """Source values show only at an interactive terminal."""
+        return self.detailed_notes if stream.isatty() else self.notes
 
     def to_json(self) -> dict[str, Any]:
         statuses: Any = self.tables["fit"]["status"].value_counts() if "fit" in self.tables else {}
@@ -88,8 +93,9 @@ class RunFailed(EmfitError):
     """At least one analysis failed. All were tried, and `report` says how each one ended."""
 
     def __init__(self, report: RunReport) -> None:
-        failed = [analysis for analysis in report.analyses if analysis.error]
-        super().__init__("\n".join(f"{analysis.name}: {analysis.error}" for analysis in failed))
+        failed = [(each.name, each.error) for each in report.analyses if each.error]
+        super().__init__("\n".join(f"{name}: {error}" for name, error in failed))
+        self.details = "\n".join(f"{name}: {error.details}" for name, error in failed)
         self.report = report
         self.exit_code = report.exit_code
 

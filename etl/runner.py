@@ -13,7 +13,7 @@ from emfit.results import Status
 from .database.address import Address, source_address, target_address
 from .database.backends import backend_for
 from .database.connection import check_file
-from .errors import DataError, EmfitError, JobError, plural
+from .errors import DataError, EmfitError, JobError, plural, redacted, revealed
 from .job.job_file import Job, load_job
 from .models.base import Analysis, Extraction, Tables
 from .publish import ledger
@@ -92,7 +92,8 @@ class _Task:
             extraction = self.analysis.extract(reader)
         self.report = replace(
             self.report,
-            notes=extraction.notes,
+            notes=tuple(map(redacted, extraction.notes)),
+            detailed_notes=tuple(map(revealed, extraction.notes)),
             rows_read=int(extraction.rows_read),
             rows_excluded=int(extraction.rows_excluded),
             rows_used=int(extraction.rows_used),

@@ -11,7 +11,7 @@ from emfit import __version__
 
 from ..errors import EmfitError
 from . import demo, files, jobs, oneshot, report, study
-from .outcome import outlast_closed_streams, print_error
+from .outcome import outlast_closed_streams, print_failure
 
 app = typer.Typer(
     name="emfit",
@@ -61,5 +61,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="emfit")
     except EmfitError as error:
-        print_error(f"Error: {error}")
+        print_failure("Error", error)
         sys.exit(error.exit_code)

@@ -1,6 +1,7 @@
 """The commands that work on a job file."""
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,7 +74,7 @@ def check(job: JobFile, only: Only = None, db: Db = None, param: Params = None) 
         if not each.error:
             read, excluded = plural(each.rows_read or 0, "row"), f"{each.rows_excluded:,}"
             print_line(f"{each.name}: ok, {read} read, {excluded} excluded")
-            for note in each.notes:
+            for note in each.notes_for(sys.stdout):
                 print_line(f"  {note}")
     stop_on_failures(report)
 

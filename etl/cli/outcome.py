@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from ..errors import EmfitError
 from ..show.terminal.text import plain
 
 if TYPE_CHECKING:
@@ -38,9 +39,17 @@ def print_error(message: str) -> None:
     print(*map(plain, message.split("\n")), sep="\n", file=sys.stderr)
 
 
+def print_failure(start: str, error: EmfitError) -> None:
+    """Source values show only at an interactive terminal."""
+    if sys.stderr.isatty() or error.details == str(error):
+        print_error(f"{start}: {error.details}")
+    else:
+        print_error(f"{start}: {error} To see what is withheld, run this at a terminal.")
+
+
 def stop_on_failures(report: "RunReport") -> None:
     for analysis in report.analyses:
         if analysis.error:
-            print_error(f"Error in {analysis.name}: {analysis.error}")
+            print_failure(f"Error in {analysis.name}", analysis.error)
     if report.exit_code:
         raise typer.Exit(report.exit_code)

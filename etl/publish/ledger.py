@@ -19,7 +19,7 @@ from emfit import __version__
 
 from ..database.address import Address
 from ..database.backends.generic import Changes
-from ..errors import EmfitError, JobError, RetryError
+from ..errors import EmfitError, JobError, RetryError, redacted
 from ..sources.reader import sources_of
 from ..sources.sql_text import query_text
 from .registry import Registry
@@ -65,7 +65,7 @@ class Attempt:
             "rows_excluded": int(extraction.rows_excluded),
             "rows_used": int(extraction.rows_used),
             "input_hash": extraction.input_hash,
-            "notes": json.dumps(extraction.notes, ensure_ascii=False),
+            "notes": json.dumps(list(map(redacted, extraction.notes)), ensure_ascii=False),
         }
 
 
