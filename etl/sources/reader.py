@@ -9,18 +9,22 @@ from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
+from pydantic import BaseModel
 from sqlalchemy.types import NullType
 
+from ..database import portable
 from ..database.address import Address, source_address
 from ..database.backends.generic import Cases
 from ..database.config import DatabaseSettings
 from ..database.connection import Database, connect
 from ..database.values import Type
 from ..errors import JobError, listed, nearest
-from ..models.base import Analysis, SourceSpec
 from .files.file_source import FileSource
 from .files.formats import is_data_file
 from .sql_text import bound, is_inline, query_text
+
+# A table, view, .sql file, query or data file; from Python, a DataFrame too.
+SourceSpec = str | FileSource | pd.DataFrame
 
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)')
 
@@ -108,7 +112,7 @@ class Reader:
         return self._backend.bits_seen(cases)
 
     def as_double(self, expression: Any) -> sa.ColumnElement[Any]:
-        return sa.cast(expression, sa.Double())
+        return portable.as_double(expression)
 
     def fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
         """The answer, with no value rounded: integers stay integers beside NULLs."""
@@ -201,7 +205,7 @@ def open_reader(
         yield Reader(connected, params)
 
 
-def sources_of(analysis: Analysis) -> list[SourceSpec]:
+def sources_of(analysis: BaseModel) -> list[SourceSpec]:
     """Every source that an analysis names: its `source`, and any other such as a roster."""
     fields = type(analysis).model_fields
     return [getattr(analysis, name) for name in fields if fields[name].annotation == SourceSpec]

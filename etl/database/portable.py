@@ -1,0 +1,123 @@
+"""SQL expressions that mean the same on every database.
+
+Three more rules keep a query portable. Compute in a subquery and group or filter outside it. Never
+select a bare condition, which SQL Server and Oracle cannot: use `flag`. Put no WITH or ORDER BY in
+a subquery.
+"""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+Expression = sa.ColumnElement[Any]
+
+_LONGEST_LIST = 1000  # Oracle's limit for IN
+
+
+def number(value: float) -> Expression:
+    """A finite constant, written out: some databases cannot tell the type of a parameter."""
+    if isinstance(value, float):
+        # Without an exponent it would be a decimal, which Firebird and SQL Server keep short.
+        digits = repr(float(value))
+        text, kind = digits if "e" in digits else f"{digits}e0", sa.Double
+        return sa.literal_column(f"({text})" if value < 0 else text, kind)
+    return sa.literal_column(f"({value:d})" if value < 0 else f"{value:d}", sa.Integer)
+
+
+ZERO, ONE = number(0), number(1)
+
+
+def flag(condition: sa.ColumnElement[bool]) -> Expression:
+    """1 where `condition` holds, and 0 where it is false or NULL."""
+    return sa.case((condition, ONE), else_=ZERO)
+
+
+def among(column: Expression, values: Iterable[Any]) -> sa.ColumnElement[bool]:
+    """Whether `column` is one of any number of `values`, where None stands for NULL."""
+    given = list(values)
+    known = [sa.literal(value) for value in given if value is not None]
+    starts = range(0, len(known), _LONGEST_LIST)
+    tests = [column.in_(known[start : start + _LONGEST_LIST]) for start in starts]
+    if len(known) < len(given):
+        tests.append(column.is_(None))
+    return sa.or_(*tests) if tests else ONE == ZERO
+
+
+class _Function(FunctionElement[Any]):
+    """A function of one argument, with its standard spelling and the dialects that depart."""
+
+    inherit_cache = True
+    standard: ClassVar[str]
+    dialects: ClassVar[dict[str, str]] = {}
+
+
+@compiles(_Function)
+def _spelled(function: _Function, compiler: SQLCompiler, **options: Any) -> str:
+    spelling = function.dialects.get(compiler.dialect.name, function.standard)
+    return spelling.format(compiler.process(function.clauses, **options))
+
+
+class as_double(_Function):
+    """Cast before summing or dividing: integers overflow and decimals round."""
+
+    inherit_cache = True
+    type = sa.Double()
+    standard = "CAST({} AS DOUBLE PRECISION)"
+    dialects: ClassVar = {
+        **dict.fromkeys(("duckdb", "mysql", "mariadb", "databricks", "hive"), "CAST({} AS DOUBLE)"),
+        "bigquery": "CAST({} AS FLOAT64)",
+        "oracle": "CAST({} AS BINARY_DOUBLE)",
+    }
+
+
+class as_text(_Function):
+    """A key as text that can be grouped and joined, which a CLOB cannot."""
+
+    inherit_cache = True
+    type = sa.String()
+    standard = "CAST({} AS VARCHAR(1000))"
+    dialects: ClassVar = {
+        **dict.fromkeys(("duckdb", "postgresql", "snowflake", "trino"), "CAST({} AS VARCHAR)"),
+        **dict.fromkeys(("mysql", "mariadb"), "CAST({} AS CHAR)"),
+        **dict.fromkeys(("bigquery", "databricks", "hive"), "CAST({} AS STRING)"),
+        "mssql": "CAST({} AS NVARCHAR(1000))",
+        "oracle": "TO_CHAR({})",
+    }
+
+
+class ln(_Function):
+    """The natural logarithm of a double. Most databases fail on zero, so guard it with CASE."""
+
+    inherit_cache = True
+    type = sa.Double()
+    standard = "LN({})"
+    dialects: ClassVar = {"mssql": "LOG({})"}
+
+
+class floor(_Function):
+    """A whole number, which arrives as a double or an integer, as the database prefers."""
+
+    inherit_cache = True
+    type = sa.Double()
+    standard = "FLOOR({})"
+    # SQLAlchemy replaces SQLite's FLOOR with Python's, which is slow and fails on NULL.
+    dialects: ClassVar = {"sqlite": "(-CEIL(-({})))"}
+
+
+class day_number(_Function):
+    """Whole days from 1970-01-01 to a date, or to a timestamp's date. Subtract two for a span."""
+
+    inherit_cache = True
+    type = sa.Integer()
+    standard = "(CAST({} AS DATE) - DATE '1970-01-01')"
+    dialects: ClassVar = {
+        **dict.fromkeys(("mysql", "mariadb"), "DATEDIFF({}, '1970-01-01')"),
+        "mssql": "DATEDIFF(day, '19700101', CAST({} AS DATE))",
+        "oracle": "(TRUNC(CAST({} AS DATE)) - DATE '1970-01-01')",  # its DATE has a time of day
+        "sqlite": "CAST(julianday(date({})) - 2440587.5 AS INTEGER)",
+        "trino": "date_diff('day', DATE '1970-01-01', CAST({} AS DATE))",
+    }
