@@ -1,7 +1,7 @@
 """The kernel for a multinomial seen through a coarsening, shared by crosstab and diary."""
 
 from .coarsening import Coarsening, Matrix
-from .fitting import CountsFit, fit_counts
+from .fitting import Maximum, maximise
 from .information import covariance_root, influence
 from .profile import profile_intervals
 from .rounding import largest_remainders
@@ -9,12 +9,12 @@ from .solver import Solver
 
 __all__ = [
     "Coarsening",
-    "CountsFit",
     "Matrix",
+    "Maximum",
     "Solver",
     "covariance_root",
-    "fit_counts",
     "influence",
     "largest_remainders",
+    "maximise",
     "profile_intervals",
 ]

@@ -15,16 +15,16 @@ class Coarsening(Protocol):
     cells: int
     width: int  # the numbers that one row occupies while K is applied to it
 
-    def chances(self, p: Floats, /) -> Floats:
+    def apply(self, p: Floats, /) -> Floats:
         """K p: (rows, cells) to (rows, patterns)."""
 
-    def spread(self, weights: Floats, /) -> Floats:
+    def apply_transpose(self, weights: Floats, /) -> Floats:
         """Kᵀ weights: (rows, patterns) to (rows, cells)."""
 
     def gram(self, weights: Floats, /) -> Floats:
         """Kᵀ diag(weights) K: (rows, patterns) to (rows, cells, cells)."""
 
-    def breadth(self, cells: Bools, /) -> Floats:
+    def cells_allowed(self, cells: Bools, /) -> Floats:
         """How many of `cells` (cells,) each pattern allows: (patterns,)."""
 
 
@@ -40,16 +40,16 @@ class Matrix:
         self.patterns, self.cells = self.matrix.shape
         self.width = self.patterns + self.cells
 
-    def chances(self, p: Floats) -> Floats:
+    def apply(self, p: Floats) -> Floats:
         return (self.matrix @ p.T).T
 
-    def spread(self, weights: Floats) -> Floats:
+    def apply_transpose(self, weights: Floats) -> Floats:
         return (self.matrix.T @ weights.T).T
 
     def gram(self, weights: Floats) -> Floats:
         return (self._products @ weights.T).reshape(self.cells, self.cells, -1).T
 
-    def breadth(self, cells: Bools) -> Floats:
+    def cells_allowed(self, cells: Bools) -> Floats:
         return (self.matrix > 0) @ cells.astype(float)
 
     @cached_property
@@ -80,4 +80,4 @@ def normalised(p: Floats | Bools) -> Floats:
 
 def em_step(coarsening: Coarsening, counts: Floats, p: Floats) -> Floats:
     """p · Kᵀ(n / q) / N: divide each pattern's count among its cells in proportion to p."""
-    return normalised(p * coarsening.spread(ratio(counts, coarsening.chances(p))))
+    return normalised(p * coarsening.apply_transpose(ratio(counts, coarsening.apply(p))))

@@ -25,7 +25,7 @@ _STATUSES = np.array(
 
 
 @dataclass(frozen=True)
-class CountsFit:
+class Maximum:
     p: Floats  # (groups, cells); NaN for an empty group, one maximum where there are many
     loglik: Floats  # (groups,)
     iterations: Ints  # (groups,)
@@ -52,14 +52,14 @@ def statuses(empty: Bools, unconverged: Bools, unidentified: Bools, boundary: Bo
     return _STATUSES[np.select([empty, unconverged, unidentified, boundary], range(4), 4)]
 
 
-def fit_counts(
+def maximise(
     coarsening: Coarsening,
     counts: Floats,
     solver: Solver = Solver(),  # noqa: B008
     start: Floats | None = None,
     progress: Progress | None = None,
     possible: Bools | None = None,
-) -> CountsFit:
+) -> Maximum:
     """Fit `counts` (groups, patterns), with the cells that are not `possible` held at zero.
 
     `start` (groups, cells) is where `em` begins; uniform by default.
@@ -67,13 +67,13 @@ def fit_counts(
     counts = np.asarray(counts, dtype=float)
     allowed = np.ones(coarsening.cells, dtype=bool) if possible is None else possible
     check_counts(counts)
-    if counts[:, coarsening.breadth(allowed) == 0].any():
+    if counts[:, coarsening.cells_allowed(allowed) == 0].any():
         raise InputError("A pattern that the model cannot produce has a count above zero.")
     begin = np.broadcast_to(
         normalised(allowed) if start is None else start, (len(counts), coarsening.cells)
     )
 
-    def fit(n: Floats, groups: Ints) -> CountsFit:
+    def fit(n: Floats, groups: Ints) -> Maximum:
         if solver.method == "auto":
             return _maximise(coarsening, n, allowed, solver)
         best = _maximise(coarsening, n, allowed, solver.reference)
@@ -88,12 +88,12 @@ def working_width(coarsening: Coarsening) -> int:
 
 
 def fit_in_chunks(
-    fit: Callable[[Floats, Ints], CountsFit],
+    fit: Callable[[Floats, Ints], Maximum],
     coarsening: Coarsening,
     counts: Floats,
     width: int,
     progress: Progress | None = None,
-) -> CountsFit:
+) -> Maximum:
     """Call fit(counts, groups) on runs of the groups that hold data, and gather the results."""
     groups, cells = len(counts), coarsening.cells
     filled = np.flatnonzero(counts.any(1))
@@ -113,7 +113,7 @@ def fit_in_chunks(
             whole[filled] = np.concatenate([getattr(each, name) for each in fits])
         return whole
 
-    return CountsFit(
+    return Maximum(
         gather("p", np.nan, cells),
         gather("loglik", np.nan),
         gather("iterations", 0),
@@ -130,7 +130,7 @@ def scored(coarsening: Coarsening, counts: Floats, trace: Trace | None) -> Trace
         return None
     p, loglik = normalised(trace.parameters), np.empty(len(trace.group))
     for run in chunks(len(p), coarsening.width):
-        loglik[run] = log_likelihood(counts[trace.group[run]], coarsening.chances(p[run]))
+        loglik[run] = log_likelihood(counts[trace.group[run]], coarsening.apply(p[run]))
     return replace(trace, loglik=loglik, parameters=p)
 
 
@@ -138,16 +138,16 @@ def textbook_em(
     coarsening: Coarsening,
     counts: Floats,
     start: Floats,
-    best: CountsFit,
+    best: Maximum,
     solver: Solver,
     constrain: Callable[[Floats, Floats], Floats] | None = None,
-) -> CountsFit:
+) -> Maximum:
     """Plain EM, stopped by its distance from the maximum `best`, since a crawl has small steps.
 
     `constrain(completed, p)` is the M-step of a model that is not saturated.
     """
     unique = is_level(best.flat)
-    target = coarsening.chances(best.p)
+    target = coarsening.apply(best.p)
     traced = 0
 
     def step(p: Floats, groups: Ints) -> Step:
@@ -161,7 +161,7 @@ def textbook_em(
         n = rows(counts, groups)
         near = (np.abs(p - rows(best.p, groups)) * rows(unique, groups)).max(1) <= solver.distance
         if near.any():
-            gap = np.abs(coarsening.chances(p) - rows(target, groups)) * (n > 0)
+            gap = np.abs(coarsening.apply(p) - rows(target, groups)) * (n > 0)
             near &= gap.max(1) <= solver.distance
         completed = em_step(coarsening, n, p)
         return Step(np.zeros(len(p)), near, constrain(completed, p) if constrain else completed)
@@ -178,13 +178,13 @@ def textbook_em(
 
 def conclude(
     coarsening: Coarsening, counts: Floats, run: Run, p: Floats, flat: Floats, on_boundary: Bools
-) -> CountsFit:
-    loglik = log_likelihood(counts, coarsening.chances(p))
+) -> Maximum:
+    loglik = log_likelihood(counts, coarsening.apply(p))
     trace = scored(coarsening, counts, run.trace)
-    return CountsFit(p, loglik, run.iterations, run.converged, flat, on_boundary, trace)
+    return Maximum(p, loglik, run.iterations, run.converged, flat, on_boundary, trace)
 
 
-def _maximise(coarsening: Coarsening, counts: Floats, possible: Bools, solver: Solver) -> CountsFit:
+def _maximise(coarsening: Coarsening, counts: Floats, possible: Bools, solver: Solver) -> Maximum:
     step = InteriorPoint(coarsening, normalised(counts), possible, solver.distance)
     run = iterate(step, step.p, solver.limit, solver.trace)
     p = np.asfortranarray(

@@ -31,12 +31,12 @@ def flat_directions(coarsening: Coarsening, counts: Floats, p: Floats, possible:
         return flat
     loose = rows(loose, doubtful)
     # Only which patterns were seen matters, so weigh them to make the system easy.
-    reach = coarsening.chances(loose.astype(float))
+    reach = coarsening.apply(loose.astype(float))
     weights = ratio((rows(counts, doubtful) > 0) & (reach > 1e-100), reach)
-    diagonal = coarsening.spread(weights) + ~loose
+    diagonal = coarsening.apply_transpose(weights) + ~loose
 
     def times(v: Floats) -> Floats:
-        return coarsening.spread(weights * coarsening.chances(v)) * loose
+        return coarsening.apply_transpose(weights * coarsening.apply(v)) * loose
 
     for index, probe in enumerate(probes(PROBES, coarsening.cells)):
         v = probe * loose

@@ -14,7 +14,7 @@ def covariance_root(coarsening: Coarsening, counts: Floats, p: Floats) -> Floats
     """
     usable = ~np.isnan(p[:, 0])
     p = np.asfortranarray(np.nan_to_num(p))
-    free, q = p > 0, coarsening.chances(p)
+    free, q = p > 0, coarsening.apply(p)
     weights = ratio(ratio(counts * (q > 0), q), q)
     root = inverse_root(regularise(coarsening.gram(weights), free))
     root *= free[:, None, :]
@@ -31,6 +31,6 @@ def influence(coarsening: Coarsening, p: Floats, root: Floats, slopes: Floats) -
     """
     groups, _, estimates = slopes.shape
     moves = (slopes.mT @ root).reshape(groups * estimates, coarsening.cells)
-    q = coarsening.chances(p)
-    changes = coarsening.chances(moves).reshape(groups, estimates, coarsening.patterns)
+    q = coarsening.apply(p)
+    changes = coarsening.apply(moves).reshape(groups, estimates, coarsening.patterns)
     return changes.mT * ratio(q > 0, q)[:, :, None]

@@ -25,7 +25,9 @@ _WARM_UP = 12
 
 def anchored(coarsening: Coarsening, counts: Floats, possible: Bools) -> Bools:
     """The cells that some record is known to be in, (groups, cells)."""
-    return (coarsening.spread(counts * (coarsening.breadth(possible) == 1)) > 0) & possible
+    return (
+        coarsening.apply_transpose(counts * (coarsening.cells_allowed(possible) == 1)) > 0
+    ) & possible
 
 
 def negligible(coarsening: Coarsening, shares: Floats, p: Floats, below: float) -> Bools:
@@ -33,7 +35,7 @@ def negligible(coarsening: Coarsening, shares: Floats, p: Floats, below: float) 
     small = p < below
     if not (small & (p > 0)).any():
         return small
-    return small & (p * coarsening.spread(ratio(shares > 0, coarsening.chances(p))) < 1e-2)
+    return small & (p * coarsening.apply_transpose(ratio(shares > 0, coarsening.apply(p))) < 1e-2)
 
 
 def step_length(p: Floats, change: Floats) -> Floats:
@@ -52,22 +54,22 @@ class InteriorPoint:
         self, coarsening: Coarsening, shares: Floats, possible: Bools, tolerance: float
     ) -> None:
         self.coarsening, self.shares, self.tolerance = coarsening, shares, tolerance
-        self.free = (coarsening.spread(shares) > 0) & possible
+        self.free = (coarsening.apply_transpose(shares) > 0) & possible
         self.open = self.free & ~anchored(coarsening, shares, possible)
         # A few EM steps cost little and bring each cell to its order of magnitude.
         self.p = normalised(self.free.astype(float))
         for _ in range(_WARM_UP):
-            self.p *= coarsening.spread(ratio(shares, coarsening.chances(self.p)))
+            self.p *= coarsening.apply_transpose(ratio(shares, coarsening.apply(self.p)))
         gap = 0.1 * self._mean_over_open(self.p)
         # EM takes a cell towards zero faster than the barrier could bring it back.
         self.p += 0.1 * gap * self.open
         self.z, self.mu = ratio(gap * self.open, self.p), 0.1 * gap
-        self.q = coarsening.chances(self.p)
+        self.q = coarsening.apply(self.p)
         self.y = self.exact = ratio(shares, self.q)
         self.reached = np.zeros_like(self.p)
 
     def __call__(self, _: Floats, groups: Ints) -> Step:
-        slope = self.coarsening.spread(self.exact) - 1
+        slope = self.coarsening.apply_transpose(self.exact) - 1
         gradient, barrier, vanished = slope, 0.0 * self.mu, self.open
         if self.open.any():
             gradient, barrier = slope + ratio(self.mu * self.open, self.p), ratio(self.z, self.p)
@@ -88,7 +90,7 @@ class InteriorPoint:
     def _move(self, change: Floats, length: Floats) -> None:
         p, q, exact = self.p, self.q, self.exact
         self.p = p + length * change
-        self.q = self.coarsening.chances(self.p)
+        self.q = self.coarsening.apply(self.p)
         self.exact = ratio(self.shares, self.q)
         y = self.y * (2 - length - ratio(self.q, q)) + length * exact
         self.y = np.minimum(np.maximum(y, 0.1 * self.exact, out=y), 10 * self.exact, out=y)
@@ -115,9 +117,9 @@ class InteriorPoint:
             return solve(matrix, gradient[:, :, None])[:, :, 0]
 
         def times(x: Floats) -> Floats:
-            return coarsening.spread(curvature * coarsening.chances(x)) * free + barrier * x
+            return coarsening.apply_transpose(curvature * coarsening.apply(x)) * free + barrier * x
 
-        diagonal = coarsening.spread(curvature) + barrier + ~free
+        diagonal = coarsening.apply_transpose(curvature) + barrier + ~free
         # The last steps judge the distance to the maximum, so they are solved more closely.
         accuracy = np.where(self.mu[:, 0] < 1e-15, 0.002, 0.02)
         return conjugate_gradients(times, gradient, diagonal, accuracy, steps=500)

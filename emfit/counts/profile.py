@@ -52,14 +52,14 @@ def _largest(
     # This blend costs at most half the drop.
     blend = -np.expm1(-np.minimum(drop, 1) / 2)
     p = (1 - blend) * best + blend / best.shape[1]
-    room = drop + _gain(shares, coarsening.chances(best), coarsening.chances(p - best))
+    room = drop + _gain(shares, coarsening.apply(best), coarsening.apply(p - best))
     mu = 0.3 * np.sqrt(blend)
     z, weight = mu / p, mu / room
     limit, active = np.zeros(len(p)), np.arange(len(p))
     for _ in range(_STEPS):
-        q = coarsening.chances(p)
+        q = coarsening.apply(p)
         y = ratio(shares, q)
-        slope = coarsening.spread(y) - 1
+        slope = coarsening.apply_transpose(y) - 1
         bound = (a + weight * slope).max(1) + (weight * room)[:, 0]
         limit[active] = np.minimum(limit[active], bound)
         gap = limit[active] - (a * p).sum(1)
@@ -74,7 +74,7 @@ def _largest(
         matrix = regularise(coarsening.gram(weight * ratio(y, q)), p > 0, z / p)
         change, next_weight = _newton_step(matrix, a + mu / p, slope, weight, room, mu)
         length, room = _stay_inside(
-            shares, q, coarsening.chances(change), room, step_length(p, change)
+            shares, q, coarsening.apply(change), room, step_length(p, change)
         )
         z = np.maximum(z + length * (mu / p - z - z * change / p), 0.01 * z)
         weight = np.maximum(weight + length * (next_weight - weight), 0.1 * weight)

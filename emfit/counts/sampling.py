@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..pooling import barnard_rubin_df
 from .linear import chunks
-from .tally import Design, Tally
+from .sums import Counts, Design
 
 # The most numbers that one working array holds; estimates are taken in batches to keep to it.
 _BATCH = 2_000_000
@@ -27,12 +27,12 @@ NO_SPREAD = (
 )
 
 
-def needs_correction(tally: Tally) -> bool:
+def needs_correction(tally: Counts) -> bool:
     """Whether the inverse information of the stacked fit is the wrong variance."""
     return tally.linkages > 1 or tally.design is not None
 
 
-def fitted_counts(tally: Tally) -> Floats:
+def fitted_counts(tally: Counts) -> Floats:
     """The counts to fit, (entries,): `n`, or weights that sum to a group's `counted`."""
     if tally.design is None:
         return tally.n
@@ -40,7 +40,7 @@ def fitted_counts(tally: Tally) -> Floats:
 
 
 def corrected_variance(
-    tally: Tally, influence: Floats, model_variance: Floats
+    tally: Counts, influence: Floats, model_variance: Floats
 ) -> tuple[Floats, Floats]:
     """Each estimate's variance and degrees of freedom, both (groups, Q).
 
@@ -63,13 +63,13 @@ def corrected_variance(
     return total, np.fmax(barnard_rubin_df(within, between / (1 + 1 / m), m, df), 1)
 
 
-def corrected_covariance(tally: Tally, influence: Floats, model_covariance: Floats) -> Floats:
+def corrected_covariance(tally: Counts, influence: Floats, model_covariance: Floats) -> Floats:
     """As `corrected_variance`, for the whole matrix. Under a design the model's is not read."""
     within, between = _within_and_between(tally, influence, model_covariance, _Squares.covariance)
     return within + between
 
 
-def sampling_df(tally: Tally) -> Floats:
+def sampling_df(tally: Counts) -> Floats:
     """The degrees of freedom of one linkage's variance, (groups,): units less strata.
 
     A group counts the units that hold some of its weight, and loses one for each stratum that it
@@ -123,7 +123,7 @@ class _Squares:
 
 
 def _within_and_between(
-    tally: Tally, influence: Floats, model: Floats, measure: Callable[[_Squares, Floats], Floats]
+    tally: Counts, influence: Floats, model: Floats, measure: Callable[[_Squares, Floats], Floats]
 ) -> tuple[Floats, Floats]:
     """Rubin's two parts: one average linkage's variance, and `(1 + 1/m)` times that between."""
     m, patterns = tally.linkages, influence.shape[1]
@@ -144,7 +144,7 @@ def _within_and_between(
     return _without_negative_variance(within), _without_negative_variance(between)
 
 
-def _cancels_in_units(tally: Tally, influence: Floats, model_variance: Floats) -> Bools:
+def _cancels_in_units(tally: Counts, influence: Floats, model_variance: Floats) -> Bools:
     """Whether records move an estimate but no unit does, as when they all lie in one: (groups, Q).
 
     The zero that linearisation gives then is no measurement, unlike that of a stratum's own share.
@@ -163,7 +163,7 @@ def _cancels_in_units(tally: Tally, influence: Floats, model_variance: Floats) -
 class _Entries:
     """The entries of a tally that carry weight, and sums over them."""
 
-    def __init__(self, tally: Tally, patterns: int) -> None:
+    def __init__(self, tally: Counts, patterns: int) -> None:
         counts = fitted_counts(tally)
         self.tally, self.used = tally, counts > 0
         self.counts, self.group = counts[self.used], tally.group[self.used]
@@ -210,7 +210,7 @@ def _without_negative_variance(spread: Floats) -> Floats:
     return spread
 
 
-def _weight_scale(tally: Tally, design: Design) -> Floats:
+def _weight_scale(tally: Counts, design: Design) -> Floats:
     records = np.bincount(tally.group, tally.counted, tally.groups)
     weight = np.bincount(tally.group, design.weight, tally.groups)
     return np.divide(records, weight, out=np.zeros(tally.groups), where=weight > 0)

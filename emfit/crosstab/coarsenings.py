@@ -64,7 +64,7 @@ class Kronecker:
             else:
                 self.factors.append(each)
 
-    def chances(self, p: Floats) -> Floats:
+    def apply(self, p: Floats) -> Floats:
         q = np.empty((len(p), self.patterns))
         for run in chunks(len(p), self.width):
             x = p[run].T
@@ -74,7 +74,7 @@ class Kronecker:
             x.reshape(-1, self.width).take(self.index, axis=1, out=q[run], mode="clip")
         return q
 
-    def spread(self, weights: Floats) -> Floats:
+    def apply_transpose(self, weights: Floats) -> Floats:
         x = self._in_full(weights)
         for factor in self.factors:
             x = x.reshape(len(factor), -1).T @ factor
@@ -90,8 +90,8 @@ class Kronecker:
         order = [0, *range(1, x.ndim, 2), *range(2, x.ndim, 2)]
         return x.transpose(order).reshape(len(weights), self.cells, self.cells)
 
-    def breadth(self, cells: Bools) -> Floats:
-        return self.chances(cells[None].astype(float))[0]
+    def cells_allowed(self, cells: Bools) -> Floats:
+        return self.apply(cells[None].astype(float))[0]
 
     def _in_full(self, weights: Floats) -> Floats:
         """(rows, patterns) as (all combinations, rows)."""
@@ -113,14 +113,14 @@ class Listed:
         pairs = members(codes, patterns)
         self.matrix = csr_array((np.ones(len(pairs[0])), pairs), (self.patterns, self.cells))
 
-    def chances(self, p: Floats) -> Floats:
+    def apply(self, p: Floats) -> Floats:
         return (self.matrix @ p.T).T
 
-    def spread(self, weights: Floats) -> Floats:
+    def apply_transpose(self, weights: Floats) -> Floats:
         return (self.matrix.T @ weights.T).T
 
     def gram(self, weights: Floats) -> Floats:
         return np.stack([((self.matrix.T * row) @ self.matrix).toarray() for row in weights])
 
-    def breadth(self, cells: Bools) -> Floats:
+    def cells_allowed(self, cells: Bools) -> Floats:
         return self.matrix @ cells.astype(float)

@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..counts import Solver
 from ..counts.linear import chunks
-from ..counts.tally import Tally
+from ..counts.sums import Counts
 from ..errors import InputError
 from .coarsenings import members
 from .fitting import prepare
@@ -23,7 +23,7 @@ from .uncertainty import Model
 
 
 def draw_copies(
-    tally: Tally,
+    tally: Counts,
     variables: Sequence[Variable],
     patterns: Ints,
     options: CrosstabOptions,

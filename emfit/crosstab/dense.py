@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..counts.tally import Tally
+from ..counts.sums import Counts
 from ..errors import InputError
 from .fitting import fit_tally
 from .options import CrosstabOptions
@@ -39,7 +39,7 @@ def fit_crosstab(
     group = np.repeat(np.arange(groups), linkages * len(patterns))
     pattern = np.tile(np.arange(len(patterns)), groups * linkages)
     linkage = np.arange(stack.size) // len(patterns) % linkages if linked else None
-    tally = Tally(group, pattern, stack.ravel(), groups, linkage, linkages)
+    tally = Counts(group, pattern, stack.ravel(), groups, linkage, linkages)
     variables = [
         Variable(f"variable {axis}", [str(level) for level in range(size - 1)])
         for axis, size in enumerate(sizes)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Bools, Floats
-from ..counts import CountsFit, Solver
+from ..counts import Maximum, Solver
 from ..counts.sampling import needs_correction
 from .diagnosis import Notes
 from .results import ModelTest
@@ -13,7 +13,7 @@ from .table import Table, summed
 from .uncertainty import Model
 
 
-def model_test(model: Model, sample: Sample, plain: CountsFit) -> tuple[ModelTest | None, Notes]:
+def model_test(model: Model, sample: Sample, plain: Maximum) -> tuple[ModelTest | None, Notes]:
     """`plain` is the model's fit to the real counts. Only `terms` and `impossible` have a test."""
     table = sample.table
     if table.options.terms is None and not table.options.impossible:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Bools, Texts
-from ..counts import CountsFit
+from ..counts import Maximum
 from ..counts.fitting import statuses
 from ..counts.sampling import NO_SPREAD, sampling_df
 from ..results import Estimates
@@ -14,7 +14,7 @@ Notes = list[tuple[Bools | bool, str]]
 
 
 def diagnose(
-    sample: Sample, fit: CountsFit, plain: CountsFit, reported: list[Estimates], notes: Notes
+    sample: Sample, fit: Maximum, plain: Maximum, reported: list[Estimates], notes: Notes
 ) -> tuple[Texts, Texts]:
     """Status and reason, (groups,) each. `plain` is the fit to the real counts alone."""
     converged = fit.converged & plain.converged

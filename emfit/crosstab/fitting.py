@@ -8,12 +8,12 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..checks import check_counts
-from ..counts import CountsFit, Solver
+from ..counts import Maximum, Solver
 from ..counts.coarsening import log_likelihood
 from ..counts.fitting import scored
 from ..counts.flatness import is_level
 from ..counts.linear import chunks
-from ..counts.tally import Tally
+from ..counts.sums import Counts
 from ..errors import InputError
 from ..loop import Progress
 from ..results import Estimates, Outcome, Trace
@@ -31,7 +31,7 @@ from .uncertainty import Model, Uncertainty
 
 
 def fit_tally(
-    tally: Tally,
+    tally: Counts,
     variables: Sequence[Variable],
     patterns: Ints,
     options: CrosstabOptions = CrosstabOptions(),  # noqa: B008
@@ -55,8 +55,8 @@ def fit_tally(
 
 
 def prepare(
-    tally: Tally, variables: Sequence[Variable], patterns: Ints, options: CrosstabOptions
-) -> tuple[Model, Tally]:
+    tally: Counts, variables: Sequence[Variable], patterns: Ints, options: CrosstabOptions
+) -> tuple[Model, Counts]:
     """Check the input, and give the model and the tally in the model's numbering of patterns."""
     sizes = {each.name: len(each.levels) for each in variables}
     if len(sizes) < len(variables):
@@ -72,9 +72,9 @@ def prepare(
     return Saturated(table) if options.terms is None else LogLinear(table, options.terms), tally
 
 
-def _check_records(table: Table, tally: Tally) -> None:
+def _check_records(table: Table, tally: Counts) -> None:
     if table.options.impossible:
-        ruled_out = (table.breadth[tally.pattern] == 0) & (tally.n > 0)
+        ruled_out = (table.cells_allowed[tally.pattern] == 0) & (tally.n > 0)
         if ruled_out.any():
             raise InputError(
                 f"{tally.n[ruled_out].sum():,.10g} records can only lie in cells that `impossible` "
@@ -110,7 +110,7 @@ def _fit_groups(model: Model, sample: Sample) -> CrosstabFit:
     status, reason = diagnose(sample, fit, plain, [cells, *margins, *stats.values()], notes)
     loglik = fit.loglik
     if fit is not plain:
-        loglik = log_likelihood(sample.plain, table.coarsening.chances(fit.p))
+        loglik = log_likelihood(sample.plain, table.coarsening.apply(fit.p))
     if trace := fit.trace:
         trace = scored(table.coarsening, sample.plain / sample.linkages, trace)
     outcome = Outcome(
@@ -140,7 +140,7 @@ def _fit_groups(model: Model, sample: Sample) -> CrosstabFit:
 class _Reporter:
     """Gives each quantity its estimates, and blanks those that the data do not determine."""
 
-    def __init__(self, model: Model, sample: Sample, fit: CountsFit, plain: CountsFit) -> None:
+    def __init__(self, model: Model, sample: Sample, fit: Maximum, plain: Maximum) -> None:
         options = sample.table.options
         # A prior is a request for estimates whatever the data; `add` only smooths them.
         self.judge = fit if options.prior else plain

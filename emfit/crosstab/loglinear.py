@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..counts import CountsFit, Solver
+from ..counts import Maximum, Solver
 from ..counts.coarsening import log_likelihood, normalised, ratio
 from ..counts.fitting import conclude, fit_in_chunks, textbook_em
 from ..counts.flatness import PROBES, probes
@@ -64,8 +64,8 @@ class LogLinear:
                 f"{_MAX_WORK:,}. Use fewer variables, or fewer or shorter `terms`."
             )
 
-    def fit(self, counts: Floats, solver: Solver) -> CountsFit:
-        def fit(n: Floats, _: Ints) -> CountsFit:
+    def fit(self, counts: Floats, solver: Solver) -> Maximum:
+        def fit(n: Floats, _: Ints) -> Maximum:
             if solver.method == "auto":
                 return self._maximise(n, solver)
             best = self._maximise(n, solver.reference)
@@ -83,7 +83,7 @@ class LogLinear:
 
     def covariance_root(self, counts: Floats, p: Floats) -> Floats:
         known = np.nan_to_num(p)
-        axes = self._axes(normalised(counts) * (self.coarsening.chances(known) > 0), known)
+        axes = self._axes(normalised(counts) * (self.coarsening.apply(known) > 0), known)
         information = np.maximum(axes.information, 0) * counts.sum(1, keepdims=True)
         scale = np.sqrt(ratio(axes.information > _FLAT, information))
         return axes.directions * scale[:, :, None] * p[:, None, :]
@@ -110,7 +110,7 @@ class LogLinear:
             p = (p.reshape(-1, *shape) * factor).reshape(p.shape)
         return p
 
-    def _maximise(self, counts: Floats, solver: Solver) -> CountsFit:
+    def _maximise(self, counts: Floats, solver: Solver) -> Maximum:
         shares, groups = normalised(counts), np.arange(len(counts))
         runs = self._climb_from_many_starts(shares, solver)
         ends, loglik, iterations, converged = (
@@ -165,7 +165,7 @@ class LogLinear:
             size = np.abs(change)
             converged = ((size * p <= min(solver.distance, 1e-8)) & (size < 1e-3)).all(1)
             change /= np.maximum(size.max(1, keepdims=True) / _LONGEST_STEP, 1)
-            loglik = log_likelihood(w, self.coarsening.chances(p))
+            loglik = log_likelihood(w, self.coarsening.apply(p))
             following = self._without_vanished(w, self._ascend(w, p, change, loglik), change)
             reached[groups] = following
             return Step(loglik, converged, following)
@@ -175,7 +175,7 @@ class LogLinear:
     def _ascend(self, shares: Floats, p: Floats, change: Floats, loglik: Floats) -> Floats:
         for _ in range(30):
             following = normalised(p * np.exp(change))
-            worse = log_likelihood(shares, self.coarsening.chances(following)) < loglik - 1e-13
+            worse = log_likelihood(shares, self.coarsening.apply(following)) < loglik - 1e-13
             if not worse.any():
                 break
             change = np.where(worse[:, None], change / 2, change)
@@ -202,10 +202,10 @@ class LogLinear:
         complete, vectors = np.linalg.eigh((centred * p[:, None]) @ centred.mT)
         alive = complete > 1e-14 * complete.max(1, keepdims=True) + 1e-25
         basis = (vectors * np.sqrt(ratio(alive, complete))[:, None]).mT @ centred
-        q = self.coarsening.chances(p)
+        q = self.coarsening.apply(p)
         y = ratio(shares, q)
-        excess = p * (self.coarsening.spread(y) - 1)
-        moves = self.coarsening.chances((basis * p[:, None]).reshape(-1, self.table.cells))
+        excess = p * (self.coarsening.apply_transpose(y) - 1)
+        moves = self.coarsening.apply((basis * p[:, None]).reshape(-1, self.table.cells))
         moves = moves.reshape(len(p), self.parameters, -1) * np.sqrt(ratio(y, q))[:, None]
         observed = moves @ moves.mT - (basis * excess[:, None]) @ basis.mT
         # Keeps the directions that the boundary took apart from the flat ones.

@@ -5,14 +5,14 @@ import numpy as np
 from ..arrays import Bools, Floats
 from ..counts.coarsening import normalised, ratio
 from ..counts.sampling import fitted_counts
-from ..counts.tally import Tally
+from ..counts.sums import Counts
 from .table import Table
 
 
 class Sample:
     """Counts are (groups, patterns), stacked over the linkages."""
 
-    def __init__(self, table: Table, tally: Tally) -> None:
+    def __init__(self, table: Table, tally: Counts) -> None:
         self.table, self.tally, self.linkages = table, tally, tally.linkages
         patterns = len(table.patterns)
         self.real = np.asfortranarray(tally.table(fitted_counts(tally), patterns))
@@ -36,16 +36,16 @@ class Sample:
     def bounds(self) -> tuple[Floats, Floats]:
         """The share of records known to be in each cell, and the share that could be."""
         table = self.table
-        known = table.coarsening.spread(self.real * (table.breadth == 1))
-        could = table.coarsening.spread(self.real)
+        known = table.coarsening.apply_transpose(self.real * (table.cells_allowed == 1))
+        could = table.coarsening.apply_transpose(self.real)
         lower, upper = (_shares_of(each * table.possible, self.real) for each in (known, could))
         return lower, np.minimum(upper, 1)
 
     def tilted(self, p: Floats, factors: Floats) -> Floats:
         """The table completed with the odds of `p` multiplied by `factors` (cells,)."""
         coarsening, weights = self.table.coarsening, p * factors
-        shares = ratio(self.real + self.pseudo, coarsening.chances(weights))
-        return normalised(weights * coarsening.spread(shares))
+        shares = ratio(self.real + self.pseudo, coarsening.apply(weights))
+        return normalised(weights * coarsening.apply_transpose(shares))
 
     def support(self) -> Floats:
         """The complete cases and pseudo-counts of each cell in one linkage, (groups, cells).

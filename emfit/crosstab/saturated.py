@@ -1,7 +1,7 @@
 """The model with a free probability for every possible cell."""
 
 from ..arrays import Bools, Floats, Ints
-from ..counts import CountsFit, Solver, covariance_root, fit_counts
+from ..counts import Maximum, Solver, covariance_root, maximise
 from .table import Table
 
 
@@ -10,8 +10,8 @@ class Saturated:
         self.table = table
         self.width = table.coarsening.width + table.cells**2
 
-    def fit(self, counts: Floats, solver: Solver) -> CountsFit:
-        return fit_counts(self.table.coarsening, counts, solver, possible=self.table.possible)
+    def fit(self, counts: Floats, solver: Solver) -> Maximum:
+        return maximise(self.table.coarsening, counts, solver, possible=self.table.possible)
 
     def parameters_on(self, cells: Bools) -> Ints:
         """How many parameters the model has on each group's `cells` (groups, cells)."""

@@ -47,16 +47,16 @@ class Table:
         self.patterns = np.column_stack(np.unravel_index(keys, sizes))
         self.coarsening = choose_coarsening(self.codes, self.patterns)
         self.possible = possible_cells(self.shape, options)
-        self.breadth = self.coarsening.breadth(self.possible)
+        self.cells_allowed = self.coarsening.cells_allowed(self.possible)
         # A pattern that allows every cell does not move the maximum; it only slows EM.
-        self.informative = self.breadth < self.possible.sum()
+        self.informative = self.cells_allowed < self.possible.sum()
 
     def pseudo_counts(self, linkages: int) -> Floats:
         """What `add` and `prior` put on each pattern of the whole stack, (patterns,)."""
         pseudo = np.zeros(len(self.patterns))
         pseudo[self.added] += self.options.add
         pseudo[self.complete] += self.options.prior * linkages
-        return pseudo * (self.breadth > 0)
+        return pseudo * (self.cells_allowed > 0)
 
     def describe(self, pattern: int) -> str:
         """What a pattern says of the variables that it does not leave unknown."""

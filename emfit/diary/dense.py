@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Floats
 from ..checks import check_counts
 from ..counts import Solver
-from ..counts.tally import Tally
+from ..counts.sums import Counts
 from ..errors import InputError
 from .fit import fit_tally
 from .model import Arrivals, Diary, detection_chances, notes_of
@@ -62,7 +62,7 @@ def fit_diary(
     shape = chances.shape if by_window else days.shape
     counts = _counts(called, [blank, *conflicts.values(), respondents], shape)
     group, pattern = np.nonzero(counts)
-    tally = Tally(group, pattern, counts[group, pattern], len(counts))
+    tally = Counts(group, pattern, counts[group, pattern], len(counts))
     solver = Solver(method, tolerance, max_iterations, trace)
     return fit_tally(
         diary, tally, DiaryOptions(solver, confidence, rate_days, universe, covariance)

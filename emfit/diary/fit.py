@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Bools, Floats, Texts
-from ..counts import Matrix, fit_counts
+from ..counts import Matrix, maximise
 from ..counts.coarsening import normalised
 from ..counts.sampling import NO_SPREAD, fitted_counts, sampling_df
-from ..counts.tally import Tally
+from ..counts.sums import Counts
 from ..errors import InputError
 from ..loop import Progress
 from ..results import Estimates, Outcome, Status
@@ -57,7 +57,7 @@ def check_size(diary: Diary, groups: int, has_design: bool) -> None:
 
 def fit_tally(
     diary: Diary,
-    tally: Tally,
+    tally: Counts,
     options: DiaryOptions | None = None,
     progress: Progress | None = None,
 ) -> DiaryFit:
@@ -68,7 +68,7 @@ def fit_tally(
         raise InputError("The diary model does not take imputed linkages.")
     counts = tally.table(fitted_counts(tally), diary.patterns)
     start = textbook_start(diary, counts) if options.solver.method == "em" else None
-    fit = fit_counts(Matrix(diary.kernel()), counts, options.solver, start, progress)
+    fit = maximise(Matrix(diary.kernel()), counts, options.solver, start, progress)
 
     fitted = (fit.status != Status.EMPTY) & (fit.status != Status.NOT_CONVERGED)
     test = misfit_test(diary, tally, counts, fit.p, fitted)
@@ -145,7 +145,7 @@ def _crosstab(diary: Diary, counts: Floats, p: Floats) -> Floats:
 
 
 def _reasons(
-    tally: Tally, status: Texts, never_at_zero: Bools, lacks_error: Bools, test: MisfitTest
+    tally: Counts, status: Texts, never_at_zero: Bools, lacks_error: Bools, test: MisfitTest
 ) -> Texts:
     reasons = np.full(len(status), None, dtype=object)
     for each, reason in _REASONS.items():

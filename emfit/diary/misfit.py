@@ -8,18 +8,20 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from ..arrays import Bools, Floats
-from ..counts import Matrix, covariance_root, fit_counts
+from ..counts import Matrix, covariance_root, maximise
 from ..counts.coarsening import log_likelihood, ratio
 from ..counts.linear import chunks
 from ..counts.sampling import corrected_covariance, sampling_df
-from ..counts.tally import Tally
+from ..counts.sums import Counts
 from .model import Diary
 from .results import MisfitTest
 
 MISFIT_LEVEL = 0.001
 
 
-def misfit_test(diary: Diary, tally: Tally, counts: Floats, p: Floats, fitted: Bools) -> MisfitTest:
+def misfit_test(
+    diary: Diary, tally: Counts, counts: Floats, p: Floats, fitted: Bools
+) -> MisfitTest:
     """Test the `fitted` groups, whose `counts` (groups, patterns) have their maximum at `p`."""
     sizes = diary.by_window(counts).sum(axis=2)
     windows = (sizes > 0).sum(axis=1)
@@ -31,7 +33,7 @@ def misfit_test(diary: Diary, tally: Tally, counts: Floats, p: Floats, fitted: B
     outcomes = Matrix(diary.outcome_kernel())
     rows = counts[tested].reshape(-1, outcomes.patterns)
     free = np.zeros((*sizes.shape, outcomes.cells))
-    free[tested] = np.nan_to_num(fit_counts(outcomes, rows).p).reshape(-1, *free.shape[1:])
+    free[tested] = np.nan_to_num(maximise(outcomes, rows).p).reshape(-1, *free.shape[1:])
     free_chances = (free[tested] @ outcomes.matrix.T).reshape(-1, diary.patterns)
     gain = log_likelihood(counts[tested], ratio(free_chances, p[tested] @ diary.kernel().T))
     deviance[tested] = np.maximum(2 * gain, 0)
@@ -61,7 +63,7 @@ def _sparse_excess(diary: Diary, sizes: Floats, p: Floats) -> Floats:
 
 
 def _design_effects(
-    diary: Diary, tally: Tally, counts: Floats, p: Floats, free: Floats
+    diary: Diary, tally: Counts, counts: Floats, p: Floats, free: Floats
 ) -> tuple[Floats, Floats]:
     """Rao and Scott's second-order correction, from the design effects `δ` of the tested contrasts.
 
@@ -89,7 +91,7 @@ def _contrasts(diary: Diary, counts: Floats, p: Floats, free: Floats) -> Floats:
     groups, outcomes = len(counts), Matrix(diary.outcome_kernel())
     rows, chances = counts.reshape(-1, outcomes.patterns), free.reshape(-1, outcomes.cells)
     rows = rows * chances.any(axis=1, keepdims=True)
-    inverse = np.divide(1, outcomes.chances(chances), out=np.zeros_like(rows), where=rows > 0)
+    inverse = np.divide(1, outcomes.apply(chances), out=np.zeros_like(rows), where=rows > 0)
     blocks = inverse[:, :, None] * (outcomes.matrix @ covariance_root(outcomes, rows, chances).mT)
     blocks = np.nan_to_num(blocks).reshape(groups, diary.windows, outcomes.patterns, -1)
     scores = np.einsum("gwjr,wv->gwjvr", blocks, np.eye(diary.windows))

@@ -14,7 +14,7 @@ from ..counts.sampling import (
     corrected_variance,
     needs_correction,
 )
-from ..counts.tally import Tally
+from ..counts.sums import Counts
 from .model import Diary
 from .results import DiaryOptions
 
@@ -33,7 +33,7 @@ class Uncertainty:
 
 
 def uncertainty(
-    diary: Diary, tally: Tally, counts: Floats, p: Floats, functions: Floats, options: DiaryOptions
+    diary: Diary, tally: Counts, counts: Floats, p: Floats, functions: Floats, options: DiaryOptions
 ) -> Uncertainty:
     """For `functions` (Q, cells) of the maxima `p`, which are NaN for groups to be skipped."""
     kernel, size = Matrix(diary.kernel()), len(functions)
@@ -82,7 +82,7 @@ def _root_with_never_free(kernel: Matrix, counts: Floats, p: Floats) -> Floats:
     # the information lacks `s sᵀ / N`: add it by a rank-one update of the root.
     counts, rows = counts[lifted], root[lifted]
     n = counts.sum(axis=1)
-    score = kernel.spread(ratio(counts, kernel.chances(p[lifted])))[:, -1] - n
+    score = kernel.apply_transpose(ratio(counts, kernel.apply(p[lifted])))[:, -1] - n
     along = rows[:, :, -1:] * (score / np.sqrt(n))[:, None, None]
     length = np.sqrt(1 + along.mT @ along)
     root[lifted] = rows - along @ (along.mT @ rows) / (length * (1 + length))
@@ -90,7 +90,7 @@ def _root_with_never_free(kernel: Matrix, counts: Floats, p: Floats) -> Floats:
 
 
 def _design_effect(
-    diary: Diary, tally: Tally, functions: Floats, variance: Floats, model_variance: Floats
+    diary: Diary, tally: Counts, functions: Floats, variance: Floats, model_variance: Floats
 ) -> Floats:
     """The factor by which each profile is scaled, (groups, Q).
 

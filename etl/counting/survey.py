@@ -8,7 +8,7 @@ import pandas as pd
 from sqlalchemy import ColumnElement, FromClause, Label, case, func, literal_column
 
 from emfit.arrays import Floats, Ints
-from emfit.counts.tally import Design
+from emfit.counts.sums import Design
 
 from ..errors import DataError, listed, plural
 from ..models.counted import CountAnalysis

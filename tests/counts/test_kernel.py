@@ -7,9 +7,9 @@ from emfit.counts import (
     Matrix,
     Solver,
     covariance_root,
-    fit_counts,
     influence,
     largest_remainders,
+    maximise,
     profile_intervals,
 )
 from emfit.errors import InputError
@@ -32,7 +32,7 @@ def awkward_counts(shape, n, missing, groups):
 @pytest.mark.parametrize(("n", "missing"), [(6, 0.6), (40, 0.4), (100, 0.9), (10**6, 0.97)])
 def test_auto_meets_the_conditions_for_a_maximum(shape, n, missing):
     matrix, counts = kronecker(shape), awkward_counts(shape, n, missing, 300)
-    fit = fit_counts(Matrix(matrix), counts)
+    fit = maximise(Matrix(matrix), counts)
     q = np.where(counts > 0, fit.p @ matrix.T, 1)
     gradient = (counts / q) @ matrix / counts.sum(1, keepdims=True)
     assert fit.converged.all()
@@ -44,7 +44,7 @@ def test_auto_meets_the_conditions_for_a_maximum(shape, n, missing):
 
 def test_no_general_optimiser_does_better():
     matrix, counts = kronecker((3, 2)), awkward_counts((3, 2), 30, 0.4, 10)
-    fit = fit_counts(Matrix(matrix), counts)
+    fit = maximise(Matrix(matrix), counts)
     for n, best in zip(counts, fit.loglik, strict=True):
         found = optimise_on_simplex(lambda p, n=n: -loglik(matrix, n, p), np.full(6, 1 / 6))
         assert best - 1e-5 < -found.fun <= best + 1e-7
@@ -54,7 +54,7 @@ def test_a_cell_is_determined_if_linear_programs_cannot_move_it():
     from scipy.optimize import linprog
 
     matrix, counts = kronecker((3, 2)), awkward_counts((3, 2), 7, 0.6, 40)
-    fit = fit_counts(Matrix(matrix), counts)
+    fit = maximise(Matrix(matrix), counts)
     assert 5 < fit.unidentified.sum() < 35
     for n, p, determined in zip(counts, fit.p, fit.determines(np.eye(6)), strict=True):
         fixed = np.vstack([matrix[n > 0], np.ones(6)])
@@ -67,13 +67,13 @@ def test_a_cell_is_determined_if_linear_programs_cannot_move_it():
 
 def test_diary_closed_form_and_its_degenerate_boundary():
     counts = np.array([[250, 75, 15, 660], [60, 30, 5, 145]], dtype=float)
-    fit = fit_counts(Matrix(DIARY), counts)
+    fit = maximise(Matrix(DIARY), counts)
     assert_allclose(fit.p, [[0.25, 0.3, 0.18, 0.27], [0.25, 0.5, 0.25, 0]], atol=1e-8)
     assert list(fit.status) == ["ok", "boundary"]
 
 
 def test_em_never_calls_a_crawl_converged():
-    fit = fit_counts(Matrix(DIARY), [[60, 30, 5, 145]], Solver("em", 1e-5, 3000, trace=True))
+    fit = maximise(Matrix(DIARY), [[60, 30, 5, 145]], Solver("em", 1e-5, 3000, trace=True))
     assert np.abs(np.diff(fit.trace.parameters[-2:], axis=0)).max() < 1e-5
     assert fit.status[0] == "not_converged"
     assert (np.diff(fit.trace.loglik) > -1e-10).all()
@@ -81,20 +81,20 @@ def test_em_never_calls_a_crawl_converged():
 
 def test_em_leaves_a_wrong_zero_in_its_start():
     counts = CRIME.reshape(1, 9)
-    fit = fit_counts(Matrix(SQUARE), counts, Solver("em"), start=np.array([[0.5, 0.5, 0, 0]]))
-    assert_allclose(fit.p, fit_counts(Matrix(SQUARE), counts).p, atol=1e-7)
+    fit = maximise(Matrix(SQUARE), counts, Solver("em"), start=np.array([[0.5, 0.5, 0, 0]]))
+    assert_allclose(fit.p, maximise(Matrix(SQUARE), counts).p, atol=1e-7)
 
 
 def test_running_out_of_iterations_is_not_convergence():
-    fit = fit_counts(Matrix(DIARY), [[60, 30, 5, 145]], Solver(max_iterations=2))
+    fit = maximise(Matrix(DIARY), [[60, 30, 5, 145]], Solver(max_iterations=2))
     assert (fit.status[0], fit.iterations[0]) == ("not_converged", 2)
 
 
 def test_a_group_is_fitted_as_it_is_alone():
     counts = np.vstack([awkward_counts((2, 2), 12, 0.5, 30), np.zeros(9)])
-    together = fit_counts(Matrix(SQUARE), counts)
+    together = maximise(Matrix(SQUARE), counts)
     for index, n in enumerate(counts):
-        alone = fit_counts(Matrix(SQUARE), n[None])
+        alone = maximise(Matrix(SQUARE), n[None])
         determined = alone.determines(np.eye(4))[0]
         assert alone.status[0] == together.status[index]
         assert_allclose(alone.p[0, determined], together.p[index, determined], atol=1e-12)
@@ -103,7 +103,7 @@ def test_a_group_is_fitted_as_it_is_alone():
 
 def test_covariance_is_the_inverse_of_louis_information():
     counts = CRIME.ravel()
-    p = fit_counts(Matrix(SQUARE), counts[None]).p
+    p = maximise(Matrix(SQUARE), counts[None]).p
     given_pattern = SQUARE * p / (SQUARE @ p[0])[:, None]
     complete = np.diag(counts @ given_pattern / p[0] ** 2)
     missing = sum(
@@ -118,9 +118,9 @@ def test_covariance_is_the_inverse_of_louis_information():
 
 def test_influence_is_the_derivative_by_each_count():
     coarsening, counts = Matrix(SQUARE), CRIME.reshape(1, 9)
-    p = fit_counts(coarsening, counts).p
+    p = maximise(coarsening, counts).p
     root = covariance_root(coarsening, counts, p)
-    up, down = (fit_counts(coarsening, counts + step * np.eye(9)).p for step in (0.05, -0.05))
+    up, down = (maximise(coarsening, counts + step * np.eye(9)).p for step in (0.05, -0.05))
     assert_allclose(influence(coarsening, p, root, root)[0], (up - down) / 0.1, atol=2e-8)
 
 
@@ -128,7 +128,7 @@ def test_influence_is_the_derivative_by_each_count():
 def test_profile_limits_match_a_general_optimiser(n):
     counts = np.random.default_rng(n).multinomial(n, DIARY @ [0.25, 0.3, 0.2, 0.25], 4) * 1.0
     functionals = np.vstack([np.eye(4), [4, 1, 1 / 3, 0]])
-    fit = fit_counts(Matrix(DIARY), counts)
+    fit = maximise(Matrix(DIARY), counts)
     limits = profile_intervals(Matrix(DIARY), counts, fit.p, functionals, 3.84)
     for group, (seen, p, best) in enumerate(zip(counts, fit.p, fit.loglik, strict=True)):
         for sign, limit in zip((1, -1), limits, strict=True):
@@ -159,12 +159,12 @@ def test_largest_remainders_sum_to_the_total():
 @pytest.mark.parametrize("counts", [[-1, 2, 0], [np.nan, 2, 0], [1, 2, 3]])
 def test_counts_that_cannot_be_are_refused(counts):
     with pytest.raises(InputError):
-        fit_counts(Matrix([[1, 0], [0, 1], [0, 0]]), [counts])
+        maximise(Matrix([[1, 0], [0, 1], [0, 0]]), [counts])
 
 
 def test_profile_limit_of_a_zero_that_the_likelihood_barely_holds_down():
     counts = np.array([[7.0, 1, 3, 14]])
-    fit = fit_counts(Matrix(DIARY), counts)
+    fit = maximise(Matrix(DIARY), counts)
     _, upper = profile_intervals(Matrix(DIARY), counts, fit.p, np.eye(4)[3:], 3.84)
     expected = optimise_on_simplex(
         lambda x: -loglik(DIARY, counts[0], x), np.full(4, 0.25), lambda x: x[3] - upper[0, 0]
@@ -176,7 +176,7 @@ def test_profile_limit_of_a_zero_that_the_likelihood_barely_holds_down():
 def test_a_trace_too_long_to_hold_is_refused(monkeypatch):
     monkeypatch.setattr("emfit.counts.fitting._MAX_TRACED", 1000)
     with pytest.raises(InputError, match="trace"):
-        fit_counts(Matrix(DIARY), [[60, 30, 5, 145]], Solver("em", trace=True))
+        maximise(Matrix(DIARY), [[60, 30, 5, 145]], Solver("em", trace=True))
 
 
 def test_profile_from_a_corner_where_the_likelihood_is_nearly_linear():

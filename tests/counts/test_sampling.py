@@ -11,7 +11,7 @@ from emfit.counts.sampling import (
     fitted_counts,
     sampling_df,
 )
-from emfit.counts.tally import Design, Tally
+from emfit.counts.sums import Counts, Design
 
 PATTERNS = 3
 
@@ -60,7 +60,7 @@ def tally_of(records, clustered=True):
         column["w"], column["stratum"], units.to_numpy(float), column.get("unit"), column["w2"]
     )
     groups = records.group.max() + 1
-    return Tally(
+    return Counts(
         column["group"], column["pattern"], column["n"], groups, column["linkage"], linkages, design
     )
 
@@ -120,7 +120,7 @@ def test_a_group_in_one_unit_or_without_weight_has_no_variance():
 
 def linked(counts):
     linkage, pattern = np.indices(counts.shape).reshape(2, -1)
-    return Tally(0 * pattern, pattern, counts.ravel().astype(float), 1, linkage, len(counts))
+    return Counts(0 * pattern, pattern, counts.ravel().astype(float), 1, linkage, len(counts))
 
 
 def test_linkages_follow_rubins_rules_with_barnard_rubin_df():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from emfit.counts.tally import Design, Tally
+from emfit.counts.sums import Counts, Design
 from emfit.crosstab import CrosstabOptions, Variable, draw_copies, fit_tally
 from emfit.errors import InputError
 from emfit.streams import stream
@@ -16,7 +16,7 @@ def draw(tables, copies, keys=None, design=None, **settings):
     """The fit, each row's group and pattern, and the draws, for (groups, linkages, 3, 3) counts."""
     tables = np.asarray(tables)
     group, linkage, pattern = np.indices((*tables.shape[:2], 9)).reshape(3, -1)
-    tally = Tally(
+    tally = Counts(
         group, pattern, tables.ravel() * 1.0, len(tables), linkage, tables.shape[1], design
     )
     problem = tally, VARIABLES, PATTERNS, CrosstabOptions(**settings)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from emfit.counts.tally import Tally
+from emfit.counts.sums import Counts
 from emfit.crosstab import CrosstabOptions, Margin, Tilt, Variable, fit_crosstab, fit_tally
 from emfit.crosstab.coarsenings import Kronecker, Listed
 from support.tables import CRIME, HELMET, kronecker, sample_tables, true_statistics
@@ -39,7 +39,7 @@ def test_one_variable_and_fractional_counts():
 def test_partial_codes_in_any_order():
     codes = np.array([[0, 1, 1], [1, 1, 1], [0, 0, 1], [1, 0, 0], [0, 1, 0]], dtype=bool)
     injury = Variable("injury", ["none", "minor", "serious"], codes)
-    tally = Tally(np.zeros(5, int), np.arange(5), np.array([20.0, 9, 10, 40, 30]))
+    tally = Counts(np.zeros(5, int), np.arange(5), np.array([20.0, 9, 10, 40, 30]))
     fit = fit_tally(tally, [injury], np.arange(5)[:, None])
     assert_allclose(fit.cells.estimate, [[0.4, 0.45, 0.15]])
     assert_allclose(fit.bound_upper * 109, [[49, 59, 39]])
@@ -55,7 +55,7 @@ def test_prior_gives_the_dirichlet_mode_and_status_rests_on_the_records():
 
 def test_add_reaches_combinations_that_are_not_listed():
     patterns = np.argwhere(HELMET > 0)
-    tally = Tally(np.zeros(8, int), np.arange(8), HELMET[HELMET > 0])
+    tally = Counts(np.zeros(8, int), np.arange(8), HELMET[HELMET > 0])
     variables = [Variable(name, ["N", "Y"]) for name in ("police", "ems")]
     fit = fit_tally(tally, variables, patterns, CrosstabOptions(add=0.5))
     assert_allclose(fit.cells.estimate, fit_crosstab(HELMET + 0.5).cells.estimate, atol=1e-9)
@@ -181,8 +181,8 @@ def test_each_form_of_the_coarsening_equals_the_matrix(form, shape):
     matrix = kronecker(shape)[::2]
     coarsening = form([kronecker([size]) > 0 for size in shape], patterns)
     p, weights = random.random((3, matrix.shape[1])), random.random((3, len(matrix)))
-    assert_allclose(coarsening.chances(p), p @ matrix.T)
-    assert_allclose(coarsening.spread(weights), weights @ matrix)
+    assert_allclose(coarsening.apply(p), p @ matrix.T)
+    assert_allclose(coarsening.apply_transpose(weights), weights @ matrix)
     assert_allclose(coarsening.gram(weights), (matrix.T * weights[:, None]) @ matrix)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from emfit.counts.tally import Design, Tally
+from emfit.counts.sums import Counts, Design
 from emfit.crosstab import CrosstabOptions, Margin, Variable, fit_crosstab, fit_tally
 from support.tables import CRIME, HELMET, coverage, sample_tables, true_statistics
 
@@ -31,7 +31,7 @@ def design_tally(counts, weights, strata=4):
     group, unit, pattern = np.indices(counts.shape).reshape(3, -1)
     units = np.full(strata, counts.shape[1] / strata)
     design = Design((counts * weights[:, :, None]).ravel(), unit % strata, units, unit)
-    return Tally(group, pattern, counts.ravel(), len(counts), design=design)
+    return Counts(group, pattern, counts.ravel(), len(counts), design=design)
 
 
 @pytest.mark.parametrize("truth", [[0.34, 0.30, 0.05, 0.31], [0.70, 0.10, 0.13, 0.07]])
@@ -143,7 +143,7 @@ def test_a_cell_whose_records_have_no_weight_keeps_its_interval(weight):
     n = np.array([30.0, 4, 10, 25, 30, 10, 0, 0, 0])
     w, zeros = np.where(np.arange(9) == 1, weight, 1), np.zeros(9, dtype=int)
     design = Design(n * w, zeros, n.sum(keepdims=True), None, n * w**2)
-    fit = fit_tally(Tally(zeros, np.arange(9), n, design=design), VARIABLES, PATTERNS)
+    fit = fit_tally(Counts(zeros, np.arange(9), n, design=design), VARIABLES, PATTERNS)
     without = fit_crosstab((n * w).round().reshape(3, 3))
     assert_allclose(fit.cells.ci_upper, without.cells.ci_upper, rtol=0.1)
 
@@ -154,7 +154,7 @@ def test_rare_cells_are_covered_under_very_unequal_weights():
     first, second = np.where(random.random((2, groups * n)) < 0.3, 2, cells)
     group, w = np.arange(groups).repeat(n), random.lognormal(0, 1.2, groups * n)
     design = Design(w, group, np.full(groups, float(n)), None, w**2)
-    tally = Tally(group, 3 * first + second, np.ones(groups * n), groups, design=design)
+    tally = Counts(group, 3 * first + second, np.ones(groups * n), groups, design=design)
     assert_allclose(
         coverage(fit_tally(tally, VARIABLES, PATTERNS).cells, truth)[1:3], 0.95, atol=0.03
     )
@@ -165,7 +165,7 @@ def test_records_without_weight_change_no_estimate():
 
     def fit(idle):
         design = Design(2 * n, zeros, np.array([230.0]), None, 4 * n, with_weight=n)
-        tally = Tally(zeros, np.arange(9), n + idle, design=design)
+        tally = Counts(zeros, np.arange(9), n + idle, design=design)
         return fit_tally(tally, VARIABLES, PATTERNS, CrosstabOptions(add=0.5))
 
     assert_allclose(astuple(fit(20).cells), astuple(fit(0).cells), atol=1e-9)
@@ -201,6 +201,6 @@ def test_what_rests_on_the_prior_alone_has_an_interval_free_of_rounding_error():
     limits = []
     for scale in (1, 0.1, 7, 1000):
         design = Design(scale * n * (1 + unit), unit // 3, np.array([3.0, 3]), unit)
-        tally = Tally(0 * unit, pattern, n, 1, linkage, 3, design)
+        tally = Counts(0 * unit, pattern, n, 1, linkage, 3, design)
         limits.append(fit_tally(tally, VARIABLES, PATTERNS, options).cells.ci_upper)
     assert np.ptp(limits, axis=0).max() < 1e-9

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from emfit.arrays import Bools, Floats, Ints
-from emfit.counts.tally import Tally
+from emfit.counts.sums import Counts
 from emfit.diary import Diary, detection_chances
 from emfit.diary.fit import check_size
 
@@ -29,7 +29,7 @@ class Observed:
     windows: Floats  # (windows,), in days
     labels: list[str | None]  # (notes,), the frequencies noted; None for a blank
     conflicting: Bools  # (notes,)
-    tally: Tally
+    tally: Counts
     universe: Floats | None  # (groups,)
 
 
@@ -83,7 +83,7 @@ def observe(
         roster.design.take(cell), weight=weight, weight_squares=squares, with_weight=with_weight
     )
     pattern = roster.window[cell] * (len(notes) + 1) + note
-    tally = Tally(roster.group[cell] * subjects + subject, pattern, n, len(groups), design=design)
+    tally = Counts(roster.group[cell] * subjects + subject, pattern, n, len(groups), design=design)
     universe = None if roster.universe is None else roster.universe.repeat(subjects)
     return Observed(groups, diary, roster.windows, labels, conflicting, tally, universe)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from emfit.arrays import Floats, Ints
-from emfit.counts.tally import Design
+from emfit.counts.sums import Design
 
 from ...counting.amounts import doubles
 from ...counting.fetching import empty_source
