@@ -28,6 +28,8 @@ def run_job(
     *,
     only: Iterable[str] = (),
     db: str | None = None,
+    target_db: str | None = None,
+    target_schema: str | None = None,
     params: Mapping[str, object] | None = None,
     strict: bool = False,
     rebuild: bool = False,
@@ -39,7 +41,14 @@ def run_job(
     Every analysis is tried. If any failed, RunFailed is then raised with the report, unless
     `raise_errors` is false. A fault in the job as a whole always raises JobError.
     """
-    job = _loaded(job, db, params).only(only)
+    if not isinstance(job, Job):
+        job = load_job(Path(job), db, params, target_db=target_db, target_schema=target_schema)
+    elif db is not None or target_db or target_schema or params:
+        raise JobError(
+            "db, target_db, target_schema and params apply to a job file. For a Job, give them to "
+            "load_job."
+        )
+    job = job.only(only)
     target = _target(job)
     create = _may_create(job, target)
 
@@ -169,16 +178,6 @@ def _each(
     if raise_errors and report.exit_code:
         raise RunFailed(report)
     return report
-
-
-def _loaded(
-    job: Job | str | PathLike[str], db: str | None, params: Mapping[str, object] | None
-) -> Job:
-    if not isinstance(job, Job):
-        return load_job(Path(job), db, params)
-    if db is not None or params:
-        raise JobError("db and params apply to a job file. For a Job, give them to load_job.")
-    return job
 
 
 def _target(job: Job) -> Address:

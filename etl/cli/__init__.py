@@ -11,7 +11,10 @@ from emfit import __version__
 
 from ..errors import EmfitError
 from . import demo, files, jobs, oneshot, report, study
-from .outcome import outlast_closed_streams, print_failure
+from .outcome import outlasting_streams, print_error, worded
+
+# The commands and options whose real result is in a database or a file.
+_SAVING = ("run", "drop", "demo", "load", "export", "report", "--out", "--to-db", "--save-job")
 
 app = typer.Typer(
     name="emfit",
@@ -55,11 +58,18 @@ def _calm_the_collector() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Without `arguments` this is the console script, and has the process to itself."""
-    if arguments is None:
-        _calm_the_collector()
-        outlast_closed_streams()
+    if arguments is not None:
+        _main(arguments)
+        return
+    _calm_the_collector()
+    words = {word.partition("=")[0] for word in sys.argv[1:]}
+    with outlasting_streams(only_prints=words.isdisjoint(_SAVING)):
+        _main(None)
+
+
+def _main(arguments: list[str] | None) -> None:
     try:
         app(arguments, prog_name="emfit")
     except EmfitError as error:
-        print_failure("Error", error)
+        print_error(f"Error: {worded(error)}")
         sys.exit(error.exit_code)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .option_groups import FileOptions, Format, option, switch, with_groups
-from .options import Db, JobFile, Only
+from .options import JobOptions
 from .outcome import print_error
 
 
@@ -45,15 +45,14 @@ def load(
         print_line(f"Loaded {plural(rows, 'row')} into {name}.")
 
 
+@with_groups
 def export(
-    job: JobFile,
+    job: JobOptions,
     out: Annotated[
         Path | None,
         option("--out", "PATH", "A folder, or a workbook. Default: results, beside the job file."),
     ] = None,
     format: Format = None,
-    only: Only = None,
-    db: Db = None,
     replace: Annotated[
         bool, switch("--replace", "Replace files that emfit did not write.")
     ] = False,
@@ -63,13 +62,12 @@ def export(
     Example: emfit export job.toml --out results.xlsx
     """
     from ..errors import plural
-    from ..job.job_file import load_job
     from ..publish.exporting import export_results
     from ..show.terminal.printer import print_line
 
-    loaded = load_job(job, db)
+    loaded = job.load()
     out = out or loaded.folder / ("results.xlsx" if format == "xlsx" else "results")
-    done = export_results(loaded, out, format=format, replace=replace, only=only)
+    done = export_results(loaded, out, format=format, replace=replace)
     for warning in done.warnings:
         print_error(f"Warning: {warning}")
     where = done.paths[0] if len(done.paths) == 1 else out

@@ -4,19 +4,17 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import Annotated
 
 import typer
 
 from ..errors import EmfitError, JobError, plural
 from ..show.terminal import print_table, progress_observer, show_report
 from ..show.terminal.text import plain
-from .options import Db, JobFile, Only
+from .option_groups import with_groups
+from .options import JobOptions
 from .outcome import stop_on_failures
-
-if TYPE_CHECKING:
-    from ..job.job_file import Job
 
 Params = Annotated[
     list[str] | None,
@@ -27,10 +25,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, n
 _LEDGER_SUMMARY = ["started_at", "analysis", "status", "rows_read", "rows_used"]
 
 
+@with_groups
 def run(
-    job: JobFile,
-    only: Only = None,
-    db: Db = None,
+    job: JobOptions,
     param: Params = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail if any group's status is past boundary.")
@@ -47,7 +44,7 @@ def run(
     from ..runner import run_job
 
     with _errors_as_json(as_json), progress_observer() as observer:
-        loaded = _load(job, only, db, param)
+        loaded = job.load(_params(param))
         report = run_job(
             loaded, strict=strict, rebuild=rebuild, observer=observer, raise_errors=False
         )
@@ -58,7 +55,8 @@ def run(
     stop_on_failures(report)
 
 
-def check(job: JobFile, only: Only = None, db: Db = None, param: Params = None) -> None:
+@with_groups
+def check(job: JobOptions, param: Params = None) -> None:
     """Rehearse a run, and write nothing.
 
     It reads and fits each analysis, and compares the results with the target's tables.
@@ -69,7 +67,7 @@ def check(job: JobFile, only: Only = None, db: Db = None, param: Params = None) 
     from ..show.terminal.printer import print_line
 
     with progress_observer() as observer:
-        report = check_job(_load(job, only, db, param), observer=observer, raise_errors=False)
+        report = check_job(job.load(_params(param)), observer=observer, raise_errors=False)
     for each in report.analyses:
         if not each.error:
             read, excluded = plural(each.rows_read or 0, "row"), f"{each.rows_excluded:,}"
@@ -79,23 +77,25 @@ def check(job: JobFile, only: Only = None, db: Db = None, param: Params = None) 
     stop_on_failures(report)
 
 
-def sql(job: JobFile, only: Only = None, db: Db = None, param: Params = None) -> None:
+@with_groups
+def sql(job: JobOptions, param: Params = None) -> None:
     """Print the SQL that a job would send.
 
     Example: emfit sql job.toml --only helmet
     """
     from ..runner import job_sql
 
-    for name, statements in job_sql(_load(job, only, db, param)).items():
+    # The target plays no part here, so --db may stand alone.
+    loaded = replace(job, target_db=job.target_db or job.db).load(_params(param))
+    for name, statements in job_sql(loaded).items():
         for purpose, statement in statements.items():
             lines = f"-- {name}: {purpose}\n{statement};".expandtabs(4).splitlines()
             print(*map(plain, lines), sep="\n", end="\n\n")
 
 
+@with_groups
 def runs(
-    job: JobFile,
-    only: Only = None,
-    db: Db = None,
+    job: JobOptions,
     limit: Annotated[int, typer.Option(min=1, help="How many of the latest runs to show.")] = 20,
     as_json: AsJson = False,
 ) -> None:
@@ -108,9 +108,11 @@ def runs(
     from ..show.terminal.printer import print_line
 
     with _errors_as_json(as_json):
-        loaded = _load(job, only, db, None)
+        loaded = job.load()
         ledger = read_ledger(loaded)
-    ledger = (ledger[ledger["analysis"].isin(only)] if only else ledger).tail(limit)
+    if job.only:
+        ledger = ledger[ledger["analysis"].isin(list(loaded.analyses))]
+    ledger = ledger.tail(limit)
     if as_json:
         rows = json.loads(ledger.to_json(orient="records", date_format="iso", date_unit="us"))
         print(json.dumps({"version": JSON_VERSION, "job": loaded.name, "runs": rows}, indent=2))
@@ -123,13 +125,11 @@ def runs(
             print_line(f"{row.started_at} {row.analysis}: {' '.join(str(row.message).split())}")
 
 
-def _load(path: Path, only: list[str] | None, db: str | None, param: list[str] | None) -> "Job":
-    from ..job.job_file import load_job
-
-    pairs = [text.partition("=") for text in param or []]
+def _params(given: list[str] | None) -> dict[str, str]:
+    pairs = [text.partition("=") for text in given or []]
     if not all(equals for _, equals, _ in pairs):
         raise JobError("Write each --param as NAME=VALUE, as in --param year=2025.")
-    return load_job(path, db, {name.strip(): value for name, _, value in pairs}).only(only or [])
+    return {name.strip(): value for name, _, value in pairs}
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from .flag_values import (
     with_hint,
 )
 from .option_groups import FileOptions, RunOptions, option, with_groups
-from .outcome import print_error
+from .outcome import print_error, worded
 
 _SOURCE = "A data file; with --db, a table, a .sql file or a query."
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)]
@@ -268,7 +268,7 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
             report = fit_job(job, raise_errors=False, **common)
     result = report[shot.name]
     if result.error:
-        print_error(with_hint(f"Error: {result.error}", type(result.settings).model_fields))
+        print_error(with_hint(f"Error: {worded(result.error)}", type(result.settings).model_fields))
         raise typer.Exit(result.exit_code)
     show_report(report)
     if destination:

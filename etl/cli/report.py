@@ -8,18 +8,18 @@ from typing import Annotated
 import typer
 
 from ..errors import JobError
-from .options import Db, JobFile, Only
+from .option_groups import with_groups
+from .options import JobOptions
 from .outcome import print_error
 
 
+@with_groups
 def report(
-    job: JobFile,
+    job: JobOptions,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Default: NAME-report.html, beside the job file."),
     ] = None,
-    only: Only = None,
-    db: Db = None,
 ) -> None:
     """Write one self-contained HTML page from a job's result tables.
 
@@ -33,11 +33,10 @@ def report(
             "The report's plots need matplotlib, from emfit's `report` extra. "
             "Install it with: pip install matplotlib"
         )
-    from ..job.job_file import load_job
     from ..show.report.page import write_report
     from ..show.terminal.printer import print_line
 
-    loaded = load_job(job, db).only(only or [])
+    loaded = job.load()
     path = out or loaded.folder / (re.sub(r"\W+", "-", loaded.name)[:50] + "-report.html")
     for warning in write_report(loaded, path):
         print_error(f"Warning: {warning}")

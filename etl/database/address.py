@@ -13,7 +13,9 @@ from sqlalchemy.exc import ArgumentError
 from ..errors import JobError
 from .config import DatabaseSettings
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^${}]*))?\}")
+# What shells and templates would expand, and emfit would otherwise take for part of a name.
+_OTHER_FORM = re.compile(r"\$[{(]|\$[A-Z_][A-Z\d_]*(?![a-z])|\{\{")
 _QUERY_START = re.compile(r"\?(?=\w+=)")
 _SECRET_OPTION = re.compile(r"pass|pwd|secret|token|key|credential|header|odbc_connect", re.I)
 _PASSWORD_OPTION = re.compile(r"(password|passwd|pwd)\s*=", re.I)
@@ -80,7 +82,7 @@ def target_address(settings: DatabaseSettings, folder: Path) -> Address:
             'The job names no database for its results. Add url = "duckdb:///results.duckdb" '
             "under [database], or pass --db; emfit creates the file."
         )
-    schema = settings.target_schema and _expand(settings.target_schema)
+    schema = settings.target_schema and _schema(settings.target_schema)
     return Address(url, folder, settings.lock_timeout, schema)
 
 
@@ -92,8 +94,17 @@ def from_command_line(db: str, flag: str = "--db") -> str:
     return address.url.set(database=str(address.file)).render_as_string()
 
 
+def _schema(written: str) -> str:
+    if re.search(r"[${}]|%\w+%", _VARIABLE.sub("", written)):
+        raise _other_form("target_schema")
+    schema = _VARIABLE.sub(lambda match: _part_of_name(match, "target_schema"), written)
+    if not schema.strip():
+        raise JobError("target_schema is blank. Name a schema, or leave the key out.")
+    return schema
+
+
 def _url(key: str, written: SecretStr, password: SecretStr | None) -> URL:
-    text = _expand_url(written.get_secret_value().strip())
+    text = _expand_url(written.get_secret_value().strip(), key)
     # One letter before a colon is a Windows drive.
     has_scheme = re.match(r"[\w+]{2,}:", text)
     if not has_scheme and (backend := _FILE_SUFFIXES.get(Path(text).suffix.lower())):
@@ -143,23 +154,48 @@ def _parse(text: str) -> URL:
 
 
 def _expand(text: str) -> str:
-    return _VARIABLE.sub(lambda match: _environment(match[1]), text)
+    return _VARIABLE.sub(_value, text)
 
 
-def _expand_url(text: str) -> str:
+def _expand_url(text: str, key: str) -> str:
     """Expand variables. One that stands for a password or an option is taken literally."""
+    place = _QUERY_START.split(_VARIABLE.sub("", text))[0].rpartition("@")[2]
+    if _OTHER_FORM.search(place):
+        raise _other_form(key)
     done, end = "", 0
     for match in _VARIABLE.finditer(text):
         done, end = done + text[end : match.start()], match.end()
         in_password = re.search(r"://[^/:]*:", done) and "@" in _QUERY_START.split(text[end:])[0]
-        value = _environment(match[1])
-        done += quote(value, safe="") if in_password or _QUERY_START.search(done) else value
+        is_literal = in_password or _QUERY_START.search(done)
+        done += quote(_value(match), safe="") if is_literal else _part_of_name(match, key)
     return done + text[end:]
 
 
-def _environment(name: str) -> str:
+def _value(variable: re.Match[str]) -> str:
+    """As in a shell, the default stands in for a variable that is unset or empty."""
+    name, default = variable["name"], variable["default"]
+    if default is not None:
+        return os.environ.get(name) or default
     if name not in os.environ:
         raise JobError(
             f"[database] uses the environment variable {name}, which is not set. Set it."
         )
     return os.environ[name]
+
+
+def _part_of_name(variable: re.Match[str], key: str) -> str:
+    """Left empty by mistake, it would lead to some other database or schema."""
+    value, name = _value(variable), variable["name"]
+    if not value.strip() and variable["default"] is None:
+        raise JobError(
+            f"{key} uses the environment variable {name}, which is empty. Set it, or give a "
+            f"default, as in ${{{name}:-dev}}."
+        )
+    return value
+
+
+def _other_form(key: str) -> JobError:
+    return JobError(
+        f"{key} has a variable in a form that emfit does not read. Write ${{NAME}}, or "
+        "${NAME:-default}."
+    )

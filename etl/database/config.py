@@ -8,12 +8,25 @@ from ..validation import Settings
 
 
 class DatabaseSettings(Settings):
-    url: SecretStr | None = None
-    password: SecretStr | None = None
-    target_url: SecretStr | None = None
-    target_password: SecretStr | None = None
-    target_schema: Annotated[str, Field(min_length=1)] | None = None
-    lock_timeout: Annotated[float, Field(gt=0, le=86_400)] = 30.0  # seconds
+    url: SecretStr | None = Field(
+        default=None, description="The database that holds the sources, as a SQLAlchemy URL."
+    )
+    password: SecretStr | None = Field(
+        default=None, description="The password for `url`, with no escaping."
+    )
+    target_url: SecretStr | None = Field(
+        default=None, description="The database for results and the ledger, if it is not `url`."
+    )
+    target_password: SecretStr | None = Field(
+        default=None, description="The password for `target_url`, with no escaping."
+    )
+    target_schema: Annotated[str, Field(min_length=1)] | None = Field(
+        default=None,
+        description="The schema for results and the ledger; emfit creates it.",
+    )
+    lock_timeout: Annotated[float, Field(gt=0, le=86_400)] = Field(
+        default=30.0, description="Seconds to wait for each lock, before exit code 4."
+    )
 
     @model_validator(mode="after")
     def _passwords_have_urls(self) -> Self:

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,21 +40,40 @@ class Job:
     database: DatabaseSettings
     params: Mapping[str, object] = field(default_factory=dict)
     analyses: Mapping[str, Analysis] = field(default_factory=dict)
+    left_out: Mapping[str, Analysis] = field(default_factory=dict)  # by `only`
 
-    def only(self, names: Iterable[str]) -> "Job":
-        """The job with just these analyses, or with all of them where none is named."""
-        wanted = [names] if isinstance(names, str) else list(names)
-        for name in wanted:
-            if name not in self.analyses:
-                raise JobError(f"The job has no analysis {name!r}. {nearest(name, self.analyses)}")
+    @property
+    def all_analyses(self) -> dict[str, Analysis]:
+        return {**self.analyses, **self.left_out}
+
+    def only(self, patterns: Iterable[str]) -> "Job":
+        """The job with just these analyses, or with all of them where none is named.
+
+        A name may be a pattern, with * and ? as in a shell.
+        """
+        wanted: set[str] = set()
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            if not (found := {name for name in self.analyses if fnmatchcase(name, pattern)}):
+                advice = nearest(pattern, self.analyses)
+                raise JobError(f"The job has no analysis {pattern!r}. {advice}")
+            wanted |= found
         kept = {name: each for name, each in self.analyses.items() if name in wanted}
-        return replace(self, analyses=kept) if wanted else self
+        others = {name: each for name, each in self.all_analyses.items() if name not in wanted}
+        return replace(self, analyses=kept, left_out=others) if wanted else self
 
 
 def load_job(
-    path: str | Path, db: str | None = None, params: Mapping[str, object] | None = None
+    path: str | Path,
+    db: str | None = None,
+    params: Mapping[str, object] | None = None,
+    *,
+    target_db: str | None = None,
+    target_schema: str | None = None,
 ) -> Job:
-    """Read a job file. `db` replaces its `url`, and `params` override its parameters."""
+    """Read a job file. `params` override its parameters.
+
+    `db`, `target_db` and `target_schema` replace its `url`, `target_url` and `target_schema`.
+    """
     path = Path(path)
     if path.is_dir():
         path /= "job.toml"
@@ -61,7 +81,7 @@ def load_job(
     if not given.analysis:
         raise JobError(f"{path.name} has no analysis. Add a table such as [analysis.helmet].")
     _check_names(given.analysis)
-    database = given.database if db is None else {**given.database, "url": from_command_line(db)}
+    database = _redirected(given.database, db, target_db, target_schema)
     job = Job(
         name=given.name or path.stem,
         folder=path.resolve().parent,
@@ -74,6 +94,26 @@ def load_job(
     )
     _refuse_unused(job, params or {})
     return job
+
+
+def _redirected(
+    written: Mapping[str, Any], db: str | None, target_db: str | None, target_schema: str | None
+) -> dict[str, Any]:
+    is_other_source = db not in (None, written.get("url"))
+    if is_other_source and "target_url" in written and not (target_db or target_schema):
+        raise JobError(
+            "--db changes only where the sources are. The job's target_url would still hold the "
+            "results, and a run would replace them with those of other data. Say where the "
+            "results go as well, with --target-db or --target-schema."
+        )
+    given = {
+        "url": db if db is None else from_command_line(db),
+        "target_url": target_db
+        if target_db is None
+        else from_command_line(target_db, "--target-db"),
+        "target_schema": target_schema,
+    }
+    return {**written, **{key: value for key, value in given.items() if value is not None}}
 
 
 def check_analysis_name(name: str) -> None:

@@ -27,11 +27,10 @@ def export_results(
     *,
     format: str | None = None,
     replace: bool = False,
-    only: list[str] | None = None,
 ) -> Exported:
     """Write the current result tables and the ledger to a folder or a workbook."""
     destination = Destination.choose(path, format, input_files(job), replace)
-    results = read_results(job.only(only or ()))
+    results = read_results(job)
     tables = {
         f"{name}_{suffix}": table.frame
         for name, published in results.items()
@@ -48,7 +47,7 @@ def export_results(
 def input_files(job: Job) -> list[Path]:
     """The files, and patterns of files, that the job reads: no output may take their place."""
     paths = []
-    for spec in (spec for analysis in job.analyses.values() for spec in sources_of(analysis)):
+    for spec in (spec for analysis in job.all_analyses.values() for spec in sources_of(analysis)):
         path = spec.path if isinstance(spec, FileSource) else spec
         if isinstance(path, str) and (is_file(spec) or is_path(path)):
             paths.append(job.folder / Path(path).expanduser())

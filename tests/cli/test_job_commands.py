@@ -52,3 +52,9 @@ def test_json_is_printed_even_where_the_job_cannot_be_read(tmp_path, command):
 def test_the_printed_sql_runs_as_it_is(riders):
     counts = riders.sql(emfit("sql", riders.path, "--only", "good").out)
     assert sorted(counts.iloc[:, -1]) == [1, 1, 2]
+
+
+def test_only_takes_patterns(riders):
+    printed = json.loads(emfit("run", riders.path, "--only", "g*", "--json").out)
+    assert [each["name"] for each in printed["analyses"]] == ["good"]
+    assert "no analysis 'x*'" in emfit("run", riders.path, "--only", "x*").err

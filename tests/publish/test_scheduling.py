@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,3 +92,16 @@ def test_a_closed_pipe_leaves_the_exit_code_as_it_is(warehouse, extra, code):
     finished = subprocess.run([*command, "run", warehouse.path], stdout=pipe, stderr=pipe)
     os.close(pipe)
     assert finished.returncode == code
+
+
+@on("sqlite")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(("name", "code"), [("run", 0), ("sql", 4)])
+def test_a_full_stdout_fails_only_a_command_that_does_nothing_but_print(warehouse, name, code):
+    command = [sys.executable, "-c", "from emfit.etl.cli import main; main()", name]
+    with Path("/dev/full").open("w") as full:
+        finished = subprocess.run(
+            [*command, warehouse.with_riders().path], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert finished.returncode == code
+    assert "No space left" in finished.stderr and "Traceback" not in finished.stderr
