@@ -7,7 +7,7 @@ import numpy as np
 
 from emfit.arrays import Floats
 
-from ..errors import DataError
+from ..errors import DataError, private
 from ..values.codes import Codebook, Coding
 
 _TOTAL = re.compile(r"(.* )?(sub-?)?totals?(\W.*)?|(sum|all|both|overall)([ :].*)?", re.IGNORECASE)
@@ -29,8 +29,11 @@ def refuse_total_level(book: Codebook, coding: Coding, counts: Floats) -> None:
             rest > 0 and math.isclose(total, rest, rel_tol=1e-4)
             for rest in with_and_without_unknown
         ):
+            named = f"{level!r}. If it is their total, add: "
+            named += book.line("exclude", [*book.codes.exclude, level])
+            if not level.isalpha():
+                named = private(named, "<withheld>. If it is their total, `exclude` it.")
             raise DataError(
-                f"{book.name!r} holds {level!r}, whose count is the sum of the others. If it is "
-                f"their total, add: {book.line('exclude', [*book.codes.exclude, level])}\n"
+                f"One level of {book.name!r} counts as much as all the others: {named}\n"
                 f"If it is a real level, list all the levels in {book.setting('levels')}."
             )

@@ -12,7 +12,7 @@ import pandas as pd
 
 from emfit.arrays import Floats, Ints
 
-from ..errors import listed
+from ..errors import source_values
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
@@ -69,7 +69,7 @@ def categorise(name: str, column: pd.Series, rows: Floats, match_case: bool) -> 
     lookup = np.array([*(position.get(key, -1) for key in raw_keys), -1])
     values = pd.Index([_commonest(spellings[key]) for key in keys], dtype=object)
     merged = len(keys) < sum(map(bool, raw_keys))
-    notes = (_merge_note(name, raw_keys, raw),) if merged else ()
+    notes = (_merge_note(name, raw_keys, raw, raw_rows),) if merged else ()
     return Categories(lookup[raw_index], values, notes)
 
 
@@ -108,12 +108,12 @@ def _sort_key(key: str) -> tuple[float, str]:
     return (float(key) if _PLAIN_NUMBER.fullmatch(key) else math.inf, key)
 
 
-def _merge_note(name: str, keys: list[str], values: list[object]) -> str:
-    by_key: dict[str, list[object]] = {}
-    for key, value in zip(keys, values, strict=True):
-        by_key.setdefault(key, []).append(value)
-    merged = sorted(
-        listed(sorted(same, key=repr)) for key, same in by_key.items() if key and len(same) > 1
-    )
+def _merge_note(name: str, keys: list[str], values: list[object], rows: list[float]) -> str:
+    by_key: dict[str, dict[object, float]] = {}
+    for key, value, count in zip(keys, values, rows, strict=True):
+        by_key.setdefault(key, {})[value] = count
+    merged = [same for key, same in sorted(by_key.items()) if key and len(same) > 1]
+    # A rare spelling of a common code says no more about anyone than the code does.
+    shown = (dict.fromkeys(sorted(same, key=repr), sum(same.values())) for same in merged[:3])
     more = f"; and {len(merged) - 3:,} more" if len(merged) > 3 else ""
-    return f"Spellings merged in {name!r}: {'; '.join(merged[:3])}{more}."
+    return f"Spellings merged in {name!r}: {'; '.join(map(source_values, shown))}{more}."

@@ -1,6 +1,6 @@
 """What a variable's values mean: a level, one of several levels, unknown, or leave the row out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Self
@@ -13,7 +13,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr, model
 from emfit.arrays import Bools, Floats, Ints
 from emfit.crosstab.checks import MAX_LEVELS
 
-from ..errors import DataError, JobError, listed, nearest, plural
+from ..errors import DataError, JobError, is_code, listed, nearest, plural, private, source_values
 from ..validation import OneOrMore, Settings
 from .advice import toml_key, toml_line
 from .categories import categorise, fold, spell
@@ -98,7 +98,7 @@ class Codebook:
         meanings = self._meanings(levels)
         lookup = np.array([self._find(value, meanings) for value in [*values, ""]])
         if (strays := np.flatnonzero(lookup < 0)).size:
-            raise self._stray_error([values[at] for at in strays], found_rows[strays].sum(), levels)
+            raise self._stray_error({values[at]: found_rows[at] for at in strays}, levels)
         names = tuple(levels)
         covers = np.zeros((len(names) + len(self.codes.partial) + 1, len(names)), dtype=bool)
         np.fill_diagonal(covers, True)
@@ -110,11 +110,15 @@ class Codebook:
 
     def level_index(self, levels: Sequence[str], level: Code, setting: str) -> int:
         """The place among `levels` of the `level` that the job's `setting` names."""
-        place = self._find(level, {self._key(known): at for at, known in enumerate(levels)})
-        if place < 0:
+        places = {self._key(known): at for at, known in enumerate(levels)}
+        # Some backends store a boolean as 0 or 1, and a job must run on all of them.
+        flags = {str(at): places[key] for at, key in enumerate(("false", "true")) if key in places}
+        if (place := self._find(level, flags | places)) < 0:
+            choices = nearest(spell(level), levels)
+            if self.codes.levels is None and any(len(known) > 3 for known in levels):
+                choices = private(choices, f"List its levels in {self.setting('levels')}.")
             raise JobError(
-                f"{setting}: {listed([level])} is not a level of {self.name!r}. "
-                f"{nearest(spell(level), levels)}"
+                f"{setting}: {listed([level])} is not a level of {self.name!r}. {choices}"
             )
         return place
 
@@ -136,6 +140,13 @@ class Codebook:
 
     def line(self, key: str, values: Iterable[object]) -> str:
         return toml_line(self.setting(key), values)
+
+    def advice(self, key: str, declared: Iterable[object], found: Mapping[Any, float]) -> str:
+        """The line that lists values `found` in the source, each with its rows, as well."""
+        line = self.line(key, [*declared, *found])
+        if all(is_code(value, rows) for value, rows in found.items()):
+            return line
+        return private(line, f"{self.setting(key)} = <withheld>")
 
     def _meanings(self, levels: dict[str, list[Code]]) -> dict[str, int]:
         """The code for each folded value."""
@@ -178,25 +189,29 @@ class Codebook:
             )
         if len(found) < 2:
             count = rows[[spell(value) in found for value in values]].sum()
-            seen = f"only the level {listed(found.values())}, in {plural(count, 'row')}"
+            only = dict.fromkeys(found.values(), count)
+            seen = f"only the level {source_values(only)}, in {plural(count, 'row')}"
             raise DataError(
                 f"{self.name!r} has {seen if found else 'no known value'}. Declare its levels: "
-                f"{self.line('levels', [*found.values(), '…'])}\n"
+                f"{self.advice('levels', [], only | {'…': 0})}\n"
                 'If a blank means "no", as in a checkbox, list "" among the codes of that level: '
                 f'{self.setting("levels")} = {{ N = [""], Y = ["Y"] }}'
             )
         return {level: [value] for level, value in found.items()}
 
-    def _stray_error(self, strays: list[Code], rows: float, levels: Iterable[str]) -> DataError:
-        outside = f"in {plural(rows, 'row')}, outside the declared {listed(levels, 8)}"
+    def _stray_error(self, strays: dict[Code, float], levels: Iterable[str]) -> DataError:
+        outside = (
+            f"in {plural(sum(strays.values()), 'row')}, outside the declared {listed(levels, 8)}"
+        )
         if len(strays) > _MAX_QUOTED_STRAYS:
             return DataError(
                 f"{self.name!r} holds {len(strays):,} different values {outside}. "
                 "Check that it is the right column."
             )
         return DataError(
-            f"{self.name!r} holds {listed(strays)} {outside}. If that is a real value, list it in "
-            f"{self.levels_key or self.setting('levels')}.\nIf it means not known, add: "
-            f"{self.line('unknown', [*self.codes.unknown, *strays[:5]])}\n"
+            f"{self.name!r} holds {source_values(strays)} {outside}. If that is a real value, "
+            f"list it in {self.levels_key or self.setting('levels')}.\n"
+            "If it means not known, add: "
+            f"{self.advice('unknown', self.codes.unknown, strays)}\n"
             f"To leave those rows out, list it in {self.setting('exclude')}."
         )

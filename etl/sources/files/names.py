@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from ...errors import DataError, JobError, nearest
+from ...errors import DataError, JobError, nearest, private
 
 
 def identifier(name: str) -> str:
@@ -64,7 +64,11 @@ def choose(names: Sequence[str], columns: Sequence[str] | None, label: str) -> d
     for wanted in names if columns is None else columns:
         found = positions(names, wanted)
         if not found:
-            raise JobError(f"{label} has no column {wanted!r}. {nearest(wanted, names)}")
+            choices = nearest(wanted, names)
+            # With no name found, the row taken for the header may be somebody's record.
+            if choices.startswith("Choose") and not any(positions(names, c) for c in columns or ()):
+                choices = private(choices, "Check its names, and that it has a row of them.")
+            raise JobError(f"{label} has no column {wanted!r}. {choices}")
         if len(found) > 1:
             raise DataError(
                 f"{label}: columns {found[0] + 1} and {found[1] + 1} are both named {wanted!r}. "

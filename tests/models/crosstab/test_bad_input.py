@@ -63,7 +63,12 @@ CASES = {
     "stray": (
         first_is("maybe") + "codes.first.levels = ['no', 'yes']",
         3,
-        ["'maybe'", "3 rows", 'codes.first.unknown = ["maybe"]'],
+        ["<1 value withheld>", "3 rows", "codes.first.unknown"],
+    ),
+    "stray code": (
+        source("coalesce(first, 'maybe') AS first") + "codes.first.levels = ['no', 'yes']",
+        3,
+        ["'maybe'", "153 rows", 'codes.first.unknown = ["maybe"]'],
     ),
     "marker word": (first_is("Unk"), 3, ["3 rows", 'codes.first.unknown = ["Unk"]']),
     "marker code": (
