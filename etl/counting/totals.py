@@ -1,7 +1,6 @@
 """Categories that are really the total of the others, as in a table of counts with its margins."""
 
 import math
-import re
 
 import numpy as np
 
@@ -9,13 +8,7 @@ from emfit.arrays import Floats
 
 from ..errors import DataError, private
 from ..values.codes import Codebook, Coding
-
-_TOTAL = re.compile(r"(.* )?(sub-?)?totals?(\W.*)?|(sum|all|both|overall)([ :].*)?", re.IGNORECASE)
-
-
-def could_name_total(text: str) -> bool:
-    """The name proves nothing alone: Total is also a degree of damage."""
-    return bool(_TOTAL.fullmatch(text))
+from ..values.markers import could_name_total
 
 
 def refuse_total_level(book: Codebook, coding: Coding, counts: Floats) -> None:

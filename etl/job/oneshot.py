@@ -1,11 +1,9 @@
 """A job of one analysis that has no job file, and the job file that it can become."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date, time
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -18,7 +16,7 @@ from ..publish.writing import staged_files
 from ..sources.files.formats import is_data_file, is_path
 from ..sources.files.names import table_name
 from ..sources.reader import is_file, sources_of
-from ..values.advice import toml_key
+from ..values.advice import toml_key, toml_value
 from .job_file import Job, check_analysis_name
 
 _SOURCE_KEYS = ("source", "roster")
@@ -102,7 +100,7 @@ class OneShot:
             "params": self.params,
             f"analysis.{toml_key(self.name)}": settings,
         }
-        lines = [f"name = {_toml(self.job().name)}"]
+        lines = [f"name = {toml_value(self.job().name)}"]
         for heading, table in tables.items():
             lines += ["", f"[{heading}]", *_lines(table)] if table else []
         with staged_files(folder) as scratch:
@@ -178,15 +176,4 @@ def _lines(table: Mapping[str, Any]) -> Iterator[str]:
             for variable, own in value.items():
                 yield from (f"codes.{toml_key(variable)}.{line}" for line in _lines(own))
         else:
-            yield f"{toml_key(key)} = {_toml(value)}"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        entries = (f"{toml_key(key)} = {_toml(each)}" for key, each in value.items())
-        return f"{{ {', '.join(entries)} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, date | time):
-        return value.isoformat()
-    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+            yield f"{toml_key(key)} = {toml_value(value)}"

@@ -1,21 +1,38 @@
-"""The lines of TOML that an error asks the user to add to the job."""
+"""Lines of TOML, for job files and for the advice in messages."""
 
-import json
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from .categories import spell
 
 
-def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
+def toml_key(*parts: str) -> str:
+    import tomlkit
+
+    return tomlkit.key(parts).as_string()
+
+
+def toml_value(value: object) -> str:
+    """`value` on one line, with its tables inline."""
+    import tomlkit
+
+    if isinstance(value, Mapping):
+        table = tomlkit.inline_table()
+        table.update(value)
+        return table.as_string()
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml_value, value))}]"
+    return tomlkit.item(value).as_string()
 
 
 def toml_line(key: str, values: Iterable[object]) -> str:
-    """The line that sets `key` to a list of `values`."""
-    items = (_quoted(spell(value)) if isinstance(value, str) else spell(value) for value in values)
-    return f"{key} = [{', '.join(items)}]"
+    """The line that sets `key` to a list of `values`, each in its plain spelling."""
+    return f"{key} = {toml_value([_plain(value) for value in values])}"
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def _plain(value: object) -> object:
+    text = spell(value)
+    if isinstance(value, bool | int):
+        return value
+    if not isinstance(value, str | bytes) and text.lstrip("-").replace(".", "", 1).isdigit():
+        return float(text) if "." in text else int(text)
+    return text

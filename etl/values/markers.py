@@ -3,16 +3,27 @@
 import re
 from collections.abc import Sequence
 
-MARKER_WORDS = frozenset(
-    {"u", "unk", "unkn", "unknown", "not known", "not reported", "not recorded", "not stated"}
-    | {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "missing", "not applicable"}
-    | {"dk", "don't know", "refused", "?", "??", ".", "..", "-", "--"}
-)
+import numpy as np
 
-MARKER_NUMBERS = frozenset(
-    {7, 8, 9, 77, 88, 96, 97, 98, 99, 777, 888, 996, 997, 998, 999, 7777, 8888, 9998, 9999}
-    | {99999, 999999, -1, -2, -3, -7, -8, -9, -77, -88, -98, -99, -999, -9999}
+from emfit.arrays import Bools, Floats, Ints
+
+# What programs write for a blank. Among a file's numbers or dates, they need no declaring.
+BLANK_WORDS = (".", "na", "nan", "null", "<na>", "\\n", "#n/a")
+BLANK_WORDS += ("#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!")
+
+_WORDS = frozenset(
+    {*BLANK_WORDS, "u", "unk", "unkn", "unknown", "not known", "not reported", "not recorded"}
+    | {"not stated", "n/a", "n.a.", "missing", "not applicable"}
+    | {"dk", "don't know", "refused", "?", "??", "..", "-", "--"}
 )
+_NUMBERS = frozenset(
+    {7, 8, 9, 77, 88, 96, 97, 98, 99, 777, 888, 996, 997, 998, 999, 7777, 8888, 9998, 9999}
+    | {-1, -2, -3, -7, -8, -9, -77, -88, -98, -99, -999, -9999}
+    | {sign * (10**size - less) for size in range(5, 11) for less in (1, 2) for sign in (1, -1)}
+)
+_DECIMALS = np.outer([99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 99999.99, 999999.99], [1, -1])
+# Among measurements, where 7 and 8 are too ordinary. A column may hold only four bytes.
+_MEASURED = np.unique([*(_NUMBERS - {7, 8}), *_DECIMALS.flat, *_DECIMALS.astype("f4").flat])
 
 _SAS_MISSING = re.compile(r"\.[a-z_]")
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
@@ -20,7 +31,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 def is_marker_word(text: str) -> bool:
     folded = text.casefold()
-    return folded in MARKER_WORDS or bool(_SAS_MISSING.fullmatch(folded))
+    return folded in _WORDS or bool(_SAS_MISSING.fullmatch(folded))
 
 
 def likely_markers(spellings: Sequence[str]) -> list[str]:
@@ -28,7 +39,7 @@ def likely_markers(spellings: Sequence[str]) -> list[str]:
     words = [text for text in spellings if is_marker_word(text)]
     numbers = {text: int(text) for text in spellings if _INTEGER.fullmatch(text)}
     present = set(numbers.values())
-    ordinary = present - MARKER_NUMBERS
+    ordinary = present - _NUMBERS
     # A 9 that ends the run 1, 2, … 9 is a code like the others.
     while neighbours := {n for n in present - ordinary if {n - 1, n + 1} & ordinary}:
         ordinary |= neighbours
@@ -45,3 +56,64 @@ def _stands_apart(number: int, ordinary: set[int]) -> bool:
     gap = max(number - max(ordinary), min(ordinary) - number)
     # 7 and 8 are often real, as in 4, 6 and 8 cylinders, so they need a wider gap.
     return gap > (2 if number in (7, 8) else 1)
+
+
+def numeric_markers(ordered: Floats, real: Sequence[float] = ()) -> dict[float, int]:
+    """The marker codes that stand apart among sorted measurements, each with its rows."""
+    repeats = np.searchsorted(ordered, _MEASURED, "right") - np.searchsorted(ordered, _MEASURED)
+    codes = np.setdiff1d(_MEASURED[repeats > 1], real)
+    if not codes.size:
+        return {}
+    distinct, counts = np.unique(ordered, return_counts=True)
+    suspect = np.isin(distinct, codes)
+    apart = suspect & _beyond_the_rest(distinct, suspect)
+    for at in np.flatnonzero(suspect):
+        apart[at] |= _is_spike(int(at), distinct, counts, suspect)
+        apart[at] |= _is_far_out(int(at), distinct, counts, suspect)
+    found = (float(f"{code:.7g}") if code % 1 else code for code in distinct[apart].tolist())
+    return dict(zip(found, counts[apart].tolist(), strict=True))
+
+
+def _beyond_the_rest(distinct: Floats, suspect: Bools) -> Bools:
+    """Which values lie past a gap at either end, with nothing but suspects beyond it."""
+    ordinary = np.flatnonzero(~suspect)
+    if len(ordinary) < 2:
+        return np.zeros(len(distinct), dtype=bool)
+    # A 9 that ends the run 1, 3, 5, 7 is a value like the others.
+    gaps = np.diff(distinct) > 1.5 * np.median(np.diff(distinct[ordinary]))
+    first, last = ordinary[0], ordinary[-1]
+    if distinct[first] >= 0 and len(ordinary) >= 5:
+        # A lone −1 is next to 0, but the sign sets it apart.
+        gaps[:first] |= distinct[:first] < 0
+    beyond = np.zeros(len(distinct), dtype=bool)
+    beyond[last + 1 :] = np.logical_or.accumulate(gaps[last:])
+    beyond[:first] = np.logical_or.accumulate(gaps[:first][::-1])[::-1]
+    return beyond
+
+
+def _is_spike(at: int, distinct: Floats, counts: Ints, suspect: Bools) -> bool:
+    """Whether a value is far commoner than its neighbours, as 999 may be among charges."""
+    near = slice(max(at - 10, 0), at + 11)
+    others = counts[near][~suspect[near]]
+    return (
+        distinct[at] not in (-3, -2, -1, 9) and len(others) >= 5 and counts[at] >= 10 * others.max()
+    )
+
+
+def _is_far_out(at: int, distinct: Floats, counts: Ints, suspect: Bools) -> bool:
+    """Whether a value repeats past a wide gap, though a stray or two lie further out still."""
+    values, rows = distinct[~suspect], counts[~suspect]
+    if len(values) < 5 or counts[at] < 3:
+        return False
+    below = values < distinct[at]
+    inner = below if rows[below].sum() > rows[~below].sum() else ~below
+    gap = np.abs(values[inner] - distinct[at]).min()
+    return 2 * rows[~inner].sum() < counts[at] and gap > 10 * np.median(np.diff(values))
+
+
+_TOTAL = re.compile(r"(.* )?(sub-?)?totals?(\W.*)?|(sum|all|both|overall)([ :].*)?", re.IGNORECASE)
+
+
+def could_name_total(text: str) -> bool:
+    """The name proves nothing alone: Total is also a degree of damage."""
+    return bool(_TOTAL.fullmatch(text))

@@ -8,6 +8,7 @@ from enum import IntFlag, auto
 import duckdb
 
 from ...errors import DataError
+from ...values.markers import BLANK_WORDS
 from .dates import DATE_PATTERN, date_expression
 from .file_source import FileSource, setting
 from .names import literal
@@ -35,10 +36,6 @@ class Kind(IntFlag):
     DATE = auto()
     CODE = auto()  # digits that are no number: 007, E812.0
 
-
-# A workbook's error cells are read as blanks, and its CSV copy must agree.
-_ERROR_CELLS = ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
-MISSING_MARKERS = (".", "NA", "NAN", "NULL", "<NA>", r"\N", *_ERROR_CELLS)
 
 _SIGN = "[-+−]?"
 _DIGITS = "(0|[1-9][0-9]*)"
@@ -168,7 +165,7 @@ def _money(
 
 
 def _is_marker(column: str) -> str:
-    return f"upper({column}) IN ({', '.join(map(literal, MISSING_MARKERS))})"
+    return f"lower({column}) IN ({', '.join(map(literal, BLANK_WORDS))})"
 
 
 def _kind(cells: Cells, name: str) -> str:

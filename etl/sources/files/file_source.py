@@ -1,13 +1,13 @@
 """How a data file is to be read."""
 
 import codecs
-import json
 import shlex
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
 from ...validation import OneOrMore, Settings
+from ...values.advice import toml_value
 
 
 class FileSource(Settings):
@@ -51,4 +51,4 @@ class FileSource(Settings):
 def setting(key: str, value: str | int) -> str:
     """A setting of `FileSource` as an error recommends it, for job files and the command line."""
     option = f"--{key.replace('_', '-')} {shlex.quote(str(value))}"
-    return f"{key} = {json.dumps(value, ensure_ascii=False)} ({option})"
+    return f"{key} = {toml_value(value)} ({option})"

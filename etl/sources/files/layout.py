@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from ...errors import DataError, JobError
+from ...values.columns import positions
 from ...values.markers import is_marker_word
 from .file_source import FileSource, setting
-from .names import column_names, positions
+from .names import column_names
 
 Row = Sequence[str]
 

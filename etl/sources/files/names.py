@@ -2,12 +2,11 @@
 
 import glob
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 from ...errors import DataError, JobError, nearest, private
+from ...values.columns import positions
 
 
 def identifier(name: str) -> str:
@@ -38,24 +37,6 @@ def column_names(header: Iterable[object]) -> list[str]:
     """The header without stray spaces or line breaks. A blank is named after its position."""
     names = (" ".join(str(cell).replace("\ufeff", "").split()) for cell in header)
     return [name or f"column_{position}" for position, name in enumerate(names, 1)]
-
-
-@lru_cache(4096)
-def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
-
-
-def _squeezed(name: str) -> str:
-    return re.sub(r"[ _]", "", folded(name))
-
-
-def positions(names: Sequence[str], wanted: str) -> list[int]:
-    """Where `wanted` stands, whatever its case; failing that, whatever its spaces."""
-    for key in (folded, _squeezed):
-        target = key(wanted)
-        if found := [index for index, name in enumerate(names) if key(name) == target]:
-            return found
-    return []
 
 
 def choose(names: Sequence[str], columns: Sequence[str] | None, label: str) -> dict[str, int]:

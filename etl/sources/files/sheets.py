@@ -16,11 +16,12 @@ from python_calamine import (
 )
 
 from ...errors import DataError, JobError, listed, nearest
+from ...values.columns import positions
 from .extra_rows import could_be_record, first_record, refuse_footer
 from .file_source import FileSource, setting
 from .frames import Column, cell_column, spelling, typed_column
 from .layout import HEAD_ROWS, find_header, names_all
-from .names import choose, column_names, positions
+from .names import choose, column_names
 from .subtotals import refuse_subtotals
 
 

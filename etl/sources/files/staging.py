@@ -9,11 +9,12 @@ import duckdb
 import pandas as pd
 
 from ...errors import DataError, JobError
+from ...values.columns import positions
 from .cells import Cells, typed_columns
 from .file_source import FileSource
 from .formats import DELIMITED, PARQUET, WORKBOOK, format_of, is_data_file, matching_files
 from .frames import Column, frame_columns
-from .names import choose, column_names, identifier, positions
+from .names import choose, column_names, identifier
 from .parquet import parquet_query
 
 __all__ = ["is_data_file", "stage", "stage_files"]

@@ -8,8 +8,8 @@ import numpy as np
 
 from emfit.arrays import Bools, Floats
 
-from ...counting.totals import could_name_total
 from ...errors import DataError
+from ...values.markers import could_name_total
 from .file_source import FileSource, setting
 from .layout import HEAD_ROWS, Row, extent, figure, is_word, possible_marks
 
