@@ -39,7 +39,7 @@ def check_ids(
     if repeated := doubles(found["repeated"])[0]:
         stacked = ", or name the linkage column in `imputation`" * (role == "id" and not within)
         raise DataError(
-            f"The {role} {listed(ids)} repeats in {source.label}"
-            f"{' within one linkage' if within else ''}, for {plural(repeated, role)}. Has a join "
-            f"fanned out? Make the source return one row for each {role}{stacked}."
+            f"The {role} {listed(ids)} repeats: {source.label} lists {plural(repeated, role)} more "
+            f"than once{' within one linkage' if within else ''}. Has a join fanned out? Make the "
+            f"source return one row for each {role}{stacked}."
         )

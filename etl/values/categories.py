@@ -117,3 +117,9 @@ def _merge_note(name: str, keys: list[str], values: list[object], rows: list[flo
     shown = (dict.fromkeys(sorted(same, key=repr), sum(same.values())) for same in merged[:3])
     more = f"; and {len(merged) - 3:,} more" if len(merged) > 3 else ""
     return f"Spellings merged in {name!r}: {'; '.join(map(source_values, shown))}{more}."
+
+
+def as_booleans(column: pd.Series) -> pd.Series:
+    """A column declared boolean, which some backends give as 0 and 1. Other values stay."""
+    is_flags = column.dtype.kind in "iu" and column.dropna().isin([0, 1]).all()
+    return column.astype("boolean") if is_flags else column
