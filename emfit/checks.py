@@ -7,6 +7,9 @@ import numpy as np
 from .arrays import Floats
 from .errors import InputError
 
+# The most iterations, draws or copies that a setting may ask for.
+MOST = 1_000_000
+
 
 def is_between(value: object, low: float, high: float) -> bool:
     """Whether `value` is a number strictly inside the range."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,17 @@ class Estimates:
     ci_lower: Floats
     ci_upper: Floats
     naive: Floats
+
+    @classmethod
+    def joined(cls, parts: Sequence["Estimates"], axis: int = 0) -> "Estimates":
+        """End to end: by default those of consecutive groups."""
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*(vars(each).values() for each in parts), strict=True)
+        return cls(*(np.concatenate(column, axis) for column in columns))
+
+    def __getitem__(self, index: Any) -> "Estimates":
+        return Estimates(*(column[index] for column in vars(self).values()))
 
 
 @dataclass(frozen=True)

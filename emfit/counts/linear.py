@@ -1,6 +1,8 @@
 """Linear algebra on stacks of positive semi-definite systems, one for each group."""
 
 from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +24,26 @@ def chunks(items: int, width: int, most: int | None = None) -> Iterator[slice]:
 def rows(array: np.ndarray, chosen: Ints) -> np.ndarray:
     """array[chosen] for increasing `chosen`, keeping the groups adjacent in memory."""
     return array if len(chosen) == len(array) else array.T.take(chosen, axis=-1, mode="clip").T
+
+
+def distinct(*keys: Ints) -> tuple[Ints, Ints]:
+    """Number the combinations of `keys` in order: an entry of each, and each entry's number."""
+    sizes = [int(key.max(initial=0)) + 1 for key in keys]
+    combined = np.ravel_multi_index(keys, sizes)
+    if prod(sizes) > 4 * len(combined):
+        _, example, number = np.unique(combined, return_index=True, return_inverse=True)
+        return example, number
+    # Where most combinations occur, a table of them all saves the sort.
+    entry = np.full(prod(sizes), -1)
+    entry[combined] = np.arange(len(combined))
+    return entry[entry >= 0], (np.cumsum(entry >= 0) - 1)[combined]
+
+
+def sparse(values: Floats, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
+    """The matrix with these entries. Those in the same place add up."""
+    from scipy.sparse import csr_array  # slow to import, and small simple samples never need it
+
+    return csr_array((values, (rows, columns)), shape=shape)
 
 
 def regularise(matrix: Floats, free: Bools, diagonal: Floats | float = 0.0) -> Floats:

@@ -1,20 +1,24 @@
-"""Variances where records are not one simple random sample: imputed linkages and survey designs.
+"""Variances from each record's influence, under imputed linkages and survey designs.
 
 Both are linearised around the fit to the stacked counts. With `z` the derivative of an estimate
-by the count of a record's pattern, linkage `l` of `m` alone would move it by `m Σ z` over that
-linkage's records, and a sampling unit by `Σ w z` over its own.
+by a record's fitted count, linkage `l` of `m` alone would move it by `m Σ z` over that linkage's
+records, and a sampling unit by `Σ w z` over its own.
+
+An influence has shape (groups, terms, Q), with one term for each pattern. With an outcome y,
+`z = a + b y`: the terms are then each pattern's `a`, followed by each pattern's `b`.
 """
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..pooling import barnard_rubin_df
-from .linear import chunks
-from .sums import Counts, Design
+from .coarsening import ratio
+from .linear import chunks, distinct, sparse
+from .sums import Counts
 
 # The most numbers that one working array holds; estimates are taken in batches to keep to it.
 _BATCH = 2_000_000
@@ -27,203 +31,230 @@ NO_SPREAD = (
 )
 
 
-def needs_correction(tally: Counts) -> bool:
-    """Whether the inverse information of the stacked fit is the wrong variance."""
-    return tally.linkages > 1 or tally.design is not None
+@dataclass(frozen=True)
+class Squares:
+    """A variance of the form `Σ factor · (matrix @ z)²`, summed over each group's rows."""
+
+    matrix: Any  # sparse (rows, groups × terms)
+    group: Ints  # (rows,)
+    factor: Floats  # (rows,)
+    # (rows,), what the row totals, such as a sampling unit, which other groups may share.
+    # None where no two groups share anything.
+    key: Ints | None = None
+
+    def totals(self, influence: Floats) -> Floats:
+        """(rows, Q)."""
+        return self.matrix @ influence.reshape(-1, influence.shape[2])
+
+    def by_group(self, groups: int) -> Any:
+        """The matrix (groups, rows) that weighs each group's rows by their factors."""
+        rows = len(self.group)
+        return sparse(self.factor, self.group, np.arange(rows), (groups, rows))
+
+    def variance(self, influence: Floats) -> Floats:
+        groups, _, estimates = influence.shape
+        by_group, result = self.by_group(groups), np.empty((groups, estimates))
+        for batch in chunks(estimates, max(1, *self.matrix.shape), _BATCH):
+            result[:, batch] = by_group @ self.totals(influence[:, :, batch]) ** 2
+        return result
+
+    def covariance(self, influence: Floats) -> Floats:
+        groups, _, estimates = influence.shape
+        totals = self.totals(influence)
+        if groups == 1:
+            return ((totals.T * self.factor) @ totals)[None]
+        by_group = self.by_group(groups)
+        return np.stack([by_group @ (totals * totals[:, [q]]) for q in range(estimates)], axis=1)
 
 
-def fitted_counts(tally: Counts) -> Floats:
-    """The counts to fit, (entries,): `n`, or weights that sum to a group's `counted`."""
-    if tally.design is None:
-        return tally.n
-    return tally.design.weight * _weight_scale(tally, tally.design)[tally.group]
+class Sampling:
+    """How the records of `counts` were drawn, for influences with `terms` terms."""
+
+    def __init__(self, counts: Counts, terms: int) -> None:
+        self.counts, self.terms = counts, terms
+        self._entries = counts.take(used) if not (used := counts.fitted > 0).all() else counts
+        entries = self._entries
+        self._scale = counts.weight_scale[entries.group]
+        self._linkage = np.zeros_like(entries.group) if entries.linkage is None else entries.linkage
+        self._column = entries.group * terms + entries.pattern
+
+    def centred(self, influence: Floats) -> Floats:
+        """Weights are rescaled to a fixed total, so only a departure from the mean counts."""
+        if self.counts.design is None:
+            return influence
+        records = self.counts.by_group(self.counts.fitted)[:, None]
+        mean = np.zeros((len(influence), influence.shape[2]))
+        mean[self._whole.group] = self._whole.totals(influence)
+        return influence - ratio(mean, records)[:, None] * self.constant[:, None]
+
+    @cached_property
+    def constant(self) -> Floats:
+        """(terms,), the influence that is 1 for every record."""
+        patterns = self.terms // (2 if self.counts.outcome else 1)
+        return (np.arange(self.terms) < patterns).astype(float)
+
+    def variance(self, influence: Floats, model: Floats) -> tuple[Floats, Floats]:
+        """Each estimate's variance and degrees of freedom, both (groups, Q).
+
+        `model` is the variance if the stacked counts were a simple random sample. A group or an
+        estimate that lies within one sampling unit has no design variance: it gets NaN.
+        """
+        within = self.counts.linkages * model
+        if self.counts.design is not None:
+            within = np.maximum(sum(part.variance(influence) for part in self.within), 0)
+            within[self.df <= 0] = np.nan
+            if (nil := within < _ROUNDING * model).any():
+                within[nil] = 0
+                within[nil & self._cancels_in_units(influence, model)] = np.nan
+        between = sum((part.variance(influence) for part in self.between), np.zeros_like(within))
+        return rubin(within, between, model, self.df, self.counts.linkages)
+
+    def covariance(self, influence: Floats, model: Floats) -> Floats:
+        """As `variance`, for the whole matrix. Under a design the model's is not read."""
+        total = self.counts.linkages * model
+        if self.counts.design is not None:
+            total = np.sum([part.covariance(influence) for part in self.within], axis=0)
+            total[self.df <= 0] = np.nan
+        total = sum((part.covariance(influence) for part in self.between), total)
+        # A difference of squares can round to just below zero.
+        diagonal = np.einsum("gii->gi", total)
+        np.maximum(diagonal, 0, out=diagonal)
+        return total
+
+    @cached_property
+    def df(self) -> Floats:
+        return sampling_df(self.counts)
+
+    @cached_property
+    def independent(self) -> Squares:
+        """`Σ z²`: the variance if the stacked counts were a simple random sample."""
+        entries, y = self._entries, self._entries.outcome
+        sums = [entries.weight, *((y.total, y.squares) if y else ())]
+        return self._record_squares([each * self._scale for each in sums])
+
+    @cached_property
+    def within(self) -> list[Squares]:
+        """Under a design, the variance of one average linkage.
+
+        It is `Σ n/(n−1) · (Σ t² − (Σ t)²/n)` over strata of `n` units with totals `t`.
+        """
+        design, y = self._entries.design, self._entries.outcome
+        assert design is not None
+        units = design.units_in_stratum[design.stratum]
+        factor = self.counts.linkages * units / (units - 1)
+        strata = self._squares(-factor / units, self._key(design.stratum))
+        if design.unit is not None:
+            return [strata, self._squares(factor, self._key(design.unit))]
+        given = [design.weight_squares, *((y.reweighted_total, y.reweighted_squares) if y else ())]
+        sums = [each * self._scale**2 * factor for each in given if each is not None]
+        assert len(sums) == len(given)
+        return [strata, self._record_squares(sums)]
+
+    @cached_property
+    def between(self) -> list[Squares]:
+        """`(1 + 1/m)` times the variance between the `m` linkages."""
+        if (m := self.counts.linkages) == 1:
+            return []
+        factor = (1 + 1 / m) * m**2 / (m - 1)
+        return [self._squares(factor, self._linkage), self._squares(-factor / m, 0)]
+
+    @cached_property
+    def _whole(self) -> Squares:
+        return self._squares(1.0, 0)
+
+    def _key(self, number: Ints) -> Ints:
+        """A stratum or a unit in one linkage."""
+        return number * self.counts.linkages + self._linkage
+
+    def _squares(self, factor: Floats | float, key: Ints | int) -> Squares:
+        """One square for each group and `key`, of the total over its entries."""
+        entries, y = self._entries, self._entries.outcome
+        keys = np.broadcast_to(key, entries.group.shape)
+        first, row = distinct(entries.group, keys)
+        shape = len(first), entries.groups * self.terms
+        matrix = sparse(entries.weight * self._scale, row, self._column, shape)
+        if y:
+            matrix += sparse(y.total * self._scale, row, self._column + self.terms // 2, shape)
+        factors = np.broadcast_to(factor, row.shape)
+        return Squares(matrix, entries.group[first], factors[first], keys[first])
+
+    def _record_squares(self, sums: list[Floats]) -> Squares:
+        """`Σ c z²` over records, from each entry's `Σ c` and, with an outcome, `Σ c y`, `Σ c y²`.
+
+        For a pattern that is `Σ c · (a + b ȳ)² + Σ c (y − ȳ)² · b²`.
+        """
+        first, row = distinct(self._column)
+        factor, *moments = (np.bincount(row, each, len(first)).astype(float) for each in sums)
+        a, group, rows = self._column[first], self._entries.group[first], np.arange(len(first))
+        columns, ones = self.counts.groups * self.terms, np.ones(len(first))
+        if not moments:
+            return Squares(sparse(ones, rows, a, (len(rows), columns)), group, factor)
+        mean, b = ratio(moments[0], factor), a + self.terms // 2
+        places = np.r_[rows, rows, rows + len(rows)], np.r_[a, b, b]
+        matrix = sparse(np.r_[ones, mean, ones], *places, (2 * len(rows), columns))
+        scatter = np.maximum(moments[1] - mean * moments[0], 0)
+        return Squares(matrix, np.r_[group, group], np.r_[factor, scatter])
+
+    def _cancels_in_units(self, influence: Floats, model: Floats) -> Bools:
+        """Whether records move an estimate but no unit does, as when they all lie in one.
+
+        The zero that linearisation gives then is no measurement, unlike that of a stratum's share.
+        """
+        design = self._entries.design
+        if design is None or design.unit is None:
+            return np.zeros(model.shape, dtype=bool)
+        by_pattern, by_unit = (
+            self._squares(1.0, key).variance(influence)
+            for key in (self._entries.pattern, design.unit)
+        )
+        return (by_unit < _ROUNDING * by_pattern) & (by_pattern > _ROUNDING * model)
 
 
-def corrected_variance(
-    tally: Counts, influence: Floats, model_variance: Floats
+def rubin(
+    within: Floats, between: Floats, model: Floats, df: Floats, m: int
 ) -> tuple[Floats, Floats]:
-    """Each estimate's variance and degrees of freedom, both (groups, Q).
-
-    `influence` (groups, patterns, Q) is the derivative of each estimate by the stacked fitted
-    count of each pattern, and `model_variance` (groups, Q) the inverse information of that fit.
-    A group or an estimate that lies within one sampling unit has no design variance: it gets NaN.
-    """
-    if not needs_correction(tally):
-        return model_variance, np.full(model_variance.shape, np.inf)
-    within, between = _within_and_between(tally, influence, model_variance, _Squares.variance)
-    nil = within < _ROUNDING * model_variance
-    within[nil], between[between < _ROUNDING * model_variance] = 0, 0
-    if nil.any():
-        within[nil & _cancels_in_units(tally, influence, model_variance)] = np.nan
-    total = within + between
-    df = np.broadcast_to(np.maximum(sampling_df(tally), 1)[:, None], total.shape)
-    if tally.linkages == 1:
-        return total, df.copy()
-    m = tally.linkages
-    return total, np.fmax(barnard_rubin_df(within, between / (1 + 1 / m), m, df), 1)
+    """The total variance and its degrees of freedom, from the `df` (groups,) of `within`."""
+    between = np.where(between < _ROUNDING * model, 0, between)
+    df = np.repeat(np.maximum(df, 1)[:, None], within.shape[1], axis=1)
+    if m > 1:
+        df = np.fmax(barnard_rubin_df(within, between / (1 + 1 / m), m, df), 1)
+    return within + between, df
 
 
-def corrected_covariance(tally: Counts, influence: Floats, model_covariance: Floats) -> Floats:
-    """As `corrected_variance`, for the whole matrix. Under a design the model's is not read."""
-    within, between = _within_and_between(tally, influence, model_covariance, _Squares.covariance)
-    return within + between
-
-
-def sampling_df(tally: Counts) -> Floats:
+def sampling_df(counts: Counts) -> Floats:
     """The degrees of freedom of one linkage's variance, (groups,): units less strata.
 
     A group counts the units that hold some of its weight, and loses one for each stratum that it
     fills, since only there does the stratum's mean use one up.
     """
-    design = tally.design
+    design = counts.design
     if design is None:
-        return np.bincount(tally.group, tally.n, tally.groups) / tally.linkages - 1
+        return counts.by_group(counts.n) / counts.linkages - 1
     used = design.weight > 0
-    group, stratum = tally.group[used], design.stratum[used]
-    units = tally.counted[used] / tally.linkages
+    group, stratum = counts.group[used], design.stratum[used]
+    units = counts.counted[used] / counts.linkages
     if design.unit is not None:
-        first, _ = _number(group, design.unit[used])
+        first, _ = distinct(group, design.unit[used])
         group, stratum, units = group[first], stratum[first], np.ones(len(first))
-    first, row = _number(group, stratum)
+    first, row = distinct(group, stratum)
     filled = np.bincount(row, units) > design.units_in_stratum[stratum[first]] - 1e-6
-    strata = np.bincount(group[first], filled, tally.groups)
-    return np.bincount(group, units, tally.groups) - np.maximum(strata, 1).astype(float)
+    strata = np.bincount(group[first], filled, counts.groups)
+    return np.bincount(group, units, counts.groups) - np.maximum(strata, 1).astype(float)
 
 
-@dataclass(frozen=True)
-class _Squares:
-    """A variance of the form `Σ factor · (totals @ z)²`, summed over each group's rows."""
-
-    totals: Any  # sparse (rows, groups × patterns)
-    group: Ints  # (rows,), ascending
-    factor: Floats  # (rows,)
-
-    def variance(self, influence: Floats) -> Floats:
-        groups, _, estimates = influence.shape
-        by_group = self._by_group(groups)
-        result = np.empty((groups, estimates))
-        for batch in chunks(estimates, max(1, *self.totals.shape), _BATCH):
-            result[:, batch] = by_group @ self._totals(influence[:, :, batch]) ** 2
-        return result
-
-    def covariance(self, influence: Floats) -> Floats:
-        groups, _, estimates = influence.shape
-        totals = self._totals(influence)
-        if groups == 1:
-            return ((totals.T * self.factor) @ totals)[None]
-        by_group = self._by_group(groups)
-        return np.stack([by_group @ (totals * totals[:, [q]]) for q in range(estimates)], axis=1)
-
-    def _totals(self, influence: Floats) -> Floats:
-        return self.totals @ influence.reshape(-1, influence.shape[2])
-
-    def _by_group(self, groups: int) -> Any:
-        rows = len(self.group)
-        return _sparse(self.factor, self.group, np.arange(rows), (groups, rows))
+def needs_correction(counts: Counts) -> bool:
+    return not counts.is_simple
 
 
-def _within_and_between(
-    tally: Counts, influence: Floats, model: Floats, measure: Callable[[_Squares, Floats], Floats]
-) -> tuple[Floats, Floats]:
-    """Rubin's two parts: one average linkage's variance, and `(1 + 1/m)` times that between."""
-    m, patterns = tally.linkages, influence.shape[1]
-    entries = _Entries(tally, patterns)
-    if tally.design is None:
-        within = m * model
-    else:
-        # Weights are rescaled to a fixed total, so only a record's departure from the mean counts.
-        influence = influence - entries.mean(influence)
-        parts = entries.design_parts(tally.design)
-        within = m * np.sum([measure(part, influence) for part in parts], axis=0)
-        within[sampling_df(tally) <= 0] = np.nan
-    between = np.zeros_like(within)
-    if m > 1:
-        factor = (1 + 1 / m) * m**2 / (m - 1)
-        between += measure(entries.totals(factor, entries.linkage), influence)
-        between -= measure(entries.totals(factor / m), influence)
-    return _without_negative_variance(within), _without_negative_variance(between)
+def fitted_counts(counts: Counts) -> Floats:
+    return counts.fitted
 
 
-def _cancels_in_units(tally: Counts, influence: Floats, model_variance: Floats) -> Bools:
-    """Whether records move an estimate but no unit does, as when they all lie in one: (groups, Q).
-
-    The zero that linearisation gives then is no measurement, unlike that of a stratum's own share.
-    """
-    if tally.design is None or tally.design.unit is None:
-        return np.zeros(model_variance.shape, dtype=bool)
-    entries = _Entries(tally, influence.shape[1])
-    centred = influence - entries.mean(influence)
-    by_pattern, by_unit = (
-        entries.totals(1.0, key).variance(centred)
-        for key in (tally.pattern[entries.used], tally.design.unit[entries.used])
-    )
-    return (by_unit < _ROUNDING * by_pattern) & (by_pattern > _ROUNDING * model_variance)
+def corrected_variance(counts: Counts, influence: Floats, model: Floats) -> tuple[Floats, Floats]:
+    sampling = Sampling(counts, influence.shape[1])
+    return sampling.variance(sampling.centred(influence), model)
 
 
-class _Entries:
-    """The entries of a tally that carry weight, and sums over them."""
-
-    def __init__(self, tally: Counts, patterns: int) -> None:
-        counts = fitted_counts(tally)
-        self.tally, self.used = tally, counts > 0
-        self.counts, self.group = counts[self.used], tally.group[self.used]
-        self.cell = self.group * patterns + tally.pattern[self.used]
-        self.cells = tally.groups * patterns
-        self.linkage = 0 * self.group if tally.linkage is None else tally.linkage[self.used]
-
-    def totals(self, factor: Floats | float, *keys: Ints) -> _Squares:
-        """One square for each group and combination of `keys`, of the total over its entries."""
-        first, row = _number(self.group, *keys)
-        totals = _sparse(self.counts, row, self.cell, (len(first), self.cells))
-        return _Squares(totals, self.group[first], np.broadcast_to(factor, row.shape)[first])
-
-    def mean(self, influence: Floats) -> Floats:
-        """The weighted mean of each group's influence, (groups, 1, Q)."""
-        groups = self.tally.groups
-        shares = self.counts / np.bincount(self.group, self.counts, groups)[self.group]
-        means = _sparse(shares, self.group, self.cell, (groups, self.cells))
-        return (means @ influence.reshape(self.cells, -1))[:, None, :]
-
-    def design_parts(self, design: Design) -> Iterator[_Squares]:
-        """`Σ n/(n−1) · (Σ t² − (Σ t)²/n)` over strata of `n` units with totals `t`."""
-        stratum = design.stratum[self.used]
-        units = design.units_in_stratum[stratum]
-        yield self.totals(-1 / (units - 1), self.linkage, stratum)
-        if design.unit is not None:
-            yield self.totals(units / (units - 1), self.linkage, design.unit[self.used])
-            return
-        assert design.weight_squares is not None
-        scale = _weight_scale(self.tally, design)[self.group]
-        squares = design.weight_squares[self.used] * scale**2 * units / (units - 1)
-        first, row = _number(self.cell)
-        rows = len(first)
-        picks = _sparse(np.ones(rows), np.arange(rows), self.cell[first], (rows, self.cells))
-        yield _Squares(picks, self.group[first], np.bincount(row, squares).astype(float))
-
-
-def _without_negative_variance(spread: Floats) -> Floats:
-    """A difference of squares can round to just below zero."""
-    if spread.ndim == 2:
-        return np.maximum(spread, 0)
-    diagonal = np.arange(spread.shape[1])
-    spread[:, diagonal, diagonal] = np.maximum(spread[:, diagonal, diagonal], 0)
-    return spread
-
-
-def _weight_scale(tally: Counts, design: Design) -> Floats:
-    records = np.bincount(tally.group, tally.counted, tally.groups)
-    weight = np.bincount(tally.group, design.weight, tally.groups)
-    return np.divide(records, weight, out=np.zeros(tally.groups), where=weight > 0)
-
-
-def _number(*keys: Ints) -> tuple[Ints, Ints]:
-    """Number the distinct combinations of `keys` in order: each one's first entry, each entry's."""
-    combined = np.ravel_multi_index(keys, [int(key.max(initial=0)) + 1 for key in keys])
-    _, first, row = np.unique(combined, return_index=True, return_inverse=True)
-    return first, row
-
-
-def _sparse(values: Floats, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
-    from scipy.sparse import csr_array  # slow to import, and plain samples never need it
-
-    return csr_array((values, (rows, columns)), shape=shape)
+def corrected_covariance(counts: Counts, influence: Floats, model: Floats) -> Floats:
+    sampling = Sampling(counts, influence.shape[1])
+    return sampling.covariance(sampling.centred(influence), model)

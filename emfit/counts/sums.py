@@ -1,7 +1,9 @@
-"""Observed counts in long form, as a GROUP BY returns them."""
+"""Keyed sums in long form, as a GROUP BY returns them. Entries with the same keys add up."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from ..arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True)
 class Design:
-    """The survey design behind a tally. Groups are domains of this one design."""
+    """The survey design behind some counts. Groups are domains of this one design."""
 
     weight: Floats  # (entries,), the sum of the weights of the entry's records
     stratum: Ints  # (entries,), from 0
@@ -26,19 +28,31 @@ class Design:
 
     def take(self, entries: Ints | Bools) -> "Design":
         """The same design, for some of its entries."""
-        return Design(
-            self.weight[entries],
-            self.stratum[entries],
-            self.units_in_stratum,
-            None if self.unit is None else self.unit[entries],
-            None if self.weight_squares is None else self.weight_squares[entries],
-            None if self.with_weight is None else self.with_weight[entries],
-        )
+        names = ("weight", "stratum", "unit", "weight_squares", "with_weight")
+        return replace(self, **_taken(self, names, entries))
+
+
+@dataclass(frozen=True)
+class OutcomeSums:
+    """A numeric outcome y, summed over each entry's records with their weights w, else 1.
+
+    Every array has shape (entries,). The sums are zero where y is missing.
+    """
+
+    band: Ints
+    total: Floats  # Σ w y
+    squares: Floats  # Σ w y²
+    # Σ w² y and Σ w² y². Needed under a design in which each record is its own unit.
+    reweighted_total: Floats | None = None
+    reweighted_squares: Floats | None = None
+
+    def take(self, entries: Ints | Bools) -> "OutcomeSums":
+        return OutcomeSums(**_taken(self, vars(self), entries))
 
 
 @dataclass(frozen=True)
 class Counts:
-    """How many records of each group show each pattern. Entries with the same keys add up."""
+    """How many records of each group show each pattern."""
 
     group: Ints  # (entries,), below `groups`
     pattern: Ints  # (entries,), a row of the model's table of patterns
@@ -47,8 +61,14 @@ class Counts:
     linkage: Ints | None = None  # (entries,), below `linkages`
     linkages: int = 1
     design: Design | None = None
+    outcome: OutcomeSums | None = None
 
     @property
+    def is_simple(self) -> bool:
+        """Whether the records are one simple random sample, with no linkages and no design."""
+        return self.linkages == 1 and self.design is None
+
+    @cached_property
     def counted(self) -> Floats:
         """(entries,), the records that tell something: those with no weight do not."""
         if self.design is None:
@@ -56,24 +76,55 @@ class Counts:
         with_weight = self.design.with_weight
         return (self.n if with_weight is None else with_weight) * (self.design.weight > 0)
 
+    @property
+    def weight(self) -> Floats:
+        """(entries,), the sum of the weights, which are 1 without a design."""
+        return self.n if self.design is None else self.design.weight
+
+    @cached_property
+    def weight_scale(self) -> Floats:
+        """(groups,), the factor that makes a group's weights sum to its `counted` records."""
+        records, weight = self.by_group(self.counted), self.by_group(self.weight)
+        return np.divide(records, weight, out=np.zeros(self.groups), where=weight > 0)
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """(entries,), the counts to fit: `n`, or the weights times `weight_scale`."""
+        return self.n if self.design is None else self.weight * self.weight_scale[self.group]
+
+    def by_group(self, values: Floats) -> Floats:
+        """`values` (entries,) summed by group."""
+        return np.bincount(self.group, values, self.groups).astype(float, copy=False)
+
     def table(self, values: Floats, patterns: int) -> Floats:
         """`values` (entries,) summed by group and pattern: (groups, patterns)."""
         sums = np.bincount(self.group * patterns + self.pattern, values, self.groups * patterns)
         return sums.reshape(self.groups, patterns).astype(float, copy=False)
 
+    def take(self, entries: Ints | Bools) -> "Counts":
+        return replace(
+            self,
+            **_taken(self, ("group", "pattern", "n", "linkage"), entries),
+            design=self.design and self.design.take(entries),
+            outcome=self.outcome and self.outcome.take(entries),
+        )
+
+    def regrouped(self, owner: Ints) -> "Counts":
+        """With each group counted under its `owner` (groups,)."""
+        return replace(self, group=owner[self.group], groups=int(owner.max()) + 1)
+
     def split(self, runs: Iterable[slice]) -> Iterator[tuple[slice, "Counts"]]:
-        """Each run of groups with its own tally, in which they are numbered from 0."""
+        """Each run of groups with its own counts, in which they are numbered from 0."""
+        if (runs := list(runs)) == [slice(0, self.groups)]:
+            yield runs[0], self
+            return
         order = np.argsort(self.group, kind="stable")
         starts = np.searchsorted(self.group[order], np.arange(self.groups + 1))
         for run in runs:
-            entries = order[starts[run.start] : starts[run.stop]]
-            part = replace(
-                self,
-                group=self.group[entries] - run.start,
-                pattern=self.pattern[entries],
-                n=self.n[entries],
-                groups=run.stop - run.start,
-                linkage=None if self.linkage is None else self.linkage[entries],
-                design=None if self.design is None else self.design.take(entries),
-            )
-            yield run, part
+            part = self.take(order[starts[run.start] : starts[run.stop]])
+            yield run, replace(part, group=part.group - run.start, groups=run.stop - run.start)
+
+
+def _taken(holder: object, names: Iterable[str], entries: Ints | Bools) -> dict[str, Any]:
+    columns = {name: getattr(holder, name) for name in names}
+    return {name: column[entries] for name, column in columns.items() if column is not None}

@@ -4,73 +4,63 @@ Each copy refits the model to counts redrawn from gamma distributions (the weigh
 bootstrap), so the copies carry the uncertainty of the parameters, and then draws each row's cell.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from ..checks import MOST, check_whole
 from ..counts import Solver
 from ..counts.linear import chunks
 from ..counts.sums import Counts
 from ..errors import InputError
 from .coarsenings import members
-from .fitting import prepare
-from .options import CrosstabOptions
-from .results import CrosstabFit
+from .models import Model
 from .sample import Sample, smoothing
-from .table import Table, Variable
-from .uncertainty import Model
+from .table import Table
 
 
 def draw_copies(
-    tally: Counts,
-    variables: Sequence[Variable],
-    patterns: Ints,
-    options: CrosstabOptions,
-    fit: CrosstabFit,
+    model: Model,
+    counts: Counts,
+    estimate: Floats,
     group: Ints,
     pattern: Ints,
     copies: int,
     stream: Callable[[int], "np.random.Generator"],
 ) -> Ints:
-    """The flat cell (copies, rows) of rows with the given `group` and `pattern` (rows,).
-
-    The first five arguments are those of `fit_tally` and its result. `stream(g)` is the generator
-    of group g. An incomplete row gets −1 unless its group has an estimate for every cell.
-    """
-    if tally.design is not None:
+    """See `FittedCrosstab.draw_copies`. `estimate` (groups, cells) is the fit to `counts`."""
+    if counts.design is not None:
         raise InputError(
             "`copies` cannot be drawn under `weight`, `psu` or `strata`: pooled variances would "
             "ignore the design. Put the design's variables in `by` or `variables` instead."
         )
-    if copies < 1:
-        raise InputError(f"`copies` must be at least 1, not {copies}.")
-    model, tally = prepare(tally, variables, patterns, options)
-    table, pattern = model.table, model.table.given[pattern]
+    check_whole("copies", copies, 1, MOST)
+    table = model.table
     own_cell = np.full(len(table.patterns), -1)
     own_cell[table.complete] = np.arange(table.cells)
     drawn = np.tile(own_cell[pattern], (copies, 1))
-    fitted = ~np.isnan(fit.cells.estimate.sum(1))
+    fitted = ~np.isnan(estimate.sum(1))
     gaps = np.flatnonzero((drawn[0] < 0) & fitted[group])
     gaps = gaps[np.argsort(group[gaps], kind="stable")]
-    starts = np.searchsorted(group[gaps], np.arange(tally.groups + 1))
-    for run, part in tally.split(chunks(tally.groups, copies * model.width)):
+    starts = np.searchsorted(group[gaps], np.arange(counts.groups + 1))
+    for run, part in counts.split(chunks(counts.groups, copies * model.width)):
         rows, sizes = (
             gaps[starts[run.start] : starts[run.stop]],
             np.diff(starts[run.start : run.stop + 1]),
         )
         if not rows.size:
             continue
-        mean, scale = _count_distribution(model, Sample(table, part), fit.cells.estimate[run])
-        counts, uniforms = np.zeros((part.groups, copies, len(table.patterns))), []
+        mean, scale = _count_distribution(model, Sample(table, part), estimate[run])
+        redrawn, uniforms = np.zeros((part.groups, copies, len(table.patterns))), []
         for index in np.flatnonzero(sizes):
             random, seen = stream(run.start + int(index)), mean[index] > 0
             shape = mean[index, seen] / scale[index, seen]
             gammas = random.gamma(shape, scale[index, seen], (copies, len(shape)))
             # A draw far below any count would only strain the arithmetic.
-            counts[index][:, seen] = np.maximum(gammas, 1e-4 * mean[index, seen])
+            redrawn[index][:, seen] = np.maximum(gammas, 1e-4 * mean[index, seen])
             uniforms.append(random.random((copies, sizes[index])))
-        refit = model.fit(counts.reshape(-1, len(table.patterns)), Solver())
+        refit = model.fit(redrawn.reshape(-1, len(table.patterns)), Solver())
         p = refit.p.reshape(part.groups, copies, table.cells)
         drawn[:, rows] = _draw_cells(
             table, p, group[rows] - run.start, pattern[rows], np.hstack(uniforms)
@@ -80,12 +70,12 @@ def draw_copies(
 
 def _count_distribution(model: Model, sample: Sample, p: Floats) -> tuple[Floats, Floats]:
     """The mean of one linkage's count of each pattern, and its variance over that mean."""
-    table, tally, m = sample.table, sample.tally, sample.linkages
-    mean = sample.counts / m
+    table, counts, m = sample.table, sample.counts, sample.linkages
+    mean = sample.smoothed / m
     mean[:, table.complete] += smoothing(model.thin_cells(sample.support(), p))
     between = np.zeros_like(mean)
     for linkage in range(m) if m > 1 else ():
-        own = tally.table(tally.n * (tally.linkage == linkage), len(table.patterns))
+        own = counts.table(counts.n * (counts.linkage == linkage), len(table.patterns))
         between += (own - sample.real / m) ** 2 / (m - 1)
     return mean, 1 + (1 + 1 / m) * between / np.where(mean > 0, mean, 1)
 

@@ -39,9 +39,9 @@ def fit_crosstab(
     group = np.repeat(np.arange(groups), linkages * len(patterns))
     pattern = np.tile(np.arange(len(patterns)), groups * linkages)
     linkage = np.arange(stack.size) // len(patterns) % linkages if linked else None
-    tally = Counts(group, pattern, stack.ravel(), groups, linkage, linkages)
+    entries = Counts(group, pattern, stack.ravel(), groups, linkage, linkages)
     variables = [
         Variable(f"variable {axis}", [str(level) for level in range(size - 1)])
         for axis, size in enumerate(sizes)
     ]
-    return fit_tally(tally, variables, patterns, CrosstabOptions(**options))
+    return fit_tally(entries, variables, patterns, CrosstabOptions(**options))

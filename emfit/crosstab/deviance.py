@@ -4,39 +4,41 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..counts import Maximum, Solver
-from ..counts.sampling import needs_correction
 from .diagnosis import Notes
+from .models import Model
 from .results import ModelTest
 from .sample import Sample
 from .saturated import Saturated
 from .table import Table, summed
-from .uncertainty import Model
 
 
-def model_test(model: Model, sample: Sample, plain: Maximum) -> tuple[ModelTest | None, Notes]:
-    """`plain` is the model's fit to the real counts. Only `terms` and `impossible` have a test."""
+def model_test(model: Model, sample: Sample, observed: Maximum) -> tuple[ModelTest | None, Notes]:
+    """`observed` is the fit to the records alone. Only `terms` and `impossible` have a test."""
     table = sample.table
     if table.options.terms is None and not table.options.impossible:
         return None, []
-    if needs_correction(sample.tally):
+    if not sample.counts.is_simple:
         untested = "Deviance and AIC are left empty: they do not hold under weights or linkages."
-        return ModelTest(*np.full((4, len(plain.p)), np.nan)), [(plain.converged, untested)]
+        return ModelTest(*np.full((4, len(observed.p)), np.nan)), [(observed.converged, untested)]
     from scipy.special import chdtrc  # slow to import, and most crosstabs never need it
 
     restricted = table.options.terms is not None
-    full = Saturated(table).fit(sample.plain, Solver()) if restricted else plain
-    loglik = np.where(plain.converged, plain.loglik, np.nan)
+    full = Saturated(table).fit(sample.observed, Solver()) if restricted else observed
+    loglik = np.where(observed.converged, observed.loglik, np.nan)
     deviance = np.where(full.converged, np.maximum(2 * (full.loglik - loglik), 0), np.nan)
-    cells = _at_levels_present(table, plain.p + full.p)
+    cells = _at_levels_present(table, observed.p + full.p)
     parameters = model.parameters_on(cells)
     # Parameters that the data cannot see would be counted as degrees of freedom.
-    uncounted = full.unidentified & plain.converged & restricted
+    uncounted = full.unidentified & observed.converged & restricted
     df = np.where(uncounted | np.isnan(deviance), np.nan, cells.sum(1) - 1 - parameters)
     p_value = np.where(df > 0, chdtrc(df, deviance), np.nan)
-    aic = np.where(plain.unidentified, np.nan, 2 * (parameters - loglik))
+    aic = np.where(observed.unidentified, np.nan, 2 * (parameters - loglik))
     notes: Notes = [
         (uncounted, "The data do not determine the saturated model, so there is no p-value."),
-        (plain.converged & ~full.converged, "The saturated fit failed, so there is no deviance."),
+        (
+            observed.converged & ~full.converged,
+            "The saturated fit failed, so there is no deviance.",
+        ),
     ]
     return ModelTest(deviance, df, p_value, aic), notes
 

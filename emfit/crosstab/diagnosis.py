@@ -14,13 +14,13 @@ Notes = list[tuple[Bools | bool, str]]
 
 
 def diagnose(
-    sample: Sample, fit: Maximum, plain: Maximum, reported: list[Estimates], notes: Notes
+    sample: Sample, fit: Maximum, observed: Maximum, reported: list[Estimates], notes: Notes
 ) -> tuple[Texts, Texts]:
-    """Status and reason, (groups,) each. `plain` is the fit to the real counts alone."""
-    converged = fit.converged & plain.converged
-    unidentified = plain.unidentified | sample.outweighed
-    status = statuses(sample.empty, ~converged, unidentified, plain.on_boundary)
-    options, tally = sample.table.options, sample.tally
+    """Status and reason, (groups,) each. `observed` is the fit to the real counts alone."""
+    converged = fit.converged & observed.converged
+    unidentified = observed.unidentified | sample.outweighed
+    status = statuses(sample.empty, ~converged, unidentified, observed.on_boundary)
+    options, counts = sample.table.options, sample.counts
     remedy = 'Use method = "auto", or raise' if options.method == "em" else "Raise"
     if options.prior:
         outcome = "The estimates rest on the `prior`."
@@ -31,17 +31,17 @@ def diagnose(
     else:
         at_zero = "A cell is estimated at zero: read its interval, as its standard error is nil."
     sentences: Notes = [
-        (sample.empty, f"No record{' with weight' if tally.design else ''} has a known value."),
+        (sample.empty, f"No record{' with weight' if counts.design else ''} has a known value."),
         (~sample.empty & ~converged, f"The maximum was not reached. {remedy} `max_iterations`."),
         (converged & sample.outweighed, _outweighed(bool(options.prior))),
         (
             converged & unidentified & ~sample.outweighed,
             f"Too few records show the variables together to fix every cell. {outcome}",
         ),
-        (converged & ~unidentified & plain.on_boundary, at_zero),
+        (converged & ~unidentified & observed.on_boundary, at_zero),
     ]
-    if tally.design is not None:
-        one_unit = sampling_df(tally) <= 0
+    if counts.design is not None:
+        one_unit = sampling_df(counts) <= 0
         whole = "The group lies in one sampling unit, so it has no standard errors."
         sentences.append((converged & one_unit, whole))
         if wants_errors(sample.table.cells, options):

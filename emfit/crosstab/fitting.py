@@ -1,4 +1,4 @@
-"""From a tally of patterns to a completed crosstab."""
+"""From counts of patterns to a completed crosstab."""
 
 from collections.abc import Sequence
 from dataclasses import is_dataclass, replace
@@ -6,83 +6,80 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, whole_rows
 from ..checks import check_counts
-from ..counts import Maximum, Solver
 from ..counts.coarsening import log_likelihood
 from ..counts.fitting import scored
-from ..counts.flatness import is_level
-from ..counts.linear import chunks
+from ..counts.quantity import Cells
 from ..counts.sums import Counts
 from ..errors import InputError
 from ..loop import Progress
-from ..results import Estimates, Outcome, Trace
-from .checks import check_options, check_size, wants_errors
+from ..results import Outcome, Trace
+from .checks import check_options, check_size
 from .deviance import model_test
 from .diagnosis import diagnose
-from .loglinear import LogLinear
+from .fitted import CrosstabRun, FittedCrosstab
+from .models import model_of
 from .options import CrosstabOptions, Tilt
-from .quantities import Quantity, margin_shares, statistics
+from .quantities import margin_shares, statistics
 from .results import CrosstabFit
-from .sample import Sample
-from .saturated import Saturated
 from .table import Table, Variable
-from .uncertainty import Model, Uncertainty
 
 
 def fit_tally(
-    tally: Counts,
+    counts: Counts,
     variables: Sequence[Variable],
     patterns: Ints,
     options: CrosstabOptions = CrosstabOptions(),  # noqa: B008
     progress: Progress | None = None,
 ) -> CrosstabFit:
-    """Fit every group of `tally`, whose patterns are rows of `patterns` (patterns, variables).
+    """Fit every group of `counts`, whose patterns are rows of `patterns` (patterns, variables).
 
     Each entry of `patterns` is a row of that variable's codes.
     """
-    model, tally = prepare(tally, variables, patterns, options)
-    runs = list(chunks(tally.groups, model.width))
-    fits = []
-    for run, part in tally.split(runs) if len(runs) > 1 else [(runs[0], tally)]:
-        fit = _fit_groups(model, Sample(model.table, part))
-        if fit.trace:
-            fit = replace(fit, trace=replace(fit.trace, group=fit.trace.group + run.start))
-        fits.append(fit)
-        if progress:
-            progress(run.stop, tally.groups)
-    return _stacked(fits) if len(fits) > 1 else fits[0]
+    return report(fitted_crosstab(counts, variables, patterns, options), progress)
 
 
-def prepare(
-    tally: Counts, variables: Sequence[Variable], patterns: Ints, options: CrosstabOptions
-) -> tuple[Model, Counts]:
-    """Check the input, and give the model and the tally in the model's numbering of patterns."""
+def fitted_crosstab(
+    counts: Counts, variables: Sequence[Variable], patterns: Ints, options: CrosstabOptions
+) -> FittedCrosstab:
+    """Check the input, and give the model, from which nothing has been asked yet."""
     sizes = {each.name: len(each.levels) for each in variables}
     if len(sizes) < len(variables):
         raise InputError("A variable is named twice.")
-    check_size(sizes, tally.groups, options)
+    check_size(sizes, counts.groups, options)
     check_options(variables, options)
-    if tally.groups < 1:
+    if counts.groups < 1:
         raise InputError("There are no groups to fit.")
-    check_counts(tally.n)
+    check_counts(counts.n)
     table = Table(variables, np.asarray(patterns), options)
-    tally = replace(tally, pattern=table.given[tally.pattern])
-    _check_records(table, tally)
-    return Saturated(table) if options.terms is None else LogLinear(table, options.terms), tally
+    counts = replace(counts, pattern=table.given[counts.pattern])
+    _check_records(table, counts)
+    return FittedCrosstab(model_of(table), counts)
 
 
-def _check_records(table: Table, tally: Counts) -> None:
+def report(fitted: FittedCrosstab, progress: Progress | None = None) -> CrosstabFit:
+    """Everything that the model's options ask for, for every group."""
+    fits = []
+    for run, part in fitted.runs():
+        fits.append(_report_run(fitted, run, part))
+        if progress:
+            progress(run.stop, fitted.counts.groups)
+    return _stacked(fits) if len(fits) > 1 else fits[0]
+
+
+def _check_records(table: Table, counts: Counts) -> None:
     if table.options.impossible:
-        ruled_out = (table.cells_allowed[tally.pattern] == 0) & (tally.n > 0)
+        ruled_out = (table.cells_allowed[counts.pattern] == 0) & (counts.n > 0)
         if ruled_out.any():
+            example = table.describe(counts.pattern[ruled_out].min())
             raise InputError(
-                f"{tally.n[ruled_out].sum():,.10g} records can only lie in cells that `impossible` "
-                f"rules out, such as those with {table.describe(tally.pattern[ruled_out].min())}. "
-                "Correct or exclude them, or drop the rule."
+                f"{counts.n[ruled_out].sum():,.10g} records can only lie in cells that "
+                f"`impossible` rules out, such as those with {example}. Correct or exclude them, "
+                "or drop the rule."
             )
-    if each_group := table.pseudo_counts(tally.linkages).sum():
-        records = np.bincount(tally.group, tally.counted)
+    if each_group := table.pseudo_counts(counts.linkages).sum():
+        records = np.bincount(counts.group, counts.counted)
         pseudo = each_group * np.count_nonzero(records)
         if pseudo > records.sum():
             keys = " and ".join(
@@ -94,30 +91,27 @@ def _check_records(table: Table, tally: Counts) -> None:
             )
 
 
-def _fit_groups(model: Model, sample: Sample) -> CrosstabFit:
+def _report_run(fitted: FittedCrosstab, run: slice, fit: CrosstabRun) -> CrosstabFit:
+    sample, (smoothed, observed) = fit.sample, fit.maxima
     table, options = sample.table, sample.table.options
-    solver = Solver(options.method, options.tolerance, options.max_iterations, options.trace)
-    fit = model.fit(sample.counts, solver)
-    plain = model.fit(sample.plain, Solver()) if sample.pseudo.any() else fit
-    reporter = _Reporter(model, sample, fit, plain)
-    cells = reporter.estimates(Quantity())
-    margins = tuple(reporter.estimates(margin_shares(table.shape, m)) for m in options.margins)
+    cells = fit.estimate(Cells())
+    margins = tuple(fit.estimate(margin_shares(table.shape, each)) for each in options.margins)
     stats = {
-        name: reporter.estimates(each)
-        for name, each in statistics(table.variables, options).items()
+        name: fit.estimate(each) for name, each in statistics(table.variables, options).items()
     }
-    test, notes = model_test(model, sample, plain)
-    status, reason = diagnose(sample, fit, plain, [cells, *margins, *stats.values()], notes)
-    loglik = fit.loglik
-    if fit is not plain:
-        loglik = log_likelihood(sample.plain, table.coarsening.apply(fit.p))
-    if trace := fit.trace:
-        trace = scored(table.coarsening, sample.plain / sample.linkages, trace)
+    test, notes = model_test(fit.model, sample, observed)
+    status, reason = diagnose(sample, smoothed, observed, [cells, *margins, *stats.values()], notes)
+    loglik = smoothed.loglik
+    if smoothed is not observed:
+        loglik = log_likelihood(sample.observed, table.coarsening.apply(smoothed.p))
+    if trace := smoothed.trace:
+        trace = scored(table.coarsening, sample.observed / sample.linkages, trace)
     outcome = Outcome(
-        status, reason, sample.n, sample.complete_cases.sum(1), fit.iterations,
+        status, reason, sample.n, sample.complete_cases.sum(1), smoothed.iterations,
         loglik / sample.linkages, options.method,
     )  # fmt: skip
     lower, upper = sample.bounds()
+    with_errors = ~np.isnan(cells.std_error)
     return CrosstabFit(
         shape=table.shape,
         outcome=outcome,
@@ -125,64 +119,23 @@ def _fit_groups(model: Model, sample: Sample) -> CrosstabFit:
         bound_lower=lower,
         bound_upper=upper,
         complete_cases=sample.complete_cases,
-        statistics={
-            name: Estimates(*(column[:, 0] for column in vars(each).values()))
-            for name, each in stats.items()
-        },
+        statistics={name: each[:, 0] for name, each in stats.items()},
         margins=margins,
         model_test=test,
-        sensitivity=_tilted(model, sample, cells.estimate, options.tilt) if options.tilt else None,
-        covariance=reporter.covariance(cells) if options.covariance else None,
-        trace=trace,
+        sensitivity=_tilted(fit, cells.estimate, options.tilt) if options.tilt else None,
+        covariance=fit.covariance(Cells(), with_errors) if options.covariance else None,
+        trace=trace and replace(trace, group=trace.group + run.start),
+        fitted=fitted,
     )
 
 
-class _Reporter:
-    """Gives each quantity its estimates, and blanks those that the data do not determine."""
-
-    def __init__(self, model: Model, sample: Sample, fit: Maximum, plain: Maximum) -> None:
-        options = sample.table.options
-        # A prior is a request for estimates whatever the data; `add` only smooths them.
-        self.judge = fit if options.prior else plain
-        usable = fit.converged & plain.converged & (bool(options.prior) | ~sample.outweighed)
-        self.p = fit.p if usable.all() else fit.p + np.where(usable, 0, np.nan)[:, None]
-        self.naive = sample.naive()
-        self.doubtful = np.flatnonzero(self.judge.unidentified | (self.judge is not fit))
-        wanted = wants_errors(sample.table.cells, options)
-        self.uncertainty = Uncertainty(model, sample, self.p) if wanted else None
-
-    def estimates(self, quantity: Quantity) -> Estimates:
-        share = quantity.shares(self.p)
-        if self.doubtful.size:
-            share, p = share.copy(), self.judge.p[self.doubtful]
-            level = is_level(quantity.slopes(p, self.judge.flat[self.doubtful]))
-            share[self.doubtful] += np.where(level, 0 * quantity.shares(p), np.nan)
-        if self.uncertainty:
-            error, lower, upper = self.uncertainty.of(quantity, share)
-        else:
-            error, lower, upper = np.full((3, *share.shape), np.nan)
-        return Estimates(
-            quantity.reported(share),
-            error * quantity.stretch(share) + 0 * share,
-            quantity.reported(lower),
-            quantity.reported(upper),
-            quantity.reported(quantity.shares(self.naive)),
-        )
-
-    def covariance(self, cells: Estimates) -> Floats:
-        assert self.uncertainty
-        blank = 0 * cells.std_error
-        return self.uncertainty.covariance() + blank[:, :, None] + blank[:, None, :]
-
-
-def _tilted(model: Model, sample: Sample, p: Floats, tilt: Tilt) -> Floats:
+def _tilted(fit: CrosstabRun, p: Floats, tilt: Tilt) -> Floats:
     """(groups, odds, cells). A group needs all its cells, since each pattern is divided anew."""
-    shape = sample.table.shape
+    shape, p = fit.sample.table.shape, whole_rows(p)
     level = np.indices(shape, sparse=True)[tilt.variable]
     chosen = np.broadcast_to(level == tilt.level, shape).ravel()
-    p = p + 0 * p.sum(1, keepdims=True)
-    tables = [sample.tilted(p, np.where(chosen, odds, 1.0)) for odds in tilt.odds]
-    return np.stack([model.project(each, p) for each in tables], axis=1)
+    tables = [fit.sample.tilted(p, np.where(chosen, odds, 1.0)) for odds in tilt.odds]
+    return np.stack([fit.model.project(each, p) for each in tables], axis=1)
 
 
 def _stacked(parts: Sequence[Any]) -> Any:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ..counts.solver import Solver
+
 
 @dataclass(frozen=True)
 class Margin:
@@ -42,3 +44,7 @@ class CrosstabOptions:
     covariance: bool = False
     # None computes them wherever they are cheap.
     standard_errors: bool | None = None
+
+    @property
+    def solver(self) -> Solver:
+        return Solver(self.method, self.tolerance, self.max_iterations, self.trace)

@@ -1,9 +1,10 @@
 """What a crosstab fit returns. Cells are flat, with the last variable changing fastest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..arrays import Floats
 from ..results import Estimates, Outcome, Trace
+from .fitted import FittedCrosstab
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class CrosstabFit:
     sensitivity: Floats | None  # (groups, odds, cells), with `tilt`
     covariance: Floats | None  # (groups, cells, cells)
     trace: Trace | None
+    fitted: FittedCrosstab = field(repr=False)  # the model, from which more can be asked
 
     @property
     def table(self) -> Floats:

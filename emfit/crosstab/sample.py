@@ -4,28 +4,27 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..counts.coarsening import normalised, ratio
-from ..counts.sampling import fitted_counts
 from ..counts.sums import Counts
 from .table import Table
 
 
 class Sample:
-    """Counts are (groups, patterns), stacked over the linkages."""
+    """Its arrays of counts are (groups, patterns), stacked over the linkages."""
 
-    def __init__(self, table: Table, tally: Counts) -> None:
-        self.table, self.tally, self.linkages = table, tally, tally.linkages
-        patterns = len(table.patterns)
-        self.real = np.asfortranarray(tally.table(fitted_counts(tally), patterns))
-        records = self.real if tally.design is None else tally.table(tally.n, patterns)
-        self.counted = records if tally.design is None else tally.table(tally.counted, patterns)
-        self.n = records.sum(1) / tally.linkages
-        self.complete_cases = records[:, table.complete] / tally.linkages
-        self.pseudo = table.pseudo_counts(tally.linkages)
-        # What is fitted: without and with the pseudo-counts.
-        self.plain = self.counts = self.real * table.informative
-        self.empty = ~self.plain.any(1)
+    def __init__(self, table: Table, counts: Counts) -> None:
+        self.table, self.counts, self.linkages = table, counts, counts.linkages
+        patterns, weighted = len(table.patterns), counts.design is not None
+        self.real = np.asfortranarray(counts.table(counts.fitted, patterns))
+        records = counts.table(counts.n, patterns) if weighted else self.real
+        self.counted = counts.table(counts.counted, patterns) if weighted else records
+        self.n = records.sum(1) / counts.linkages
+        self.complete_cases = records[:, table.complete] / counts.linkages
+        self.pseudo = table.pseudo_counts(counts.linkages)
+        # What is fitted: the records alone, and with the pseudo-counts.
+        self.observed = self.smoothed = self.real * table.informative
+        self.empty = ~self.observed.any(1)
         if self.pseudo.any():
-            self.counts = (self.plain + self.pseudo * table.informative) * ~self.empty[:, None]
+            self.smoothed = (self.observed + self.pseudo * table.informative) * ~self.empty[:, None]
         self.outweighed = ~self.empty & (self.pseudo.sum() > self.counted.sum(1))
 
     def naive(self) -> Floats:

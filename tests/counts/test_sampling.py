@@ -5,12 +5,7 @@ import pandas as pd
 import pytest
 
 from emfit.counts import sampling
-from emfit.counts.sampling import (
-    corrected_covariance,
-    corrected_variance,
-    fitted_counts,
-    sampling_df,
-)
+from emfit.counts.sampling import Sampling, sampling_df
 from emfit.counts.sums import Counts, Design
 
 PATTERNS = 3
@@ -18,7 +13,7 @@ PATTERNS = 3
 
 def stacked(tally, patterns=PATTERNS):
     counts = np.zeros((tally.groups, patterns))
-    np.add.at(counts, (tally.group, tally.pattern), fitted_counts(tally))
+    np.add.at(counts, (tally.group, tally.pattern), tally.fitted)
     return counts
 
 
@@ -29,8 +24,9 @@ def share_variance(tally):
     p = counts[:, None, :] / n
     influence = (np.eye(PATTERNS) - p) / n
     model = p.transpose(0, 2, 1) * influence
-    variance, df = corrected_variance(tally, influence, np.einsum("gii->gi", model))
-    return variance, df, corrected_covariance(tally, influence, model)
+    drawn = Sampling(tally, PATTERNS)
+    variance, df = drawn.variance(influence, np.einsum("gii->gi", model))
+    return variance, df, drawn.covariance(influence, model)
 
 
 def survey(seed=0, strata=4, units=15, size=12):
@@ -178,6 +174,6 @@ def test_weighted_nass_cds_specificity(shared_data, clustered, expected):
 
     counts = stacked(tally, 9)[0]
     slopes = [(specificity(counts + step) - specificity(counts - step)) / 2 for step in np.eye(9)]
-    variance, _ = corrected_variance(tally, np.reshape(slopes, (1, 9, 1)), np.zeros((1, 1)))
+    variance, _ = Sampling(tally, 9).variance(np.reshape(slopes, (1, 9, 1)), np.zeros((1, 1)))
     assert specificity(counts) == pytest.approx(0.585738, abs=1e-6)
     assert np.sqrt(variance[0, 0]) == pytest.approx(expected, abs=1e-5)

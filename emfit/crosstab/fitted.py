@@ -1,0 +1,128 @@
+"""The fitted crosstab, kept: it estimates any quantity, divides patterns and draws copies."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..arrays import Floats, Ints, only_where
+from ..counts import Maximum, Solver
+from ..counts.fitted import AtMaximum, Fitted, Variance, reported
+from ..counts.flatness import is_level
+from ..counts.quantity import Cells, Quantity
+from ..counts.sums import Counts
+from ..results import Estimates
+from .checks import wants_errors
+from .coarsenings import members
+from .copies import draw_copies
+from .intervals import Intervals
+from .models import Model
+from .sample import Sample
+
+
+class Maxima(NamedTuple):
+    smoothed: Maximum  # of the records and the pseudo-counts
+    observed: Maximum  # of the records alone; the same object where there are no pseudo-counts
+
+
+class CrosstabRun(AtMaximum):
+    """The fit to a run of groups. It blanks what the data do not determine."""
+
+    def __init__(self, model: Model, sample: Sample, maxima: Maxima) -> None:
+        self.model, self.sample, self.maxima = model, sample, maxima
+        options, (smoothed, observed) = sample.table.options, maxima
+        self.counts, self.confidence = sample.counts, options.confidence
+        self.coarsening, self.terms = sample.table.coarsening, len(sample.table.patterns)
+        self.pseudo = sample.pseudo if sample.pseudo.any() else None
+        # A prior is a request for estimates whatever the data; `add` only smooths them.
+        self._judge = smoothed if options.prior else observed
+        usable = smoothed.converged & observed.converged
+        usable &= bool(options.prior) | ~sample.outweighed
+        self.table = only_where(usable[:, None], smoothed.p)
+        self._doubtful = np.flatnonzero(self._judge.unidentified | (self._judge is not smoothed))
+
+    @cached_property
+    def directions(self) -> Floats:
+        return self.model.covariance_root(self.sample.smoothed, self.table)
+
+    def value(self, quantity: Quantity) -> Floats:
+        value = quantity.value(self.table)
+        if (doubtful := self._doubtful).size:
+            p, flat = self._judge.p[doubtful], self._judge.flat[doubtful]
+            judged = quantity.value(p)
+            level = is_level(quantity.slopes(p, flat), np.maximum(np.abs(judged), 1))
+            value = value.copy(order="K")
+            value[doubtful] = only_where(level & ~np.isnan(judged), value[doubtful])
+        return value
+
+    def naive(self, quantity: Quantity) -> Floats:
+        return quantity.value(self.sample.naive())
+
+    def limits(
+        self, quantity: Quantity, value: Floats, variance: Variance
+    ) -> tuple[Floats, Floats]:
+        return self._intervals.of(quantity, value, variance)
+
+    def estimate(self, quantity: Quantity) -> Estimates:
+        if wants_errors(self.sample.table.cells, self.sample.table.options):
+            return super().estimate(quantity)
+        value = self.value(quantity)
+        blank = np.full(value.shape, np.nan)
+        return reported(value, Variance(blank, blank, None), (blank, blank), self.naive(quantity))
+
+    @cached_property
+    def _intervals(self) -> Intervals:
+        return Intervals(self, self.model, self.sample)
+
+
+class FittedCrosstab(Fitted[CrosstabRun]):
+    """Each run of groups is fitted when it is first asked for, and only then.
+
+    `counts` number their patterns as the model's table does. The methods here take the patterns as
+    the caller of `fit_tally` numbered them.
+    """
+
+    def __init__(self, model: Model, counts: Counts) -> None:
+        super().__init__(counts, model.width)
+        self.model = model
+        self._maxima: dict[int, Maxima] = {}
+
+    def linearise(self, run: slice, counts: Counts) -> CrosstabRun:
+        model, sample = self.model, Sample(self.model.table, counts)
+        if run.start not in self._maxima:
+            smoothed = model.fit(sample.smoothed, model.table.options.solver)
+            observed = model.fit(sample.observed, Solver()) if sample.pseudo.any() else smoothed
+            self._maxima[run.start] = Maxima(smoothed, observed)
+        return CrosstabRun(model, sample, self._maxima[run.start])
+
+    def refit(self, counts: Counts) -> Self:
+        return type(self)(self.model, counts)
+
+    def cell_probabilities(self, group: Ints, pattern: Ints) -> tuple[Ints, Ints, Floats]:
+        """For rows with this `group` and `pattern`: each row, cell that it allows, and its chance.
+
+        A row that allows several cells gets NaN unless they all have estimates.
+        """
+        table = self.model.table
+        row, cell = members(table.codes, table.patterns[table.given[pattern]])
+        row, cell = row[table.possible[cell]], cell[table.possible[cell]]
+        p = self.value(Cells())[group[row], cell]
+        whole = np.bincount(row, p)[row]
+        chance = np.divide(p, whole, out=np.full(len(p), np.nan), where=whole > 0)
+        return row, cell, np.where(np.bincount(row)[row] == 1, 1, chance)
+
+    def draw_copies(
+        self,
+        group: Ints,
+        pattern: Ints,
+        copies: int,
+        stream: Callable[[int], "np.random.Generator"],
+    ) -> Ints:
+        """The flat cell (copies, rows) of rows with the given `group` and `pattern` (rows,).
+
+        `stream(g)` is the generator of group g. An incomplete row gets −1 unless its group has an
+        estimate for every cell.
+        """
+        own_pattern, p = self.model.table.given[pattern], self.value(Cells())
+        return draw_copies(self.model, self.counts, p, group, own_pattern, copies, stream)
