@@ -57,7 +57,7 @@ class CrosstabRun(AtMaximum):
         return value
 
     def naive(self, quantity: Quantity) -> Floats:
-        return quantity.value(self.sample.naive())
+        return quantity.value(self.sample.naive(quantity.variables))
 
     def limits(
         self, quantity: Quantity, value: Floats, variance: Variance

@@ -1,5 +1,9 @@
 """The counts of a run of groups, in the forms that fitting and reporting need."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
 import numpy as np
 
 from ..arrays import Bools, Floats
@@ -27,10 +31,24 @@ class Sample:
             self.smoothed = (self.observed + self.pseudo * table.informative) * ~self.empty[:, None]
         self.outweighed = ~self.empty & (self.pseudo.sum() > self.counted.sum(1))
 
-    def naive(self) -> Floats:
-        """The shares among complete cases, (groups, cells)."""
-        complete = np.asfortranarray(self.real[:, self.table.complete])
-        return _shares_of(complete, complete)
+    def naive(self, variables: Sequence[int] | None = None) -> Floats:
+        """The shares (groups, cells) among the records that have all of `variables`.
+
+        Only their table means anything: it is spread evenly over the other variables' levels.
+        """
+        table = self.table
+        if variables is None or len(variables) == len(table.shape):
+            complete = np.asfortranarray(self.real[:, table.complete])
+            return _shares_of(complete, complete)
+        sizes = [size if v in variables else 1 for v, size in enumerate(table.shape)]
+        levels = table.patterns * np.isin(range(len(sizes)), variables)
+        known = (levels < sizes).all(1)
+        cell = np.ravel_multi_index(tuple(levels.T), sizes, mode="clip")
+        entries = self.counts.take(known[self.counts.pattern])
+        margin = replace(entries, pattern=cell[entries.pattern]).table(entries.weight, prod(sizes))
+        cells = np.broadcast_to(margin.reshape(-1, *sizes), (len(margin), *table.shape))
+        cells = cells.reshape(len(margin), table.cells)
+        return _shares_of(cells, cells)
 
     def bounds(self) -> tuple[Floats, Floats]:
         """The share of records known to be in each cell, and the share that could be."""

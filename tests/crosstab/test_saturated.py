@@ -209,3 +209,22 @@ def test_a_large_table_says_that_standard_errors_are_on_request():
 def test_em_meets_a_fine_tolerance(terms):
     fits = [fit_crosstab(HELMET, method=m, tolerance=1e-12, terms=terms) for m in ("auto", "em")]
     assert_allclose(fits[0].cells.estimate, fits[1].cells.estimate, rtol=0, atol=1e-11)
+
+
+def test_a_margins_naive_keeps_records_that_lack_only_other_variables():
+    counts = np.random.default_rng(0).poisson(9, (2, 3, 4, 3))
+    margins = [Margin([1]), Margin([2], [0]), Margin([0, 1, 2])]
+    alone, given, whole = fit_crosstab(counts, grouped=True, margins=margins).margins
+    second, pairs = counts[:, :, :3].sum((1, 3)), counts[:, :2, :, :2].sum(2)
+    complete = counts[:, :2, :3, :2].reshape(2, -1)
+    assert_allclose(alone.naive, second / second.sum(1, keepdims=True))
+    assert_allclose(given.naive, (pairs / pairs.sum(2, keepdims=True)).reshape(2, -1))
+    assert_allclose(whole.naive, complete / complete.sum(1, keepdims=True))
+
+
+def test_a_patterns_cells_share_it_in_proportion_to_the_estimates():
+    fit = fit_crosstab([[392, 55, 33], [76, 38, 9], [31, 7, 115]])
+    row, cell, chance = fit.fitted.cell_probabilities(np.zeros(3, int), np.array([1, 2, 8]))
+    p = fit.cells.estimate[0]
+    assert (row.tolist(), cell.tolist()) == ([0, 1, 1, 2, 2, 2, 2], [1, 0, 1, 0, 1, 2, 3])
+    assert_allclose(chance, [1, *p[:2] / p[:2].sum(), *p])
