@@ -230,8 +230,8 @@ def _run(model: str, options: StudyOptions, samples: int, run: Callable[..., "St
     from emfit.errors import InputError
     from emfit.loop import Progress
 
-    from ..show.summary.blocks import in_words
-    from ..show.summary.studies import summarise
+    from ..outputs.blocks import in_words
+    from ..show.studies import summarise
     from ..show.terminal import progress_observer
     from ..show.terminal.printer import print_blocks, print_line
     from ..studies import Keeper

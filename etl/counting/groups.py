@@ -11,7 +11,6 @@ from sqlalchemy.types import TypeEngine
 
 from emfit.arrays import Floats, Ints
 
-from ..outputs.result_table import ResultTable
 from ..values.categories import categorise, combine, fold
 
 Types = Mapping[str, TypeEngine[Any]]
@@ -38,14 +37,6 @@ class Groups:
     def columns(self, group: Ints) -> dict[str, Any]:
         """The key columns for rows that belong to `group` (rows,)."""
         return {str(name): column.array.take(group) for name, column in self.keys.items()}
-
-    def table(
-        self, group: Ints, columns: Mapping[str, Any], types: Types | None = None
-    ) -> ResultTable:
-        """A result table whose rows belong to `group` (rows,): their keys, then `columns`."""
-        keys = self.columns(group)
-        frame = pd.DataFrame({**keys, **columns}, index=pd.RangeIndex(len(group)), copy=False)
-        return ResultTable(frame, {**self.types, **(types or {})})
 
     def _text(self, value: Any) -> str | None:
         if pd.isna(value):

@@ -1,7 +1,6 @@
-"""One package for each model: its settings, its queries and its result tables."""
+"""One package for each model, and the registry of them all."""
 
-from collections.abc import Mapping
-from importlib import import_module
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from ..errors import JobError, nearest
@@ -9,17 +8,40 @@ from ..errors import JobError, nearest
 if TYPE_CHECKING:
     from .base import Analysis
 
-# Each names a package here whose `analysis` module has an `ANALYSIS` class.
-MODELS = ("crosstab", "diary", "t")
+
+def _crosstab() -> type["Analysis"]:
+    from .crosstab.analysis import CrosstabAnalysis
+
+    return CrosstabAnalysis
+
+
+def _diary() -> type["Analysis"]:
+    from .diary.analysis import DiaryAnalysis
+
+    return DiaryAnalysis
+
+
+def _t() -> type["Analysis"]:
+    from .t.analysis import TAnalysis
+
+    return TAnalysis
+
+
+# Behind functions, so that a run imports only the models that it uses.
+MODELS: dict[str, Callable[[], type["Analysis"]]] = {
+    "crosstab": _crosstab,
+    "diary": _diary,
+    "t": _t,
+}
 
 
 def parse_analysis(given: object, where: str) -> "Analysis":
-    """Validate one analysis's settings. Only the model that it names is imported."""
+    """Validate one analysis's settings."""
     if not isinstance(given, Mapping):
         raise JobError(f"{where} should be a table of settings, under a heading [analysis.NAME].")
     model = given.get("model")
     if model is None:
         raise JobError(f"{where}: the key 'model' is missing. {nearest('', MODELS)}")
-    if model not in MODELS:
+    if str(model) not in MODELS:
         raise JobError(f"{where}: unknown model {model!r}. {nearest(str(model), MODELS)}")
-    return import_module(f".{model}.analysis", __name__).ANALYSIS.parse(given, where)
+    return MODELS[model]().parse(given, where)

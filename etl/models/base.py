@@ -2,28 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
-import pandas as pd
 from pydantic import Field
 from sqlalchemy import Select
 
 from emfit.loop import Progress
 
-from ..errors import nearest
+from ..errors import JobError, nearest
+from ..outputs.declaration import Column, Output, Role
 from ..outputs.result_table import ResultTable
-from ..sources.files.file_source import FileSource
+from ..sources.reader import Reader, SourceSpec
 from ..validation import OneOrMore, Settings
-
-if TYPE_CHECKING:
-    from ..sources.reader import Reader
-
-# A table, view, .sql file, query or data file; from Python, a DataFrame too.
-SourceSpec = str | FileSource | pd.DataFrame
-
-# Result tables by suffix: "fit" is published as NAME_fit.
-Tables = Mapping[str, ResultTable]
+from .part import Part, Tables
 
 
 @dataclass(frozen=True)
@@ -41,25 +33,85 @@ class Extraction:
 class Analysis(Settings):
     """One `[analysis.NAME]` table of the job file."""
 
-    model: str
-    source: SourceSpec
-    by: OneOrMore[str] = Field(default_factory=list)
-    match_case: bool = False
-    tolerance: Annotated[float, Field(gt=0, lt=1)] | None = None
-    max_iterations: Annotated[int, Field(ge=1)] | None = None
-    confidence: Annotated[float, Field(gt=0, lt=1)] = 0.95
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    trace: bool = False
-    covariance: bool = False
-    history: bool = False
+    # The table that a one-shot command writes to a file with room for only one.
+    main_table: ClassVar[str] = "estimates"
+
+    model: str = Field(description="The model to fit.")
+    source: SourceSpec = Field(
+        description="A table, a view, a `.sql` file, a query or a data file."
+    )
+    by: OneOrMore[str] = Field([], description="Columns whose groups are each fitted separately.")
+    match_case: bool = Field(
+        False, description="Keep values apart that differ only in letter case."
+    )
+    tolerance: float | None = Field(
+        None, gt=0, lt=1, description="The change in a step at which the fit has converged."
+    )
+    max_iterations: int | None = Field(
+        None, ge=1, description="The number of steps at which the fit gives up."
+    )
+    confidence: float = Field(0.95, gt=0, lt=1, description="The level of every interval.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Seeds the random draws.")
+    trace: bool = Field(False, description="Write every step of the fit to `NAME_trace`.")
+    covariance: bool = Field(
+        False, description="Write the covariance of the estimates to `NAME_covariance`."
+    )
+    history: bool = Field(False, description="Keep every run's estimates in `NAME_history`.")
 
     @abstractmethod
-    def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
+    def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
         """The SQL that `extract` sends, by what it is for. Runs none of it."""
 
     @abstractmethod
-    def extract(self, reader: "Reader") -> Extraction:
+    def extract(self, reader: Reader) -> Extraction:
         """Read and check the input, or raise a JobError or DataError."""
+
+    @abstractmethod
+    def parts(self) -> Sequence[Part[Self, Any]]:
+        """The model's own part, then any others that it can have."""
+
+    def active_parts(self) -> list[Part[Self, Any]]:
+        return [part for part in self.parts() if list(part.outputs(self))]
+
+    @property
+    def group_columns(self) -> list[str]:
+        """The source's columns that tell one fit from another."""
+        return self.by
+
+    def leading_columns(self) -> list[Column]:
+        return Role.GROUP.columns(self.group_columns, "The group's value of {name}.")
+
+    @property
+    def outputs(self) -> dict[str, Output]:
+        """The result tables that these settings give, by suffix."""
+        leading = self.leading_columns()
+        return {
+            each.suffix: replace(each, columns=[*leading, *each.columns]) if each.grouped else each
+            for part in self.parts()
+            for each in part.outputs(self)
+        }
+
+    def result_tables(self, fitted: object) -> Tables:
+        """Every part's tables, each with its declaration."""
+        built: dict[str, ResultTable] = {}
+        for part in self.active_parts():
+            built |= part.tables(self, fitted)
+        outputs = self.outputs
+        declared = {suffix: output.names() for suffix, output in outputs.items()}
+        assert {suffix: list(table.frame) for suffix, table in built.items()} == declared
+        return {suffix: replace(built[suffix], output=each) for suffix, each in outputs.items()}
+
+    @classmethod
+    def parse(cls, given: object, where: str) -> Self:
+        analysis = super().parse(given, where)
+        for output in analysis.outputs.values():
+            if name := output.repeated_name():
+                raise JobError(
+                    f"{where}: the column name {name!r} would stand twice in a result table. Name "
+                    "it once in the job or, if it collides with a result column, rename it in the "
+                    f"file or in a source query: SELECT {name} AS {name}_1, …"
+                )
+        return analysis
 
     def outside_by(self, names: Sequence[str]) -> list[str]:
         """`names` but for those in `by`, which every result table has already."""

@@ -1,6 +1,6 @@
-"""The keys that the count models, crosstab and diary, share."""
+"""The keys that all models of counts share."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -11,14 +11,22 @@ from .base import Analysis
 
 
 class CountAnalysis(Analysis):
-    method: Literal["auto", "em"] = "auto"
-    unknown: OneOrMore[Code] = Field(default_factory=list)
-    codes: dict[str, Codes] = Field(default_factory=dict)
-    simulate: Annotated[int, Field(ge=1, le=10**12)] = 1000
-    simulate_rows: bool = False
-    weight: str | None = None
-    psu: str | None = None
-    strata: str | None = None
+    method: Literal["auto", "em"] = Field(
+        "auto", description="`auto` finishes EM with Newton's method; `em` is textbook EM alone."
+    )
+    unknown: OneOrMore[Code] = Field(
+        [], description="Values that mean not known, beside NULL and blank."
+    )
+    codes: dict[str, Codes] = Field({}, description="Each variable's own levels and codes.")
+    simulate: int = Field(
+        1000, ge=1, le=10**12, description="The number of records in the simulated crosstab."
+    )
+    simulate_rows: bool = Field(
+        False, description="Also write a row for each simulated record, to `NAME_simulated_rows`."
+    )
+    weight: str | None = Field(None, description="The column of survey weights.")
+    psu: str | None = Field(None, description="The column of primary sampling units.")
+    strata: str | None = Field(None, description="The column of strata.")
 
     @property
     def design_columns(self) -> list[str]:

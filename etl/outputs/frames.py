@@ -1,6 +1,6 @@
-"""The result tables that more than one model writes."""
+"""The rows of the tables that more than one model writes. `standard` declares them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -10,11 +10,10 @@ import pandas as pd
 from emfit.arrays import Floats, Ints
 from emfit.results import Estimates, Outcome, Trace
 
-from ..counting.groups import Groups
+from ..counting.groups import Groups, Types
 from ..errors import DataError
 from .result_table import ResultTable
 
-FIT_COLUMNS = tuple(field.name for field in fields(Outcome))
 ESTIMATE_COLUMNS = tuple(field.name for field in fields(Estimates))
 
 MAX_RESULT_ROWS = 50_000_000
@@ -23,29 +22,20 @@ MAX_RESULT_ROWS = 50_000_000
 Keys = Mapping[str, "pd.Categorical[Any]"]
 
 
-def refuse_collisions(*tables: Sequence[str]) -> None:
-    """For validators: each of `tables` lists the columns of one result table."""
-    for columns in tables:
-        seen = {"run_id"}
-        for name in columns:
-            if name.casefold() in seen:
-                raise ValueError(
-                    f"the column name {name!r} would stand twice in a result table. Name it once "
-                    "in the job or, if it collides with a result column, rename it in the file "
-                    f"or in a source query: SELECT {name} AS {name}_1, …"
-                )
-            seen.add(name.casefold())
-
-
-def covariance_columns(keys: Sequence[str]) -> list[str]:
-    return [*keys, *(f"other_{name}" for name in keys), "covariance"]
-
-
 def refuse_long_table(rows: float, what: str, remedy: str) -> None:
     if rows > MAX_RESULT_ROWS:
         raise DataError(
             f"{what} would have {rows:,.0f} rows, past the limit of {MAX_RESULT_ROWS:,}. {remedy}"
         )
+
+
+def table(
+    groups: Groups, group: Ints, columns: Mapping[str, Any], types: Types | None = None
+) -> ResultTable:
+    """A table whose rows belong to `group` (rows,): their keys, then `columns`."""
+    keys = groups.columns(group)
+    frame = pd.DataFrame({**keys, **columns}, index=pd.RangeIndex(len(group)), copy=False)
+    return ResultTable(frame, {**groups.types, **(types or {})})
 
 
 def fit_table(groups: Groups, outcome: Outcome, **more: Any) -> ResultTable:
@@ -58,7 +48,7 @@ def fit_table(groups: Groups, outcome: Outcome, **more: Any) -> ResultTable:
         "loglik": outcome.loglik,
         "method": pd.Categorical([outcome.method]).repeat(len(groups)),
     }
-    return groups.table(np.arange(len(groups)), {**columns, **more})
+    return table(groups, np.arange(len(groups)), {**columns, **more})
 
 
 def grid_table(groups: Groups, keys: Keys, values: Mapping[str, Any]) -> ResultTable:
@@ -66,7 +56,7 @@ def grid_table(groups: Groups, keys: Keys, values: Mapping[str, Any]) -> ResultT
     size = len(next(iter(keys.values())))
     group, key = np.divmod(np.arange(len(groups) * size), max(size, 1))
     flat = {name: array.reshape(-1) for name, array in values.items()}
-    return groups.table(group, {**_take(keys, key), **flat})
+    return table(groups, group, {**_take(keys, key), **flat})
 
 
 def estimates_table(groups: Groups, keys: Keys, estimates: Estimates, **more: Any) -> ResultTable:
@@ -98,7 +88,7 @@ def _trace_table(groups: Groups, keys: Keys, trace: Trace) -> ResultTable:
     refuse_long_table(trace.parameters.size, "The trace", "Trace fewer groups, or switch it off.")
     row, key = np.divmod(np.arange(trace.parameters.size), trace.parameters.shape[1])
     columns = {"iteration": trace.iteration[row], "loglik": trace.loglik[row], **_take(keys, key)}
-    return groups.table(trace.group[row], {**columns, "estimate": trace.parameters.reshape(-1)})
+    return table(groups, trace.group[row], {**columns, "estimate": trace.parameters.reshape(-1)})
 
 
 def _covariance_table(groups: Groups, keys: Keys, covariance: Floats) -> ResultTable:
@@ -113,10 +103,10 @@ def simulated_tables(groups: Groups, keys: Keys, n: Ints, rows: bool) -> dict[st
     """`n` (groups, cells) is all zero for a group without a full estimate, which gets no rows."""
     group, cell = np.nonzero(np.broadcast_to(n.sum(axis=1, keepdims=True) > 0, n.shape))
     whole = n[group, cell].astype(np.int64)
-    tables = {"simulated": groups.table(group, {**_take(keys, cell), "n": whole})}
+    tables = {"simulated": table(groups, group, {**_take(keys, cell), "n": whole})}
     if rows:
-        tables["simulated_rows"] = groups.table(
-            group.repeat(whole), _take(keys, cell.repeat(whole))
+        tables["simulated_rows"] = table(
+            groups, group.repeat(whole), _take(keys, cell.repeat(whole))
         )
     return tables
 

@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 from sqlalchemy.types import TypeEngine
 
+from .declaration import Output
+
 
 @dataclass(frozen=True)
 class ResultTable:
@@ -19,3 +21,4 @@ class ResultTable:
 
     frame: pd.DataFrame
     types: Mapping[str, TypeEngine[Any]] = field(default_factory=dict)
+    output: Output | None = None  # its declaration, where an analysis made it

@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -70,7 +69,7 @@ def test_the_example_in_the_help_works(name, demo):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_job_key_is_documented(model):
-    analysis = import_module(f"emfit.etl.models.{model}.analysis").ANALYSIS
+    analysis = MODELS[model]()
     text = page("reference/job-file.md") + page(f"methods/{model}.md")
     assert [key for key in analysis.model_fields if f"`{key}`" not in text] == []
 

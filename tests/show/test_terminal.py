@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from emfit.etl.cli import main
-from emfit.etl.show.summary.blocks import count, in_words, label, number
+from emfit.etl.outputs.blocks import count, in_words, label, number
 from emfit.etl.show.terminal import print_table, progress, progress_observer
 from emfit.etl.show.terminal.layout import table_lines
 from emfit.etl.show.terminal.text import plain

@@ -1,11 +1,12 @@
 """The crosstab analysis, from its source to its result tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Select
 
+from emfit.arrays import Ints
 from emfit.crosstab import (
     CrosstabOptions,
     Tilt,
@@ -25,17 +26,25 @@ from ...errors import DataError, JobError
 from ...outputs.frames import refuse_long_table
 from ...values.categories import fold
 from ...values.codes import Code
-from ..base import Extraction, Tables
-from .observed import Observed, observe
-from .outputs import draws_table, record_order, result_tables
-from .query import counts_query, open_source
+from ..base import Extraction
+from ..part import Part, Tables
+from ..table.add_ons import ADD_ONS
+from ..table.completed import Completed
+from ..table.observed import Observed, observe
+from ..table.query import counts_query, open_source
+from .draws import DRAWS
+from .outputs import CROSSTAB
 from .settings import CrosstabSettings
+from .tilt import TILT
 
 if TYPE_CHECKING:
     from ...sources.reader import Reader
 
 
 class CrosstabAnalysis(CrosstabSettings):
+    def parts(self) -> Sequence[Part[Self, Completed]]:
+        return [CROSSTAB, *ADD_ONS, TILT, DRAWS]
+
     def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
         source = open_source(self, reader)
         counts = {"counts": counts_query(self, reader, source)}
@@ -72,10 +81,10 @@ class CrosstabAnalysis(CrosstabSettings):
     ) -> Tables:
         tally = observed.tally
         fit = fit_tally(tally, variables, observed.patterns, options, progress)
-        tables = result_tables(self, observed, fit)
-        if self.copies:
-            order, keys = record_order(observed), observed.groups.stream_keys()
-            cells = draw_copies(
+
+        def draw(order: Ints) -> Ints:
+            keys = observed.groups.stream_keys()
+            return draw_copies(
                 tally,
                 variables,
                 observed.patterns,
@@ -86,8 +95,9 @@ class CrosstabAnalysis(CrosstabSettings):
                 self.copies,
                 lambda group: stream(self.seed, keys[group]),
             )
-            tables["draws"] = draws_table(self, observed, order, cells)
-        return tables
+
+        levels = dict(zip(self.variables, (each.levels for each in observed.codings), strict=True))
+        return self.result_tables(Completed(observed, levels, fit, draw))
 
     def _variables(self, observed: Observed) -> list[Variable]:
         # The fit compares levels as text, so levels that match take one spelling.
@@ -149,6 +159,3 @@ class CrosstabAnalysis(CrosstabSettings):
             raise JobError(str(error)) from None
         refuse_long_table(self.copies * observed.rows_used, "The draws", "Ask for fewer `copies`.")
         self.refuse_long_simulation(groups)
-
-
-ANALYSIS = CrosstabAnalysis

@@ -4,71 +4,62 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from emfit.crosstab.options import Margin
-
-from ...outputs.frames import ESTIMATE_COLUMNS, FIT_COLUMNS, covariance_columns, refuse_collisions
 from ...validation import OneOrMore, Settings
 from ...values.codes import Code
-from ..base import position
-from ..counted import CountAnalysis
-
-CELL_COLUMNS = ("bound_lower", "bound_upper", "n_complete")
-MODEL_TEST_COLUMNS = ("deviance", "deviance_df", "p_value", "aic")
+from ..table.settings import TableAnalysis
 
 PseudoCount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class TiltSettings(Settings):
-    variable: str
-    level: Code
-    odds: Annotated[
-        OneOrMore[Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)
-    ]
-
-
-class CrosstabSettings(CountAnalysis):
-    variables: Annotated[OneOrMore[str], Field(min_length=1)]
-    count: str | None = None
-    check_totals: bool = True
-    imputation: str | None = None
-    id: OneOrMore[str] = Field(default_factory=list)
-    measures: OneOrMore[str] = Field(default_factory=list)
-    add: PseudoCount = 0.0
-    prior: PseudoCount = 0.0
-    reference: str | None = None
-    positive: Code | None = None
-    margins: OneOrMore[str] = Field(default_factory=list)
-    terms: list[Annotated[list[str], Field(min_length=1)]] | None = None
-    impossible: OneOrMore[Annotated[dict[str, Code], Field(min_length=1)]] = Field(
-        default_factory=list
+    variable: str = Field(description="The variable whose gaps may not be random.")
+    level: Code = Field(
+        description="The level whose odds may differ where the variable is unknown."
     )
-    tilt: TiltSettings | None = None
-    copies: Annotated[int, Field(ge=0, le=10_000)] = 0
-    standard_errors: bool | None = None
+    odds: OneOrMore[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
+        min_length=1, description="The factors to try. 1 is missing at random."
+    )
+
+
+class CrosstabSettings(TableAnalysis):
+    variables: OneOrMore[str] = Field(min_length=1, description="The categorical columns to cross.")
+    add: PseudoCount = Field(
+        0.0,
+        description="Added to the count of every combination of levels and unknowns, seen or not.",
+    )
+    prior: PseudoCount = Field(
+        0.0, description="A pseudo-count for each cell of the completed table."
+    )
+    reference: str | None = Field(
+        None, description="The variable taken as truth, for sensitivity and specificity."
+    )
+    positive: Code | None = Field(
+        None, description="With `reference`, the level that counts as yes."
+    )
+    terms: list[Annotated[list[str], Field(min_length=1)]] | None = Field(
+        None, description="The interactions of a log-linear model. By default all are fitted."
+    )
+    impossible: OneOrMore[Annotated[dict[str, Code], Field(min_length=1)]] = Field(
+        [], description="Combinations of levels that cannot occur."
+    )
+    tilt: TiltSettings | None = Field(
+        None, description="Shows how the estimates move if one variable's gaps are not random."
+    )
+    copies: int = Field(
+        0, ge=0, le=10_000, description="The number of imputed copies to write to `NAME_draws`."
+    )
+    standard_errors: bool | None = Field(
+        None,
+        description="`true` computes them even for a very large table, and `false` never does.",
+    )
 
     @property
-    def linkage_columns(self) -> list[str]:
-        return [] if self.imputation is None else [self.imputation]
-
-    def variable(self, name: str, setting: str) -> int:
-        return position(name, self.variables, setting)
-
-    def margin(self, text: str) -> Margin:
-        """Read "injury | belt, sex"."""
-        shown, bar, given = text.partition("|")
-        sides = [
-            [self.variable(name, "margins") for name in side.split(",")]
-            for side in ([shown, given] if bar else [shown])
-        ]
-        named = [variable for side in sides for variable in side]
-        if len(set(named)) < len(named):
-            raise ValueError(f"margins: {text!r} names a variable twice. Name each once.")
-        return Margin(*sides)
+    def record_columns(self) -> list[str]:
+        return self.outside_by(self.id) if self.copies else []
 
     @model_validator(mode="after")
     def _names_are_variables(self) -> Self:
         named = {
-            "codes": list(self.codes),
             "reference": [] if self.reference is None else [self.reference],
             "terms": [name for term in self.terms or [] for name in term],
             "impossible": [name for cell in self.impossible for name in cell],
@@ -77,10 +68,6 @@ class CrosstabSettings(CountAnalysis):
         for setting, names in named.items():
             for name in names:
                 self.variable(name, setting)
-        for text in self.margins:
-            self.margin(text)
-        if len(set(self.margins)) < len(self.margins):
-            raise ValueError("margins: a margin is listed twice. List each once.")
         return self
 
     @model_validator(mode="after")
@@ -92,8 +79,6 @@ class CrosstabSettings(CountAnalysis):
             )
         if self.reference is not None and len(self.variables) != 2:
             raise ValueError("`reference` needs exactly two variables. Use `margins` for more.")
-        if not self.check_totals and self.count is None:
-            raise ValueError("`check_totals` needs `count`, the column that it checks. Remove it.")
         if self.copies and not self.id:
             raise ValueError("`copies` needs `id`, so that the copies join back. Name the key.")
         if self.copies and self.count:
@@ -107,29 +92,3 @@ class CrosstabSettings(CountAnalysis):
                 "ignore the design. Draw them in an analysis without those keys."
             )
         return self
-
-    @model_validator(mode="after")
-    def _result_columns_differ(self) -> Self:
-        cells = [*self.by, *self.variables]
-        averages = [f"avg_{name}" for name in self.measures]
-        weighted = ["weighted_n"] if self.weight else []
-        modelled = self.terms is not None or self.impossible
-        tables = [
-            [*self.by, *FIT_COLUMNS, *(MODEL_TEST_COLUMNS if modelled else ())],
-            [*self.by, "statistic"],
-            [*cells, *ESTIMATE_COLUMNS, *CELL_COLUMNS],
-            [*cells, *self.linkage_columns, "n", *weighted, *averages],
-        ]
-        optional = [
-            (self.trace, [*cells, "iteration", "loglik"]),
-            (self.covariance, [*self.by, *covariance_columns(self.variables)]),
-            (self.margins, [*cells, "margin"]),
-            (self.tilt, [*cells, "odds"]),
-            (self.copies, [*cells, "draw", *self.linkage_columns, *self.own_id_columns]),
-        ]
-        refuse_collisions(*tables, *(columns for wanted, columns in optional if wanted))
-        return self
-
-    @property
-    def own_id_columns(self) -> list[str]:
-        return self.outside_by(self.id)

@@ -1,8 +1,8 @@
 """The diary analysis: read a roster and its calls, check them, fit, and make the tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 from sqlalchemy import Select
@@ -16,10 +16,11 @@ from ...counting.fetching import fetch_counts, fingerprint, rounded
 from ...counting.ids import id_query
 from ...errors import DataError, plural
 from ...outputs.frames import refuse_long_table
-from ..base import Extraction, Tables
+from ..base import Extraction
+from ..part import Part, Tables
 from .calls import Calls, declared_spellings, understand_calls
 from .observed import Observed, changed_meanwhile, observe, refuse_too_many_subjects
-from .outputs import blank_and_conflicting, result_tables
+from .outputs import DIARY, FittedDiary, blank_and_conflicting
 from .query import Queries
 from .roster import check_respondents, understand_roster
 from .settings import DiarySettings
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 
 
 class DiaryAnalysis(DiarySettings):
+    def parts(self) -> Sequence[Part[Self, FittedDiary]]:
+        return [DIARY]
+
     def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
         queries = Queries.open(self, reader)
         return {
@@ -67,7 +71,7 @@ class DiaryAnalysis(DiarySettings):
             solver, self.confidence, self.rate_days, observed.universe, self.covariance
         )
         fit = fit_tally(observed.diary, observed.tally, options, progress)
-        return result_tables(self, observed, fit)
+        return self.result_tables(FittedDiary(observed, fit))
 
     def _refuse_long_tables(self, groups: int) -> None:
         self.refuse_long_simulation(groups)
@@ -108,6 +112,3 @@ def _check_callers(
         f"is not on the roster {queries.roster.label}. Add those respondents, or leave their calls "
         "out in the source. Keys must match exactly: letter case, spaces and leading zeros count."
     )
-
-
-ANALYSIS = DiaryAnalysis

@@ -113,7 +113,7 @@ def _check_codes_matched(queries: Queries, calls: Calls, bits: Ints) -> None:
 
 def _crossed(first: Groups, second: Groups) -> Groups:
     outer, inner = np.divmod(np.arange(len(first) * len(second)), len(second))
-    keys = pd.concat([first.table(outer, {}).frame, second.table(inner, {}).frame], axis=1)
+    keys = pd.DataFrame(first.columns(outer) | second.columns(inner), pd.RangeIndex(len(outer)))
     return Groups(keys, {**first.types, **second.types}, first.match_case)
 
 

@@ -1,5 +1,7 @@
 """A diary's result tables."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,18 +11,55 @@ from emfit.counts import largest_remainders
 from emfit.diary import DiaryFit
 from emfit.diary.model import NEVER
 
-from ...outputs import frames
+from ...outputs import frames, standard
+from ...outputs.declaration import Output, Role
 from ...outputs.result_table import ResultTable
+from ..part import Part, Tables
+from . import report, summary
 from .observed import Observed
-from .settings import DIARY_FIT_COLUMNS, DiarySettings
+from .settings import DiarySettings
+
+_NAIVE = "The same if no call meant never."
 
 
-def result_tables(
-    settings: DiarySettings, observed: Observed, fit: DiaryFit
-) -> dict[str, ResultTable]:
+@dataclass(frozen=True)
+class FittedDiary:
+    observed: Observed
+    fit: DiaryFit
+
+
+def _outputs(settings: DiarySettings) -> Iterator[Output]:
+    yield standard.fit_output(
+        "The number of respondents on the roster.",
+        "The number of respondents with a call and one class noted.",
+        Role.COUNT.column("n_called", "The number of respondents with a call."),
+        Role.COUNT.column("n_blank", "The number with a call who noted no frequency."),
+        Role.COUNT.column("n_conflicting", "The number who noted several frequencies."),
+        *standard.deviance_columns("a free multinomial"),
+    )
+    frequency = Role.KEY.column(settings.frequency, "The class of planned frequency, or never.")
+    shares = standard.estimate_columns("The estimated share of respondents in the class.", _NAIVE)
+    yield Output("estimates", "The shares, with one row for each class.", [frequency, *shares])
+    yield standard.stats_output("reach, rate and, with `universe`, reached and events.", _NAIVE)
+    called = Role.KEY.column("called", "Whether the diary shows a call.")
+    columns = [
+        Role.KEY.column("window_days", "The length of the diary in days."),
+        called,
+        Role.KEY.column(settings.frequency, "The frequencies noted, joined by |. NULL is none."),
+        Role.COUNT.column("n", "The number of respondents with this pattern."),
+        *standard.weighted_columns(settings.weight),
+    ]
+    yield Output("counts", "The data, with one row for each pattern that occurs.", columns)
+    yield from standard.simulated_outputs([frequency, called], settings.simulate_rows)
+    yield from standard.requested_outputs([frequency], settings.trace, settings.covariance)
+
+
+def _tables(settings: DiarySettings, fitted: FittedDiary) -> Tables:
+    observed, fit = fitted.observed, fitted.fit
     groups, names = observed.groups, [*settings.class_names, NEVER]
     classes: dict[str, Any] = {settings.frequency: pd.Categorical(names, categories=names)}
-    more = (fit.n_called, *blank_and_conflicting(observed), *vars(fit.misfit).values())
+    blank, conflicting = blank_and_conflicting(observed)
+    test = dict(zip(("deviance", "deviance_df", "p_value"), vars(fit.misfit).values(), strict=True))
     cells: dict[str, Any] = {
         settings.frequency: classes[settings.frequency].repeat(2),
         "called": np.tile([False, True], len(names)),
@@ -28,7 +67,12 @@ def result_tables(
     simulated = largest_remainders(fit.crosstab.reshape(len(groups), -1), settings.simulate)
     return {
         "fit": frames.fit_table(
-            groups, fit.outcome, **dict(zip(DIARY_FIT_COLUMNS, more, strict=True))
+            groups,
+            fit.outcome,
+            n_called=fit.n_called,
+            n_blank=blank,
+            n_conflicting=conflicting,
+            **test,
         ),
         "estimates": frames.estimates_table(groups, classes, fit.shares),
         "stats": frames.stats_table(groups, fit.statistics),
@@ -63,4 +107,14 @@ def _counts_table(settings: DiarySettings, observed: Observed) -> ResultTable:
     }
     if settings.weight and tally.design:
         columns["weighted_n"] = tally.table(tally.design.weight, patterns)[group, pattern]
-    return observed.groups.table(group, columns)
+    return frames.table(observed.groups, group, columns)
+
+
+DIARY = Part(
+    outputs=_outputs,
+    tables=_tables,
+    overview=summary.overview,
+    brief=summary.brief,
+    sections=report.sections,
+    methods=report.methods,
+)

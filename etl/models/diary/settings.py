@@ -8,13 +8,11 @@ from pydantic import Field, field_validator, model_validator
 from emfit.diary.model import MAX_CLASSES, NEVER, Arrivals
 
 from ...errors import listed, nearest
-from ...outputs.frames import ESTIMATE_COLUMNS, FIT_COLUMNS, covariance_columns, refuse_collisions
+from ...sources.reader import SourceSpec
 from ...values.categories import fold, spell
 from ...values.codes import Code, Codebook
-from ..base import SourceSpec
 from ..counted import CountAnalysis
 
-DIARY_FIT_COLUMNS = ("n_called", "n_blank", "n_conflicting", "deviance", "deviance_df", "p_value")
 # The codes that a respondent noted travel as the bits of one 64-bit integer.
 _MAX_CODES = 60
 
@@ -129,21 +127,4 @@ class DiarySettings(CountAnalysis):
                 f"{self.respondent!r} identifies respondents, so it cannot also be the frequency, "
                 "the subject or in `by`. Name another column."
             )
-        return self
-
-    @model_validator(mode="after")
-    def _result_columns_differ(self) -> Self:
-        groups = self.group_columns
-        cells = [*groups, self.frequency]
-        tables = [
-            [*groups, *FIT_COLUMNS, *DIARY_FIT_COLUMNS],
-            [*groups, "statistic"],
-            [*cells, *ESTIMATE_COLUMNS],
-            [*cells, "window_days", "called", "n", *(["weighted_n"] if self.weight else [])],
-        ]
-        if self.trace:
-            tables.append([*cells, "iteration", "loglik"])
-        if self.covariance:
-            tables.append([*groups, *covariance_columns([self.frequency])])
-        refuse_collisions(*tables)
         return self

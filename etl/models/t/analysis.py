@@ -1,8 +1,8 @@
 """The t analysis, from its source to its result tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Select
 
@@ -13,8 +13,9 @@ from ...counting.fetching import empty_source, fingerprint
 from ...counting.ids import check_ids, id_query
 from ...errors import DataError
 from ...outputs.frames import refuse_long_table
-from ..base import Extraction, Tables
-from .outputs import result_tables
+from ..base import Extraction
+from ..part import Part, Tables
+from .outputs import FittedRows, T
 from .query import MAX_VALUES, max_rows, open_source, rows_query, size_query
 from .rows import Rows, checked_rows
 from .settings import TSettings
@@ -26,6 +27,11 @@ MAX_DRAWN_VALUES = 5 * MAX_VALUES
 
 
 class TAnalysis(TSettings):
+    main_table = "completed"
+
+    def parts(self) -> Sequence[Part[Self, FittedRows]]:
+        return [T]
+
     def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
         source = open_source(self, reader)
         ids = {"repeated ids": id_query(reader, source, self.id)} if self.id else {}
@@ -62,7 +68,7 @@ class TAnalysis(TSettings):
             rank=rows.id_rank(),
             progress=progress,
         )
-        return result_tables(self, rows, fits)
+        return self.result_tables(FittedRows(rows, fits))
 
     def _refuse_size(self, source: "Source", rows: int) -> None:
         if not rows:
@@ -93,6 +99,3 @@ class TAnalysis(TSettings):
             refuse_long_table(
                 groups * parameters * steps, "The trace", f"{fewer}, or switch it off."
             )
-
-
-ANALYSIS = TAnalysis

@@ -1,6 +1,7 @@
 """The result tables of a t analysis."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,59 @@ import pandas as pd
 from emfit.arrays import Ints
 from emfit.t import GroupFits, parameter_labels
 
-from ...outputs import frames
+from ...outputs import frames, standard
+from ...outputs.declaration import Output, Role
 from ...outputs.result_table import ResultTable
+from ..part import Part, Tables
+from . import report, summary
 from .rows import Rows
-from .settings import KEY_COLUMNS, TSettings
+from .settings import ROW_NUMBER, TSettings
+
+_KEYS = [
+    Role.KEY.column("parameter", "location, scatter or df."),
+    Role.KEY.column("variable", "The variable that the parameter belongs to."),
+    Role.KEY.column("variable2", "The second variable of an entry of the scatter."),
+]
 
 
-def result_tables(settings: TSettings, rows: Rows, fits: GroupFits) -> dict[str, ResultTable]:
+@dataclass(frozen=True)
+class FittedRows:
+    rows: Rows
+    fits: GroupFits
+
+
+def _outputs(settings: TSettings) -> Iterator[Output]:
+    yield standard.fit_output("The number of rows.", "The number of rows with no gap.")
+    values = standard.estimate_columns(
+        "The estimate, on the transformed scale.", "The mean or covariance of the complete rows."
+    )
+    yield Output("estimates", "The model, with one row for each parameter.", [*_KEYS, *values])
+    ids = Role.ROW_ID.columns(settings.own_id_columns, "The row's {name}.")
+    if not settings.id:
+        ids = [Role.ROW_ID.column(ROW_NUMBER, "The row's place in the source, from 1.")]
+    columns = [
+        *ids,
+        Role.KEY.column("variable", "The variable that had the gap."),
+        Role.RECORD.column("value", "The filled value, on the original scale."),
+        Role.RECORD.column("ci_lower", "The lower limit of its predictive interval."),
+        Role.RECORD.column("ci_upper", "The upper limit of its predictive interval."),
+    ]
+    yield Output("imputed", "The filled values, with one row for each.", columns)
+    columns = [
+        *ids,
+        *Role.RECORD.columns(settings.variables, "{name} as it was seen, or else as filled."),
+        Role.RECORD.column("robust_weight", "The row's weight in the fit: low for an outlier."),
+    ]
+    yield Output("completed", "The completed data, with one row for each source row.", columns)
+    if settings.copies:
+        drawn = Role.RECORD.columns(settings.variables, "{name} as it was seen, or else as drawn.")
+        description = "The imputed copies, with one row for each copy and source row."
+        yield Output("draws", description, [standard.DRAW, *ids, *drawn], reported=False)
+    yield from standard.requested_outputs(_KEYS, settings.trace, settings.covariance)
+
+
+def _tables(settings: TSettings, fitted: FittedRows) -> Tables:
+    rows, fits = fitted.rows, fitted.fits
     names, groups, filled = settings.variables, rows.groups, fits.filled
     keys = _parameter_keys(names)
     everyone = np.arange(len(rows.values))
@@ -40,7 +87,7 @@ def _parameter_keys(names: list[str]) -> frames.Keys:
         pd.Categorical(first, names),
         pd.Categorical(second, names),
     )
-    return dict(zip(KEY_COLUMNS, columns, strict=True))
+    return {key.name: column for key, column in zip(_KEYS, columns, strict=True)}
 
 
 def _imputed(names: list[str], rows: Rows, fits: GroupFits) -> ResultTable:
@@ -62,6 +109,16 @@ def _by_row(
     """A table whose lines stand for the source rows `row`: their group, their id, `columns`."""
     # A Series keeps its dtype, where pandas would retype a bare array of objects.
     ids = {name: column.take(row).reset_index(drop=True) for name, column in rows.ids.items()}
-    return rows.groups.table(
-        rows.group[row], {**(before_id or {}), **ids, **columns}, rows.id_types
+    return frames.table(
+        rows.groups, rows.group[row], {**(before_id or {}), **ids, **columns}, rows.id_types
     )
+
+
+T = Part(
+    outputs=_outputs,
+    tables=_tables,
+    overview=summary.overview,
+    brief=summary.brief,
+    sections=report.sections,
+    methods=report.methods,
+)

@@ -9,11 +9,9 @@ from emfit.t import Options, Variables
 from emfit.t.options import Method
 from emfit.t.variables import Transform
 
-from ...outputs.frames import ESTIMATE_COLUMNS, FIT_COLUMNS, covariance_columns, refuse_collisions
 from ...validation import OneOrMore
 from ..base import Analysis, position
 
-KEY_COLUMNS = ("parameter", "variable", "variable2")
 # Stands in for `id` where the job names none: the row's place in the source, from 1.
 ROW_NUMBER = "source_row"
 
@@ -71,21 +69,4 @@ class TSettings(Analysis):
                     raise ValueError(f"{setting} names a variable twice. Name each once.")
         self.fit_options()
         self.fit_variables()
-        return self
-
-    @model_validator(mode="after")
-    def _result_columns_differ(self) -> Self:
-        keys = [*self.by, *(self.own_id_columns if self.id else [ROW_NUMBER])]
-        tables = [
-            [*self.by, *FIT_COLUMNS],
-            [*self.by, *KEY_COLUMNS, *ESTIMATE_COLUMNS],
-            [*keys, "variable", "value", "ci_lower", "ci_upper"],
-            [*keys, *self.variables, "robust_weight"],
-        ]
-        optional = [
-            (self.trace, [*self.by, "iteration"]),
-            (self.covariance, [*self.by, *covariance_columns(KEY_COLUMNS)]),
-            (self.copies, [*keys, *self.variables, "draw"]),
-        ]
-        refuse_collisions(*tables, *(columns for wanted, columns in optional if wanted))
         return self

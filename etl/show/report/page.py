@@ -3,10 +3,8 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import jinja2
@@ -14,13 +12,13 @@ from markupsafe import Markup
 
 from ...errors import JobError, plural
 from ...job.job_file import Job
+from ...models.describing import description
+from ...models.describing.results import Results
+from ...outputs.blocks import Heading, Note, Section
 from ...publish import Published, read_results, settings_hash
 from ...publish.writing import staged_files
-from ..summary import headline
-from ..summary.blocks import Note
-from ..summary.shown import Results
 from ..terminal.text import plain
-from .sections import Section, flagged_groups
+from .plots import draw
 
 _ROOM = {"max_rows": 96, "few_rows": 24, "max_columns": 8}
 _MAX_NOTES = 20
@@ -40,12 +38,13 @@ class Chapter:
 
 def write_report(job: Job, path: Path) -> list[str]:
     """Write the page, whole or not at all. Returns the warnings that stand on it."""
-    wanted = {suffix for each in job.analyses.values() for suffix in _model(each).TABLES}
+    outputs = (output for each in job.analyses.values() for output in each.outputs.values())
+    wanted = {output.suffix for output in outputs if output.reported}
     chapters = [_chapter(job, name, each) for name, each in read_results(job, wanted).items()]
     warnings = [warning for chapter in chapters for warning in chapter.warnings]
     if not any(chapter.sections for chapter in chapters):
         raise JobError("\n".join(["There is nothing to report.", *warnings]))
-    page = _template().render(job=job.name, chapters=chapters)
+    page = _template().render(job=job.name, chapters=chapters, draw=draw)
     with staged_files(path.parent) as scratch:
         (scratch / path.name).write_text(page, encoding="utf-8")
     return warnings
@@ -70,16 +69,19 @@ def _chapter(job: Job, name: str, published: Published) -> Chapter:
             f"These are the results of {_when(run)}."
         )
     tables = {suffix: table.frame for suffix, table in published.tables.items()}
-    results, model = Results(settings, tables, **_ROOM), _model(settings)
+    results = Results(settings, tables, **_ROOM)
     software = f"The analysis was run with emfit {run['emfit_version']}."
-    methods = Note(" ".join(filter(None, [*model.methods(results), software])))
+    methods = Note(f"{description.methods(results)} {software}")
     return Chapter(
         name,
         settings.model,
         warnings,
         _provenance(run),
-        [headline(results), *map(Note, json.loads(run["notes"] or "[]")[:_MAX_NOTES])],
-        [*model.sections(results), flagged_groups(results), Section("Methods", [methods])],
+        [
+            Note(description.overview(results)),
+            *map(Note, json.loads(run["notes"] or "[]")[:_MAX_NOTES]),
+        ],
+        [*description.sections(results), Section(Heading.METHODS, [methods])],
     )
 
 
@@ -94,10 +96,6 @@ def _provenance(run: dict[str, Any]) -> str:
 
 def _when(run: dict[str, Any]) -> str:
     return f"{run['started_at']:%Y-%m-%d %H:%M} UTC"
-
-
-def _model(settings: Any) -> ModuleType:
-    return import_module(f".{settings.model}", __package__)
 
 
 def _template() -> jinja2.Template:

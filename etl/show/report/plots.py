@@ -2,24 +2,22 @@
 
 import io
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import Any
 
 import matplotlib.style
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from emfit.arrays import Floats
 
-from ..summary.blocks import Points, label
+from ...outputs.blocks import ConvergencePlot, Histograms, IntervalPlot, Plot, TiltPlot, label
 from ..terminal.text import plain
-
-MAX_LINES = 8
 
 _MAX_PANELS = 12
 _MAX_POINTS_DOWN = 36
@@ -49,10 +47,9 @@ _STYLE = {
 
 
 @dataclass(frozen=True)
-class Plot:
+class Drawing:
     svg: str  # markup, in which matplotlib has escaped every label
     caption: str = ""
-    title: str = ""
 
 
 @contextmanager
@@ -64,8 +61,18 @@ def _styled() -> Iterator[None]:
 
 
 @_styled()
-def intervals(points: Points, interval: str) -> Plot:
-    """Each estimate with its interval, beside the naive value."""
+def draw(plot: Plot) -> Drawing:
+    return _draw(plot)
+
+
+@singledispatch
+def _draw(plot: Plot) -> Drawing:
+    raise NotImplementedError(type(plot))
+
+
+@_draw.register
+def _intervals(plot: IntervalPlot) -> Drawing:
+    points, interval = plot.points, plot.interval
     frame = points.values.assign(group=points.groups, key=points.keys)
     if points.shares and (frame["group"].nunique() == 1 or frame["key"].nunique() > _MAX_PANELS):
         names = (frame["group"] + ": " + frame["key"]).str.removeprefix(": ")
@@ -103,12 +110,12 @@ def intervals(points: Points, interval: str) -> Plot:
     _legend(figure, grid[0])
     which = f"Each panel is one value of {points.heading}. " * (points.shares and len(panels) > 1)
     part = f"Drawn: {drawn} of the {len(frame)} rows below." * (drawn < len(frame))
-    return Plot(_svg(figure), which + part)
+    return Drawing(_svg(figure), which + part)
 
 
-@_styled()
-def convergence(loglik: pd.Series, estimates: Mapping[str, pd.Series], caption: str) -> Plot:
-    """The log-likelihood and, beside it, any `estimates`. Each is indexed by iteration."""
+@_draw.register
+def _convergence(plot: ConvergencePlot) -> Drawing:
+    loglik, estimates = plot.loglik, plot.estimates
     figure, grid = _panels(1 + bool(estimates), 2.2)
     dots = "." if len(loglik) <= 60 else ""
     grid[0].plot(loglik, marker=dots, color="#333b45")
@@ -122,12 +129,12 @@ def convergence(loglik: pd.Series, estimates: Mapping[str, pd.Series], caption: 
         axes.grid(axis="y")
     if estimates:
         _legend(figure, grid[1])
-    return Plot(_svg(figure), caption)
+    return Drawing(_svg(figure), plot.caption)
 
 
-@_styled()
-def tilt(names: Sequence[str], by_odds: pd.DataFrame, caption: str) -> Plot:
-    """One line for each row of `by_odds`, whose columns are the odds."""
+@_draw.register
+def _tilt(plot: TiltPlot) -> Drawing:
+    names, by_odds = plot.names, plot.by_odds
     figure, (axes,) = _panels(1, 2.6)
     odds = by_odds.columns.to_numpy(float)
     for name, values in zip(names, by_odds.to_numpy(), strict=True):
@@ -140,12 +147,12 @@ def tilt(names: Sequence[str], by_odds: pd.DataFrame, caption: str) -> Plot:
     axes.xaxis.set_minor_locator(NullLocator())
     axes.grid(axis="y")
     _legend(figure, axes)
-    return Plot(_svg(figure), caption)
+    return Drawing(_svg(figure), plot.caption)
 
 
-@_styled()
-def histograms(values: Mapping[str, tuple[Floats, Floats, bool]], caption: str) -> Plot:
-    """For each variable: its observed values, its filled values, and whether to use a log axis."""
+@_draw.register
+def _histograms(plot: Histograms) -> Drawing:
+    values = plot.values
     figure, grid = _panels(len(values), 2.0, across=3)
     for axes, (name, (observed, filled, log)) in zip(grid, values.items(), strict=True):
         edges = _bin_edges(observed, filled, log)
@@ -162,7 +169,7 @@ def histograms(values: Mapping[str, tuple[Floats, Floats, bool]], caption: str) 
         axes.xaxis.set_minor_locator(NullLocator())
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     _legend(figure, grid[0])
-    return Plot(_svg(figure), caption)
+    return Drawing(_svg(figure), plot.caption)
 
 
 def _bin_edges(observed: Floats, filled: Floats, log: bool) -> Floats:

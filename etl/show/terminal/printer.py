@@ -11,10 +11,10 @@ import pandas as pd
 import typer
 
 from ...errors import plural
+from ...models.describing.description import brief
+from ...models.describing.results import Results
+from ...outputs.blocks import NO_VALUE, Block, Note, Table, in_words, number
 from ...run_report import AnalysisReport, RunReport
-from ..summary import brief
-from ..summary.blocks import NO_VALUE, Block, Note, Table, in_words, number
-from ..summary.shown import Results
 from .layout import table_lines
 from .text import plain
 
@@ -52,8 +52,9 @@ def print_line(text: str = "", wrap: bool = True, **style: Any) -> None:
 
 
 def _closing_notes(analysis: AnalysisReport, target: str | None) -> list[Note]:
-    notes = list(analysis.notes[:_MAX_NOTES])
-    if rest := analysis.notes[_MAX_NOTES:]:
+    found = analysis.notes_for(sys.stdout)
+    notes = list(found[:_MAX_NOTES])
+    if rest := found[_MAX_NOTES:]:
         notes.append(f"And {plural(len(rest), 'more note')}.")
     if analysis.rows_excluded:
         notes.append(f"{plural(analysis.rows_excluded, 'source row')} excluded.")

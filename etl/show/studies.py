@@ -7,8 +7,19 @@ import pandas as pd
 
 from emfit.study.planning import SIZES
 
-from ...studies import Study
-from .blocks import NO_VALUE, Block, Note, Table, count, counted, label, number, percent, share
+from ..outputs.blocks import (
+    NO_VALUE,
+    Block,
+    Note,
+    Table,
+    count,
+    counted,
+    label,
+    number,
+    percent,
+    share,
+)
+from ..studies import Study
 
 _WINDOWS_ACROSS = 4
 

@@ -1,45 +1,43 @@
-"""The parts of the page that every model has."""
+"""The pieces of the report that more than one model has."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ..summary.blocks import Note, Table, count, counted, in_words, label, labels, number, percent
-from ..summary.grids import can_cross, crossed, cut_short, listing
-from ..summary.shown import Order, Results, places
-from ..summary.status import flagged
-from . import plots
-from .plots import Plot
+from ...outputs.blocks import (
+    MAX_LINES,
+    ConvergencePlot,
+    Heading,
+    IntervalPlot,
+    Item,
+    Note,
+    Section,
+    SideBySide,
+    Table,
+    count,
+    counted,
+    in_words,
+    label,
+    labels,
+    number,
+    percent,
+)
+from ..base import Analysis
+from .grids import can_cross, crossed, cut_short, listing
+from .results import Order, Results, places
 
 _MAX_PATTERNS = 10
 _MAX_SIMULATED_GROUPS = 4
 _MAX_TRACE_POINTS = 200
 
 
-@dataclass(frozen=True)
-class SideBySide:
-    tables: Sequence[Table]
-
-
-Item = Note | Table | Plot | SideBySide
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    items: Sequence[Item]  # a section with none is left off the page
-
-
-def plotted(results: Results, *tables: Table) -> list[Item]:
+def plotted(results: Results[Analysis], *tables: Table) -> list[Item]:
     """Each table of estimates, after its plot."""
     items: list[Item] = []
     for table in tables:
         if table.points is not None and table.points.values["estimate"].notna().any():
-            items.append(
-                replace(plots.intervals(table.points, results.interval), title=table.title)
-            )
+            items.append(IntervalPlot(table.points, results.interval, title=table.title))
             table = replace(table, title="")
         items.append(table)
     return items
@@ -65,7 +63,7 @@ def patterns(missing: pd.DataFrame, n: pd.Series, unit: str) -> Table:
     return Table("Patterns of gaps", ["missing", unit, "share"], rows)
 
 
-def across_groups(results: Results, order: Order) -> list[Table]:
+def across_groups(results: Results[Analysis], order: Order) -> list[Table]:
     """How the estimates vary, where there are too many groups to list."""
     estimates = results.tables["estimates"]
     cells = len(estimates) // len(results.fit)
@@ -80,7 +78,7 @@ def across_groups(results: Results, order: Order) -> list[Table]:
     return [Table(title, header, rows, note="Sampling error is part of this spread.")]
 
 
-def simulated(results: Results, order: Order, unit: str, whole: str) -> Section:
+def simulated(results: Results[Analysis], order: Order, unit: str, whole: str) -> Section:
     """The simulated crosstab, and the real people behind it. `whole` names those with no gap."""
     excerpt = results.excerpt(results.tables["simulated"], order, _MAX_SIMULATED_GROUPS)
     items: list[Item] = [Note(excerpt.note)] if excerpt.note else []
@@ -106,15 +104,17 @@ def simulated(results: Results, order: Order, unit: str, whole: str) -> Section:
                 "share": [percent(each, rows["n"].sum()) for each in shown.rows["n"]],
             }
             items.append(listing(results, "", shown, shown.rows[list(order)], columns))
-    return Section("Simulated crosstab", items if len(excerpt.rows) else [])
+    return Section(Heading.SIMULATED, items if len(excerpt.rows) else [])
 
 
-def convergence(results: Results, order: Order | None = None, remark: str = "") -> Section:
+def convergence(
+    results: Results[Analysis], order: Order | None = None, remark: str = ""
+) -> Section:
     """The largest group's trace. Its estimates are drawn too where `order` names their keys."""
     trace = results.tables.get("trace")
     excerpt = None if trace is None else results.excerpt(trace, order or {}, max_groups=1)
     if excerpt is None or excerpt.rows.empty:
-        return Section("Convergence", [])
+        return Section(Heading.CONVERGENCE, [])
     rows = excerpt.rows
     steps = np.unique(rows["iteration"])
     # Early iterations move most, so a long trace is thinned towards its end.
@@ -124,7 +124,7 @@ def convergence(results: Results, order: Order | None = None, remark: str = "") 
     if order:
         paths = rows.groupby(list(order), observed=True, sort=False)
         last = rows[rows["iteration"] == steps[-1]]
-        for key in last.nlargest(plots.MAX_LINES, "estimate", keep="first").to_dict("records"):
+        for key in last.nlargest(MAX_LINES, "estimate", keep="first").to_dict("records"):
             cell = tuple(key[name] for name in order)
             path = paths.get_group(cell).set_index("iteration")["estimate"].sort_index()
             lines[" / ".join(map(label, cell))] = path
@@ -133,9 +133,6 @@ def convergence(results: Results, order: Order | None = None, remark: str = "") 
     caption = f"{which}{counted(fit['iterations'], 'iteration')} of method {fit['method']}."
     loglik = rows.groupby("iteration")["loglik"].first()
     return Section(
-        "Convergence", [plots.convergence(loglik, lines, f"{caption} {excerpt.note} {remark}")]
+        Heading.CONVERGENCE,
+        [ConvergencePlot(loglik, lines, caption=f"{caption} {excerpt.note} {remark}")],
     )
-
-
-def flagged_groups(results: Results) -> Section:
-    return Section("Flagged groups" if results.keys else "Notes on the fit", flagged(results))

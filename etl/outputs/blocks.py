@@ -1,14 +1,18 @@
-"""What a summary is made of. All text here is raw: whoever shows it must escape it."""
+"""What summaries and reports are made of. All text here is raw: whoever shows it must escape it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import pandas as pd
 
-from ...values.categories import spell
+from emfit.arrays import Floats
+
+from ..values.categories import spell
 
 NO_VALUE = "-"
+MAX_LINES = 8  # in one plot
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,70 @@ class Table:
     points: Points | None = None
 
 
-Block = Note | Table
+@dataclass(frozen=True)
+class SideBySide:
+    tables: Sequence[Table]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plot:
+    title: str = ""
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class IntervalPlot(Plot):
+    """Each estimate with its interval, beside the naive value."""
+
+    points: Points
+    interval: str  # its name, such as "95% interval"
+
+
+@dataclass(frozen=True)
+class ConvergencePlot(Plot):
+    """The log-likelihood and, beside it, any `estimates`. Each is indexed by iteration."""
+
+    loglik: pd.Series
+    estimates: Mapping[str, pd.Series]
+
+
+@dataclass(frozen=True)
+class TiltPlot(Plot):
+    """One line for each row of `by_odds`, whose columns are the odds."""
+
+    names: Sequence[str]
+    by_odds: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Histograms(Plot):
+    """For each variable: its observed values, its filled values, and whether to use a log axis."""
+
+    values: Mapping[str, tuple[Floats, Floats, bool]]
+
+
+Block = Note | Table  # what a terminal can show
+Item = Block | SideBySide | Plot
+
+
+class Heading(StrEnum):
+    """The sections of the report, in order."""
+
+    MISSING = "What was missing"
+    ESTIMATES = "Estimates"
+    SENSITIVITY = "Sensitivity to gaps that are not random"
+    SIMULATED = "Simulated crosstab"
+    FILLED = "Filled against observed values"
+    CONVERGENCE = "Convergence"
+    FLAGGED = "Flagged groups"
+    FIT = "Notes on the fit"
+    METHODS = "Methods"
+
+
+@dataclass(frozen=True)
+class Section:
+    title: Heading
+    items: Sequence[Item]
 
 
 def number(value: Any) -> str:

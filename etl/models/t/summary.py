@@ -1,34 +1,37 @@
 """The summary of a multivariate t. It shows no single row, and no id."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
-from .blocks import Block, Note, Table, count, counted, number, percent
-from .grids import comparison, cut_short
-from .shown import Results
-from .status import status_counts
+from ...outputs.blocks import Block, Table, count, counted, number, percent
+from ..describing.grids import comparison, cut_short
+from ..describing.results import Results
+from ..describing.status import status_counts
+from .settings import TSettings
 
 
-def headline(results: Results) -> Note:
+def overview(results: Results[TSettings]) -> Iterator[str]:
     n, complete = results.fit[["n", "n_complete"]].sum()
     filled = counted(len(results.tables["imputed"]), "value")
-    return Note(
+    yield (
         f"{counted(n, 'row')}, {count(complete)} of them complete ({percent(complete, n)}); "
         f"{filled} filled.{status_counts(results)}"
     )
 
 
-def brief(results: Results) -> list[Block]:
+def brief(results: Results[TSettings]) -> list[Block]:
     return [gaps(results), parameters(results)]
 
 
-def transforms(results: Results) -> dict[str, str]:
+def transforms(results: Results[TSettings]) -> dict[str, str]:
     """The variables that were fitted on another scale, each with its transform."""
     settings = results.settings
     chosen = zip(settings.variables, settings.each_variable(settings.transform), strict=True)
     return {name: transform for name, transform in chosen if transform not in (None, "none")}
 
 
-def gaps(results: Results) -> Table:
+def gaps(results: Results[TSettings]) -> Table:
     """How much each variable lacked. Groups with no estimate leave their gaps unfilled."""
     completed, variables = results.tables["completed"], results.settings.variables
     filled = results.tables["imputed"].groupby("variable", observed=True)["value"]
@@ -46,7 +49,7 @@ def gaps(results: Results) -> Table:
     return Table("Gaps", header, rows, note=note)
 
 
-def parameters(results: Results) -> Table:
+def parameters(results: Results[TSettings]) -> Table:
     estimates = results.tables["estimates"]
     df = results.settings.df
     shown = ["df", "location"] if df == "estimate" else ["location"]

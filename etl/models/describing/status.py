@@ -3,8 +3,9 @@
 from emfit.results import Status
 
 from ...errors import plural
-from .blocks import Note, in_words, labels
-from .shown import Results
+from ...outputs.blocks import Note, in_words, labels
+from ..base import Analysis
+from .results import Results
 
 _WORST_FIRST = [
     Status.MISFIT,
@@ -16,7 +17,7 @@ _WORST_FIRST = [
 ]
 
 
-def flagged(results: Results) -> list[Note]:
+def flagged(results: Results[Analysis]) -> list[Note]:
     """Each status's commonest reasons, with the groups that they apply to."""
     fit = results.fit
     fit = fit[(fit["status"] != Status.OK) | fit["reason"].notna()]
@@ -44,7 +45,7 @@ def flagged(results: Results) -> list[Note]:
     return notes
 
 
-def status_counts(results: Results) -> str:
+def status_counts(results: Results[Analysis]) -> str:
     """As in " 12 groups: 10 ok and 2 boundary.", or nothing where there are no groups."""
     if not results.keys:
         return ""

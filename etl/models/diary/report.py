@@ -4,16 +4,21 @@ from dataclasses import replace
 
 from emfit.diary.misfit import MISFIT_LEVEL
 
-from ..summary import diary as summary
-from ..summary.blocks import count, counted, in_words
-from ..summary.shown import Results
-from . import methods as shared
-from .sections import Section, across_groups, convergence, plotted, simulated
+from ...outputs.blocks import (
+    Heading,
+    Section,
+    count,
+    counted,
+    in_words,
+)
+from ..describing import methods as shared
+from ..describing.results import Results
+from ..describing.sections import across_groups, convergence, plotted, simulated
+from . import summary
+from .settings import DiarySettings
 
-TABLES = ("fit", "estimates", "stats", "simulated", "trace")
 
-
-def sections(results: Results) -> list[Section]:
+def sections(results: Results[DiarySettings]) -> list[Section]:
     classes = summary.classes(results)
     estimates = [
         *plotted(results, summary.completed(results)),
@@ -24,8 +29,8 @@ def sections(results: Results) -> list[Section]:
     cells = cells.assign(called=cells["called"].map({True: "yes", False: "no"}))
     worded = replace(results, tables={**results.tables, "simulated": cells})
     return [
-        Section("What was missing", [summary.observed(results)]),
-        Section("Estimates", estimates),
+        Section(Heading.MISSING, [summary.observed(results)]),
+        Section(Heading.ESTIMATES, estimates),
         simulated(
             worded, {**classes, "called": ["yes", "no"]}, "respondent", "with a frequency noted"
         ),
@@ -33,10 +38,11 @@ def sections(results: Results) -> list[Section]:
     ]
 
 
-def methods(results: Results) -> list[str]:
+def methods(results: Results[DiarySettings]) -> list[str]:
     settings = results.settings
     classes = [f"{name} (every {counted(days, 'day')})" for name, days in settings.classes.items()]
-    length = f" of {counted(settings.window_days, 'day')}" if _has_one_length(results) else ""
+    days = settings.window_days
+    length = f" of {counted(days, 'day')}" if isinstance(days, int | float) else ""
     blank, conflicting = results.fit[["n_blank", "n_conflicting"]].sum()
     sentences = [
         f"From diaries{length} kept by {counted(summary.respondents(results), 'respondent')}, we "
@@ -70,11 +76,11 @@ def methods(results: Results) -> list[str]:
     return sentences
 
 
-def _has_one_length(results: Results) -> bool:
+def _has_one_length(results: Results[DiarySettings]) -> bool:
     return isinstance(results.settings.window_days, int | float)
 
 
-def _detection(results: Results) -> str:
+def _detection(results: Results[DiarySettings]) -> str:
     settings = results.settings
     if settings.detection:
         chances = (f"{chance:g} for {name}" for name, chance in settings.detection.items())

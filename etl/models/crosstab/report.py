@@ -2,70 +2,56 @@
 
 from dataclasses import replace
 
-from ..summary import crosstab as summary
-from ..summary.blocks import count, counted, in_words, labels, percent
-from ..summary.grids import statistics
-from ..summary.shown import Results
-from . import methods as shared
-from . import plots
-from .sections import (
-    Item,
+from ...outputs.blocks import (
+    Heading,
     Section,
     SideBySide,
+    count,
+    counted,
+    in_words,
+    percent,
+)
+from ..describing import methods as shared
+from ..describing.grids import statistics
+from ..describing.results import Results
+from ..describing.sections import (
     across_groups,
     convergence,
     patterns,
     plotted,
     simulated,
 )
+from ..table import counts
+from . import summary
+from .settings import CrosstabSettings
 
-TABLES = ("fit", "estimates", "stats", "counts", "simulated", "trace", "margins", "sensitivity")
 
-
-def sections(results: Results) -> list[Section]:
-    settings, order = results.settings, summary.levels(results)
+def sections(results: Results[CrosstabSettings]) -> list[Section]:
+    settings, order = results.settings, counts.levels(results)
     remark = "The log-likelihood leaves out the pseudo-counts, so it need not rise."
     missing = [
-        replace(summary.gaps(results), title="By variable"),
-        patterns(*summary.unknowns(results), "records"),
+        replace(counts.gaps(results), title="By variable"),
+        patterns(*counts.unknowns(results), "records"),
     ]
     estimates = [
         *summary.unseen_cells(results),
         *plotted(results, summary.completed(results, bounds=True)),
         *across_groups(results, order),
-        *plotted(results, *statistics(results), *summary.margins(results)),
+        *plotted(results, *statistics(results)),
         *summary.model_fit(results),
     ]
     return [
-        Section("What was missing", [SideBySide([*missing, *summary.observed(results)])]),
-        Section("Estimates", estimates),
-        Section("Sensitivity to gaps that are not random", _tilt(results)),
+        Section(Heading.MISSING, [SideBySide([*missing, *counts.as_observed(results)])]),
+        Section(Heading.ESTIMATES, estimates),
         simulated(results, order, "record", "complete"),
         convergence(results, order, remark if settings.add or settings.prior else ""),
     ]
 
 
-def _tilt(results: Results) -> list[Item]:
-    if "sensitivity" not in results.tables:
-        return []
-    excerpt, by_odds = summary.tilted(results)
-    cells = labels(excerpt.rows[results.settings.variables])
-    # The cells that the tilt moves most are the ones worth a line.
-    moved = (
-        (by_odds.max(axis=1) - by_odds.min(axis=1)).nlargest(plots.MAX_LINES).index.sort_values()
-    )
-    names = [
-        ": ".join(filter(None, [excerpt.names[excerpt.rows.index[at]], cells[at]])) for at in moved
-    ]
-    which = "Each cell" if len(moved) == len(cells) else f"The {len(moved)} cells that move most"
-    caption = f"{which}, as {' / '.join(results.settings.variables)}."
-    return [plots.tilt(names, by_odds.loc[moved], caption), *summary.sensitivity(results)]
-
-
-def methods(results: Results) -> list[str]:
+def methods(results: Results[CrosstabSettings]) -> list[str]:
     settings = results.settings
     n, complete = results.fit[["n", "n_complete"]].sum()
-    stacked = summary.linkages(results)
+    stacked = counts.linkages(results)
     model = "a saturated multinomial model"
     if settings.terms is not None:
         terms = in_words((" × ".join(term) for term in settings.terms if len(term) > 1), 30)
@@ -104,7 +90,7 @@ def methods(results: Results) -> list[str]:
     return [*sentences, shared.survey(results), _intervals(results), *_checks(results)]
 
 
-def _intervals(results: Results) -> str:
+def _intervals(results: Results[CrosstabSettings]) -> str:
     if results.tables["estimates"]["ci_lower"].isna().all():
         return "No intervals were computed for the cells."
     errors = "Standard errors rest on the observed information. "
@@ -116,7 +102,7 @@ def _intervals(results: Results) -> str:
     )
 
 
-def _checks(results: Results) -> list[str]:
+def _checks(results: Results[CrosstabSettings]) -> list[str]:
     settings = results.settings
     sentences = [
         "Naive estimates use complete records only. The bounds give the share known to be in a "
@@ -126,14 +112,5 @@ def _checks(results: Results) -> list[str]:
         sentences.append(
             f"Sensitivity, specificity and predictive values take {settings.reference} as the "
             f"truth and {settings.positive} as positive."
-        )
-    if tilt := settings.tilt:
-        sentences.append(
-            f"As a sensitivity analysis, the odds of {tilt.variable} = {tilt.level} among records "
-            f"that lack it were multiplied by {in_words((f'{odds:g}' for odds in tilt.odds), 30)}."
-        )
-    if settings.copies:
-        sentences.append(
-            f"Multiple imputation gave {counted(settings.copies, 'completed data set')}."
         )
     return sentences

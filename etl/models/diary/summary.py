@@ -1,35 +1,37 @@
 """The summary of a diary."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from emfit.diary.model import NEVER
 
-from .blocks import Block, Note, Table, count, counted, percent
-from .grids import comparison, cut_short, listing, statistics
-from .shown import Order, Results
-from .status import status_counts
+from ...outputs.blocks import Block, Table, count, counted, percent
+from ..describing.grids import comparison, cut_short, listing, statistics
+from ..describing.results import Order, Results
+from ..describing.status import status_counts
+from .settings import DiarySettings
 
 
-def headline(results: Results) -> Note:
-    return Note(f"{counted(respondents(results), 'respondent')}.{status_counts(results)}")
+def overview(results: Results[DiarySettings]) -> Iterator[str]:
+    yield (f"{counted(respondents(results), 'respondent')}.{status_counts(results)}")
 
 
-def brief(results: Results) -> list[Block]:
+def brief(results: Results[DiarySettings]) -> list[Block]:
     return [observed(results), completed(results), *measures(results)]
 
 
-def respondents(results: Results) -> float:
+def respondents(results: Results[DiarySettings]) -> float:
     """Every subject is fitted against the whole roster, so one subject's groups hold it all."""
     subject = results.settings.subject
     subjects = results.fit[subject].nunique(dropna=False) if subject else 1
     return results.fit["n"].sum() / subjects
 
 
-def classes(results: Results) -> Order:
+def classes(results: Results[DiarySettings]) -> Order:
     return {results.settings.frequency: [*results.settings.class_names, NEVER]}
 
 
-def observed(results: Results) -> Table:
+def observed(results: Results[DiarySettings]) -> Table:
     excerpt = results.excerpt(results.fit, {}, among=results.fit)
     n, called, blank, conflicting = (
         excerpt.rows[name] for name in ("n", "n_called", "n_blank", "n_conflicting")
@@ -46,13 +48,13 @@ def observed(results: Results) -> Table:
     return listing(results, title, excerpt, excerpt.rows[[]], columns)
 
 
-def completed(results: Results) -> Table:
+def completed(results: Results[DiarySettings]) -> Table:
     order = classes(results)
     excerpt = cut_short(results, results.excerpt(results.tables["estimates"], order))
     title = "Completed: the share in each class (naive: no call means never)"
     return comparison(results, title, excerpt, excerpt.rows[list(order)], shares=True)
 
 
-def measures(results: Results) -> list[Table]:
+def measures(results: Results[DiarySettings]) -> list[Table]:
     title = f"Reach (the share ever called) and rate (calls in {results.settings.rate_days:g} days)"
     return [replace(table, title=title) for table in statistics(results)]

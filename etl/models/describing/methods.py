@@ -2,8 +2,10 @@
 
 from emfit.results import Status
 
-from ..summary.blocks import in_words
-from ..summary.shown import Results
+from ...outputs.blocks import in_words
+from ..base import Analysis
+from ..counted import CountAnalysis
+from .results import Results
 
 _WITHOUT_ESTIMATES = {
     Status.UNIDENTIFIED: "the data did not determine every estimate",
@@ -13,18 +15,18 @@ _WITHOUT_ESTIMATES = {
 }
 
 
-def level(results: Results) -> str:
+def level(results: Results[Analysis]) -> str:
     return f"{100 * results.settings.confidence:g}%"
 
 
-def algorithm(results: Results) -> str:
+def algorithm(results: Results[CountAnalysis]) -> str:
     """How a count model was maximised."""
     if results.settings.method == "em":
         return "the EM algorithm"
     return "EM steps followed by Newton's method"
 
 
-def at_random(results: Results, unit: str) -> str:
+def at_random(results: Results[Analysis], unit: str) -> str:
     return (
         "This assumes that values are missing at random: whether one is missing may depend on "
         f"the {unit}'s known values{' and its group' * bool(results.keys)}, but not further on the "
@@ -32,7 +34,7 @@ def at_random(results: Results, unit: str) -> str:
     )
 
 
-def groups(results: Results) -> str:
+def groups(results: Results[Analysis]) -> str:
     if not results.keys:
         return ""
     counts = results.fit["status"].value_counts()
@@ -47,15 +49,15 @@ def groups(results: Results) -> str:
     )
 
 
-def survey(results: Results) -> str:
+def survey(results: Results[CountAnalysis]) -> str:
     settings = results.settings
     if not settings.design_columns:
         return ""
-    weighted = f"Records were weighted by {settings.weight}, and v" if settings.weight else "V"
+    weighted = f"Records were weighted by {settings.weight}. " if settings.weight else ""
     units = f"the sampling units {settings.psu}" if settings.psu else "records"
     strata = f" within the strata {settings.strata}" if settings.strata else ""
     domains = ", with groups as domains of the whole design" if settings.by else ""
     return (
-        f"{weighted}ariances were estimated by Taylor linearisation over {units}{strata}, taken "
+        f"{weighted}Variances were estimated by Taylor linearisation over {units}{strata}, taken "
         f"as drawn with replacement{domains}."
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,16 @@ import pandas as pd
 from emfit.arrays import Ints
 from emfit.results import Status
 
+from ...outputs.blocks import labels
 from ...values.categories import categorise
-from .blocks import labels
+from ..base import Analysis
 
 _ESTIMATED = [Status.OK, Status.BOUNDARY, Status.UNIDENTIFIED]
 # Counting a group as this many rows or more makes short tables show the same groups.
 _LEAST_ROWS = 4
 _PLACE = "\0place"  # a name that no database allows for a column
+
+S = TypeVar("S", bound=Analysis, covariant=True)
 
 # The columns that tell a group's rows apart, each with its values in the order to show them.
 Order = Mapping[str, Sequence[Any]]
@@ -34,10 +37,10 @@ class Excerpt:
 
 
 @dataclass(frozen=True)
-class Results:
+class Results(Generic[S]):
     """Rows may come in any order, as they do from a database."""
 
-    settings: Any  # the analysis, of whichever model
+    settings: S
     tables: Mapping[str, pd.DataFrame]  # by suffix
     max_rows: int  # a table up to this long is shown whole
     few_rows: int  # and a longer one is cut to this
@@ -47,11 +50,9 @@ class Results:
     def fit(self) -> pd.DataFrame:
         return self.tables["fit"]
 
-    @cached_property
+    @property
     def keys(self) -> list[str]:
-        """The group columns."""
-        columns = list(self.fit.columns)
-        return columns[: columns.index("status")]
+        return self.settings.group_columns
 
     @cached_property
     def estimated(self) -> pd.DataFrame:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .blocks import NO_VALUE, Points, Table, count, label, labels, number, percent, share
-from .shown import Excerpt, Order, Results, places
+from ...outputs.blocks import NO_VALUE, Points, Table, count, label, labels, number, percent, share
+from ..base import Analysis
+from .results import Excerpt, Order, Results, places
 
 Spell = Callable[[Any], str]
 
@@ -21,7 +22,7 @@ _MAX_LABEL_COLUMNS = 3
 
 
 def listing(
-    results: Results,
+    results: Results[Analysis],
     title: str,
     excerpt: Excerpt,
     keys: pd.DataFrame,
@@ -38,7 +39,7 @@ def listing(
     return Table(title, header, list(zip(*cells, strict=True)), len(named), excerpt.note)
 
 
-def cut_short(results: Results, excerpt: Excerpt, largest: str | None = None) -> Excerpt:
+def cut_short(results: Results[Analysis], excerpt: Excerpt, largest: str | None = None) -> Excerpt:
     """For a group with more rows than there is room for: the first, or the `largest`, few."""
     rows, few = excerpt.rows, results.few_rows
     if len(rows) <= results.max_rows:
@@ -49,7 +50,7 @@ def cut_short(results: Results, excerpt: Excerpt, largest: str | None = None) ->
 
 
 def comparison(
-    results: Results,
+    results: Results[Analysis],
     title: str,
     excerpt: Excerpt,
     keys: pd.DataFrame,
@@ -90,7 +91,7 @@ def ranges(lower: pd.Series, upper: pd.Series, spell: Spell) -> list[str]:
     return list(map(one, lower, upper))
 
 
-def statistics(results: Results) -> list[Table]:
+def statistics(results: Results[Analysis]) -> list[Table]:
     frame = results.tables.get("stats")
     if frame is None or frame.empty:
         return []
@@ -99,7 +100,7 @@ def statistics(results: Results) -> list[Table]:
     return [comparison(results, "Statistics", excerpt, excerpt.rows[["statistic"]], shares=False)]
 
 
-def can_cross(results: Results, order: Order) -> bool:
+def can_cross(results: Results[Analysis], order: Order) -> bool:
     """Whether there is room for a crosstab of these columns, the last of them across."""
     *down, across = (len(values) for values in order.values())
     return (

@@ -7,44 +7,54 @@ import pandas as pd
 
 from emfit.arrays import Bools
 
-from ...models.t.settings import ROW_NUMBER
-from ..summary import t as summary
-from ..summary.blocks import count, counted, in_words, percent
-from ..summary.shown import Results
-from . import methods as shared
-from . import plots
-from .sections import Item, Section, SideBySide, convergence, patterns, plotted
-
-TABLES = ("fit", "estimates", "imputed", "completed", "trace")
+from ...outputs.blocks import (
+    Heading,
+    Histograms,
+    Item,
+    Section,
+    SideBySide,
+    count,
+    counted,
+    in_words,
+    percent,
+)
+from ...outputs.declaration import Role
+from ..describing import methods as shared
+from ..describing.results import Results
+from ..describing.sections import convergence, patterns, plotted
+from . import summary
+from .settings import TSettings
 
 _MAX_HISTOGRAMS = 9
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: Results[TSettings]) -> list[Section]:
     values = results.tables["completed"][results.settings.variables]
     filled = _was_filled(results)
     gaps = patterns(values.isna() | filled, pd.Series(np.ones(len(values))), "rows")
     return [
-        Section("What was missing", [SideBySide([summary.gaps(results), gaps])]),
-        Section("Estimates", plotted(results, summary.parameters(results))),
-        Section("Filled against observed values", _histograms(results, values, filled)),
+        Section(Heading.MISSING, [SideBySide([summary.gaps(results), gaps])]),
+        Section(Heading.ESTIMATES, plotted(results, summary.parameters(results))),
+        Section(Heading.FILLED, _histograms(results, values, filled)),
         convergence(results),
     ]
 
 
-def _was_filled(results: Results) -> Bools:
+def _was_filled(results: Results[TSettings]) -> Bools:
     """(rows of the completed table, variables)."""
     settings = results.settings
     completed, imputed = results.tables["completed"], results.tables["imputed"]
-    ids = [*settings.by, *(settings.own_id_columns if settings.id else [ROW_NUMBER])]
+    ids = settings.outputs["completed"].names(Role.GROUP, Role.ROW_ID)
     places = completed[ids].assign(value=np.arange(len(completed)))
     gaps = imputed[[*ids, "variable"]].merge(places, on=ids)
     filled = np.zeros((len(completed), len(settings.variables)), dtype=bool)
-    filled[gaps["value"], pd.Index(settings.variables).get_indexer(gaps["variable"])] = True
+    filled[gaps["value"], pd.Index(settings.variables).get_indexer(pd.Index(gaps["variable"]))] = (
+        True
+    )
     return filled
 
 
-def _histograms(results: Results, values: pd.DataFrame, filled: Bools) -> list[Item]:
+def _histograms(results: Results[TSettings], values: pd.DataFrame, filled: Bools) -> list[Item]:
     counts = pd.Series(filled.sum(axis=0))
     shown = counts[counts > 0].nlargest(_MAX_HISTOGRAMS).index.sort_values()
     if shown.empty:
@@ -62,10 +72,10 @@ def _histograms(results: Results, values: pd.DataFrame, filled: Bools) -> list[I
     )
     if (counts > 0).sum() > len(shown):
         caption += f" These are the {len(shown)} variables with most filled values."
-    return [plots.histograms(drawn, caption)]
+    return [Histograms(drawn, caption=caption)]
 
 
-def methods(results: Results) -> list[str]:
+def methods(results: Results[TSettings]) -> list[str]:
     settings = results.settings
     n, complete = results.fit[["n", "n_complete"]].sum()
     if settings.df == "estimate":
@@ -94,7 +104,7 @@ def methods(results: Results) -> list[str]:
     ]
 
 
-def _algorithm(results: Results) -> str:
+def _algorithm(results: Results[TSettings]) -> str:
     options = results.settings.fit_options()
     if options.method in ("auto", "em"):
         kind = "the EM algorithm" if options.method == "em" else "accelerated ECME, a form of EM"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from emfit.arrays import Floats, Ints
-from emfit.counts.tally import Tally
+from emfit.counts.sums import Counts
 from emfit.crosstab.checks import MAX_LEVELS
 
 from ...counting.amounts import doubles
@@ -21,7 +21,7 @@ from ...errors import DataError, plural
 from ...values.categories import combine, fold
 from ...values.codes import Coding
 from .query import amounts, key_columns, measures
-from .settings import CrosstabSettings
+from .settings import TableAnalysis
 
 if TYPE_CHECKING:
     from ...sources.reader import Source
@@ -39,18 +39,23 @@ class Observed:
     linkages: Groups
     codings: Sequence[Coding]  # one for each variable
     patterns: Ints  # (patterns, variables), codes
-    tally: Tally
+    tally: Counts
     measures: dict[str, tuple[Floats, Floats]]  # each entry's sum, and the records summed
     ids: pd.DataFrame  # (entries, id columns), only with `copies`
     id_types: Types
     rows_used: int
 
     @property
+    def linkage(self) -> Ints:
+        assert self.tally.linkage is not None
+        return self.tally.linkage
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return (*self.groups.notes, *(note for coding in self.codings for note in coding.notes))
 
 
-def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) -> Observed:
+def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> Observed:
     rows = doubles(counts["row_count"])
     for amount in amounts(settings):
         amount.check(counts, rows)
@@ -68,7 +73,7 @@ def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) 
 
     books = {
         label: settings.codebook(name)
-        for label, name in labelled("variable", settings.variables).items()
+        for label, name in labelled("variable", settings.observed_variables).items()
     }
     kept = ~np.any([book.excluded(counts[label]) for label, book in books.items()], axis=0)
     if not kept.any():
@@ -94,14 +99,14 @@ def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) 
     codings = [_in_order_of(codings[0], coding, settings.match_case) for coding in codings]
     pattern, example = combine((coding.code for coding in codings), len(n))
 
-    ids = labelled("id", settings.own_id_columns if settings.copies else [])
+    ids = labelled("id", settings.record_columns)
     summed = "times" if settings.count else "known"
     return Observed(
         groups=groups,
         linkages=linkages,
         codings=codings,
         patterns=np.column_stack([coding.code[example] for coding in codings]),
-        tally=Tally(
+        tally=Counts(
             group[kept],
             pattern,
             n,
@@ -123,7 +128,7 @@ def observe(settings: CrosstabSettings, source: "Source", counts: pd.DataFrame) 
     )
 
 
-def _check_linkages(settings: CrosstabSettings, linkages: Groups, rows_in_last: float) -> None:
+def _check_linkages(settings: TableAnalysis, linkages: Groups, rows_in_last: float) -> None:
     if linkages.keys.isna().any(axis=None):
         raise DataError(
             f"The imputation column {settings.imputation!r} is NULL in "

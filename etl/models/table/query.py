@@ -7,41 +7,41 @@ from sqlalchemy import Label, Select, case, func, select
 from ...counting.amounts import Amount
 from ...counting.fetching import bounded, labelled
 from ...counting.survey import Survey
-from .settings import CrosstabSettings
+from .settings import TableAnalysis
 
 if TYPE_CHECKING:
     from ...sources.reader import Reader, Source
 
 
-def open_source(settings: CrosstabSettings, reader: "Reader") -> "Source":
+def open_source(settings: TableAnalysis, reader: "Reader") -> "Source":
     names = [*key_columns(settings).values(), *settings.id, *settings.design_columns]
     return reader.source(settings.source, [*names, *(each.name for each in amounts(settings))])
 
 
-def key_columns(settings: CrosstabSettings) -> dict[str, str]:
+def key_columns(settings: TableAnalysis) -> dict[str, str]:
     """The columns to group by, by label. Copies need each record, so they group by the id too."""
     return {
         **labelled("by", settings.by),
-        **labelled("variable", settings.variables),
+        **labelled("variable", settings.observed_variables),
         **labelled("linkage", settings.linkage_columns),
-        **labelled("id", settings.own_id_columns if settings.copies else []),
+        **labelled("id", settings.record_columns),
     }
 
 
-def frequency(settings: CrosstabSettings) -> Amount | None:
+def frequency(settings: TableAnalysis) -> Amount | None:
     return None if settings.count is None else Amount("times", settings.count, "count")
 
 
-def measures(settings: CrosstabSettings) -> list[Amount]:
+def measures(settings: TableAnalysis) -> list[Amount]:
     named = labelled("measure", settings.measures)
     return [Amount(label, name, "measure", required=False) for label, name in named.items()]
 
 
-def amounts(settings: CrosstabSettings) -> list[Amount]:
+def amounts(settings: TableAnalysis) -> list[Amount]:
     return [each for each in (frequency(settings), *measures(settings)) if each]
 
 
-def counts_query(settings: CrosstabSettings, reader: "Reader", source: "Source") -> Select[Any]:
+def counts_query(settings: TableAnalysis, reader: "Reader", source: "Source") -> Select[Any]:
     survey = Survey(settings)
     named = key_columns(settings)
     rows = (

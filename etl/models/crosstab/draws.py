@@ -1,0 +1,56 @@
+"""`NAME_draws`: imputed copies of the records."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ...outputs import frames
+from ...outputs.blocks import counted
+from ...outputs.declaration import Output, Role
+from ...outputs.standard import DRAW
+from ..describing.results import Results
+from ..part import Part, Tables
+from ..table.completed import Completed
+from .settings import CrosstabSettings
+
+
+def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
+    if settings.copies:
+        columns = [
+            DRAW,
+            *Role.KEY.columns(settings.linkage_columns, "The linkage."),
+            *Role.ROW_ID.columns(settings.record_columns, "The record's {name}."),
+            *Role.RECORD.columns(settings.variables, "{name} as it was seen, or else as drawn."),
+        ]
+        description = "The imputed copies, with one row for each copy and source row."
+        yield Output("draws", description, columns, reported=False)
+
+
+def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
+    observed = completed.observed
+    # By group, id and linkage, so that draws do not depend on the source's order.
+    ids = [pd.factorize(column, sort=True)[0] for _, column in observed.ids.items()]
+    order = np.lexsort([observed.linkage, *reversed(ids), observed.tally.group])
+    # The cell is -1 where a record could not be completed.
+    entry, cell = np.tile(order, settings.copies), completed.draw(order).reshape(-1)
+    drawn = np.unravel_index(np.maximum(cell, 0), completed.shape)
+    levels = [
+        np.where(cell >= 0, level, np.where(coding.code < size, coding.code, -1)[entry])
+        for coding, level, size in zip(observed.codings, drawn, completed.shape, strict=True)
+    ]
+    columns = {
+        "draw": np.arange(1, settings.copies + 1).repeat(len(order)),
+        **observed.linkages.columns(observed.linkage[entry]),
+        **{str(name): column.array.take(entry) for name, column in observed.ids.items()},
+        **completed.keys(levels),
+    }
+    types = {**observed.linkages.types, **observed.id_types}
+    return {"draws": frames.table(observed.groups, observed.tally.group[entry], columns, types)}
+
+
+def _methods(results: Results[CrosstabSettings]) -> Iterator[str]:
+    yield f"Multiple imputation gave {counted(results.settings.copies, 'completed data set')}."
+
+
+DRAWS = Part(outputs=_outputs, tables=_tables, methods=_methods)

@@ -1,0 +1,88 @@
+"""`NAME_sensitivity`: the estimates if one variable's gaps are not random."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ...outputs import frames
+from ...outputs.blocks import MAX_LINES, Heading, Section, Table, TiltPlot, in_words, labels
+from ...outputs.declaration import Output, Role
+from ..describing.grids import cut_short, listing, share_format
+from ..describing.results import Excerpt, Results
+from ..part import Part, Tables
+from ..table.completed import Completed
+from ..table.counts import levels
+from .settings import CrosstabSettings
+
+
+def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
+    if settings.tilt:
+        columns = [
+            *settings.cell_keys(),
+            Role.KEY.column("odds", "The factor on the level's odds where it is unknown."),
+            Role.ESTIMATE.column("estimate", "The cell's share under those odds."),
+        ]
+        description = "The tilted estimates, with one row for each cell and odds."
+        yield Output("sensitivity", description, columns)
+
+
+def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
+    assert settings.tilt and completed.fit.sensitivity is not None
+    odds = settings.tilt.odds
+    keys = completed.keys(completed.cells().repeat(len(odds), axis=1))
+    estimate = completed.fit.sensitivity.transpose(0, 2, 1)
+    values = {"odds": np.broadcast_to(odds, estimate.shape), "estimate": estimate}
+    return {"sensitivity": frames.grid_table(completed.observed.groups, keys, values)}
+
+
+def _tilted(results: Results[CrosstabSettings]) -> tuple[Excerpt, pd.DataFrame]:
+    """Rows of the estimates table, and each one's estimate (rows, odds) under every tilt."""
+    order = levels(results)
+    excerpt = cut_short(results, results.excerpt(results.tables["estimates"], order), "estimate")
+    cells = [*results.keys, *order]
+    frame = results.tables["sensitivity"]
+    by_odds = {1.0: excerpt.rows["estimate"].to_numpy()}
+    for odds in frame["odds"].unique():
+        rows = frame[frame["odds"] == odds]
+        found = excerpt.rows[cells].merge(rows, how="left", on=cells).drop_duplicates(cells)
+        by_odds[odds] = found["estimate"].to_numpy()
+    return excerpt, pd.DataFrame(dict(sorted(by_odds.items())), dtype=float)
+
+
+def _brief(results: Results[CrosstabSettings]) -> list[Table]:
+    excerpt, by_odds = _tilted(results)
+    spell, tilt = share_format(excerpt.rows["estimate"]), results.settings.tilt
+    assert tilt
+    spaced = np.unique(np.linspace(0, by_odds.shape[1] - 1, results.max_columns).round())
+    columns = {
+        f"x{odds:g}": [spell(value) for value in by_odds[odds]]
+        for odds in by_odds.columns[spaced.astype(int)]
+    }
+    title = f"If the odds of {tilt.variable} = {tilt.level} are different where it is unknown"
+    return [listing(results, title, excerpt, excerpt.rows[list(levels(results))], columns)]
+
+
+def _sections(results: Results[CrosstabSettings]) -> list[Section]:
+    excerpt, by_odds = _tilted(results)
+    cells = labels(excerpt.rows[results.settings.variables])
+    # The cells that the tilt moves most are the ones worth a line.
+    moved = (by_odds.max(axis=1) - by_odds.min(axis=1)).nlargest(MAX_LINES).index.sort_values()
+    names = [
+        ": ".join(filter(None, [excerpt.names[excerpt.rows.index[at]], cells[at]])) for at in moved
+    ]
+    which = "Each cell" if len(moved) == len(cells) else f"The {len(moved)} cells that move most"
+    caption = f"{which}, as {' / '.join(results.settings.variables)}."
+    plot = TiltPlot(names, by_odds.loc[moved], caption=caption)
+    return [Section(Heading.SENSITIVITY, [plot, *_brief(results)])]
+
+
+def _methods(results: Results[CrosstabSettings]) -> Iterator[str]:
+    if tilt := results.settings.tilt:
+        yield (
+            f"As a sensitivity analysis, the odds of {tilt.variable} = {tilt.level} among records "
+            f"that lack it were multiplied by {in_words((f'{odds:g}' for odds in tilt.odds), 30)}."
+        )
+
+
+TILT = Part(outputs=_outputs, tables=_tables, brief=_brief, sections=_sections, methods=_methods)

@@ -1,0 +1,39 @@
+"""Some of an analysis's result tables, with all that is said about them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from ..outputs.blocks import Block, Section
+from ..outputs.declaration import Output
+from ..outputs.result_table import ResultTable
+
+if TYPE_CHECKING:
+    from .base import Analysis
+    from .describing.results import Results
+
+# Result tables by suffix: "fit" is published as NAME_fit.
+Tables = Mapping[str, ResultTable]
+
+S = TypeVar("S", bound="Analysis", contravariant=True)  # the settings
+F = TypeVar("F", contravariant=True)  # what the model's fit hands over
+
+
+def _nothing(results: object) -> tuple[()]:
+    return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part(Generic[S, F]):
+    """A part that declares no output for some settings is switched off, and is asked no more."""
+
+    outputs: Callable[[S], Iterable[Output]]  # without the group columns
+    tables: Callable[[S, F], Tables]
+    # Sentences on how much data there was, and on what it shows.
+    overview: Callable[["Results[S]"], Iterable[str]] = _nothing
+    findings: Callable[["Results[S]"], Iterable[str]] = _nothing
+    # What the terminal shows after a run.
+    brief: Callable[["Results[S]"], Iterable[Block]] = _nothing
+    # What the report shows, and the sentences of its methods paragraph.
+    sections: Callable[["Results[S]"], Iterable[Section]] = _nothing
+    methods: Callable[["Results[S]"], Iterable[str]] = _nothing
