@@ -1,15 +1,15 @@
 """The matrix K that turns cell probabilities into pattern probabilities, q = K p."""
 
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Ints
 
 
 class Coarsening(Protocol):
-    """K, however it is stored. Each method takes any number of rows and treats them alike."""
+    """K, however it is stored. Where it differs by group, each row is one of its groups."""
 
     patterns: int
     cells: int
@@ -27,8 +27,12 @@ class Coarsening(Protocol):
     def cells_allowed(self, cells: Bools, /) -> Floats:
         """How many of `cells` (cells,) each pattern allows: (patterns,)."""
 
+    def take(self, groups: Ints, /) -> Self:
+        """K for some of the groups. One that they all share takes any number of rows."""
+        return self
 
-class Matrix:
+
+class Matrix(Coarsening):
     """K written out, (patterns, cells).
 
     Results keep the rows adjacent in memory: with many groups and few cells, NumPy's inner loops
@@ -55,6 +59,30 @@ class Matrix:
     @cached_property
     def _products(self) -> Floats:
         return column_products(self.matrix)
+
+
+class Matrices(Coarsening):
+    """Each group's own K, (groups, patterns, cells)."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix = matrix
+        _, self.patterns, self.cells = matrix.shape
+        self.width = (self.patterns + 1) * self.cells
+
+    def apply(self, p: Floats) -> Floats:
+        return np.einsum("gjc,gc->gj", self.matrix, p)
+
+    def apply_transpose(self, weights: Floats) -> Floats:
+        return np.einsum("gjc,gj->gc", self.matrix, weights)
+
+    def gram(self, weights: Floats) -> Floats:
+        return (self.matrix.mT * weights[:, None]) @ self.matrix
+
+    def cells_allowed(self, cells: Bools) -> Floats:
+        return self.matrix.any(axis=0) @ cells.astype(float)
+
+    def take(self, groups: Ints) -> Self:
+        return type(self)(self.matrix[groups])
 
 
 def column_products(matrix: Floats) -> Floats:

@@ -74,10 +74,11 @@ def maximise(
     )
 
     def fit(n: Floats, groups: Ints) -> Maximum:
+        own = coarsening.take(groups)
         if solver.method == "auto":
-            return _maximise(coarsening, n, allowed, solver)
-        best = _maximise(coarsening, n, allowed, solver.reference)
-        return textbook_em(coarsening, n, begin[groups], best, solver)
+            return _maximise(own, n, allowed, solver)
+        best = _maximise(own, n, allowed, solver.reference)
+        return textbook_em(own, n, begin[groups], best, solver)
 
     return fit_in_chunks(fit, coarsening, counts, working_width(coarsening), progress)
 
@@ -130,7 +131,8 @@ def scored(coarsening: Coarsening, counts: Floats, trace: Trace | None) -> Trace
         return None
     p, loglik = normalised(trace.parameters), np.empty(len(trace.group))
     for run in chunks(len(p), coarsening.width):
-        loglik[run] = log_likelihood(counts[trace.group[run]], coarsening.apply(p[run]))
+        groups = trace.group[run]
+        loglik[run] = log_likelihood(counts[groups], coarsening.take(groups).apply(p[run]))
     return replace(trace, loglik=loglik, parameters=p)
 
 
@@ -158,12 +160,12 @@ def textbook_em(
                 f"The `trace` of `em` has passed {_MAX_TRACED:,} numbers. Switch it off, lower "
                 '`max_iterations`, or use method = "auto".'
             )
-        n = rows(counts, groups)
+        n, own = rows(counts, groups), coarsening.take(groups)
         near = (np.abs(p - rows(best.p, groups)) * rows(unique, groups)).max(1) <= solver.distance
         if near.any():
-            gap = np.abs(coarsening.apply(p) - rows(target, groups)) * (n > 0)
+            gap = np.abs(own.apply(p) - rows(target, groups)) * (n > 0)
             near &= gap.max(1) <= solver.distance
-        completed = em_step(coarsening, n, p)
+        completed = em_step(own, n, p)
         return Step(np.zeros(len(p)), near, constrain(completed, p) if constrain else completed)
 
     # EM never leaves a zero.

@@ -29,7 +29,7 @@ def flat_directions(coarsening: Coarsening, counts: Floats, p: Floats, possible:
     doubtful = np.flatnonzero(loose.sum(1) > 1)
     if not doubtful.size:
         return flat
-    loose = rows(loose, doubtful)
+    loose, coarsening = rows(loose, doubtful), coarsening.take(doubtful)
     # Only which patterns were seen matters, so weigh them to make the system easy.
     reach = coarsening.apply(loose.astype(float))
     weights = ratio((rows(counts, doubtful) > 0) & (reach > 1e-100), reach)

@@ -32,5 +32,6 @@ def influence(coarsening: Coarsening, p: Floats, root: Floats, slopes: Floats) -
     groups, _, estimates = slopes.shape
     moves = (slopes.mT @ root).reshape(groups * estimates, coarsening.cells)
     q = coarsening.apply(p)
-    changes = coarsening.apply(moves).reshape(groups, estimates, coarsening.patterns)
+    repeated = coarsening.take(np.arange(groups).repeat(estimates))
+    changes = repeated.apply(moves).reshape(groups, estimates, coarsening.patterns)
     return changes.mT * ratio(q > 0, q)[:, :, None]

@@ -83,6 +83,7 @@ class InteriorPoint:
             self.reached[groups[done]] = normalised(rows(following * ~vanished, done))
             for name in ("shares", "free", "open", "p", "q", "exact", "y", "z", "mu"):
                 setattr(self, name, rows(getattr(self, name), going))
+            self.coarsening = self.coarsening.take(going)
         if going.size:
             self._move(rows(change, going), rows(length, going))
         return Step(np.zeros(len(groups)), converged, following)

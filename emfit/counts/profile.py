@@ -39,7 +39,7 @@ def profile_intervals(
     for run in chunks(len(group), coarsening.width + coarsening.cells**2):
         g, w = group[run], which[run]
         arrays = (counts[g] / total[g, None], p[g], scaled[w], (drop[g, w] / total[g])[:, None])
-        found = _largest(coarsening, *map(np.asfortranarray, arrays))
+        found = _largest(coarsening.take(g), *map(np.asfortranarray, arrays))
         limit[g, w] = np.maximum(found, value[g, w])
     lower, upper = np.split(top + span * limit, 2, axis=1)
     return 0.0 - lower, upper
@@ -71,6 +71,7 @@ def _largest(
         active, shares, a, p, z, weight, room, mu, q, y, slope = (
             rows(each, going) for each in (active, shares, a, p, z, weight, room, mu, q, y, slope)
         )
+        coarsening = coarsening.take(going)
         matrix = regularise(coarsening.gram(weight * ratio(y, q)), p > 0, z / p)
         change, next_weight = _newton_step(matrix, a + mu / p, slope, weight, room, mu)
         length, room = _stay_inside(

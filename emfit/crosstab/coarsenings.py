@@ -48,7 +48,7 @@ def members(codes: Sequence[Bools], patterns: Ints) -> tuple[Ints, Ints]:
     return pattern, cell
 
 
-class Kronecker:
+class Kronecker(Coarsening):
     """K applied an axis at a time over all combinations of codes."""
 
     def __init__(self, codes: Sequence[Bools], patterns: Ints) -> None:
@@ -102,7 +102,7 @@ class Kronecker:
         return full
 
 
-class Listed:
+class Listed(Coarsening):
     """K as a sparse matrix, where few of the possible patterns occur."""
 
     def __init__(self, codes: Sequence[Bools], patterns: Ints) -> None:

@@ -7,7 +7,11 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import chdtrc, xlogy
 
-from emfit.diary import dense, detection_chances, fit_diary
+from emfit.counts import Solver, profile_intervals
+from emfit.counts import maximise as maximise_counts
+from emfit.counts.coarsening import Matrices, Matrix
+from emfit.diary import Diary, dense, detection_chances, fit_diary
+from emfit.diary.model import notes_of
 from emfit.errors import InputError
 
 PERIODS = np.array([7, 28, 84])
@@ -215,3 +219,23 @@ def test_windows_that_disagree_are_a_misfit():
 def test_bad_arrays_are_refused(change, message):
     with pytest.raises(InputError, match=message):
         fit_diary(**{"called": [1, 2, 3], "respondents": 50, **WEEK, **change})
+
+
+@pytest.mark.parametrize("method", ["auto", "em"])
+def test_a_kernel_for_each_group_gives_what_each_would_alone(method):
+    rng = np.random.default_rng(0)
+    kernels = np.stack(
+        [Diary(PERIODS, rng.uniform(0.1, 1, (1, 3)), notes_of(3)).kernel() for _ in range(12)]
+    )
+    counts = rng.poisson([3, 1, 0.5, 1, 9], (12, 5)).astype(float)
+    counts[4], solver = 0, Solver(method, trace=True)
+    together = maximise_counts(Matrices(kernels), counts, solver)
+    limits = profile_intervals(Matrices(kernels), counts, together.p, np.eye(4), 3.84)
+    for group, kernel in enumerate(map(Matrix, kernels)):
+        alone = maximise_counts(kernel, counts[[group]], solver)
+        assert together.status[group] == alone.status[0]
+        assert together.loglik[group] == pytest.approx(alone.loglik[0], nan_ok=True)
+        expected = profile_intervals(kernel, counts[[group]], alone.p, np.eye(4), 3.84)
+        assert np.array(limits)[:, [group]] == pytest.approx(
+            np.array(expected), abs=1e-6, nan_ok=True
+        )
