@@ -18,7 +18,7 @@ from ...values.categories import spell
 from ...values.codes import Codes, Coding
 from .query import NO_SUBJECT, Queries, Spellings, call_columns
 
-# Each is a bound parameter, of which SQLite takes 32,766.
+# Each is written into the query.
 MAX_MERGED_SPELLINGS = 30_000
 
 
@@ -29,8 +29,12 @@ class Calls:
     coding: Coding  # of the frequency; its last level is `never`
     spellings: Spellings
     rows_read: int
-    rows_used: int
+    by_subject: Floats  # (subjects,), the calls that are used
     notes: tuple[str, ...]
+
+    @property
+    def rows_used(self) -> int:
+        return int(self.by_subject.sum())
 
 
 def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
@@ -70,7 +74,8 @@ def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
         )
     merged = _merged(queries, subject_of, nameless_subject)
     spellings = Spellings(frequencies, merged, excluded)
-    return Calls(subjects, subject_of, coding, spellings, rows_read, int(rows.sum()), tuple(notes))
+    used = np.bincount(subject, rows, len(subjects)).astype(float)
+    return Calls(subjects, subject_of, coding, spellings, rows_read, used, tuple(notes))
 
 
 def declared_spellings(queries: Queries) -> Spellings:
@@ -127,16 +132,17 @@ def _subjects(queries: Queries, found: pd.DataFrame, rows: Floats) -> tuple[Grou
     return Groups(keys, {name: Text()}, settings.match_case, coding.notes), coding.code
 
 
-def _merged(queries: Queries, subject_of: dict[Any, int], nameless: int | None) -> dict[Any, int]:
+def _merged(
+    queries: Queries, subject_of: dict[Any, int], nameless: int | None
+) -> dict[int, list[Any]]:
     spellings = np.bincount(list(subject_of.values()))
-    merged = {
-        raw: NO_SUBJECT if subject == nameless else subject
-        for raw, subject in subject_of.items()
-        if raw is not None and spellings[subject] > 1
-    }
-    if len(merged) > MAX_MERGED_SPELLINGS:
+    merged: dict[int, list[Any]] = {}
+    for raw, subject in subject_of.items():
+        if raw is not None and spellings[subject] > 1:
+            merged.setdefault(NO_SUBJECT if subject == nameless else subject, []).append(raw)
+    if (count := sum(map(len, merged.values()))) > MAX_MERGED_SPELLINGS:
         raise DataError(
-            f"{queries.settings.subject!r} has {len(merged):,} spellings to merge, past the limit "
+            f"{queries.settings.subject!r} has {count:,} spellings to merge, past the limit "
             f"of {MAX_MERGED_SPELLINGS:,}. Tidy it in the source, with TRIM and LOWER for instance."
         )
     return merged

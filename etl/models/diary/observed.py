@@ -10,12 +10,12 @@ from emfit.counts.sums import Counts
 from emfit.diary import Diary, detection_chances
 from emfit.diary.fit import check_size
 
+from ...counting.amounts import doubles
 from ...counting.groups import Groups
-from ...database.values import python_values
 from ...errors import DataError, RetryError
-from ...values.categories import combine
 from ...values.codes import Coding
 from .calls import Calls
+from .matching import find_rows
 from .query import Queries
 from .roster import Roster, sums_of, totals
 
@@ -68,9 +68,10 @@ def observe(
     groups = _crossed(roster.groups, calls.subjects)
     check_size(diary, len(groups), roster.design is not None)
 
-    entry, subject = _roster_entry(queries, everyone, called), _subject(calls, called)
+    entry, subject = find_rows(everyone[queries.roster_keys], called), _subject(calls, called)
     if (entry < 0).any() or (subject < 0).any():
         raise changed_meanwhile(queries)
+    _check_subjects_kept_apart(queries, calls, subject, called)
     pair, sums = roster.cell[entry] * subjects + subject, sums_of(called)
     uncalled = _uncalled(roster.sums.repeat(subjects, axis=0), pair, sums)
     if (uncalled[:, 0] < 0).any():
@@ -111,32 +112,31 @@ def _check_codes_matched(queries: Queries, calls: Calls, bits: Ints) -> None:
         )
 
 
+def _check_subjects_kept_apart(
+    queries: Queries, calls: Calls, subject: Ints, called: pd.DataFrame
+) -> None:
+    counted = np.bincount(subject, doubles(called["call_count"]), len(calls.subjects))
+    if (counted != calls.by_subject).any():
+        raise DataError(
+            f"The database takes different values of {queries.settings.subject!r} for the same, as "
+            "a collation that ignores accents does. Make their spellings agree, or give that "
+            "column a binary collation in a source query. If the calls were loading, run again."
+        )
+
+
 def _crossed(first: Groups, second: Groups) -> Groups:
     outer, inner = np.divmod(np.arange(len(first) * len(second)), len(second))
     keys = pd.DataFrame(first.columns(outer) | second.columns(inner), pd.RangeIndex(len(outer)))
     return Groups(keys, {**first.types, **second.types}, first.match_case)
 
 
-def _roster_entry(queries: Queries, everyone: pd.DataFrame, called: pd.DataFrame) -> Ints:
-    """For each row of `called`, the row of `everyone` with the same keys, or -1."""
-    columns = (
-        np.concatenate([everyone[label].to_numpy(object), called[label].to_numpy(object)])
-        for label in queries.roster_keys
-    )
-    indexes = (pd.factorize(column)[0] + 1 for column in columns)
-    key, example = combine(indexes, len(everyone) + len(called))
-    entry = np.full(len(example), -1)
-    entry[key[: len(everyone)]] = np.arange(len(everyone))
-    return entry[key[len(everyone) :]]
-
-
 def _subject(calls: Calls, called: pd.DataFrame) -> Ints:
     """For each row of `called`, its subject, or -1."""
     if "subject" not in called:
         return np.zeros(len(called), dtype=np.int64)
-    index, raw = pd.factorize(called["subject"])
-    known = [calls.subject_of.get(value, -1) for value in python_values(pd.Series(raw))]
-    subject = np.array([*known, len(calls.subjects) - 1])[index]
+    spellings = pd.DataFrame({"subject": pd.Series([*calls.subject_of], dtype=object)})
+    subject = np.array([*calls.subject_of.values(), -1])[find_rows(spellings, called)]
+    subject[called["subject"].isna()] = len(calls.subjects) - 1
     if "subject_number" not in called:
         return subject
     number = called["subject_number"].to_numpy(float, na_value=np.nan)

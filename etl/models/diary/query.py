@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from ...counting.amounts import Amount
 from ...counting.fetching import bounded, labelled
 from ...counting.survey import Survey
+from ...database.portable import ZERO, among, as_double, as_text, flag, number
 from .settings import DiarySettings
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ class Spellings:
     """What the raw values in the calls stand for."""
 
     frequencies: Mapping[int, Sequence[Any]]  # the values of each code, but for unknown
-    subjects: Mapping[Any, int] = field(default_factory=dict)  # only those that are merged
+    # By number, the values of each subject that has several.
+    subjects: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     # By label, the values whose calls are left out. None stands for NULL.
     excluded: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
@@ -81,11 +83,11 @@ class Queries:
         calls, roster = self._folded_calls(spellings), self._roster_rows()
         subject = [column.name for column in calls.c if column.name.startswith("subject")]
         bits = [
-            (_among(calls.c.frequency, values), _number(2**code))
+            (among(calls.c.frequency, values), number(2**code))
             for code, values in spellings.frequencies.items()
         ]
         pair = [calls.c[label] for label in ("id", *subject)]
-        noted = self.reader.bits_seen(bits) if bits else sa.func.max(_ZERO)
+        noted = self.reader.bits_seen(bits) if bits else sa.func.max(ZERO)
         columns = [*pair, noted.label("noted"), sa.func.count().label("call_count")]
         kind = self.calls.type_of(self.settings.respondent)
         if (short := self.reader.index_key(calls.c.id, kind)) is not None:
@@ -96,12 +98,12 @@ class Queries:
             same &= pairs.c.short_id == self.reader.index_key(roster.c.id, kind)
         keys = [roster.c[label] for label in self.roster_keys]
         keys += [pairs.c[label] for label in (*subject, "noted")]
-        call_count = self.reader.as_double(sa.func.sum(pairs.c.call_count)).label("call_count")
+        call_count = sa.func.sum(as_double(pairs.c.call_count)).label("call_count")
         return bounded(
             sa.select(*keys, *self._sums(roster), call_count)
             # An inner join, spelt so that SQLite indexes it: otherwise it takes quadratic time.
             .outerjoin_from(roster, pairs, same)
-            .where(sa.func.coalesce(pairs.c.call_count, _ZERO) > _ZERO)
+            .where(sa.func.coalesce(pairs.c.call_count, ZERO) > ZERO)
             .group_by(*keys)
         )
 
@@ -131,19 +133,27 @@ class Queries:
         rows = self._call_rows()
         query = sa.select(rows)
         if spellings.subjects:
-            pairs = [(sa.literal(raw), _number(at)) for raw, at in spellings.subjects.items()]
-            columns: list[Any] = [sa.column("spelling"), sa.column("merged_into")]
-            merged = sa.values(*columns).data(pairs).cte("emfit_spellings")
+            merged = self._merged_subjects(spellings)
             query = sa.select(
-                rows.c.id,
-                rows.c.frequency,
+                *(column for column in rows.c if column.name != "subject"),
                 sa.case((merged.c.merged_into.is_(None), rows.c.subject)).label("subject"),
-                sa.func.nullif(merged.c.merged_into, _number(NO_SUBJECT)).label("subject_number"),
+                sa.func.nullif(merged.c.merged_into, number(NO_SUBJECT)).label("subject_number"),
             ).outerjoin_from(rows, merged, rows.c.subject == merged.c.spelling)
         for label, values in spellings.excluded.items():
-            left_out = sa.case((_among(rows.c[label], values), _number(1)), else_=_ZERO)
-            query = query.where(left_out == _ZERO)
+            query = query.where(flag(among(rows.c[label], values)) == ZERO)
         return query.subquery("used")
+
+    def _merged_subjects(self, spellings: Spellings) -> sa.Subquery:
+        """Each spelling with its number. A CASE over the calls would test them all on each row."""
+        subject = self._call_rows().c.subject
+        spelling = sa.select(subject).group_by(subject).subquery("spellings").c.subject
+        cases = [(among(spelling, raw), number(at)) for at, raw in spellings.subjects.items()]
+        columns = spelling.label("spelling"), sa.case(*cases).label("merged_into")
+        # Grouped, so that no database folds the CASE back into the join.
+        numbered = sa.select(*columns).subquery("numbered")
+        merged_into = sa.func.max(numbered.c.merged_into).label("merged_into")
+        query = sa.select(numbered.c.spelling, merged_into).group_by(numbered.c.spelling)
+        return query.subquery("merged")
 
 
 def by_columns(settings: DiarySettings) -> dict[str, str]:
@@ -170,25 +180,14 @@ def _comparable(roster: "Source", calls: "Source", key: str) -> bool:
 
 def _with_text_key(source: "Source", key: str) -> "Source":
     column, kind = source.column(key), source.type_of(key)
-    text: Any = sa.cast(column, sa.Text)
+    if isinstance(kind, sa.Text) and source.enforces_types:
+        return source
+    text: Any = as_text(column)
     if isinstance(kind, sa.Float | sa.Numeric) or not source.enforces_types:
         # 7.0 is spelt "7". COALESCE and the sum keep SQLite from reading "007" as a number.
         whole = sa.cast(column, sa.BigInteger)
-        is_whole = sa.func.coalesce(column, column) == whole + _ZERO
-        text = sa.case((is_whole, sa.cast(whole, sa.Text)), else_=text)
+        is_whole = sa.func.coalesce(column, column) == whole + ZERO
+        text = sa.case((is_whole, as_text(whole)), else_=text)
     return replace(
         source, columns={**source.columns, key: text}, types={**source.types, key: sa.Text()}
     )
-
-
-def _among(column: sa.ColumnElement[Any], values: Sequence[Any]) -> sa.ColumnElement[bool]:
-    known = [sa.literal(value) for value in values if value is not None]
-    tests = [column.in_(known)] if known else []
-    return sa.or_(*tests, *[column.is_(None)] * (None in values))
-
-
-def _number(value: int) -> sa.ColumnElement[int]:
-    return sa.literal_column(str(value), sa.Integer)
-
-
-_ZERO = _number(0)

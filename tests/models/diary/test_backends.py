@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 
 import pandas as pd
 import pytest
+from sqlalchemy.dialects import registry
 
 from emfit.etl.runner import job_sql
 from support.warehouse import on
@@ -146,3 +147,31 @@ def test_enumerated_columns(warehouse):
     warehouse.create("calls", "who word, company word, planned word", calls)
     counts = warehouse.write(WEEK).run()["diary"].tables["counts"]
     assert pd.Series(counts["n"]).tolist() == [1, 2]
+
+
+@pytest.mark.slow
+@on("duckdb", "sqlite")
+def test_thousands_of_subjects_with_two_spellings(warehouse):
+    warehouse.create("roster", "who INTEGER", [(at,) for at in range(9)])
+    calls = [(at % 9, f"{name} {at}", "weekly") for at in range(2100) for name in ("Firm", "FIRM")]
+    warehouse.create("calls", "who INTEGER, company TEXT, planned TEXT", calls)
+    fit = warehouse.write(WEEK + "arrivals = 'regular'").run()["diary"].tables["fit"]
+    assert fit.n_called.tolist() == [1] * 2100
+
+
+@on("postgresql")
+def test_each_query_may_return_another_spelling_where_the_collation_ignores_case(warehouse):
+    registry.register("collating", "sqlalchemy.dialects.postgresql.psycopg", "PGDialect_psycopg")
+    warehouse.sql(
+        "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false)"
+    )
+    roster = [(at, "NORTH" if at else "North") for at in range(20)]
+    warehouse.create("roster", "who INTEGER, region TEXT COLLATE loose", roster)
+    calls = [(3, "Acme", "visit"), (2, "ACME", "Weekly"), (1, "acme", "WEEKLY")]
+    warehouse.create("calls", "who INTEGER, company TEXT COLLATE loose, planned TEXT", calls)
+    url = f"collating://{warehouse.url.partition('://')[2]}"
+    job = WEEK + "by = 'region'\ncodes.planned.exclude = 'visit'"
+    fit = warehouse.write(job, url=url, target_url="out.duckdb").run()["diary"].tables["fit"]
+    assert fit[["n", "n_called"]].to_numpy().tolist() == [[20, 2]]
+    warehouse.sql("INSERT INTO calls VALUES (4, 'Acmé', 'monthly')")
+    assert "ignores accents" in warehouse.fail(3)
