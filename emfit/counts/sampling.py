@@ -240,21 +240,3 @@ def sampling_df(counts: Counts) -> Floats:
     filled = np.bincount(row, units) > design.units_in_stratum[stratum[first]] - 1e-6
     strata = np.bincount(group[first], filled, counts.groups)
     return np.bincount(group, units, counts.groups) - np.maximum(strata, 1).astype(float)
-
-
-def needs_correction(counts: Counts) -> bool:
-    return not counts.is_simple
-
-
-def fitted_counts(counts: Counts) -> Floats:
-    return counts.fitted
-
-
-def corrected_variance(counts: Counts, influence: Floats, model: Floats) -> tuple[Floats, Floats]:
-    sampling = Sampling(counts, influence.shape[1])
-    return sampling.variance(sampling.centred(influence), model)
-
-
-def corrected_covariance(counts: Counts, influence: Floats, model: Floats) -> Floats:
-    sampling = Sampling(counts, influence.shape[1])
-    return sampling.covariance(sampling.centred(influence), model)

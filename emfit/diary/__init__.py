@@ -1,9 +1,10 @@
 """Planned frequencies from a diary that is shorter than their periods."""
 
 from .dense import fit_diary
-from .fit import fit_tally
+from .fit import DiaryFit, fit_tally
+from .misfit import MisfitTest
 from .model import Diary, detection_chances
-from .results import DiaryFit, DiaryOptions, MisfitTest
+from .options import DiaryOptions
 
 __all__ = [
     "Diary",

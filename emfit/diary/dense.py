@@ -11,9 +11,9 @@ from ..checks import check_counts
 from ..counts import Solver
 from ..counts.sums import Counts
 from ..errors import InputError
-from .fit import fit_tally
+from .fit import DiaryFit, fit_tally
 from .model import Arrivals, Diary, detection_chances, notes_of
-from .results import DiaryFit, DiaryOptions
+from .options import DiaryOptions
 
 
 def fit_diary(

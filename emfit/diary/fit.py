@@ -1,22 +1,22 @@
-"""The diary model fitted to a tally: shares, reach and rate for every group at once."""
+"""The diary model fitted to counts: shares, reach and rate for every group at once."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Texts
-from ..counts import Matrix, maximise
 from ..counts.coarsening import normalised
-from ..counts.sampling import NO_SPREAD, fitted_counts, sampling_df
+from ..counts.quantity import RATIO, Cells, Linear
+from ..counts.sampling import NO_SPREAD, sampling_df
 from ..counts.sums import Counts
 from ..errors import InputError
 from ..loop import Progress
-from ..results import Estimates, Outcome, Status
-from .misfit import MISFIT_LEVEL, misfit_test
+from ..results import Estimates, Outcome, Status, Trace
+from .fitted import DiaryRun, FittedDiary
+from .misfit import MISFIT_LEVEL, MisfitTest
 from .model import Diary
-from .naive import naive_shares, textbook_start
-from .results import DiaryFit, DiaryOptions, MisfitTest
-from .uncertainty import uncertainty
+from .options import DiaryOptions
 
 MAX_COUNTS = 50_000_000
 # Under a design, the misfit test needs the covariance of every window's outcomes.
@@ -40,6 +40,20 @@ _REASONS = {
 }
 
 
+@dataclass(frozen=True)
+class DiaryFit:
+    outcome: Outcome  # `n_complete` counts respondents with a call and one class noted
+    shares: Estimates  # (groups, classes + 1), `never` last
+    statistics: Mapping[str, Estimates]  # (groups,): reach, rate; with a universe reached, events
+    misfit: MisfitTest
+    n_called: Floats  # (groups,), respondents with a call
+    # (groups, classes + 1, 2): the complete data, as shares of each class without and with a call.
+    crosstab: Floats
+    covariance: Floats | None  # (groups, classes + 1, classes + 1), of the shares
+    trace: Trace | None
+    fitted: FittedDiary
+
+
 def check_size(diary: Diary, groups: int, has_design: bool) -> None:
     """Refuse what is too large to fit, before anything is allocated."""
     patterns, most_windows = diary.patterns, MAX_DESIGN_CELLS // (diary.classes + 1)
@@ -57,66 +71,52 @@ def check_size(diary: Diary, groups: int, has_design: bool) -> None:
 
 def fit_tally(
     diary: Diary,
-    tally: Counts,
+    counts: Counts,
     options: DiaryOptions | None = None,
     progress: Progress | None = None,
 ) -> DiaryFit:
-    """Fit each group of `tally`, whose patterns are those of `diary`, "no call" included."""
+    """Fit each group of `counts`, whose patterns are those of `diary`, "no call" included."""
     options = options or DiaryOptions()
-    check_size(diary, tally.groups, tally.design is not None)
-    if tally.linkages > 1:
+    check_size(diary, counts.groups, counts.design is not None)
+    if counts.linkages > 1:
         raise InputError("The diary model does not take imputed linkages.")
-    counts = tally.table(fitted_counts(tally), diary.patterns)
-    start = textbook_start(diary, counts) if options.solver.method == "em" else None
-    fit = maximise(Matrix(diary.kernel()), counts, options.solver, start, progress)
-
-    fitted = (fit.status != Status.EMPTY) & (fit.status != Status.NOT_CONVERGED)
-    test = misfit_test(diary, tally, counts, fit.p, fitted)
-    rejected = test.p_value < MISFIT_LEVEL
-    status = fit.status.copy()
-    status[rejected] = Status.MISFIT
-    p = np.where((fitted & ~rejected)[:, None], fit.p, np.nan)
-
-    # Each share, then the rate.
-    cells = diary.classes + 1
-    functions = np.vstack([np.eye(cells), np.append(options.rate_days / diary.periods, 0)])
-    known = fit.determines(functions) & ~np.isnan(p[:, :1])
-    spread = uncertainty(diary, tally, counts, p, functions, options)
-    naive = naive_shares(diary, counts)
-    columns = [p @ functions.T, spread.std_error, spread.lower, spread.upper]
-    columns = [np.where(known, column, np.nan) for column in columns]
-    every = Estimates(*[*columns, np.column_stack([naive, naive @ functions[-1]])])
-    shares = _columns(every, slice(cells))
-    covariance = spread.covariance
-    if covariance is not None:
-        covariance = np.where(known[:, :, None] & known[:, None], covariance, np.nan)
-        covariance = covariance[:, :cells, :cells]
-
-    noted = diary.by_window(tally.table(tally.n, diary.patterns)).sum(axis=1)
-    called, breadth = noted[:, :-1], diary.notes.sum(axis=1)
+    fitted = FittedDiary(diary, counts, options, progress)
+    shares, rate = fitted.estimate(Cells(), rate_of(diary, options.rate_days))
+    lacks_error = ~np.isnan(shares.estimate) & np.isnan(shares.std_error)
+    noted = diary.by_window(counts.table(counts.n, diary.patterns)).sum(axis=1)
     outcome = Outcome(
-        status,
-        _reasons(tally, status, p[:, -1] == 0, known & np.isnan(every.std_error), test),
+        fitted.status,
+        _reasons(fitted, lacks_error.any(axis=1)),
         n=noted.sum(axis=1),
-        n_complete=called @ (breadth == 1),
-        iterations=fit.iterations,
-        loglik=fit.loglik,
+        n_complete=noted[:, :-1] @ (diary.notes.sum(axis=1) == 1),
+        iterations=fitted.maximum.iterations,
+        loglik=fitted.maximum.loglik,
         method=options.solver.method,
     )
+    covariance = None
+    if options.covariance:
+        covariance = np.concatenate([_covariance(part) for _, part in fitted.runs()])
     return DiaryFit(
         outcome,
         shares,
-        _statistics(_columns(every, -2), _columns(every, -1), options),
-        test,
-        n_called=called.sum(axis=1),
-        crosstab=_crosstab(diary, counts, shares.estimate),
+        _statistics(shares[:, -1], rate[:, 0], options),
+        fitted.misfit,
+        n_called=noted[:, :-1].sum(axis=1),
+        crosstab=_crosstab(diary, fitted.n, shares.estimate),
         covariance=covariance,
-        trace=fit.trace,
+        trace=fitted.maximum.trace,
+        fitted=fitted,
     )
 
 
-def _columns(estimates: Estimates, which: int | slice) -> Estimates:
-    return Estimates(**{name: array[:, which] for name, array in vars(estimates).items()})
+def rate_of(diary: Diary, rate_days: float) -> Linear:
+    """`Σ p · rate_days / period`: the calls on each respondent in `rate_days`."""
+    return Linear(np.append(rate_days / diary.periods, 0)[None], RATIO)
+
+
+def _covariance(part: DiaryRun) -> Floats:
+    shares = Cells()
+    return part.covariance(shares, ~np.isnan(part.value(shares) + part.variance(shares).total))
 
 
 def _statistics(never: Estimates, rate: Estimates, options: DiaryOptions) -> dict[str, Estimates]:
@@ -137,23 +137,22 @@ def _statistics(never: Estimates, rate: Estimates, options: DiaryOptions) -> dic
     return statistics
 
 
-def _crosstab(diary: Diary, counts: Floats, p: Floats) -> Floats:
+def _crosstab(diary: Diary, n: Floats, p: Floats) -> Floats:
     """Each class divided into those without and with a call, over the group's mix of windows."""
-    mix = normalised(diary.by_window(counts).sum(axis=2))
+    mix = normalised(diary.by_window(n).sum(axis=2))
     seen = np.pad(np.minimum(mix @ diary.detection, 1), ((0, 0), (0, 1)))
     return np.stack([p * (1 - seen), p * seen], axis=2)
 
 
-def _reasons(
-    tally: Counts, status: Texts, never_at_zero: Bools, lacks_error: Bools, test: MisfitTest
-) -> Texts:
+def _reasons(fitted: FittedDiary, lacks_error: Bools) -> Texts:
+    status, test = fitted.status, fitted.misfit
     reasons = np.full(len(status), None, dtype=object)
     for each, reason in _REASONS.items():
         reasons[status == each] = reason
-    reasons[(status == Status.BOUNDARY) & never_at_zero] = _NEVER_AT_ZERO
-    if tally.design is not None:
-        one_unit = sampling_df(tally) <= 0
-        for group in np.flatnonzero(lacks_error.any(1)):
+    reasons[(status == Status.BOUNDARY) & (fitted.p[:, -1] == 0)] = _NEVER_AT_ZERO
+    if lacks_error.any():
+        one_unit = sampling_df(fitted.counts) <= 0
+        for group in np.flatnonzero(lacks_error):
             cause = _ONE_UNIT if one_unit[group] else NO_SPREAD
             reasons[group] = " ".join(filter(None, [reasons[group], cause]))
     for group in np.flatnonzero(status == Status.MISFIT):

@@ -4,6 +4,8 @@ The free model gives each window its own chances of "called in class i" and "no 
 fitted through the same blank and conflict rows.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
@@ -11,19 +13,25 @@ from ..arrays import Bools, Floats
 from ..counts import Matrix, covariance_root, maximise
 from ..counts.coarsening import log_likelihood, ratio
 from ..counts.linear import chunks
-from ..counts.sampling import corrected_covariance, sampling_df
+from ..counts.sampling import Sampling, sampling_df
 from ..counts.sums import Counts
 from .model import Diary
-from .results import MisfitTest
 
 MISFIT_LEVEL = 0.001
 
 
-def misfit_test(
-    diary: Diary, tally: Counts, counts: Floats, p: Floats, fitted: Bools
-) -> MisfitTest:
-    """Test the `fitted` groups, whose `counts` (groups, patterns) have their maximum at `p`."""
-    sizes = diary.by_window(counts).sum(axis=2)
+@dataclass(frozen=True)
+class MisfitTest:
+    """The fit against a free multinomial for each window. Every array has shape (groups,)."""
+
+    deviance: Floats  # the likelihood-ratio statistic, before any correction
+    df: Floats
+    p_value: Floats  # NaN where the model is saturated, which leaves nothing to test
+
+
+def misfit_test(diary: Diary, counts: Counts, n: Floats, p: Floats, fitted: Bools) -> MisfitTest:
+    """Test the `fitted` groups, whose `n` (groups, patterns) have their maximum at `p`."""
+    sizes = diary.by_window(n).sum(axis=2)
     windows = (sizes > 0).sum(axis=1)
     df = np.where(fitted, (windows - 1) * diary.classes + (p[:, -1] == 0), np.nan)
     deviance, p_value = np.where(fitted, 0.0, np.nan), np.full(len(p), np.nan)
@@ -31,18 +39,18 @@ def misfit_test(
         return MisfitTest(deviance, df, p_value)
 
     outcomes = Matrix(diary.outcome_kernel())
-    rows = counts[tested].reshape(-1, outcomes.patterns)
+    rows = n[tested].reshape(-1, outcomes.patterns)
     free = np.zeros((*sizes.shape, outcomes.cells))
     free[tested] = np.nan_to_num(maximise(outcomes, rows).p).reshape(-1, *free.shape[1:])
     free_chances = (free[tested] @ outcomes.matrix.T).reshape(-1, diary.patterns)
-    gain = log_likelihood(counts[tested], ratio(free_chances, p[tested] @ diary.kernel().T))
+    gain = log_likelihood(n[tested], ratio(free_chances, p[tested] @ diary.kernel().T))
     deviance[tested] = np.maximum(2 * gain, 0)
 
     statistic = deviance[tested] / _sparse_excess(diary, sizes[tested], p[tested])
-    if tally.design is not None:
-        effect, evenness = (each[tested] for each in _design_effects(diary, tally, counts, p, free))
+    if counts.design is not None:
+        effect, evenness = (each[tested] for each in _design_effects(diary, counts, n, p, free))
         shrunk_df = df[tested] * evenness
-        design_df = shrunk_df * np.maximum(sampling_df(tally)[tested], 1)
+        design_df = shrunk_df * np.maximum(sampling_df(counts)[tested], 1)
         p_value[tested] = fdtrc(shrunk_df, design_df, statistic / (effect * df[tested]))
     else:
         p_value[tested] = chdtrc(df[tested], statistic)
@@ -63,33 +71,34 @@ def _sparse_excess(diary: Diary, sizes: Floats, p: Floats) -> Floats:
 
 
 def _design_effects(
-    diary: Diary, tally: Counts, counts: Floats, p: Floats, free: Floats
+    diary: Diary, counts: Counts, n: Floats, p: Floats, free: Floats
 ) -> tuple[Floats, Floats]:
     """Rao and Scott's second-order correction, from the design effects `δ` of the tested contrasts.
 
     Returns their mean, and `mean(δ)² / mean(δ²)`, by which the degrees of freedom shrink.
     """
-    effect, evenness = np.ones((2, tally.groups))
-    for run, part in tally.split(chunks(tally.groups, diary.patterns * free[0].size)):
-        scores = _contrasts(diary, counts[run], np.nan_to_num(p[run]), free[run])
-        contrasts = np.einsum("gj,gjq,gjq->g", counts[run], scores, scores)
-        spread = np.nan_to_num(corrected_covariance(part, scores, np.empty(0)))
-        total = np.einsum("gii->g", spread)
+    effect, evenness = np.ones((2, counts.groups))
+    for run, part in counts.split(chunks(counts.groups, diary.patterns * free[0].size)):
+        scores = _contrasts(diary, n[run], np.nan_to_num(p[run]), free[run])
+        contrasts = np.einsum("gj,gjq,gjq->g", n[run], scores, scores)
+        sampling = Sampling(part, diary.patterns)
+        covariance = np.nan_to_num(sampling.covariance(sampling.centred(scores), np.empty(0)))
+        total = np.einsum("gii->g", covariance)
         known = (contrasts > 0.5) & (total > 1e-9)
         np.divide(total, contrasts, out=effect[run], where=known)
-        np.divide(total**2, contrasts * (spread**2).sum((1, 2)), out=evenness[run], where=known)
+        np.divide(total**2, contrasts * (covariance**2).sum((1, 2)), out=evenness[run], where=known)
     # A few light records can suggest an effect far below 1, and a false misfit costs the estimates.
     return np.maximum(effect, 1), evenness
 
 
-def _contrasts(diary: Diary, counts: Floats, p: Floats, free: Floats) -> Floats:
+def _contrasts(diary: Diary, n: Floats, p: Floats, free: Floats) -> Floats:
     """The free model's scores, whitened, less the directions in which the diary model can move.
 
     They have shape (groups, patterns, Q), and their squared total approximates the deviance. In a
     simple random sample their covariance is a projector onto the tested contrasts.
     """
-    groups, outcomes = len(counts), Matrix(diary.outcome_kernel())
-    rows, chances = counts.reshape(-1, outcomes.patterns), free.reshape(-1, outcomes.cells)
+    groups, outcomes = len(n), Matrix(diary.outcome_kernel())
+    rows, chances = n.reshape(-1, outcomes.patterns), free.reshape(-1, outcomes.cells)
     rows = rows * chances.any(axis=1, keepdims=True)
     inverse = np.divide(1, outcomes.apply(chances), out=np.zeros_like(rows), where=rows > 0)
     blocks = inverse[:, :, None] * (outcomes.matrix @ covariance_root(outcomes, rows, chances).mT)

@@ -1,6 +1,7 @@
 """The diary analysis: read a roster and its calls, check them, fit, and make the tables."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +14,7 @@ from emfit.loop import Progress
 
 from ...counting.amounts import doubles
 from ...counting.fetching import fetch_counts, fingerprint, rounded
-from ...counting.ids import id_query
+from ...counting.ids import check_ids, id_query
 from ...errors import DataError, plural
 from ...outputs.frames import refuse_long_table
 from ..base import Extraction
@@ -22,7 +23,7 @@ from .calls import Calls, declared_spellings, understand_calls
 from .observed import Observed, changed_meanwhile, observe, refuse_too_many_subjects
 from .outputs import DIARY, FittedDiary, blank_and_conflicting
 from .query import Queries
-from .roster import check_respondents, understand_roster
+from .roster import understand_roster
 from .settings import DiarySettings
 
 if TYPE_CHECKING:
@@ -48,7 +49,8 @@ class DiaryAnalysis(DiarySettings):
         queries = Queries.open(self, reader)
         everyone = fetch_counts(reader, queries.respondents(), queries.roster.label)
         roster = understand_roster(queries, everyone)
-        check_respondents(queries)
+        named = replace(queries.roster, label=f"the roster {queries.roster.label}")
+        check_ids(reader, named, [self.respondent], role="respondent")
         spellings = fetch_counts(reader, queries.spellings(), queries.calls.label)
         calls = understand_calls(queries, spellings)
         refuse_too_many_subjects(roster, calls)

@@ -11,7 +11,6 @@ from emfit.counts.sums import Design
 from ...counting.amounts import doubles
 from ...counting.fetching import empty_source
 from ...counting.groups import Groups, find_groups
-from ...counting.ids import id_query
 from ...counting.survey import Survey
 from ...errors import DataError, plural
 from ...values.categories import combine
@@ -30,21 +29,6 @@ class Roster:
     window: Ints  # (cells,)
     sums: Floats  # (cells, 4), as `sums_of` gives them
     design: Design | None  # its entries are the cells; their weights are in `sums`
-
-
-def check_respondents(queries: Queries) -> None:
-    key, label = queries.settings.respondent, queries.roster.label
-    found = queries.reader.fetch(id_query(queries.reader, queries.roster, [key]))
-    if nameless := doubles(found["null_rows"])[0]:
-        raise DataError(
-            f"The respondent {key!r} is NULL in {plural(nameless, 'row')} of the roster {label}. "
-            "Give every row its key, or leave those rows out."
-        )
-    if repeated := doubles(found["repeated"])[0]:
-        raise DataError(
-            f"The roster {label} lists {plural(repeated, 'respondent')} more than once, by "
-            f"{key!r}. Has a join fanned out? Make it return one row for each diary."
-        )
 
 
 def understand_roster(queries: Queries, counts: pd.DataFrame) -> Roster:
