@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..sources.reader import Reader
 
 MAX_COUNT_ROWS = 5_000_000
+_HASHED_BITS = 32
 
 
 def labelled(prefix: str, names: list[str]) -> dict[str, str]:
@@ -54,5 +55,13 @@ def fingerprint(*frames: pd.DataFrame) -> str:
 
 
 def rounded(sums: pd.DataFrame) -> pd.DataFrame:
-    """For `fingerprint`: a parallel SUM differs from run to run in its last digits."""
-    return sums.astype(dict.fromkeys(sums.select_dtypes("float").columns, "float32"))
+    """For `fingerprint`: a parallel SUM of fractions differs between runs in its last digits.
+
+    About ten digits are kept, and every digit of a whole number, whose sum is exact.
+    """
+    kept = sums.copy(deep=False)
+    for name, column in sums.select_dtypes("float").items():
+        values = column.to_numpy(float, na_value=np.nan)
+        shift = np.maximum(_HASHED_BITS - np.frexp(values)[1], 0)
+        kept[name] = np.ldexp(np.round(np.ldexp(values, shift)), -shift)
+    return kept

@@ -133,7 +133,7 @@ def counted(value: float, noun: str) -> str:
 
 
 def percent(part: float, whole: float = 1) -> str:
-    return f"{part / whole:.1%}" if whole else NO_VALUE
+    return f"{part / whole:.1%}" if whole > 0 else NO_VALUE
 
 
 def label(value: Any, null: str = "NULL", limit: int = 60) -> str:

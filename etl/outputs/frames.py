@@ -63,12 +63,17 @@ def estimates_table(groups: Groups, keys: Keys, estimates: Estimates, **more: An
     return grid_table(groups, keys, {**vars(estimates), **more})
 
 
-def stats_table(groups: Groups, statistics: Mapping[str, Estimates]) -> ResultTable:
-    """Each statistic's arrays have shape (groups,)."""
-    values = {
+def stats_table(
+    groups: Groups, statistics: Mapping[str, Estimates], **texts: Mapping[str, str]
+) -> ResultTable:
+    """Each statistic's arrays have shape (groups,). `texts` are more columns, by statistic."""
+    values: dict[str, Any] = {
         column: np.array([getattr(each, column) for each in statistics.values()], dtype=float).T
         for column in ESTIMATE_COLUMNS
     }
+    which = np.tile(np.arange(len(statistics)), len(groups))
+    for column, text in texts.items():
+        values[column] = pd.Categorical([text.get(name) for name in statistics])[which]
     return grid_table(groups, {"statistic": pd.Categorical(list(statistics))}, values)
 
 
@@ -99,11 +104,14 @@ def _covariance_table(groups: Groups, keys: Keys, covariance: Floats) -> ResultT
     return grid_table(groups, {**_take(keys, first), **others}, {"covariance": covariance})
 
 
-def simulated_tables(groups: Groups, keys: Keys, n: Ints, rows: bool) -> dict[str, ResultTable]:
+def simulated_tables(
+    groups: Groups, keys: Keys, n: Ints, rows: bool, **more: Floats
+) -> dict[str, ResultTable]:
     """`n` (groups, cells) is all zero for a group without a full estimate, which gets no rows."""
     group, cell = np.nonzero(np.broadcast_to(n.sum(axis=1, keepdims=True) > 0, n.shape))
     whole = n[group, cell].astype(np.int64)
-    tables = {"simulated": table(groups, group, {**_take(keys, cell), "n": whole})}
+    others = {name: values[group, cell] for name, values in more.items()}
+    tables = {"simulated": table(groups, group, {**_take(keys, cell), "n": whole, **others})}
     if rows:
         tables["simulated_rows"] = table(
             groups, group.repeat(whole), _take(keys, cell.repeat(whole))

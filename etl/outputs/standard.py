@@ -46,9 +46,11 @@ def weighted_columns(weight: str | None) -> list[Column]:
     return [Role.COUNT.column("weighted_n", "The sum of their weights.")] if weight else []
 
 
-def simulated_outputs(keys: Sequence[Column], rows: bool) -> Iterator[Output]:
+def simulated_outputs(keys: Sequence[Column], rows: bool, *more: Column) -> Iterator[Output]:
     n = Role.ESTIMATE.column("n", "The estimated share as a whole number out of `simulate`.")
-    yield Output("simulated", "The simulated crosstab, with one row for each cell.", [*keys, n])
+    yield Output(
+        "simulated", "The simulated crosstab, with one row for each cell.", [*keys, n, *more]
+    )
     if rows:
         description = "The simulated crosstab, with one row for each simulated record."
         yield Output("simulated_rows", description, list(keys), reported=False)

@@ -41,8 +41,8 @@ def demo_page(first_demo, tmp_path_factory):
         "ems_helmet = Y rests on no complete case",
         "72 real records (6.2 complete) stand behind these 1,000",
         "N 341 302 643 Y 52 305 357 Total 393 607 1,000",
-        "N 53.0% 47.0% 100.0%",  # 341 of 643
-        "N 86.8% 49.8% 64.3%",  # 341 of 393
+        "N 53.1% 46.9% 100.0%",  # of the estimates, before rounding
+        "N 86.7% 49.8% 64.3%",
         "Convergence",
         "missing at random",
         "0.5 was added",
@@ -105,6 +105,14 @@ confidence = 0.9
     for expected in ("odds multiplier", "Margin: a | b", "90% interval", "weighted by w"):
         assert expected in text
     assert "Rubin's rules" not in text
+
+
+def test_percentages_come_from_the_estimates_and_not_the_rounded_records(project):
+    frame = pd.DataFrame({"a": list("NNYY"), "b": list("NYNY"), "n": [50_000, 49_720, 110, 170]})
+    project.load(records=frame).succeed(TWO + 'count = "n"')
+    text = text_of(report(project.path))
+    assert "Y 1 2 3" in text
+    assert "Y 39.3% 60.7% 100.0%" in text
 
 
 def test_no_empty_table_of_deviance_under_weights(project, records):

@@ -35,7 +35,9 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
     ]
     yield Output("estimates", "The completed table, with one row for each cell.", columns)
     yield standard.stats_output(
-        "agreement, kappa, odds_ratio, sensitivity, specificity, ppv or npv.", _NAIVE
+        "agreement, kappa, odds_ratio, sensitivity, specificity, ppv or npv.",
+        _NAIVE,
+        Role.KEY.column("definition", "For an odds ratio, which way it runs."),
     )
     yield counts.counts_output(settings)
     yield from standard.simulated_outputs(cells, settings.simulate_rows)
@@ -64,7 +66,9 @@ def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
             bound_upper=fit.bound_upper,
             n_complete=fit.complete_cases,
         ),
-        "stats": frames.stats_table(groups, fit.statistics),
+        "stats": frames.stats_table(
+            groups, fit.statistics, definition=summary.definitions(completed.levels)
+        ),
         "counts": counts.counts_table(settings, completed.observed),
         **frames.simulated_tables(groups, cells, simulated, settings.simulate_rows),
         **frames.requested_tables(groups, cells, fit.trace, fit.covariance),

@@ -1,8 +1,9 @@
 """The keys of a crosstab analysis, and what can be checked without any data."""
 
-from typing import Annotated, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
 
 from ...validation import OneOrMore, Settings
 from ...values.codes import Code
@@ -56,6 +57,15 @@ class CrosstabSettings(TableAnalysis):
     @property
     def record_columns(self) -> list[str]:
         return self.outside_by(self.id) if self.copies else []
+
+    @model_serializer(mode="wrap")
+    def _in_stored_order(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """The hashes in users' ledgers depend on the order of the keys, with these last."""
+        last = ("margins", "terms", "impossible", "tilt", "copies", "standard_errors")
+        given = dump(self)
+        return {key: given[key] for key in given if key not in last} | {
+            key: given[key] for key in last if key in given
+        }
 
     @model_validator(mode="after")
     def _names_are_variables(self) -> Self:

@@ -11,7 +11,7 @@ from ..describing.grids import (
     share_format,
     statistics,
 )
-from ..describing.results import Results
+from ..describing.results import Order, Results
 from ..table.counts import as_observed, gaps, levels
 from .settings import CrosstabSettings
 
@@ -71,3 +71,14 @@ def unseen_cells(results: Results[CrosstabSettings]) -> list[Note]:
         f"from the model's assumptions: the data alone allow {share(lower)} to {share(upper)}."
     )
     return [Note(text + others * (len(unseen) > 1), warning=True)]
+
+
+def definitions(order: Order) -> dict[str, str]:
+    """The statistics whose value depends on the order of the levels, in words."""
+    if [len(each) for each in order.values()] != [2, 2]:
+        return {}
+    (first, (baseline, exposed)), (second, (_, event)) = order.items()
+    return {
+        "odds_ratio": f"The odds of {second} = {event} where {first} = {exposed}, over the odds "
+        f"where {first} = {baseline}."
+    }

@@ -97,6 +97,10 @@ def statistics(results: Results[Analysis]) -> list[Table]:
         return []
     order = list(dict.fromkeys([*_STATISTICS, *frame["statistic"].unique()]))
     excerpt = results.excerpt(frame, {"statistic": order})
+    if "definition" in frame:
+        defined = frame[["statistic", "definition"]].dropna().drop_duplicates().to_numpy()
+        notes = [excerpt.note, *(f"{name}: {text}" for name, text in defined)]
+        excerpt = replace(excerpt, note=" ".join(notes).strip())
     return [comparison(results, "Statistics", excerpt, excerpt.rows[["statistic"]], shares=False)]
 
 
@@ -111,10 +115,10 @@ def can_cross(results: Results[Analysis], order: Order) -> bool:
 
 
 def crossed(title: str, rows: pd.DataFrame, order: Order, of: str | None = None) -> Table:
-    """`n` crossed, with totals: as counts, or as percentages `of` each "row" or "column"."""
+    """With totals: `n` crossed, or else `estimate` as percentages `of` each "row" or "column"."""
     *down, across = order
     grid = np.zeros([len(values) for values in order.values()])
-    np.add.at(grid, tuple(places(rows, order)), rows["n"].to_numpy(float))
+    np.add.at(grid, tuple(places(rows, order)), rows["estimate" if of else "n"].to_numpy(float))
     grid = grid.reshape(-1, grid.shape[-1])
     grid = np.column_stack([grid, grid.sum(axis=1)])
     grid = np.vstack([grid, grid.sum(axis=0)])

@@ -80,7 +80,11 @@ def across_groups(results: Results[Analysis], order: Order) -> list[Table]:
 
 def simulated(results: Results[Analysis], order: Order, unit: str, whole: str) -> Section:
     """The simulated crosstab, and the real people behind it. `whole` names those with no gap."""
-    excerpt = results.excerpt(results.tables["simulated"], order, _MAX_SIMULATED_GROUPS)
+    cells = results.tables["simulated"]
+    if "estimate" not in cells:  # percentages of the rounded records would be off
+        keys = [*results.keys, *order]
+        cells = cells.merge(results.tables["estimates"][[*keys, "estimate"]], on=keys)
+    excerpt = results.excerpt(cells, order, _MAX_SIMULATED_GROUPS)
     items: list[Item] = [Note(excerpt.note)] if excerpt.note else []
     for place in excerpt.rows.index.unique():
         rows, name = excerpt.rows.loc[[place]], excerpt.names[place]
@@ -101,7 +105,7 @@ def simulated(results: Results[Analysis], order: Order, unit: str, whole: str) -
             shown = cut_short(results, replace(excerpt, rows=rows, note=""), "n")
             columns = {
                 "n": [count(each) for each in shown.rows["n"]],
-                "share": [percent(each, rows["n"].sum()) for each in shown.rows["n"]],
+                "share": [percent(each) for each in shown.rows["estimate"]],
             }
             items.append(listing(results, "", shown, shown.rows[list(order)], columns))
     return Section(Heading.SIMULATED, items if len(excerpt.rows) else [])

@@ -50,7 +50,8 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
         *standard.weighted_columns(settings.weight),
     ]
     yield Output("counts", "The data, with one row for each pattern that occurs.", columns)
-    yield from standard.simulated_outputs([frequency, called], settings.simulate_rows)
+    share = Role.ESTIMATE.column("estimate", "The estimated share, before rounding.")
+    yield from standard.simulated_outputs([frequency, called], settings.simulate_rows, share)
     yield from standard.requested_outputs([frequency], settings.trace, settings.covariance)
 
 
@@ -64,7 +65,8 @@ def _tables(settings: DiarySettings, fitted: FittedDiary) -> Tables:
         settings.frequency: classes[settings.frequency].repeat(2),
         "called": np.tile([False, True], len(names)),
     }
-    simulated = largest_remainders(fit.crosstab.reshape(len(groups), -1), settings.simulate)
+    shares = fit.crosstab.reshape(len(groups), -1)
+    simulated = largest_remainders(shares, settings.simulate)
     return {
         "fit": frames.fit_table(
             groups,
@@ -77,7 +79,9 @@ def _tables(settings: DiarySettings, fitted: FittedDiary) -> Tables:
         "estimates": frames.estimates_table(groups, classes, fit.shares),
         "stats": frames.stats_table(groups, fit.statistics),
         "counts": _counts_table(settings, observed),
-        **frames.simulated_tables(groups, cells, simulated, settings.simulate_rows),
+        **frames.simulated_tables(
+            groups, cells, simulated, settings.simulate_rows, estimate=shares
+        ),
         **frames.requested_tables(groups, classes, fit.trace, fit.covariance),
     }
 

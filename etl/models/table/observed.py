@@ -40,7 +40,7 @@ class Observed:
     codings: Sequence[Coding]  # one for each variable
     patterns: Ints  # (patterns, variables), codes
     tally: Counts
-    measures: dict[str, tuple[Floats, Floats]]  # each entry's sum, and the records summed
+    measures: dict[str, tuple[Floats, Floats]]  # each entry's sum, and the weight or records summed
     ids: pd.DataFrame  # (entries, id columns), only with `copies`
     id_types: Types
     rows_used: int
@@ -100,7 +100,7 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
     pattern, example = combine((coding.code for coding in codings), len(n))
 
     ids = labelled("id", settings.record_columns)
-    summed = "times" if settings.count else "known"
+    summed = "mass" if settings.count or settings.weight else "known"
     return Observed(
         groups=groups,
         linkages=linkages,

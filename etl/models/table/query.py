@@ -58,13 +58,15 @@ def counts_query(settings: TableAnalysis, reader: "Reader", source: "Source") ->
     sums: list[Label[Any]] = [func.count().label("row_count"), *survey.sums(reader, rows, times)]
     if times is not None:
         sums.append(func.sum(times).label("times_sum"))
+    mass = times
+    if settings.weight:
+        weight = Amount("w", settings.weight, "weight").value(reader, rows)
+        mass = weight if times is None else weight * times
     for measure in measures(settings):
         value = measure.value(reader, rows)
-        sums.append(
-            func.sum(value if times is None else value * times).label(f"{measure.label}_sum")
-        )
-        if times is not None:
-            sums.append(func.sum(case((value.is_not(None), times))).label(f"{measure.label}_times"))
+        sums.append(func.sum(value if mass is None else value * mass).label(f"{measure.label}_sum"))
+        if mass is not None:
+            sums.append(func.sum(case((value.is_not(None), mass))).label(f"{measure.label}_mass"))
     for amount in amounts(settings):
         sums += amount.witnesses(rows)
     keys = [rows.c[label] for label in (*named, *survey.key_columns)]

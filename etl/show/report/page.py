@@ -69,7 +69,7 @@ def _chapter(job: Job, name: str, published: Published) -> Chapter:
             f"These are the results of {_when(run)}."
         )
     tables = {suffix: table.frame for suffix, table in published.tables.items()}
-    results = Results(settings, tables, **_ROOM)
+    results = Results.of(settings, tables, **_ROOM)
     software = f"The analysis was run with emfit {run['emfit_version']}."
     methods = Note(f"{description.methods(results)} {software}")
     return Chapter(

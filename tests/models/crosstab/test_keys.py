@@ -141,7 +141,7 @@ def test_every_table_has_its_columns_in_order(project):
         "fit": "status reason n n_complete iterations loglik method "
         "deviance deviance_df p_value aic",
         "estimates": f"first second {estimate} bound_lower bound_upper n_complete",
-        "stats": f"statistic {estimate}",
+        "stats": f"statistic {estimate} definition",
         "counts": "first second link n avg_cost",
         "simulated": "first second n",
         "simulated_rows": "first second",
