@@ -13,6 +13,7 @@ from ..errors import EmfitError, JobError
 from .address import Address
 from .backends import backend_for
 from .backends.generic import Backend
+from .failures import missing_driver
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,8 @@ def check_file(file: Path, *, write: bool, create: bool) -> None:
 def _open(backend: Backend, write: bool) -> Connection:
     try:
         return backend.engine(write).connect()
-    except NoSuchModuleError:
-        raise JobError(
-            f"No SQLAlchemy dialect is installed for {backend.address.url.drivername}://. Check "
-            "the start of the URL, or install the dialect's package."
-        ) from None
-    except ImportError as error:
-        raise JobError(f"The database driver {error.name!r} is missing. Install it.") from None
+    except (NoSuchModuleError, ImportError) as error:
+        raise missing_driver(backend.address.url, error) from None
     except Exception as error:
         known = (EmfitError, StatementError, *backend.errors)
         if isinstance(error, known) or backend.was_interrupted(error):

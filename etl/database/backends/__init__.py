@@ -1,34 +1,34 @@
 """All that differs between databases: one file for each, over the generic path."""
 
-from importlib import import_module
-
-from ...errors import JobError
 from ..address import Address
+from ..failures import missing_driver
 from .generic import Backend
-
-# A URL's scheme, and the module here that serves it with the extra that brings its driver.
-_KNOWN = {
-    "duckdb": ("duckdb", None),
-    "sqlite": ("sqlite", None),
-    "postgresql": ("postgresql", "postgres"),
-    "postgres": ("postgresql", "postgres"),
-    "mariadb": ("mariadb", "mysql"),
-    "mysql": ("mariadb", "mysql"),
-    "trino": ("trino", "trino"),
-}
 
 
 def backend_for(address: Address) -> Backend:
-    scheme = address.url.get_backend_name()
-    if scheme not in _KNOWN:
-        return Backend(address)
-    module, extra = _KNOWN[scheme]
+    """Each backend is imported when it is wanted, since a driver takes long to load."""
     try:
-        return import_module(f".{module}", __name__).BACKEND(address)
-    except ImportError:
-        if extra is None:
-            raise
-        raise JobError(
-            f"The driver for {scheme}:// is not installed. Install emfit with its {extra} extra: "
-            f'in its folder, run pip install ".[{extra}]".'
-        ) from None
+        match address.url.get_backend_name():
+            case "duckdb":
+                from .duckdb import DuckDB
+
+                return DuckDB(address)
+            case "sqlite":
+                from .sqlite import SQLite
+
+                return SQLite(address)
+            case "postgresql" | "postgres":
+                from .postgresql import PostgreSQL
+
+                return PostgreSQL(address)
+            case "mariadb" | "mysql":
+                from .mariadb import MariaDB
+
+                return MariaDB(address)
+            case "trino":
+                from .trino import Trino
+
+                return Trino(address)
+    except ImportError as error:
+        raise missing_driver(address.url, error) from None
+    return Backend(address)

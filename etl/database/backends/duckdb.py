@@ -290,6 +290,3 @@ def _scannable(column: pd.Series, kind: Type) -> pd.Series:
     if column.dtype != object or isinstance(kind, sa.String | sa.LargeBinary):
         return column
     return pd.Series(column.map(str, na_action="ignore"), dtype=object)
-
-
-BACKEND = DuckDB

@@ -238,6 +238,3 @@ def _portable(field: Any) -> Type:
     if field.type_code in _TYPE_NAMES:
         return named_type(_TYPE_NAMES[field.type_code])
     return sa.LargeBinary() if field.charsetnr == _BINARY_CHARSET else sa.Text()
-
-
-BACKEND = MariaDB

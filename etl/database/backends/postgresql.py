@@ -147,6 +147,3 @@ class PostgreSQL(Backend):
         connection.execute(table.delete())
         if steps:
             run_ddl(connection, f"ALTER TABLE {quote.format_table(table)} {', '.join(steps)}")
-
-
-BACKEND = PostgreSQL

@@ -156,6 +156,3 @@ def _storable(value: object) -> object:
             )
         return number
     return value
-
-
-BACKEND = SQLite

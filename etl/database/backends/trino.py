@@ -55,6 +55,3 @@ class Trino(Backend):
 
     def check_target(self) -> None:
         raise JobError(f"Trino {NOT_ATOMIC}")
-
-
-BACKEND = Trino
