@@ -3,7 +3,16 @@ from pathlib import Path
 import pytest
 
 from support.jobs import Project
-from support.warehouse import SERVERS, mariadb, postgresql, warehouse  # noqa: F401
+from support.warehouse import (  # noqa: F401
+    MYSQL,
+    SERVERS,
+    firebird,
+    guarded_mysql,
+    mariadb,
+    mysql,
+    postgresql,
+    warehouse,
+)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -11,7 +20,7 @@ def pytest_collection_modifyitems(items):
     """Mark each test that needs a database server, as a fixture or as its warehouse."""
     for item in items:
         kind = getattr(item, "callspec", None) and item.callspec.params.get("warehouse")
-        if {*SERVERS, "trino"} & {kind, *item.fixturenames}:
+        if {*SERVERS, *MYSQL, "firebird", "cluster"} & {kind, *item.fixturenames}:
             item.add_marker(pytest.mark.server)
 
 

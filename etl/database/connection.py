@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import NoSuchModuleError, StatementError
+from sqlalchemy.exc import DBAPIError, NoSuchModuleError, StatementError
 
-from ..errors import EmfitError, JobError
+from ..errors import DataError, EmfitError, JobError, private
 from .address import Address
 from .backends import backend_for
 from .backends.generic import Backend
-from .failures import missing_driver
+from .failures import missing_driver, retry
 
 
 @dataclass(frozen=True)
@@ -97,9 +97,18 @@ def _translated(backend: Backend, subject: str) -> Iterator[None]:
             failure = KeyboardInterrupt()
         elif isinstance(error, (StatementError, *backend.errors)):
             meaning = backend.explain(cause, backend.address.scrub(str(cause)))
-            failure = type(meaning)(f"{subject}: {meaning}")
+            if _was_lost(error, meaning):
+                meaning = retry("the connection was lost")
+            failure = type(meaning)(f"{subject}: {private(meaning.details, str(meaning))}")
         else:
             raise
     else:
         return
     raise failure from None
+
+
+def _was_lost(error: Exception, meaning: EmfitError) -> bool:
+    """Whether the dialect knows better than `meaning`. While connecting, it blames bad URLs too."""
+    if not (isinstance(error, DBAPIError) and error.connection_invalidated):
+        return False
+    return isinstance(meaning, (DataError, JobError) if error.statement else DataError)

@@ -78,6 +78,7 @@ class DuckDBDialect(DefaultDialect):
     preparer = _Preparer
     type_compiler_cls = _TypeCompiler
     supports_statement_cache = True
+    supports_comments = True
     supports_native_boolean = True
     supports_native_decimal = True
     supports_native_uuid = True

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,8 @@ def column_of(values: Sequence[Any]) -> pd.Series:
     kinds.discard(type(None))
     if kinds == {float}:
         return pd.Series(np.array(values, float), copy=False)
+    if kinds == {int, Decimal}:  # Oracle's NUMBER
+        values = [None if value is None else Decimal(value) for value in values]
     if kinds == {bool}:
         return pd.Series(values, dtype="boolean" if has_nulls else bool)
     if kinds == {int}:

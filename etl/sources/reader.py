@@ -14,19 +14,21 @@ from sqlalchemy.types import NullType
 
 from ..database import portable
 from ..database.address import Address, source_address
-from ..database.backends.generic import Cases
+from ..database.backends.generic import Cases, Flag
 from ..database.config import DatabaseSettings
 from ..database.connection import Database, connect
 from ..database.values import Type
-from ..errors import JobError, listed, nearest
+from ..errors import JobError, nearest
+from ..values.categories import as_booleans
+from ..values.columns import match_column
 from .files.file_source import FileSource
 from .files.formats import is_data_file
-from .sql_text import bound, is_inline, query_text
+from .sql_text import Query, bound, is_inline, query_text
 
 # A table, view, .sql file, query or data file; from Python, a DataFrame too.
 SourceSpec = str | FileSource | pd.DataFrame
 
-_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)')
+_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\](?=\.|$)|([^.]+)')
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Reader:
         self._connection = database.connection
         self._params = params
         self._labels: list[str] = []
+        self._queries: list[tuple[Query, str]] = []
 
     def source(self, spec: SourceSpec, columns: Sequence[str]) -> Source:
         """Find `spec` and its `columns`, whatever their case."""
@@ -73,12 +76,14 @@ class Reader:
             found = self._describe(relation, label)
         elif (sql := query_text(str(spec), self._database.address.folder)) is not None:
             relation = bound(sql, self._params, self._backend, label)
-            found = self._describe(relation.columns().subquery(alias), label)
+            self._keep_apart(label, relation, sql)
+            found = self._describe(relation.subquery(alias), label)
             with self._database.translated(label):
-                repeated = self._backend.repeated(self._connection, relation, list(found))
+                repeated = self._backend.repeated(self._connection, relation.text, list(found))
         else:
+            self._keep_apart(label, Query(sa.text("")), f"FROM {spec}")
             relation, found = self._table(str(spec), label)
-        actual = {name: _match(name, list(found), label) for name in columns}
+        actual = {name: match_column(list(found), name, label) for name in columns}
         for name, spelling in actual.items():
             if spelling.casefold() in map(str.casefold, repeated):
                 raise JobError(
@@ -88,10 +93,10 @@ class Reader:
         clauses: list[Any] = [
             sa.column(sa.quoted_name(name, True)) for name in dict.fromkeys(actual.values())
         ]
-        if isinstance(relation, sa.TextClause):
-            relation = relation.columns(*clauses).subquery(alias)
+        if isinstance(relation, Query):
+            relation = relation.subquery(alias, *clauses)
         else:
-            relation = sa.table(relation.name, *clauses, schema=relation.schema).alias(alias)
+            relation = sa.table(relation.name, *clauses).alias(alias)
         types = {name: found[spelling] for name, spelling in actual.items()}
         readable = {
             name: self._backend.readable(relation.c[spelling], types[name])
@@ -101,7 +106,9 @@ class Reader:
 
     def exact(self, source: Source, name: str) -> sa.ColumnElement[Any]:
         """The column for GROUP BY, DISTINCT and joins: no collation merges two of its values."""
-        return self._backend.exact(self._connection, source.column(name), source.type_of(name))
+        kind = source.type_of(name)
+        column = self._backend.exact(self._connection, source.column(name), kind)
+        return sa.type_coerce(column, Flag()) if isinstance(kind, sa.Boolean | Flag) else column
 
     def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
         """What a join of two subqueries on `expression` must also compare to be fast, if any."""
@@ -117,7 +124,11 @@ class Reader:
     def fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
         """The answer, with no value rounded: integers stay integers beside NULLs."""
         with self._database.translated(" and ".join(dict.fromkeys(self._labels)) or "A query"):
-            return self._backend.fetch(self._connection, query)
+            rows = self._backend.fetch(self._connection, query)
+        for name, selected in zip(rows.columns, query.selected_columns, strict=False):
+            if isinstance(selected.type, Flag):
+                rows[name] = as_booleans(rows[name])
+        return rows
 
     def render(self, query: sa.Select[Any]) -> str:
         """The SQL with its parameters written in, to be read or pasted into a SQL client."""
@@ -143,21 +154,38 @@ class Reader:
             stage(native, source, self._database.address.folder, name, columns)
         return name
 
+    def _keep_apart(self, label: str, query: Query, sql: str) -> None:
+        """Two sources may meet in one statement, and then share one WITH clause."""
+        for other, other_sql in self._queries:
+            if shared := query.names_used_by(other_sql) + other.names_used_by(sql):
+                raise JobError(
+                    f"{label} and {self._labels[0]} both use the name {shared[0]!r}, which a WITH "
+                    "clause defines. This database cannot keep the two apart, so rename one."
+                )
+        self._queries.append((query, sql))
+
     def _table(self, spec: str, label: str) -> tuple[sa.TableClause, dict[str, Type]]:
         parts = ["".join(part).replace('""', '"') for part in _NAME_PART.findall(spec.strip())]
-        *qualifiers, name = parts or [spec]
-        table = self._named(qualifiers, name)
-        try:
-            return table, self._describe(table, label)
-        except JobError as error:
-            refusal = error
-        # Unquoted in SQL, a name would have been folded to lower case on some backends.
+        *qualifiers, name = parts = parts or [spec]
+        dialect = self._connection.dialect
+        # Unquoted in SQL, a name would have been folded. The catalog lists no synonyms, so try it.
+        spellings = [parts]
+        if dialect.requires_name_normalize and (upper := [*map(str.upper, parts)]) != parts:
+            spellings.append(upper)
+        for spelling in spellings:
+            try:
+                return self._described(spelling, label)
+            except JobError as error:
+                refusal = error
         for schema in dict.fromkeys([tuple(qualifiers), tuple(map(str.lower, qualifiers))]):
             if known := self._sources(schema):
                 break
-        if name in known and list(schema) == qualifiers:
-            raise refusal
+        if dialect.requires_name_normalize:
+            schema = tuple(str(dialect.denormalize_name(each)) for each in schema)
+            known = [str(dialect.denormalize_name(each)) for each in known]
         same = [each for each in known if each.casefold() == name.casefold()]
+        if any([*schema, each] in spellings for each in same):
+            raise refusal
         if len(same) != 1 and name not in same:
             # MariaDB answers alike for a table that is absent and one that may not be read.
             if len(qualifiers) > 1 or "denied" in str(refusal).lower():
@@ -166,13 +194,15 @@ class Reader:
                 f"There is no table or view {spec!r} in {self._database.address.label}. "
                 f"{nearest(name, known) or 'Check the URL and the schema.'}"
             )
-        table = self._named(schema, name if name in same else same[0])
-        return table, self._describe(table, label)
+        return self._described([*schema, name if name in same else same[0]], label)
 
-    def _named(self, qualifiers: Sequence[str], name: str) -> sa.TableClause:
+    def _described(
+        self, parts: Sequence[str], label: str
+    ) -> tuple[sa.TableClause, dict[str, Type]]:
+        # Quoted as one name, since each dialect splits and quotes a schema in its own way.
         quote = self._connection.dialect.identifier_preparer.quote_identifier
-        schema = sa.quoted_name(".".join(map(quote, qualifiers)), False) if qualifiers else None
-        return sa.table(sa.quoted_name(name, True), schema=schema)
+        table = sa.table(sa.quoted_name(".".join(map(quote, parts)), False))
+        return table, self._describe(table, label)
 
     def _sources(self, qualifiers: Sequence[str]) -> list[str]:
         if len(qualifiers) > 1:
@@ -223,14 +253,3 @@ def describe_source(spec: SourceSpec) -> str:
     if not isinstance(spec, str):
         return repr(spec.path)
     return "'SELECT …'" if is_inline(spec) else repr(spec)
-
-
-def _match(name: str, present: list[str], label: str) -> str:
-    if name in present:
-        return name
-    same = [each for each in present if each.strip().casefold() == name.strip().casefold()]
-    if not same:
-        raise JobError(f"{label} has no column {name!r}. {nearest(name, present)}")
-    if len(same) > 1:
-        raise JobError(f"{label} has the columns {listed(same)}. Spell {name!r} as one of them.")
-    return same[0]

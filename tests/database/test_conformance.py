@@ -9,11 +9,11 @@ from emfit.etl.demo import prepare_demo
 from emfit.etl.runner import run_job
 from support import conformance
 from support.conformance import COUNT_MODELS, KEY_NAMES, ROW_MODELS, assert_same, results
-from support.warehouse import HELMET, SERVERS, TARGETS, Warehouse, on
+from support.warehouse import HELMET, MYSQL, SERVERS, TARGETS, Warehouse, on
 
 # DuckDB 1.x cannot make a file in the 2.x format.
 FORMATS = ["duckdb"] if duckdb.__version__.startswith("1.") else ["duckdb", "duckdb2"]
-EVERY_BACKEND = [*FORMATS, *TARGETS[1:]]
+EVERY_BACKEND = [*FORMATS, *TARGETS[1:], *MYSQL]
 
 
 def absolute_url(warehouse):

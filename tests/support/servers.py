@@ -1,5 +1,6 @@
 """Real, throwaway database servers in temporary folders, on Unix sockets or loopback."""
 
+import ctypes.util
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import make_url
 
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 
@@ -167,6 +169,92 @@ class MariaDB(Server):
 
     def url(self, database, login="root"):
         return f"mariadb://{login}@localhost/{database}?unix_socket={self.folder}/socket"
+
+
+class MySQL(MariaDB):
+    account = None
+    settings = ()
+
+    def find_programs(self):
+        pytest.importorskip("pymysql")
+        if not (prefix := os.environ.get("EMFIT_MYSQL_PREFIX")):
+            _absent("EMFIT_MYSQL_PREFIX does not name a conda prefix that has mysql-server")
+        self.daemon = Path(prefix, "bin", "mysqld")
+
+    @property
+    def _options(self):
+        places = (f"--datadir={self.folder}/data", f"--tmpdir={self.folder}")
+        quick = ("--skip-log-bin", "--performance-schema=OFF", "--innodb-doublewrite=OFF")
+        quick += ("--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=2")
+        quick += ("--innodb-redo-log-capacity=16M", "--innodb-file-per-table=OFF")
+        user = ("--user=root",) if IS_ROOT else ()
+        return ("--no-defaults", *user, *places, *quick, *self.settings)
+
+    def install(self):
+        self.complete(self.daemon, *self._options, "--initialize-insecure")
+
+    def start(self):
+        options = ("--skip-networking", "--mysqlx=OFF", f"--socket={self.folder}/socket")
+        self.processes = [self.spawn(self.daemon, *self._options, *options)]
+        self.wait_until(self._accepts)
+
+    def url(self, database, login="root"):
+        return super().url(database, login).replace("mariadb:", "mysql:")
+
+
+class GuardedMySQL(MySQL):
+    """With the settings of a managed or a Windows server. The tests' own SQL is spared them."""
+
+    settings = ("--lower-case-table-names=1",)
+
+    def start(self):
+        super().start()
+        with closing(self.connect()) as connection:
+            connection.cursor().execute(
+                "SET GLOBAL sql_require_primary_key = ON, GLOBAL sql_safe_updates = ON, "
+                "GLOBAL sql_select_limit = 5, GLOBAL sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES'"
+            )
+
+    def connect(self, database=None):
+        connection = super().connect(database)
+        connection.cursor().execute(
+            "SET sql_require_primary_key = OFF, sql_safe_updates = OFF, sql_select_limit = 1000000"
+        )
+        return connection
+
+
+class Firebird:
+    """An embedded engine, which needs no server. Its lock files go to a temporary folder."""
+
+    def __enter__(self):
+        pytest.importorskip("sqlalchemy_firebird")
+        if not ctypes.util.find_library("fbclient"):
+            _absent("Firebird is not installed")
+        self.folder = tempfile.mkdtemp(prefix="emfit-")
+        os.environ["FIREBIRD_LOCK"] = self.folder
+        return self
+
+    def __exit__(self, *_):
+        shutil.rmtree(self.folder)
+
+    def create(self, file):
+        """Make an empty database, and return its URL."""
+        from firebird.driver import create_database
+
+        create_database(str(file), user="SYSDBA", charset="UTF8").close()
+        return f"firebird://SYSDBA@/{file}?charset=UTF8"
+
+    def sql(self, url, *statements):
+        """Run and commit each statement, and return the last one's rows."""
+        from firebird.driver import connect
+
+        with connect(make_url(url).database, user="SYSDBA", charset="UTF8") as connection:
+            for statement in statements:
+                with connection.cursor() as cursor:
+                    cursor.execute(statement)
+                    rows = cursor.fetchall() if statement.startswith("SELECT") else []
+                connection.commit()
+        return rows
 
 
 class Trino(Server):

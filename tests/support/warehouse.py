@@ -15,6 +15,8 @@ from support import servers
 
 SERVERS = ["postgresql", "mariadb"]
 TARGETS = ["duckdb", "sqlite", *SERVERS]
+# These share MariaDB's code, so their `kind` is "mariadb" and only some tests run on them.
+MYSQL = ["mysql", "guarded_mysql"]
 
 # Synthetic: who wore a helmet according to two sources, already counted.
 RIDERS = [
@@ -46,7 +48,7 @@ def values(rows):
 
 class Warehouse:
     def __init__(self, kind, folder, server=None):
-        self.kind = kind.rstrip("12")
+        self.kind = "mariadb" if kind in MYSQL else kind.rstrip("12")
         self.name = f"db_{uuid.uuid4().hex[:12]}"
         self.folder = folder / self.name
         self.folder.mkdir()
@@ -190,7 +192,26 @@ def mariadb():
         yield server
 
 
+@pytest.fixture(scope="session")
+def mysql():
+    with servers.MySQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def guarded_mysql():
+    with servers.GuardedMySQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def firebird():
+    with servers.Firebird() as engine:
+        yield engine
+
+
 @pytest.fixture(params=TARGETS)
 def warehouse(request, tmp_path):
-    server = request.getfixturevalue(request.param) if request.param in SERVERS else None
+    is_server = request.param in (*SERVERS, *MYSQL)
+    server = request.getfixturevalue(request.param) if is_server else None
     return Warehouse(request.param, tmp_path, server)

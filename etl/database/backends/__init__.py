@@ -29,6 +29,18 @@ def backend_for(address: Address) -> Backend:
                 from .trino import Trino
 
                 return Trino(address)
+            case "mssql":
+                from .sqlserver import SQLServer
+
+                return SQLServer(address)
+            case "oracle":
+                from .oracle import Oracle
+
+                return Oracle(address)
+            case "snowflake":
+                from .snowflake import Snowflake
+
+                return Snowflake(address)
     except ImportError as error:
         raise missing_driver(address.url, error) from None
     return Backend(address)

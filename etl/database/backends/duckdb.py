@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -19,11 +18,13 @@ import sqlalchemy as sa
 from sqlalchemy.schema import CreateSchema
 
 from ...errors import EmfitError, JobError, RetryError
+from ...system import draft_folder
 from ...termination import cancelling_on_signals
 from .. import failures
 from ..duckdb_dialect import URL, DuckDBConnection
+from ..portable import ZERO
 from ..values import Type, column_of, named_type
-from .generic import ZERO, Backend, Cases, column_list, in_memory
+from .generic import Backend, Cases, column_list, in_memory
 
 # New files use the oldest 1.x format, which the drivers of BI tools can all read.
 STORAGE_VERSION = "v1.0.0"
@@ -135,7 +136,7 @@ class DuckDB(Backend):
             return failures.refused(text)
         if isinstance(error, duckdb.OperationalError | duckdb.FatalException):
             return failures.retry(text)
-        return failures.bad_value(type(error).__name__)
+        return failures.bad_value(type(error).__name__, text)
 
     def was_interrupted(self, error: BaseException) -> bool:
         return isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted"
@@ -201,11 +202,6 @@ class DuckDB(Backend):
     def create_schema(self, connection: sa.Connection, schema: str) -> None:
         connection.execute(CreateSchema(schema, if_not_exists=True))
 
-    def stored(self, kind: Type) -> Type:
-        if isinstance(kind, sa.Numeric) and not 0 < (kind.precision or 0) <= 38:
-            return sa.Numeric(38, 18 if kind.scale is None else min(kind.scale, 18))
-        return kind
-
     def insert(self, connection: sa.Connection, table: sa.Table, rows: pd.DataFrame) -> None:
         arrays = {
             f"c{place}": _scannable(column, table.c[str(name)].type)
@@ -236,8 +232,8 @@ def _open(file: Path | None, read_only: bool, config: dict[str, Any]) -> duckdb.
 def _create(file: Path) -> None:
     """Make an empty database appear whole: a racing or killed run must not leave half a header."""
     try:
-        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".emfit-") as folder:
-            draft = Path(folder) / "new.duckdb"
+        with draft_folder(file.parent) as folder:
+            draft = folder / "new.duckdb"
             duckdb.connect(draft, config={"storage_compatibility_version": STORAGE_VERSION}).close()
             # Unlike a rename, a link never replaces a file that another run has just made.
             with suppress(OSError):

@@ -1,25 +1,46 @@
 """What emfit asks of a database, answered with standard SQL for any SQLAlchemy dialect."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
-from sqlalchemy.schema import CreateSchema, CreateTable, DropTable
+from sqlalchemy.schema import (
+    CreateColumn,
+    CreateSchema,
+    CreateTable,
+    DropTable,
+    SetColumnComment,
+    SetTableComment,
+)
+from sqlalchemy.sql import visitors
 from sqlalchemy.types import NullType
 
-from ...errors import EmfitError, JobError
+from ...errors import EmfitError, JobError, private
 from .. import failures
 from ..address import Address
+from ..portable import ZERO
+from ..read_back import Written
 from ..values import CHUNK_ROWS, Type, driver_rows, frame_of
 
 NOT_ATOMIC = (
     "cannot publish results atomically. Keep it as the source, and add a target_url under "
     '[database], such as "duckdb:///results.duckdb" or a PostgreSQL database.'
 )
-ZERO = sa.literal_column("0", sa.Integer)
+# Drivers such as pyodbc describe a column by the class of its values.
+_BY_CLASS: dict[type, Type] = {
+    str: sa.Text(),
+    int: sa.BigInteger(),
+    float: sa.Double(),
+    Decimal: sa.Numeric(),
+    bool: sa.Boolean(),
+    date: sa.Date(),
+}
 
 # Conditions, each with its value.
 Cases = Sequence[tuple[sa.ColumnElement[bool], sa.ColumnElement[int]]]
@@ -33,6 +54,7 @@ class Changes:
     reshaped: Sequence[sa.Table] = ()  # emptied, and given these columns
     altered: Sequence[sa.Table] = ()  # the caller changes their columns and rows
     edited: Sequence[sa.Table] = ()  # the caller changes only their rows
+    dropped: Sequence[sa.Table] = ()
 
     @property
     def tables(self) -> list[sa.Table]:
@@ -43,27 +65,40 @@ class Single(sa.Double):
     """A float of four bytes, on a server that would send it rounded."""
 
 
+class Flag(sa.BigInteger):
+    """A boolean on a server that keeps it as a number, and does not hold it to 0 and 1."""
+
+
 class Backend:
     # The driver's errors, for the calls that go round SQLAlchemy.
     errors: tuple[type[Exception], ...] = ()
     # Strings and quoted names, in which a colon or a semicolon means nothing.
     quoted = r"""'[^']*'|"[^"]*\""""
-    comment = r"--[^\n]*|/\*.*?\*/"
+    comment_syntax = r"--[^\n]*|/\*.*?\*/"
     # Whether `begin` takes a lock that keeps other runs out, and rollback is known to work.
     is_known = False
     # Whether a column holds only values of its declared type.
     enforces_types = True
     names_ignore_case = False
+    # Whether a subquery may start with WITH.
+    nests_with = True
+    # The most digits that a decimal may have.
+    max_digits: int | None = 38
     streams_results = False
     table_options: Mapping[str, Any] = {}
 
     def __init__(self, address: Address) -> None:
         self.address = address
+        self._driver: Any = None  # the DB-API module
+        self._written = Written()
 
     # Connecting
 
     def engine(self, write: bool) -> sa.Engine:
-        return self._engine(self.address.url)
+        engine = self._engine(self.address.url)
+        self._driver = engine.dialect.loaded_dbapi
+        self.errors = (self._driver.Error,)
+        return engine
 
     def _engine(self, url: sa.URL | str, **options: Any) -> sa.Engine:
         # A pooled connection would go on holding its locks while the fit runs.
@@ -77,16 +112,23 @@ class Backend:
 
     def explain(self, error: BaseException, text: str) -> EmfitError:
         """What a driver's error means. `text` is its message, without secrets."""
-        kinds = {kind.__name__ for kind in type(error).__mro__}
-        # An unknown driver's words may quote a row, so only the kind of error is passed on.
-        if kinds & {"OperationalError", "InterfaceError"}:
-            return failures.retry(f"the database failed with {type(error).__name__}")
-        if "ProgrammingError" in kinds:
-            return failures.refused(
-                f"the database refused a statement with {type(error).__name__}. Check the "
-                "source's name, its SQL and the account's rights"
+        # ODBC drivers give the SQLSTATE as the first of two arguments.
+        state = getattr(error, "sqlstate", None) or (error.args[0] if error.args[1:] else "")
+        if meaning := failures.by_state(str(state), " ".join(text.split())):
+            return meaning
+        kind, kinds = type(error).__name__, {kind.__name__ for kind in type(error).__mro__}
+        if str(state).startswith(("21", "22", "23")):
+            return failures.bad_value(f"SQLSTATE {state}", text)
+        # An unknown driver's words may quote a row, so only the kind of error is logged.
+        if "OperationalError" in kinds:
+            return failures.retry(private(text.split("\n")[0], f"the database failed with {kind}"))
+        if kinds & {"ProgrammingError", "InterfaceError", "NotSupportedError"}:
+            cause = private(text.split("\n")[0], kind)
+            return JobError(
+                f"the database refused a statement ({cause}). Check the source's name, its SQL "
+                "and the account's rights."
             )
-        return failures.bad_value(type(error).__name__)
+        return failures.bad_value(kind, text)
 
     def was_interrupted(self, error: BaseException) -> bool:
         """Whether the driver turned a signal's exception into this error of its own."""
@@ -109,7 +151,9 @@ class Backend:
 
     def portable(self, column: Sequence[Any]) -> Type:
         """The portable type for one entry of a cursor's description."""
-        return NullType()
+        if isinstance(code := column[1], type):
+            return _BY_CLASS.get(code, NullType())
+        return sa.Text() if code == getattr(self._driver, "STRING", str) else NullType()
 
     def repeated(
         self, connection: sa.Connection, query: sa.TextClause, described: Sequence[str]
@@ -136,6 +180,7 @@ class Backend:
 
     def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
         options = {"stream_results": self.streams_results}
+        query = within_parameter_limit(query, connection.dialect)
         with connection.execute(query, execution_options=options) as result:
             return frame_of(list(result.keys()), result.partitions(CHUNK_ROWS))
 
@@ -162,15 +207,75 @@ class Backend:
         if not sa.inspect(connection).has_schema(schema):
             connection.execute(CreateSchema(schema))
 
+    def check_rollback(self, connection: sa.Connection, schema: str | None) -> None:
+        """Refuse a database that cannot create and fill a table, and then undo both."""
+        probe = self.table("emfit_rollback_probe", {"version": sa.BigInteger()}, schema)
+        try:
+            if schema is not None:
+                self.create_schema(connection, schema)
+            run_raw(connection, CreateTable(probe))
+            try:
+                connection.execute(probe.insert().values(version=1))
+            except sa.exc.DBAPIError as error:
+                if error.connection_invalidated:
+                    raise
+                raise JobError(f"{self.address.label} {NOT_ATOMIC}") from None
+        finally:
+            connection.rollback()
+        if probe.name in self.tables(connection, schema):
+            connection.execute(DropTable(probe))
+            connection.commit()
+            raise JobError(f"{self.address.label} {NOT_ATOMIC}")
+
+    def table(
+        self,
+        name: str,
+        types: Mapping[str, Type],
+        schema: str | None,
+        comments: Mapping[str, str] | None = None,
+        comment: str | None = None,
+    ) -> sa.Table:
+        """A table whose columns hold these portable types, under exactly these names."""
+        for each in (name, *types):
+            self.check_name(each)
+        columns = [
+            sa.Column(column, self.stored(kind), quote=True, comment=(comments or {}).get(column))
+            for column, kind in types.items()
+        ]
+        options = {"schema": schema, "quote": True, "comment": comment, **self.table_options}
+        return sa.Table(name, sa.MetaData(), *columns, **options)
+
     def stored(self, kind: Type) -> Type:
         """The type in which this database keeps a portable one."""
+        # A bare NUMERIC has no decimal places on many databases.
+        most = self.max_digits
+        if most and isinstance(kind, sa.Numeric) and not 0 < (kind.precision or 0) <= most:
+            return sa.Numeric(most, 18 if kind.scale is None else min(kind.scale, 18))
         return kind
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: pd.DataFrame) -> None:
         """Add rows from `conform` by the fastest path that can be rolled back."""
+        self._written.add(table, rows)
         for chunk in driver_rows(rows):
             named = [dict(zip(rows.columns, row, strict=True)) for row in chunk]
             connection.execute(table.insert(), named)
+
+    def alter(self, connection: sa.Connection, table: sa.Table, added: Sequence[str]) -> None:
+        """Give a stored table the `added` columns of `table`, and keep its rows."""
+        name = connection.dialect.identifier_preparer.format_table(table)
+        for column in added:
+            definition = CreateColumn(table.c[column]).compile(connection)
+            run_ddl(connection, f"ALTER TABLE {name} ADD {definition}")
+
+    def comment(self, connection: sa.Connection, table: sa.Table) -> None:
+        """Store the comments of `table` and its columns, where the database keeps them."""
+        if not (self.is_known and connection.dialect.supports_comments):
+            return
+        if table.comment:
+            connection.execute(SetTableComment(table))
+        for column in table.columns:
+            if column.comment:
+                connection.execute(SetColumnComment(column))
 
     def reshape(self, connection: sa.Connection, table: sa.Table) -> None:
         """Leave an existing table empty, with the columns of `table`."""
@@ -187,7 +292,31 @@ class Backend:
         for table in changes.reshaped:
             self.reshape(connection, table)
         yield {table.name: table for table in changes.tables}
+        self._written.verify(partial(self.fetch, connection))
+        for table in changes.dropped:
+            connection.execute(DropTable(table))
         connection.commit()
+
+
+def within_parameter_limit(query: sa.Select[Any], dialect: sa.Dialect) -> sa.Select[Any]:
+    """`query`, with its parameters written in if there are more than the database takes."""
+    bound = sum(isinstance(part, sa.BindParameter) for part in visitors.iterate(query))
+    # A parameter that stands twice in the text may be sent twice.
+    if bound <= dialect.insertmanyvalues_max_parameters // 4:
+        return query
+
+    def write_in(parameter: sa.BindParameter[Any]) -> None:
+        parameter.literal_execute = True
+
+    return visitors.cloned_traverse(query, {}, {"bindparam": write_in})
+
+
+def run_raw(connection: sa.Connection, ddl: sa.ExecutableDDLElement) -> None:
+    """Go round SQLAlchemy, which asks for a count of rows that Firebird's driver cannot give."""
+    if not connection.in_transaction():
+        connection.begin()
+    with closing(connection.connection.cursor()) as cursor:
+        cursor.execute(str(ddl.compile(connection)))
 
 
 def no_rows(relation: sa.FromClause) -> sa.Select[Any]:

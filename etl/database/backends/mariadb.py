@@ -11,21 +11,22 @@ import sqlalchemy as sa
 from pymysql.constants import FIELD_TYPE, FLAG
 from sqlalchemy.dialects import mysql
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.schema import CreateTable
-from sqlalchemy.types import NullType
+from sqlalchemy.schema import CreateColumn, CreateTable
+from sqlalchemy.types import NullType, UserDefinedType
 
 from ...errors import EmfitError, JobError
 from .. import failures
 from ..values import Type, driver_rows, named_type
-from .generic import Backend, Changes, Single, column_list, no_rows, run_ddl, too_long
+from .generic import Backend, Changes, Flag, Single, column_list, no_rows, run_ddl, too_long
 
 # Too many connections, shutdown, full disk, lock wait, deadlock, killed; 2000-2999 is the client.
 _RETRY = {1040, 1203, 1226, 1053, 1021, 1114, 1180, 1205, 1213, 1317, 1412, 1927, 1969}
-_RETRY |= set(range(2000, 3000))
+_RETRY |= {3024, 4031, *range(2000, 3000)}  # and time-outs
 # Rights, logins, unknown or ambiguous names, syntax, collations, read-only, broken views.
 _REFUSED = {1044, 1045, 1046, 1049, 1050, 1052, 1054, 1055, 1056, 1060, 1064, 1111, 1117, 1118}
 _REFUSED |= {1130, 1142, 1143, 1146, 1166, 1222, 1227, 1248, 1267, 1290, 1305, 1356, 1370}
 _REFUSED |= {1066, 1103, 1241, 1271, 1449, 1582, 1630, 1698, 1792, 1820, 1862, 4151, 4161}
+_REFUSED |= {1173, 1175, 3118, 3159, 3750, 3955}  # servers' policies, and locked accounts
 _BINARY_CHARSET = 63
 _TYPE_NAMES = {
     FIELD_TYPE.DATE: "date",
@@ -35,6 +36,12 @@ _TYPE_NAMES = {
     **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24), "integer"),
     **dict.fromkeys((FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG, FIELD_TYPE.YEAR), "integer"),
 }
+_STORAGE = {"engine": "InnoDB", "charset": "utf8mb4", "collate": "utf8mb4_bin"}
+_SETTINGS = (
+    "SHOW VARIABLES WHERE variable_name IN ('sql_mode', 'lower_case_table_names', "
+    "'sql_require_primary_key', 'innodb_force_primary_key')"
+)
+_WRITTEN_OUT = {"literal_binds": True}
 _SPARE = "emfit_spare_"  # and eight more characters: a copy of a table that is being swapped
 
 
@@ -42,18 +49,32 @@ class _Bits(sa.BigInteger):
     """BIT, which the driver would give as bytes."""
 
 
+class _Bit(_Bits, Flag):
+    """BIT(1)."""
+
+
+class _HiddenKey(UserDefinedType[int]):
+    """A primary key for servers that insist on one. `SELECT *` does not show it."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **options: Any) -> str:
+        return "BIGINT UNSIGNED AUTO_INCREMENT INVISIBLE PRIMARY KEY"
+
+
 class MariaDB(Backend):
     errors = (pymysql.Error,)
     quoted = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`"""
     # An executable comment, /*! ... */, is SQL.
-    comment = r"(?:--\s|#)[^\n]*|/\*(?!M?!).*?\*/"
+    comment_syntax = r"(?:--\s|#)[^\n]*|/\*(?!M?!).*?\*/"
     is_known = True
     streams_results = True
     table_options: Mapping[str, Any] = {
-        "mysql_engine": "InnoDB",
-        "mysql_charset": "utf8mb4",
-        "mysql_collate": "utf8mb4_bin",
+        f"{dialect}_{option}": value
+        for dialect in ("mysql", "mariadb")
+        for option, value in _STORAGE.items()
     }
+    _needs_keys = False  # whether the server refuses a table that has no primary key
 
     def engine(self, write: bool) -> sa.Engine:
         url = self.address.url.set(drivername="mysql+pymysql")
@@ -65,11 +86,19 @@ class MariaDB(Backend):
     def begin(self, connection: sa.Connection, write: bool) -> None:
         run, wait = connection.exec_driver_sql, ceil(self.address.lock_timeout)
         run(f"SET SESSION lock_wait_timeout = {wait}, innodb_lock_wait_timeout = {wait}")
+        # A server may guard people at a prompt, by cutting answers short and refusing deletes.
+        run(f"SET SESSION sql_select_limit = {2**64 - 1}, sql_safe_updates = 0")
+        settings: dict[str, str] = {row[0]: row[1] for row in run(_SETTINGS)}
+        self.names_ignore_case = settings["lower_case_table_names"] != "0"
+        self._needs_keys = "ON" in settings.values()
         if not write:
             run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
             return
-        run("SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 0")
+        # SQLAlchemy has already chosen how to quote, by these two.
+        quoting = {"ANSI_QUOTES", "NO_BACKSLASH_ESCAPES"} & set(settings["sql_mode"].split(","))
+        modes = ",".join(["STRICT_ALL_TABLES", "NO_ENGINE_SUBSTITUTION", *quoting])
+        run(f"SET SESSION sql_mode = '{modes}', autocommit = 0")
         # This lock lasts as long as the connection, so it outlives the commits that DDL makes.
         lock = "SELECT GET_LOCK(LEFT(CONCAT('emfit:', COALESCE(%s, DATABASE(), '')), 64), %s)"
         if not run(lock, (self.address.schema, wait)).scalar():
@@ -83,7 +112,7 @@ class MariaDB(Backend):
         # That class is for faults of syntax and rights. Older drivers do not pass it on.
         if code in _REFUSED or str(getattr(error, "sqlstate", "")).startswith("42"):
             return failures.refused(message)
-        return failures.bad_value(f"error {code}" if code else type(error).__name__)
+        return failures.bad_value(f"error {code}" if code else type(error).__name__, message)
 
     def describe(self, connection: sa.Connection, relation: sa.FromClause) -> dict[str, Type]:
         with connection.execute(no_rows(relation)) as result:
@@ -147,6 +176,15 @@ class MariaDB(Backend):
         )
         return {row[0]: row[1] for row in rows}
 
+    def comment(self, connection: sa.Connection, table: sa.Table) -> None:
+        # A comment is part of a column's definition, and each ALTER is slow, so send just one.
+        if table.comment:
+            preparer = connection.dialect.identifier_preparer
+            text = sa.literal(table.comment).compile(connection, compile_kwargs=_WRITTEN_OUT)
+            steps = [f"MODIFY {CreateColumn(each).compile(connection)}" for each in table.columns]
+            steps.append(f"COMMENT {text}")
+            run_ddl(connection, f"ALTER TABLE {preparer.format_table(table)} {', '.join(steps)}")
+
     def stored(self, kind: Type) -> Type:
         if isinstance(kind, sa.Numeric) and not 0 < (kind.precision or 0) <= 65:
             return sa.Numeric(65, 30)
@@ -173,32 +211,32 @@ class MariaDB(Backend):
 
         Grants and views refer to tables by name here, so they carry over.
         """
-        tables = changes.tables
+        tables = [*changes.tables, *changes.dropped]
         engines = self._engines(connection, tables[0].schema)
         self._drop_spares(connection, tables[0].schema, list(engines))
         for table in changes.edited:
-            if engines.get(table.name, "InnoDB") != "InnoDB":
+            engine = engines.get(table.name) or engines.get(table.name.lower(), "InnoDB")
+            if engine != "InnoDB":
                 raise JobError(
-                    f"{table.name} uses the engine {engines[table.name]}, which cannot publish "
+                    f"{table.name} uses the engine {engine}, which cannot publish "
                     "atomically. Change it with ALTER TABLE ... ENGINE = InnoDB."
                 )
-        if not (changes.created or changes.reshaped or changes.altered):
+        if not (changes.created or changes.reshaped or changes.altered or changes.dropped):
             with super().changing(connection, changes) as writable:
                 yield writable
             return
         name = connection.dialect.identifier_preparer.format_table
-        new = {table.name: _spare(table, f"new{at:05}") for at, table in enumerate(tables)}
+        new = {table.name: _spare(table, f"new{at:05}") for at, table in enumerate(changes.tables)}
         old = {table.name: _spare(table, f"old{at:05}") for at, table in enumerate(tables)}
         try:
             for table in (*changes.created, *changes.reshaped):
-                connection.execute(CreateTable(new[table.name]))
+                connection.execute(CreateTable(self._keyed(new[table.name])))
             for table in (*changes.altered, *changes.edited):
-                run_ddl(connection, f"CREATE TABLE {name(new[table.name])} LIKE {name(table)}")
-                run_ddl(connection, f"INSERT {name(new[table.name])} SELECT * FROM {name(table)}")
+                self._copy(connection, table, new[table.name])
             yield new
             connection.commit()
             moves = [(table, old[table.name]) for table in tables if table not in changes.created]
-            moves += [(new[table.name], table) for table in tables]
+            moves += [(new[table.name], table) for table in changes.tables]
             steps = ", ".join(f"{name(source)} TO {name(target)}" for source, target in moves)
             run_ddl(connection, f"RENAME TABLE {steps}")
         finally:
@@ -208,6 +246,27 @@ class MariaDB(Backend):
                     connection.rollback()
                     spares = [spare.name for spare in (*new.values(), *old.values())]
                     self._drop_spares(connection, tables[0].schema, spares)
+
+    def _keyed(self, table: sa.Table) -> sa.Table:
+        keyed = table.to_metadata(sa.MetaData())
+        if self._needs_keys:
+            keyed.append_column(sa.Column("emfit_key", _HiddenKey()))
+        return keyed
+
+    def _copy(self, connection: sa.Connection, table: sa.Table, copy: sa.Table) -> None:
+        name = connection.dialect.identifier_preparer.format_table
+        rows, keys = f"SELECT * FROM {name(table)}", f"SHOW KEYS FROM {name(table)}"
+        if (
+            self._needs_keys
+            and not connection.exec_driver_sql(f"{keys} WHERE key_name = 'PRIMARY'", ()).all()
+        ):
+            # It was made before the server asked for keys.
+            key = f"emfit_key {_HiddenKey().get_col_spec()}"
+            storage = " ".join(f"{option} = {value}" for option, value in _STORAGE.items())
+            run_ddl(connection, f"CREATE TABLE {name(copy)} ({key}) {storage} {rows}")
+        else:
+            run_ddl(connection, f"CREATE TABLE {name(copy)} LIKE {name(table)}")
+            run_ddl(connection, f"INSERT {name(copy)} {rows}")
 
     def _drop_spares(self, connection: sa.Connection, schema: str | None, names: list[str]) -> None:
         name = connection.dialect.identifier_preparer.format_table
@@ -234,7 +293,9 @@ def _portable(field: Any) -> Type:
     if field.type_code == FIELD_TYPE.FLOAT:
         return Single()
     if field.type_code == FIELD_TYPE.BIT:
-        return _Bits()
+        return _Bit() if field.length == 1 else _Bits()
+    if field.type_code == FIELD_TYPE.TINY and field.length == 1:
+        return Flag()
     if field.type_code in _TYPE_NAMES:
         return named_type(_TYPE_NAMES[field.type_code])
     return sa.LargeBinary() if field.charsetnr == _BINARY_CHARSET else sa.Text()

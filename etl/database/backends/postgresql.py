@@ -1,6 +1,5 @@
 """PostgreSQL: an advisory lock, COPY, and tables that change shape in place."""
 
-import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -16,16 +15,6 @@ from ..values import Type, driver_rows, named_type
 from .generic import Backend, Single, column_list, run_ddl, too_long
 
 LOCK_KEY = int.from_bytes(b"emfit")
-
-# SQLSTATE classes: connection, rollback, resources, locks, shutdown or cancel, system.
-_RETRY = ("08", "40", "53", "55P03", "57", "58")
-# Unsupported, read-only, login, dependent objects, catalog, schema, syntax or rights, limits.
-_REFUSED = ("0A", "25006", "28", "2B", "3D", "3F", "42", "54", "55000")
-# An error in connecting has no SQLSTATE. These are about the login or an option in the URL.
-_BAD_URL = re.compile(
-    r"authentication failed|no password|does not exist|pg_hba|permission denied|not permitted|"
-    r'invalid [\w "]*(value|option|number)|unrecognized configuration|^bad value for'
-)
 
 _COLUMNS = sa.text("""
     SELECT a.attname AS name, format_type(a.atttypid, a.atttypmod) AS type,
@@ -48,6 +37,7 @@ class PostgreSQL(Backend):
     errors = (psycopg.Error,)
     quoted = rf"\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|\b[eE]'(?:\\.|[^'\\])*'|{Backend.quoted}"
     is_known = True
+    max_digits = None
 
     def engine(self, write: bool) -> sa.Engine:
         url = self.address.url.set(drivername="postgresql+psycopg")
@@ -70,15 +60,13 @@ class PostgreSQL(Backend):
 
     def explain(self, error: BaseException, text: str) -> EmfitError:
         state = getattr(error, "sqlstate", None)
+        # An error in connecting has no SQLSTATE.
         if state is None and isinstance(error, psycopg.OperationalError):
-            return failures.refused(text) if _BAD_URL.search(text) else failures.retry(text)
-        if state is None and isinstance(error, psycopg.ProgrammingError) and _BAD_URL.match(text):
+            return failures.not_connected(text)
+        if state is None and text.startswith(("invalid connection option", "bad value for")):
             return failures.refused(text)
-        if state and state.startswith(_RETRY):
-            return failures.retry(text)
-        if state and state.startswith(_REFUSED):
-            return failures.refused(text)
-        return failures.bad_value(type(error).__name__)
+        meaning = failures.by_state(state or "", text)
+        return meaning or failures.bad_value(type(error).__name__, text)
 
     def attempt(self, connection: sa.Connection) -> AbstractContextManager[Any]:
         return connection.begin_nested()

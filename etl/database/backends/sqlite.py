@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 from weakref import WeakSet
@@ -55,6 +56,7 @@ class SQLite(Backend):
     quoted = rf"`[^`]*`|\[[^\]]*\]|{Backend.quoted}"
     is_known = True
     enforces_types = False
+    max_digits = None
     names_ignore_case = True
 
     def engine(self, write: bool) -> sa.Engine:
@@ -65,7 +67,7 @@ class SQLite(Backend):
     def _connect(self, write: bool) -> sqlite3.Connection:
         file = self.address.file
         # With mode=ro, a reader could not undo the journal that a killed writer leaves.
-        uri = f"{file.as_uri()}?mode={'rwc' if write else 'rw'}" if file else ":memory:"
+        uri = f"{file_uri(file)}?mode={'rwc' if write else 'rw'}" if file else ":memory:"
         wait = self.address.lock_timeout
         connection = _Connection(uri, timeout=wait, isolation_level=None, uri=True)
         # Python handles a signal only while it runs code of its own.
@@ -86,7 +88,7 @@ class SQLite(Backend):
             return failures.refused("write each parameter as :name, and declare it under [params]")
         if isinstance(error, _Unprepared) or name.startswith(_REFUSED) or _BAD_SQL.match(text):
             return failures.refused(text)
-        return failures.bad_value(name)
+        return failures.bad_value(name, text)
 
     def was_interrupted(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT"
@@ -133,6 +135,12 @@ class SQLite(Backend):
         ]
         for chunk in driver_rows(rows, dict.fromkeys(converted, _storable)):
             connection.exec_driver_sql(statement, chunk)
+
+
+def file_uri(file: PurePath) -> str:
+    """SQLite takes no host, so a Windows share is spelt as a path: file:////server/share."""
+    uri = file.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
 def _declared(name: str) -> Type:

@@ -42,13 +42,13 @@ class Trino(Backend):
         if isinstance(error, _UNREACHABLE):
             return failures.retry("the coordinator cannot be reached")
         if not isinstance(error, exceptions.TrinoQueryError):
-            return failures.bad_value(type(error).__name__)
+            return failures.bad_value(type(error).__name__, text)
         name = error.error_name or ""
         if not isinstance(error, exceptions.TrinoUserError):
             return failures.retry(f"the query failed on the cluster with {name}")
         if name.endswith(_REFUSED):
             return failures.refused(self.address.scrub(error.message))
-        return failures.bad_value(name)
+        return failures.bad_value(name, self.address.scrub(error.message))
 
     def portable(self, column: Sequence[Any]) -> Type:
         return named_type(column[1])

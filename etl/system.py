@@ -1,0 +1,40 @@
+"""What has to be done otherwise so that it works on Windows too."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def as_typed(*words: object) -> str:
+    """Words of a command, quoted so that they can be pasted into this system's shell."""
+    quote = _windows_quoted if sys.platform == "win32" else shlex.quote
+    return " ".join(quote(str(word)) for word in words)
+
+
+def _windows_quoted(word: str) -> str:
+    """Double quotes, the only kind that cmd.exe knows."""
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    # Backslashes before a quote are doubled, as is a quote inside the word.
+    escaped = re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""')
+    return f'"{escaped}"'
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """A temporary folder for files that will be moved into `parent`.
+
+    On Windows, a file from one of tempfile's folders stays private to its owner after the move,
+    and tempfile tries two billion names where it may not write.
+    """
+    folder = parent / f".emfit-{os.urandom(6).hex()}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
