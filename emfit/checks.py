@@ -7,18 +7,21 @@ import numpy as np
 from .arrays import Floats
 from .errors import InputError
 
-# The most iterations, draws or copies that a setting may ask for.
-MOST = 1_000_000
-
 
 def is_between(value: object, low: float, high: float) -> bool:
     """Whether `value` is a number strictly inside the range."""
     return isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high
 
 
-def check_whole(name: str, value: int, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= value <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}.")
+def check_whole(name: str, value: int, least: int, most: float = np.inf) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= value <= most:
+        span = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {span}.")
+
+
+def check_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not is_between(tolerance, 0, 1):
+        raise InputError("tolerance must lie between 0 and 1, such as 0.001.")
 
 
 def check_confidence(confidence: float) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .runner import check_job as check_job
     from .runner import run_job as run_job
 
-__all__, __getattr__ = exports(
+__all__, __getattr__, __dir__ = exports(
     __name__,
     dataframes=["crosstab", "diary", "impute"],
     errors=["DataError", "EmfitError", "JobError", "RetryError"],

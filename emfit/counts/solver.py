@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..checks import check_tolerance, check_whole
 from ..errors import InputError
 
 _DEFAULT_ITERATIONS = {"auto": 300, "em": 50_000}
@@ -17,10 +18,9 @@ class Solver:
     def __post_init__(self) -> None:
         if self.method not in _DEFAULT_ITERATIONS:
             raise InputError(f"method {self.method!r} does not apply to counts: use auto or em.")
-        if self.tolerance is not None and not 0 < self.tolerance < 1:
-            raise InputError(f"tolerance must lie between 0 and 1, not {self.tolerance}.")
-        if self.max_iterations is not None and self.max_iterations < 1:
-            raise InputError(f"max_iterations must be at least 1, not {self.max_iterations}.")
+        check_tolerance(self.tolerance)
+        if self.max_iterations is not None:
+            check_whole("max_iterations", self.max_iterations, 1)
 
     @property
     def distance(self) -> float:

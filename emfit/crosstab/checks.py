@@ -1,9 +1,10 @@
 """What can be refused before anything is allocated."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import isfinite, prod
+from math import inf, prod
+from numbers import Integral
 
-from ..checks import check_confidence
+from ..checks import check_confidence, is_between
 from ..counts.solver import Solver
 from ..errors import InputError
 from .coarsenings import MAX_PATTERN_SPACE
@@ -69,8 +70,8 @@ def check_options(variables: Sequence[Variable], options: CrosstabOptions) -> No
             raise InputError(f"{variable.name} needs at least two levels. Declare them all.")
     check_confidence(options.confidence)
     for key, value in (("add", options.add), ("prior", options.prior)):
-        if not (isfinite(value) and value >= 0):
-            raise InputError(f"`{key}` must be zero or a positive number, not {value}.")
+        if value != 0 and not is_between(value, 0, inf):
+            raise InputError(f"`{key}` must be zero or a positive number, not {value!r}.")
     if options.covariance and options.standard_errors is False:
         raise InputError("`covariance` needs `standard_errors`. Switch both on or both off.")
     _check_reference(variables, options)
@@ -87,7 +88,7 @@ def check_options(variables: Sequence[Variable], options: CrosstabOptions) -> No
         raise InputError("`impossible` must leave at least two cells.")
     if tilt := options.tilt:
         _check_level(variables, tilt.variable, tilt.level, "tilt")
-        if not len(tilt.odds) or not all(isfinite(odds) and odds > 0 for odds in tilt.odds):
+        if not len(tilt.odds) or not all(is_between(odds, 0, inf) for odds in tilt.odds):
             raise InputError("`tilt` needs one or more odds, each a positive number.")
 
 
@@ -108,15 +109,19 @@ def is_square(variables: Sequence[Variable]) -> bool:
 
 def _check_variables(positions: Iterable[int], count: int, key: str) -> None:
     for position in positions:
-        if position not in range(count):
+        if not _is_index(position, count):
             raise InputError(f"{key}: there is no variable {position!r}; use 0 to {count - 1}.")
 
 
 def _check_level(variables: Sequence[Variable], position: int, level: int, key: str) -> None:
     _check_variables([position], len(variables), key)
     name, count = variables[position].name, len(variables[position].levels)
-    if level not in range(count):
+    if not _is_index(level, count):
         raise InputError(f"{key}: {name} has no level {level!r}; use 0 to {count - 1}.")
+
+
+def _is_index(value: object, count: int) -> bool:
+    return isinstance(value, Integral) and 0 <= int(value) < count
 
 
 def _within(size: int, limit: int, what: str, remedy: str) -> None:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import emfit
 from emfit.crosstab import CrosstabOptions, Margin, Tilt, check_size, fit_crosstab
 from emfit.errors import InputError
 from support.tables import CRIME
@@ -12,6 +13,10 @@ from support.tables import CRIME
         ({"method": "sem"}, "sem"),
         ({"tolerance": 0}, "tolerance"),
         ({"max_iterations": 0}, "max_iterations"),
+        ({"max_iterations": 1e3}, "max_iterations must be a whole number"),
+        ({"tolerance": "small"}, "tolerance"),
+        ({"add": "1"}, "add"),
+        ({"terms": [[0, 1.0]]}, "no variable 1.0"),
         ({"confidence": 95}, "confidence"),
         ({"add": -1}, "add"),
         ({"prior": np.nan}, "prior"),
@@ -59,3 +64,7 @@ def test_sizes_past_a_limit(levels, groups, options, message):
     variables = {f"v{index}": size for index, size in enumerate(levels)}
     with pytest.raises(InputError, match=message):
         check_size(variables, groups, CrosstabOptions(**options))
+
+
+def test_the_package_lists_its_functions():
+    assert {"fit_crosstab", "fit_diary", "fit_t", "pool"} <= set(dir(emfit))
