@@ -188,7 +188,7 @@ def conclude(
 
 def _maximise(coarsening: Coarsening, counts: Floats, possible: Bools, solver: Solver) -> Maximum:
     step = InteriorPoint(coarsening, normalised(counts), possible, solver.distance)
-    run = iterate(step, step.p, solver.limit, solver.trace)
+    run = iterate(step, step.start, solver.limit, solver.trace)
     p = np.asfortranarray(
         np.where(run.converged[:, None], step.reached, normalised(run.parameters))
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..checks import MOST, check_whole
+from ..checks import check_whole
 from ..counts import Solver
 from ..counts.linear import chunks
 from ..counts.sums import Counts
@@ -35,7 +35,7 @@ def draw_copies(
             "`copies` cannot be drawn under `weight`, `psu` or `strata`: pooled variances would "
             "ignore the design. Put the design's variables in `by` or `variables` instead."
         )
-    check_whole("copies", copies, 1, MOST)
+    check_whole("copies", copies, 1)
     table = model.table
     own_cell = np.full(len(table.patterns), -1)
     own_cell[table.complete] = np.arange(table.cells)
@@ -81,17 +81,17 @@ def _count_distribution(model: Model, sample: Sample, p: Floats) -> tuple[Floats
 
 
 def _draw_cells(table: Table, p: Floats, group: Ints, pattern: Ints, uniforms: Floats) -> Ints:
-    """For each copy and row, a cell of its pattern, by the chances `p` (groups, copies, cells)."""
+    """For each copy and row, a cell of its pattern, drawn from `p` (groups, copies, cells)."""
     kinds, kind = np.unique(group * len(table.patterns) + pattern, return_inverse=True)
     kind_group, kind_pattern = np.divmod(kinds, len(table.patterns))
     owner, cell = members(table.codes, table.patterns[kind_pattern])
     drawn = np.empty(uniforms.shape, dtype=np.int64)
     for copy, uniform in enumerate(uniforms):
-        chance = p[kind_group[owner], copy, cell]
-        alive: Bools = chance > 0
-        whose, chance = owner[alive], chance[alive]
-        # The chances of kind k then fill the stretch from k to k + 1.
-        edges = np.cumsum(chance / np.bincount(whose, chance)[whose])
+        probability = p[kind_group[owner], copy, cell]
+        alive: Bools = probability > 0
+        whose, probability = owner[alive], probability[alive]
+        # The probabilities of kind k then fill the stretch from k to k + 1.
+        edges = np.cumsum(probability / np.bincount(whose, probability)[whose])
         first, last = (np.searchsorted(whose, np.arange(len(kinds)) + end) for end in (0, 1))
         position = np.searchsorted(edges, kind + uniform)
         drawn[copy] = cell[alive][np.clip(position, first[kind], last[kind] - 1)]

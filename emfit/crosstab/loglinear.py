@@ -20,16 +20,14 @@ from ..counts.flatness import PROBES, probes
 from ..counts.newton import negligible
 from ..errors import InputError
 from ..loop import Run, Step, iterate
-from ..results import Trace
+from .starts import highest_climb
 from .table import Table, summed
 
-_STARTS, _MORE_STARTS = 6, 18
-_FEW_PARAMETERS = 50
-_FLAT = 1e-8
-_ZERO = 1e-7
-_TIE = 1e-11
-_UNTIED = 1e-11
-_LONGEST_STEP = 4.0
+_FLAT = 1e-8  # a share of information below this is none
+_ZERO = 1e-7  # a falling cell below this has reached zero
+_UNTIED = 1e-11  # a contrast whose squares sum to less than this is nil
+_NOISE = 1e-13  # rounding error, in a score or a log-likelihood
+_LONGEST_STEP = 4.0  # in log p
 _MAX_WORK = 60_000_000
 
 
@@ -97,7 +95,9 @@ class LogLinear:
 
         def step(x: Floats, groups: Ints) -> Step:
             following = self._scale_to_margins(completed[groups], x)
-            return Step(0 * x[:, 0], np.abs(following - x).max(1) < 1e-12, following)
+            # A group without a table fails at once.
+            failed = np.where(np.isnan(x[:, 0]), np.nan, 0)
+            return Step(failed, np.abs(following - x).max(1) < 1e-12, following)
 
         run = iterate(step, p, 10_000)
         return np.where(run.converged[:, None], run.parameters, np.nan)
@@ -110,60 +110,39 @@ class LogLinear:
             p = (p.reshape(-1, *shape) * factor).reshape(p.shape)
         return p
 
-    def _maximise(self, counts: Floats, solver: Solver) -> Maximum:
-        shares, groups = normalised(counts), np.arange(len(counts))
-        runs = self._climb_from_many_starts(shares, solver)
-        ends, loglik, iterations, converged = (
-            np.stack([getattr(run, name) for run in runs], axis=1)
-            for name in ("parameters", "loglik", "iterations", "converged")
-        )
-        highest = loglik >= loglik.max(1, keepdims=True) - _TIE
-        best = (highest * (1 + converged)).argmax(1)
-        p = ends[groups, best]
-        rivals = ends - p[:, None]
-        rivals *= (highest & converged & (np.abs(rivals).max(2) > 1e-5))[:, :, None]
-        flat = np.concatenate([self._flat_directions(shares, p), rivals], axis=1)
-        run = Run(
-            p, loglik[groups, best], iterations[groups, best], converged[groups, best],
-            _winning_trace(runs, best),
-        )  # fmt: skip
-        return conclude(
-            self.coarsening, counts, run, p, flat, ((p == 0) & self.table.possible).any(1)
-        )
+    def _axes(self, shares: Floats, p: Floats) -> _Axes:
+        """With B the contrasts, e = p (Kᵀ(w / q) − 1) and J = K diag(p) Bᵀ:
 
-    def _climb_from_many_starts(self, shares: Floats, solver: Solver) -> list[Run]:
-        """The first start is uniform. Groups where other maxima are likely get more.
-
-        Those are the ones whose first climbs end apart and, where it is cheap, those on a boundary.
+        the score is B e, and the observed information Jᵀ diag(w / q²) J − B diag(e) Bᵀ.
         """
-        tilts = probes(_STARTS + _MORE_STARTS, self.table.cells) @ self.design.T @ self.design
-        sizes = np.r_[np.linspace(0, 2, _STARTS), np.linspace(1, 3, _MORE_STARTS)]
-        tilts *= sizes[:, None] / tilts.std(1, keepdims=True)
-        # No start may be so extreme that a cell passes for one that has vanished.
-        tilts /= np.maximum(np.ptp(tilts, axis=1, keepdims=True) / 10, 1)
-        starts = normalised(np.exp(tilts) * self.table.possible)
-        runs = [self._climb(shares, start, solver) for start in starts[:_STARTS]]
-        apart = np.ptp([run.loglik for run in runs], axis=0) > 100 * _TIE
-        sparse = ((runs[0].parameters == 0) & self.table.possible).any(1)
-        torn = np.flatnonzero(apart | (sparse & (self.parameters <= _FEW_PARAMETERS)))
-        for start in starts[_STARTS:] if torn.size else ():
-            runs.append(_widened(self._climb(shares[torn], start, solver), torn, len(shares)))
-        return runs
+        basis, alive = self._whitened(p)
+        q = self.coarsening.apply(p)
+        y = ratio(shares, q)
+        excess = p * (self.coarsening.apply_transpose(y) - 1)
+        moves = self.coarsening.apply((basis * p[:, None]).reshape(-1, self.table.cells))
+        moves = moves.reshape(len(p), self.parameters, -1) * np.sqrt(ratio(y, q))[:, None]
+        observed = moves @ moves.mT - (basis * excess[:, None]) @ basis.mT
+        # Keeps the directions that the boundary took apart from the flat ones.
+        np.einsum("gii->gi", observed)[...] += 2.0 * ~alive
+        information, vectors = np.linalg.eigh(observed)
+        directions = vectors.mT @ basis
+        return _Axes(directions, information, (directions @ excess[:, :, None])[:, :, 0])
+
+    def _whitened(self, p: Floats) -> tuple[Floats, Bools]:
+        """Contrasts with mean 0 and covariance I under p, and which of them still vary there."""
+        centred = self.design - (p @ self.design.T)[:, :, None]
+        complete, vectors = np.linalg.eigh((centred * p[:, None]) @ centred.mT)
+        alive = complete > 1e-14 * complete.max(1, keepdims=True) + 1e-25
+        return (vectors * np.sqrt(ratio(alive, complete))[:, None]).mT @ centred, alive
 
     def _climb(self, shares: Floats, start: Floats, solver: Solver) -> Run:
-        """Damped Newton steps, uphill whatever the sign of the curvature."""
         reached = np.tile(start, (len(shares), 1))
 
         def step(p: Floats, groups: Ints) -> Step:
             w = shares[groups]
-            directions, information, score = self._axes(w, p)
-            score = score * (np.abs(score) > 1e-13)
-            damping = 0.1 * np.linalg.norm(score, axis=1, keepdims=True) + 1e-10
-            change = ((score / (np.abs(information) + damping))[:, None] @ directions)[:, 0] * (
-                p > 0
-            )
+            change = _newton_change(self._axes(w, p)) * (p > 0)
             size = np.abs(change)
-            converged = ((size * p <= min(solver.distance, 1e-8)) & (size < 1e-3)).all(1)
+            converged = np.all((size * p <= min(solver.distance, 1e-8)) & (size < 1e-3), axis=1)
             change /= np.maximum(size.max(1, keepdims=True) / _LONGEST_STEP, 1)
             loglik = log_likelihood(w, self.coarsening.apply(p))
             following = self._without_vanished(w, self._ascend(w, p, change, loglik), change)
@@ -172,10 +151,24 @@ class LogLinear:
 
         return replace(iterate(step, reached, solver.limit, solver.trace), parameters=reached)
 
+    def _maximise(self, counts: Floats, solver: Solver) -> Maximum:
+        shares = normalised(counts)
+        run, rivals = highest_climb(
+            lambda groups, start: self._climb(shares[groups], start, solver),
+            len(counts),
+            self.design,
+            self.table.possible,
+        )
+        p = run.parameters
+        flat = np.concatenate([self._flat_directions(shares, p), rivals], axis=1)
+        on_boundary = ((p == 0) & self.table.possible).any(1)
+        return conclude(self.coarsening, counts, run, p, flat, on_boundary)
+
     def _ascend(self, shares: Floats, p: Floats, change: Floats, loglik: Floats) -> Floats:
+        """p · exp(change), with the change halved until the likelihood does not fall."""
         for _ in range(30):
             following = normalised(p * np.exp(change))
-            worse = log_likelihood(shares, self.coarsening.apply(following)) < loglik - 1e-13
+            worse = log_likelihood(shares, self.coarsening.apply(following)) < loglik - _NOISE
             if not worse.any():
                 break
             change = np.where(worse[:, None], change / 2, change)
@@ -197,27 +190,20 @@ class LogLinear:
         values, vectors = np.linalg.eigh((centred * cells[:, None]) @ centred.mT)
         return vectors.mT @ centred, values
 
-    def _axes(self, shares: Floats, p: Floats) -> _Axes:
-        centred = self.design - (p @ self.design.T)[:, :, None]
-        complete, vectors = np.linalg.eigh((centred * p[:, None]) @ centred.mT)
-        alive = complete > 1e-14 * complete.max(1, keepdims=True) + 1e-25
-        basis = (vectors * np.sqrt(ratio(alive, complete))[:, None]).mT @ centred
-        q = self.coarsening.apply(p)
-        y = ratio(shares, q)
-        excess = p * (self.coarsening.apply_transpose(y) - 1)
-        moves = self.coarsening.apply((basis * p[:, None]).reshape(-1, self.table.cells))
-        moves = moves.reshape(len(p), self.parameters, -1) * np.sqrt(ratio(y, q))[:, None]
-        observed = moves @ moves.mT - (basis * excess[:, None]) @ basis.mT
-        # Keeps the directions that the boundary took apart from the flat ones.
-        np.einsum("gii->gi", observed)[...] += 2.0 * ~alive
-        information, vectors = np.linalg.eigh(observed)
-        directions = vectors.mT @ basis
-        return _Axes(directions, information, (directions @ excess[:, :, None])[:, :, 0])
-
     def _flat_directions(self, shares: Floats, p: Floats) -> Floats:
         axes = self._axes(shares, p)
         mixtures = probes(PROBES, self.parameters) * (axes.information <= _FLAT)[:, None]
         return (mixtures @ axes.directions) * p[:, None]
+
+
+def _newton_change(axes: _Axes) -> Floats:
+    """Δ log p = Σ direction · score / |information|, which is uphill whatever the curvature.
+
+    The damping fades with the score, so that the last steps are Newton's own.
+    """
+    score = axes.score * (np.abs(axes.score) > _NOISE)
+    damping = 0.1 * np.linalg.norm(score, axis=1, keepdims=True) + 1e-10
+    return ((score / (np.abs(axes.information) + damping))[:, None] @ axes.directions)[:, 0]
 
 
 def _design(shape: Sequence[int], terms: Sequence[Sequence[int]], possible: Bools) -> Floats:
@@ -234,24 +220,3 @@ def _design(shape: Sequence[int], terms: Sequence[Sequence[int]], possible: Bool
     values, vectors = np.linalg.eigh(design @ design.T)
     kept = values > 1e-12 * values.max()
     return (vectors[:, kept] / np.sqrt(values[kept])).T @ design
-
-
-def _widened(run: Run, chosen: Ints, groups: int) -> Run:
-    """A run of the `chosen` groups as one of all `groups`, in which the others lose."""
-    position = np.zeros(groups, dtype=np.int64)
-    position[chosen] = np.arange(len(chosen))
-    loglik = np.full(groups, -np.inf)
-    loglik[chosen] = run.loglik
-    trace = run.trace and replace(run.trace, group=chosen[run.trace.group])
-    return Run(
-        run.parameters[position], loglik, run.iterations[position], run.converged[position], trace
-    )
-
-
-def _winning_trace(runs: Sequence[Run], best: Ints) -> Trace | None:
-    traces = [
-        run.trace.take(best[run.trace.group] == index)
-        for index, run in enumerate(runs)
-        if run.trace
-    ]
-    return Trace.joined(traces).by_group() if traces else None

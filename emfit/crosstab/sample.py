@@ -42,7 +42,7 @@ class Sample:
             return _shares_of(complete, complete)
         sizes = [size if v in variables else 1 for v, size in enumerate(table.shape)]
         levels = table.patterns * np.isin(range(len(sizes)), variables)
-        known = (levels < sizes).all(1)
+        known = np.all(levels < np.array(sizes), axis=1)
         cell = np.ravel_multi_index(tuple(levels.T), sizes, mode="clip")
         entries = self.counts.take(known[self.counts.pattern])
         margin = replace(entries, pattern=cell[entries.pattern]).table(entries.weight, prod(sizes))

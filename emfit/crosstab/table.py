@@ -91,9 +91,9 @@ def _grid(counts: Sequence[int], sizes: Sequence[int]) -> Ints:
 def _standard_codes(variable: Variable) -> tuple[Bools, Ints]:
     """The variable's codes in standard order, and where each of its own stands among them."""
     levels = len(variable.levels)
-    plain = np.vstack([np.eye(levels, dtype=bool), np.ones(levels, dtype=bool)])
+    standard = np.vstack([np.eye(levels, dtype=bool), np.ones(levels, dtype=bool)])
     if variable.codes is None:
-        return plain, np.arange(levels + 1)
+        return standard, np.arange(levels + 1)
     own = np.asarray(variable.codes, dtype=bool)
     if own.shape[1:] != (levels,) or not own.any(1).all():
         raise InputError(f"Each code of {variable.name} must allow some of its {levels} levels.")
@@ -101,4 +101,4 @@ def _standard_codes(variable: Variable) -> tuple[Bools, Ints]:
     is_partial = (own.sum(1) > 1) & ~own.all(1)
     partial, position = np.unique(own[is_partial], axis=0, return_inverse=True)
     number[is_partial] = levels + 1 + position.ravel()
-    return np.vstack([plain, partial]), number
+    return np.vstack([standard, partial]), number
