@@ -1,40 +1,28 @@
 """One analysis from the command line, with no job file."""
 
 import shlex
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
 
 from .flag_values import (
     by_variable,
-    codes,
     merge,
     names,
     pairs,
-    plain_value,
     refuse_idle,
     toml_line,
     with_hint,
 )
+from .job_keys import CodeOptions, CrosstabKeys, DiaryKeys, TKeys
 from .option_groups import FileOptions, RunOptions, option, with_groups
 from .outcome import print_error, worded
 
 _SOURCE = "A data file; with --db, a table, a .sql file or a query."
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)]
-By = Annotated[list[str] | None, option("--by", "COLUMNS", "Fit each group of these separately.")]
-Id = Annotated[list[str] | None, option("--id", "COLUMNS", "The key of each record.")]
-Copies = Annotated[int | None, option("--copies", "N", "Multiply imputed copies to draw.")]
 
 # These describe how a person's programs save files, so a roster shares them with its diary.
 _SHARED_FORM = ("delimiter", "encoding", "decimal", "date_order", "ragged")
-
-
-@dataclass(frozen=True)
-class Design:
-    weight: Annotated[str | None, option("--weight", "COLUMN", "The survey weight.")] = None
-    psu: Annotated[str | None, option("--psu", "COLUMN", "The primary sampling unit.")] = None
-    strata: Annotated[str | None, option("--strata", "COLUMN", "The stratum.")] = None
 
 
 @with_groups
@@ -44,36 +32,8 @@ def crosstab(
     variables: Annotated[
         list[str], typer.Argument(metavar="VARIABLE", help="Categorical columns.")
     ],
-    unknown: Annotated[
-        list[str] | None,
-        option("--unknown", "[VARIABLE=]CODES", "Values that mean not known, as in 98,99."),
-    ] = None,
-    exclude: Annotated[
-        list[str] | None,
-        option("--exclude", "[VARIABLE=]CODES", "Values whose rows are left out."),
-    ] = None,
-    levels: Annotated[
-        list[str] | None, option("--levels", "[VARIABLE=]CODES", "The levels, in order.")
-    ] = None,
-    by: By = None,
-    count: Annotated[str | None, option("--count", "COLUMN", "A column of frequencies.")] = None,
-    id: Id = None,
-    imputation: Annotated[
-        str | None, option("--imputation", "COLUMN", "Numbers the stacked linkages.")
-    ] = None,
-    reference: Annotated[
-        str | None, option("--reference", "VARIABLE", "The variable taken as truth.")
-    ] = None,
-    positive: Annotated[
-        str | None, option("--positive", "LEVEL", "The level that counts as yes.")
-    ] = None,
-    margins: Annotated[
-        list[str] | None, option("--margin", "TEXT", "A margin, such as 'injury | belt, sex'.")
-    ] = None,
-    add: Annotated[float | None, option("--add", "X", "Added to every observed count.")] = None,
-    prior: Annotated[float | None, option("--prior", "X", "Pseudo-count for each cell.")] = None,
-    copies: Copies = None,
-    design: Design,
+    codes: CodeOptions,
+    keys: CrosstabKeys,
     run: RunOptions,
     reading: FileOptions,
 ) -> None:
@@ -84,29 +44,8 @@ def crosstab(
     Example: emfit crosstab riders.csv police ems --unknown U --by year
     """
     variables = names(variables)
-    everywhere, own = by_variable("--unknown", unknown, variables)
-    settings: dict[str, Any] = {
-        "variables": variables,
-        "unknown": everywhere,
-        "by": names(by),
-        "count": count,
-        "id": names(id),
-        "imputation": imputation,
-        "reference": reference,
-        "positive": positive and plain_value(positive),
-        "margins": margins,
-        "add": add,
-        "prior": prior,
-        "copies": copies,
-        **vars(design),
-    }
-    merge(settings, {"codes": {name: {"unknown": values} for name, values in own.items()}})
-    for key, given in (("exclude", exclude), ("levels", levels)):
-        everywhere, own = by_variable(f"--{key}", given, variables)
-        for name in variables:
-            if values := everywhere + own.get(name, []):
-                merge(settings, {"codes": {name: {key: values}}})
-    _run("crosstab", {"source": {"path": source, **reading.given()}, **settings}, run)
+    settings = {"source": {"path": source, **reading.given()}, "variables": variables}
+    _run("crosstab", {**settings, **codes.given(variables), **keys.given()}, run)
 
 
 @with_groups
@@ -126,24 +65,10 @@ def diary(
     classes: Annotated[
         list[str], option("--classes", "NAME=DAYS,...", "Each frequency with its period.")
     ],
-    window_days: Annotated[
-        str | None, option("--window-days", "DAYS", "Days recorded: a number or a roster column.")
-    ] = None,
-    subject: Annotated[
-        str | None, option("--subject", "COLUMN", "The company, product or purpose.")
-    ] = None,
-    unknown: Annotated[
-        list[str] | None, option("--unknown", "CODES", "Frequencies that mean not known.")
-    ] = None,
-    by: By = None,
-    arrivals: Annotated[str | None, option("--arrivals", "NAME", "regular or random.")] = None,
-    universe: Annotated[
-        str | None, option("--universe", "N", "The population: a number or a roster column.")
-    ] = None,
     roster_sheet: Annotated[
         str | None, option("--roster-sheet", "NAME", "The roster's sheet.")
     ] = None,
-    design: Design,
+    keys: DiaryKeys,
     run: RunOptions,
     reading: FileOptions,
 ) -> None:
@@ -164,15 +89,9 @@ def diary(
         "source": {"path": source, **calls_file},
         "roster": {"path": roster, **roster_file},
         "respondent": respondent,
-        "subject": subject,
         "frequency": frequency,
         "classes": pairs("--classes", names(classes)),
-        "window_days": window_days and plain_value(window_days),
-        "unknown": codes(unknown),
-        "by": names(by),
-        "arrivals": arrivals,
-        "universe": universe and plain_value(universe),
-        **vars(design),
+        **keys.given(),
     }
     _run("diary", settings, run)
 
@@ -182,7 +101,6 @@ def impute(
     *,
     source: Source,
     variables: Annotated[list[str], typer.Argument(metavar="VARIABLE", help="Numeric columns.")],
-    id: Id = None,
     unknown: Annotated[
         list[str] | None,
         option("--unknown", "[VARIABLE=]CODES", "Numbers or words that mean not known."),
@@ -191,13 +109,7 @@ def impute(
         list[str] | None,
         option("--transform", "[VARIABLE=]NAME", "log, log1p or none. May be repeated."),
     ] = None,
-    by: By = None,
-    df: Annotated[
-        str | None, option("--df", "X", "Degrees of freedom: estimate, a number or inf.")
-    ] = None,
-    method: Annotated[str | None, option("--method", "NAME", "auto, em, sem or mcem.")] = None,
-    copies: Copies = None,
-    seed: Annotated[int | None, option("--seed", "N", "Seeds the random draws.")] = None,
+    keys: TKeys,
     run: RunOptions,
     reading: FileOptions,
 ) -> None:
@@ -221,14 +133,9 @@ def impute(
     settings = {
         "source": {"path": source, **reading.given()},
         "variables": variables,
-        "id": names(id),
         "unknown": {name: values for name, values in markers.items() if values},
         "transform": named,
-        "by": names(by),
-        "df": df and plain_value(df),
-        "method": method,
-        "copies": copies,
-        "seed": seed,
+        **keys.given(),
     }
     _run("t", settings, run)
 
@@ -272,8 +179,7 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
         raise typer.Exit(result.exit_code)
     show_report(report)
     if destination:
-        main = "completed" if model == "t" else "estimates"
-        written = destination.write_analysis(shot.name, result.tables, main)
+        written = destination.write_analysis(shot.name, result.tables, result.settings.main_table)
         print_line(f"Wrote {', '.join(written)} to {destination.path}.")
     elif not (options.to_db or options.save_job):
         print_line("Nothing was written. To keep every table in full, add --out results.xlsx.")

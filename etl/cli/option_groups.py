@@ -19,7 +19,10 @@ def switch(name: str, help: str) -> Any:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show each dataclass among the command's parameters as the options that it declares."""
+    """Show each dataclass among the command's parameters as the options that it declares.
+
+    A function that ends an option's annotation turns its text into the field's value.
+    """
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
@@ -28,7 +31,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def gathered(**given: Any) -> None:
         for name, group in groups.items():
-            given[name] = group(**{member: given.pop(member) for member in members[name]})
+            given[name] = group(
+                **{key: _read(each, given.pop(key)) for key, each in members[name].items()}
+            )
         command(**given)
 
     keywords = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in flat]
@@ -37,11 +42,27 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return gathered
 
 
+def _read(parameter: inspect.Parameter, given: Any) -> Any:
+    last = parameter.annotation.__metadata__[-1]
+    return last(given) if given is not None and callable(last) else given
+
+
+class Keys:
+    """A group whose fields are keys of a job file."""
+
+    def given(self) -> dict[str, Any]:
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if value is not None and value is not False
+        }
+
+
 Format = Annotated[str | None, option("--format", "NAME", "csv (default), parquet or xlsx.")]
 
 
 @dataclass(frozen=True)
-class FileOptions:
+class FileOptions(Keys):
     """The keys of a data file's settings."""
 
     sheet: Annotated[str | None, option("--sheet", "NAME", "The workbook's sheet.")] = None
@@ -71,11 +92,6 @@ class FileOptions:
     user_missing: Annotated[
         bool, switch("--user-missing", "SPSS: keep the codes that are declared missing.")
     ] = False
-
-    def given(self) -> dict[str, Any]:
-        return {
-            k: value for k, value in vars(self).items() if value is not None and value is not False
-        }
 
 
 @dataclass(frozen=True)

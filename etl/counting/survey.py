@@ -1,7 +1,7 @@
 """The survey design: its columns in a GROUP BY, and the checks on what comes back."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ from emfit.arrays import Floats, Ints
 from emfit.counts.sums import Design
 
 from ..errors import DataError, listed, plural
-from ..models.counted import CountAnalysis
 from ..values.categories import Categories, categorise, combine
 from .amounts import Amount, doubles
 
@@ -19,11 +18,21 @@ if TYPE_CHECKING:
     from ..sources.reader import Reader, Source
 
 
+class DesignKeys(Protocol):
+    weight: str | None
+    psu: str | None
+    strata: str | None
+    match_case: bool
+
+    @property
+    def design_columns(self) -> list[str]: ...
+
+
 @dataclass(frozen=True)
 class Survey:
     """An analysis's `weight`, `psu` and `strata`. With none of them, it adds nothing to a query."""
 
-    settings: CountAnalysis
+    settings: DesignKeys
 
     @property
     def key_columns(self) -> dict[str, str]:

@@ -12,10 +12,10 @@ from ..database.address import from_command_line, source_address
 from ..database.config import DatabaseSettings
 from ..errors import JobError
 from ..models import parse_analysis
-from ..publish.writing import staged_files
 from ..sources.files.formats import is_data_file, is_path
 from ..sources.files.names import table_name
 from ..sources.reader import is_file, sources_of
+from ..staged_files import staged_files
 from ..values.advice import toml_key, toml_value
 from .job_file import Job, check_analysis_name
 

@@ -1,12 +1,9 @@
 """Result tables as files, which appear whole or not at all and never replace an input."""
 
 import fnmatch
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 import pandas as pd
@@ -15,6 +12,7 @@ from ..errors import JobError, nearest
 from ..sources.files.formats import is_data_file
 from ..sources.files.frames import typed_column
 from ..sources.files.names import identifier, literal
+from ..staged_files import staged_files
 
 FORMATS = ("csv", "parquet", "xlsx")
 
@@ -145,22 +143,6 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
         return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
     same = parts[0] == pattern[0] or fnmatch.fnmatch(parts[0], pattern[0])
     return same and _matches(parts[1:], pattern[1:])
-
-
-@contextmanager
-def staged_files(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` once all of them are complete."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".emfit-", dir=folder) as scratch:
-            yield Path(scratch)
-            for path in sorted(Path(scratch).iterdir()):
-                path.replace(folder / path.name)
-    except (OSError, duckdb.IOException) as error:
-        raise JobError(
-            f"Cannot write in {os.fspath(folder)!r}: {getattr(error, 'strerror', error)}. "
-            "Check the path and the free space, and close the file if it is open."
-        ) from None
 
 
 def _write_table(frame: pd.DataFrame, path: Path, format: str) -> None:

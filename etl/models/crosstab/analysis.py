@@ -13,7 +13,6 @@ from emfit.crosstab import (
     Variable,
     check_options,
     check_size,
-    draw_copies,
     fit_tally,
 )
 from emfit.errors import InputError
@@ -84,12 +83,7 @@ class CrosstabAnalysis(CrosstabSettings):
 
         def draw(order: Ints) -> Ints:
             keys = observed.groups.stream_keys()
-            return draw_copies(
-                tally,
-                variables,
-                observed.patterns,
-                options,
-                fit,
+            return fit.fitted.draw_copies(
                 tally.group[order],
                 tally.pattern[order],
                 self.copies,

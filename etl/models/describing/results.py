@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -46,14 +46,16 @@ class Results(Generic[S]):
     few_rows: int  # and a longer one is cut to this
     max_columns: int
 
-    @classmethod
-    def of(cls, settings: Any, tables: Mapping[str, pd.DataFrame], **room: int) -> Self:
+    @staticmethod
+    def of(
+        settings: Analysis, tables: Mapping[str, pd.DataFrame], **room: int
+    ) -> "Results[Analysis]":
         """As declared. A table or column that an earlier release did not write is empty."""
         declared = {
             suffix: tables.get(suffix, pd.DataFrame()).reindex(columns=output.names())
             for suffix, output in settings.outputs.items()
         }
-        return cls(settings, declared, **room)
+        return Results(settings, declared, **room)
 
     @property
     def fit(self) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from ...models.describing import description
 from ...models.describing.results import Results
 from ...outputs.blocks import Heading, Note, Section
 from ...publish import Published, read_results, settings_hash
-from ...publish.writing import staged_files
+from ...staged_files import staged_files
 from ..terminal.text import plain
 from .plots import draw
 

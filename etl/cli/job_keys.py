@@ -1,0 +1,108 @@
+"""The job keys that have an option of their own. Every other key is reached by --set."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from .flag_values import by_variable, codes, names, plain_value
+from .option_groups import Keys, option
+
+Text = str | None
+Texts = list[str] | None  # the option may be repeated
+
+By = Annotated[Texts, option("--by", "COLUMNS", "Fit each group of these separately."), names]
+Id = Annotated[Texts, option("--id", "COLUMNS", "The key of each record."), names]
+Copies = Annotated[int | None, option("--copies", "N", "Multiply imputed copies to draw.")]
+
+
+@dataclass(frozen=True)
+class CodeOptions:
+    """These become `unknown` and `codes`, once the variables are known."""
+
+    unknown: Annotated[
+        Texts, option("--unknown", "[VARIABLE=]CODES", "Values that mean not known, as in 98,99.")
+    ] = None
+    exclude: Annotated[
+        Texts, option("--exclude", "[VARIABLE=]CODES", "Values whose rows are left out.")
+    ] = None
+    levels: Annotated[Texts, option("--levels", "[VARIABLE=]CODES", "The levels, in order.")] = None
+
+    def given(self, variables: list[str]) -> dict[str, Any]:
+        unknown, own = by_variable("--unknown", self.unknown, variables)
+        books = {name: {"unknown": values} for name, values in own.items()}
+        for key, given in (("exclude", self.exclude), ("levels", self.levels)):
+            everywhere, own = by_variable(f"--{key}", given, variables)
+            for name in variables:
+                if values := everywhere + own.get(name, []):
+                    books.setdefault(name, {})[key] = values
+        return {"unknown": unknown, "codes": books}
+
+
+@dataclass(frozen=True)
+class CountKeys(Keys):
+    """Of every model of counts."""
+
+    by: By = None
+    weight: Annotated[Text, option("--weight", "COLUMN", "The survey weight.")] = None
+    psu: Annotated[Text, option("--psu", "COLUMN", "The primary sampling unit.")] = None
+    strata: Annotated[Text, option("--strata", "COLUMN", "The stratum.")] = None
+
+
+@dataclass(frozen=True)
+class TableKeys(CountKeys):
+    """Of every model that completes a table."""
+
+    count: Annotated[Text, option("--count", "COLUMN", "A column of frequencies.")] = None
+    id: Id = None
+    imputation: Annotated[
+        Text, option("--imputation", "COLUMN", "Numbers the stacked linkages.")
+    ] = None
+    margins: Annotated[
+        Texts, option("--margin", "TEXT", "A margin, such as 'injury | belt, sex'.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class CrosstabKeys(TableKeys):
+    reference: Annotated[
+        Text, option("--reference", "VARIABLE", "The variable taken as truth.")
+    ] = None
+    positive: Annotated[
+        Text, option("--positive", "LEVEL", "The level that counts as yes."), plain_value
+    ] = None
+    add: Annotated[
+        float | None,
+        option("--add", "X", "Added to every combination of levels and unknowns, seen or not."),
+    ] = None
+    prior: Annotated[float | None, option("--prior", "X", "Pseudo-count for each cell.")] = None
+    copies: Copies = None
+
+
+@dataclass(frozen=True)
+class DiaryKeys(CountKeys):
+    window_days: Annotated[
+        Text,
+        option("--window-days", "DAYS", "Days recorded: a number or a roster column."),
+        plain_value,
+    ] = None
+    subject: Annotated[Text, option("--subject", "COLUMN", "The company, product or purpose.")] = (
+        None
+    )
+    unknown: Annotated[
+        Texts, option("--unknown", "CODES", "Frequencies that mean not known."), codes
+    ] = None
+    arrivals: Annotated[Text, option("--arrivals", "NAME", "regular or random.")] = None
+    universe: Annotated[
+        Text, option("--universe", "N", "The population: a number or a roster column."), plain_value
+    ] = None
+
+
+@dataclass(frozen=True)
+class TKeys(Keys):
+    id: Id = None
+    by: By = None
+    df: Annotated[
+        Text, option("--df", "X", "Degrees of freedom: estimate, a number or inf."), plain_value
+    ] = None
+    method: Annotated[Text, option("--method", "NAME", "auto, em, sem or mcem.")] = None
+    copies: Copies = None
+    seed: Annotated[int | None, option("--seed", "N", "Seeds the random draws.")] = None
