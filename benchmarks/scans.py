@@ -25,6 +25,7 @@ respondent = "id"
 subject = "subject"
 frequency = "frequency"
 window_days = 7
+arrivals = "regular"
 classes = { weekly = 7, monthly = 28, quarterly = 84 }
 """
 DIARY_SQL = """

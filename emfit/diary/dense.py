@@ -1,18 +1,19 @@
 """The diary model on plain arrays of counts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from ..checks import check_counts
+from ..checks import MOST, check_counts, check_whole
 from ..counts import Solver
 from ..counts.sums import Counts
 from ..errors import InputError
 from .fit import DiaryFit, fit_tally
-from .model import Arrivals, Diary, detection_chances, notes_of
+from .model import Arrivals, Diary, Logs, detection_chances, notes_of
 from .options import DiaryOptions
 
 
@@ -26,6 +27,7 @@ def fit_diary(
     detection: ArrayLike | None = None,
     blank: ArrayLike = 0,
     conflicts: Mapping[tuple[int, ...], ArrayLike] | None = None,
+    repeats: Mapping[int, ArrayLike] | None = None,
     rate_days: float = 28,
     universe: ArrayLike | None = None,
     confidence: float = 0.95,
@@ -43,30 +45,64 @@ def fit_diary(
     whose calls note no frequency, and `conflicts` those with several, as in `{(0, 1): 3}`; each
     has the shape of `called` without its last axis. Results always have a groups axis.
 
+    `arrivals="observed"` needs `repeats`, as in `{2: [41, 11, 5]}`: how many of `called` logged
+    two calls, and so on. Its last axis may go on to the blanks and each of the conflicts.
+
     >>> fit = fit_diary([250, 75, 17], respondents=1000, periods=[7, 28, 84], window_days=7)
     >>> fit.shares.estimate.round(3)
     array([[0.25 , 0.3  , 0.204, 0.246]])
     """
     days = np.atleast_1d(np.asarray(periods, dtype=float))
+    is_observed = arrivals == "observed" and detection is None
     if detection is not None:
         chances, by_window = np.atleast_2d(np.asarray(detection, float)), np.ndim(detection) > 1
     elif window_days is not None:
-        chances, by_window = (
-            detection_chances(days, window_days, arrivals),
-            np.ndim(window_days) > 0,
-        )
+        timing = "regular" if arrivals == "observed" else arrivals
+        chances, by_window = detection_chances(days, window_days, timing), np.ndim(window_days) > 0
     else:
         raise InputError("Give window_days, the days recorded, or each class's detection chance.")
+    if is_observed and repeats is None:
+        raise InputError("arrivals='observed' needs `repeats`. If there were none, give {}.")
     conflicts = conflicts or {}
     diary = Diary(days, chances, notes_of(len(days), list(conflicts)))
     shape = chances.shape if by_window else days.shape
     counts = _counts(called, [blank, *conflicts.values(), respondents], shape)
+    if repeats is not None:
+        counts, logs = _with_repeats(diary, counts, repeats, window_days, np.shape(called))
+        if is_observed:
+            logs = replace(logs, pattern=logs.pattern % (len(diary.notes) + 1))
+        diary = replace(diary, detection=None if is_observed else chances, detail=logs)
     group, pattern = np.nonzero(counts)
-    tally = Counts(group, pattern, counts[group, pattern], len(counts))
+    sums = Counts(group, pattern, counts[group, pattern], len(counts))
     solver = Solver(method, tolerance, max_iterations, trace)
-    return fit_tally(
-        diary, tally, DiaryOptions(solver, confidence, rate_days, universe, covariance)
-    )
+    return fit_tally(diary, sums, DiaryOptions(solver, confidence, rate_days, universe, covariance))
+
+
+def _with_repeats(
+    diary: Diary,
+    counts: Floats,
+    repeats: Mapping[int, ArrayLike],
+    window_days: ArrayLike | None,
+    shape: tuple[int, ...],
+) -> tuple[Floats, Logs]:
+    """`counts` (groups, patterns) divided by the number of calls, and what they are then of."""
+    parts, notes = [counts], len(diary.notes)
+    for calls, given in repeats.items():
+        check_whole("Each number of calls in `repeats`", calls, 2, MOST)
+        some = np.atleast_1d(np.asarray(given, dtype=float))
+        if some.shape[:-1] != shape[:-1] or some.shape[-1] not in (diary.classes, notes):
+            raise InputError(f"Each of `repeats` must have the shape of `called`, {shape}.")
+        check_counts(some)
+        rest = np.zeros((*shape[:-1], notes + 1 - some.shape[-1]))
+        parts.append(np.concatenate([some, rest], axis=-1).reshape(counts.shape))
+        parts[0] = parts[0] - parts[-1]
+    if (parts[0] < -1e-9).any():
+        raise InputError("`repeats` counts more respondents than were called.")
+    lengths = np.asarray(np.nan if window_days is None else window_days, dtype=float)
+    days = np.broadcast_to(lengths, diary.windows).repeat(notes + 1)
+    logged = np.outer([1, *repeats], diary.logs.calls).ravel()
+    logs = Logs(np.tile(diary.logs.pattern, len(parts)), logged, np.tile(days, len(parts)))
+    return np.maximum(np.hstack(parts), 0), logs
 
 
 def _counts(called: ArrayLike, others: list[ArrayLike], shape: tuple[int, ...]) -> Floats:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Bools, Floats, Texts
-from ..counts.coarsening import normalised
-from ..counts.quantity import RATIO, Cells, Linear
+from ..counts.quantity import Cells
 from ..counts.sampling import NO_SPREAD, sampling_df
 from ..counts.sums import Counts
 from ..errors import InputError
 from ..loop import Progress
 from ..results import Estimates, Outcome, Status, Trace
-from .fitted import DiaryRun, FittedDiary
+from .fitted import FittedDiary
 from .misfit import MISFIT_LEVEL, MisfitTest
 from .model import Diary
 from .options import DiaryOptions
+from .quantities import observed_rate, rate_of
 
 MAX_COUNTS = 50_000_000
 # Under a design, the misfit test needs the covariance of every window's outcomes.
@@ -44,7 +44,8 @@ _REASONS = {
 class DiaryFit:
     outcome: Outcome  # `n_complete` counts respondents with a call and one class noted
     shares: Estimates  # (groups, classes + 1), `never` last
-    statistics: Mapping[str, Estimates]  # (groups,): reach, rate; with a universe reached, events
+    # (groups,): reach and rate; with a universe, reached and events; with `detail`, observed_rate.
+    statistics: Mapping[str, Estimates]
     misfit: MisfitTest
     n_called: Floats  # (groups,), respondents with a call
     # (groups, classes + 1, 2): the complete data, as shares of each class without and with a call.
@@ -56,7 +57,8 @@ class DiaryFit:
 
 def check_size(diary: Diary, groups: int, has_design: bool) -> None:
     """Refuse what is too large to fit, before anything is allocated."""
-    patterns, most_windows = diary.patterns, MAX_DESIGN_CELLS // (diary.classes + 1)
+    patterns = max(diary.patterns, len(diary.logs.pattern))
+    most_windows = MAX_DESIGN_CELLS // (diary.classes + 1)
     if has_design and diary.windows > most_windows:
         raise InputError(
             f"The diaries have {diary.windows:,} different lengths. With a survey design and "
@@ -75,15 +77,28 @@ def fit_tally(
     options: DiaryOptions | None = None,
     progress: Progress | None = None,
 ) -> DiaryFit:
-    """Fit each group of `counts`, whose patterns are those of `diary`, "no call" included."""
+    """Fit each group of `counts`, whose patterns are `diary.logs`, "no call" included."""
     options = options or DiaryOptions()
     check_size(diary, counts.groups, counts.design is not None)
     if counts.linkages > 1:
         raise InputError("The diary model does not take imputed linkages.")
     fitted = FittedDiary(diary, counts, options, progress)
-    shares, rate = fitted.estimate(Cells(), rate_of(diary, options.rate_days))
+    quantities = Cells(), rate_of(diary, options.rate_days)
+    has_days = not np.isnan(diary.logs.days).any()
+    estimates, covariances = [], []
+    for _, part in fitted.runs():
+        estimates.append([part.estimate(each) for each in quantities])
+        if has_days:
+            estimates[-1].append(observed_rate(part, options.rate_days))
+        if options.covariance:
+            covariances.append(part.covariance(Cells(), ~np.isnan(estimates[-1][0].std_error)))
+    shares, rate, *logged = (Estimates.joined(parts) for parts in zip(*estimates, strict=True))
+    statistics = _statistics(shares[:, -1], rate[:, 0], options)
+    if logged:
+        statistics["observed_rate"] = logged[0][:, 0]
     lacks_error = ~np.isnan(shares.estimate) & np.isnan(shares.std_error)
-    noted = diary.by_window(counts.table(counts.n, diary.patterns)).sum(axis=1)
+    noted = diary.by_pattern(counts.table(counts.n, len(diary.logs.pattern)))
+    noted = diary.by_window(noted).sum(axis=1)
     outcome = Outcome(
         fitted.status,
         _reasons(fitted, lacks_error.any(axis=1)),
@@ -93,30 +108,17 @@ def fit_tally(
         loglik=fitted.maximum.loglik,
         method=options.solver.method,
     )
-    covariance = None
-    if options.covariance:
-        covariance = np.concatenate([_covariance(part) for _, part in fitted.runs()])
     return DiaryFit(
         outcome,
         shares,
-        _statistics(shares[:, -1], rate[:, 0], options),
+        statistics,
         fitted.misfit,
         n_called=noted[:, :-1].sum(axis=1),
-        crosstab=_crosstab(diary, fitted.n, shares.estimate),
-        covariance=covariance,
+        crosstab=_crosstab(fitted.detection, shares.estimate),
+        covariance=np.concatenate(covariances) if covariances else None,
         trace=fitted.maximum.trace,
         fitted=fitted,
     )
-
-
-def rate_of(diary: Diary, rate_days: float) -> Linear:
-    """`Σ p · rate_days / period`: the calls on each respondent in `rate_days`."""
-    return Linear(np.append(rate_days / diary.periods, 0)[None], RATIO)
-
-
-def _covariance(part: DiaryRun) -> Floats:
-    shares = Cells()
-    return part.covariance(shares, ~np.isnan(part.value(shares) + part.variance(shares).total))
 
 
 def _statistics(never: Estimates, rate: Estimates, options: DiaryOptions) -> dict[str, Estimates]:
@@ -137,10 +139,9 @@ def _statistics(never: Estimates, rate: Estimates, options: DiaryOptions) -> dic
     return statistics
 
 
-def _crosstab(diary: Diary, n: Floats, p: Floats) -> Floats:
-    """Each class divided into those without and with a call, over the group's mix of windows."""
-    mix = normalised(diary.by_window(n).sum(axis=2))
-    seen = np.pad(np.minimum(mix @ diary.detection, 1), ((0, 0), (0, 1)))
+def _crosstab(detection: Floats, p: Floats) -> Floats:
+    """Each class divided into those without and with a call."""
+    seen = np.pad(np.minimum(detection, 1), ((0, 0), (0, 1)))
     return np.stack([p * (1 - seen), p * seen], axis=2)
 
 

@@ -6,36 +6,69 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from ..arrays import Bools, Floats, only_where
-from ..counts import Coarsening, Matrix, covariance_root, maximise, profile_intervals
-from ..counts.coarsening import ratio
-from ..counts.fitted import AtMaximum, Fitted, Variance
+from ..arrays import Bools, Floats, Ints, only_where
+from ..counts import Coarsening, Matrix, covariance_root, influence, maximise, profile_intervals
+from ..counts.coarsening import Matrices, normalised, ratio
+from ..counts.fitted import NIL, AtMaximum, Fitted, Variance, sum_of_squares
 from ..counts.flatness import is_level
-from ..counts.quantity import Quantity
+from ..counts.quantity import Cells, Quantity, positive
 from ..counts.sums import Counts
 from ..loop import Progress
 from ..results import Status
 from .misfit import MISFIT_LEVEL, misfit_test
 from .model import Diary
-from .naive import naive_shares, textbook_start
+from .naive import divided, naive_shares, textbook_start
 from .options import DiaryOptions
+from .repeats import Repeats
 
 # With this many respondents behind an estimate, its own design effect starts to be trusted.
 _FEW = 20
 
 
 class DiaryRun(AtMaximum):
-    """The fit to a run of groups, with profile-likelihood intervals for linear quantities."""
+    """The fit to a run of groups, with profile-likelihood intervals for linear quantities.
+
+    Its `directions` are a root of the covariance were `γ` known, and then, where `γ` comes from
+    repeat calls, the derivative of the shares by each `log γ`.
+    """
 
     def __init__(self, fitted: "FittedDiary", run: slice, counts: Counts) -> None:
         self.diary, self.counts = fitted.diary, counts
-        self.confidence, self.terms = fitted.options.confidence, fitted.diary.patterns
-        self.coarsening = fitted.coarsening
-        self.n, self.table, self._flat = fitted.n[run], fitted.p[run], fitted.maximum.flat[run]
+        self.confidence, self.terms = fitted.options.confidence, len(fitted.diary.logs.pattern)
+        self.coarsening = fitted.coarsening.take(np.arange(run.start, run.stop))
+        self.logged, self.n = fitted.logged[run], fitted.n[run]
+        self.table, self._flat = fitted.p[run], fitted.maximum.flat[run]
+        self._repeats = Repeats(self.diary, self.logged) if self.diary.detection is None else None
 
     @cached_property
     def directions(self) -> Floats:
-        return _root_with_never_free(self.coarsening, self.n, self.table)
+        root = _root_with_never_free(self.coarsening, self.n, self.table)
+        if self._repeats is None:
+            return root
+        # The data fix γ p, so a class loses to `never` what its γ gains.
+        cells = np.eye(self.coarsening.cells)
+        return np.hstack([root, self.table[:, :-1, None] * (cells[-1] - cells[:-1])])
+
+    def influence(self, slopes: Floats) -> Floats:
+        through_fit, through_repeats = self._influences(slopes)
+        return through_fit + through_repeats
+
+    def model_variance(self, slopes: Floats) -> Floats:
+        variance = sum_of_squares(slopes[:, : self.coarsening.cells])
+        if self._repeats is None:
+            return variance
+        z, more = self._influences(np.nan_to_num(slopes))
+        added = np.einsum("gj,gjq->gq", self.logged, more * (more + 2 * z))
+        return np.maximum(variance + added, 0)
+
+    def covariance(self, quantity: Quantity, known: Bools) -> Floats:
+        if self._repeats is None or not self.counts.is_simple:
+            return super().covariance(quantity, known)
+        slopes = self.slopes(quantity)
+        root = slopes[:, : self.coarsening.cells]
+        z, more = self._influences(np.nan_to_num(slopes))
+        half = (more.mT * self.logged[:, None]) @ (more / 2 + z)
+        return only_where(known[:, :, None] & known[:, None], root.mT @ root + half + half.mT)
 
     def value(self, quantity: Quantity) -> Floats:
         size = np.abs(self._coefficients(quantity)).max(1)
@@ -48,53 +81,98 @@ class DiaryRun(AtMaximum):
     def limits(
         self, quantity: Quantity, value: Floats, variance: Variance
     ) -> tuple[Floats, Floats]:
+        effect, unseen = self.inflation(quantity, variance)
+        critical = effect * _critical(variance, unseen, self.confidence)
         coefficients = self._coefficients(quantity)
-        critical = _critical(variance, variance.model == 0, self.confidence)
-        if not self.counts.is_simple:
-            critical *= self._design_effect(coefficients, variance.total, variance.model)
         return profile_intervals(self.coarsening, self.n, self.table, coefficients, critical)
+
+    def inflation(self, quantity: Quantity, variance: Variance) -> tuple[Floats, Bools]:
+        """By what factor the design and repeat calls raise the likelihood's own variance, and
+        where that is zero: (groups, Q) each.
+
+        A class at zero shows no factor of its own, and one with few respondents shows too small a
+        one when they happen to be light or to lack repeats. There it is drawn up to the group's.
+        """
+        plain = sum_of_squares(self.slopes(quantity)[:, : self.coarsening.cells])
+        unseen = plain < NIL
+        if self.counts.is_simple and self._repeats is None:
+            return np.ones_like(plain), unseen
+        coefficients = self._coefficients(quantity)
+        bears_on = (coefficients[:, :-1] != coefficients[:, -1:]).T
+        counted = self.diary.by_pattern(self.counts.table(self.counts.counted, self.terms))
+        callers = divided(self.diary, self.diary.by_window(counted).sum(axis=1)[:, :-1])
+        behind = (callers @ bears_on) * ~unseen
+        own = ratio(variance.total * ~unseen, plain)
+        least = self.kish_effect[:, None]
+        if self._repeats is not None:
+            least = least * self._repeats.usual_effect(bears_on)
+        return own + np.maximum(least - own, 0) * _FEW / np.maximum(behind, _FEW), unseen
+
+    @cached_property
+    def kish_effect(self) -> Floats:
+        """(groups,), the design effect of unequal weights alone: `n Σ w² / (Σ w)²`."""
+        counts = self.counts
+        if counts.design is None or counts.design.weight_squares is None:
+            return np.ones(counts.groups)
+        records, weight = counts.by_group(counts.counted), counts.by_group(counts.weight)
+        return ratio(records * counts.by_group(counts.design.weight_squares), weight**2)
+
+    def _influences(self, slopes: Floats) -> tuple[Floats, Floats]:
+        """(groups, logs, Q) each: a respondent's influence with `γ` held, and through `γ`."""
+        cells = self.coarsening.cells
+        p, root = np.nan_to_num(self.table), np.nan_to_num(self.directions[:, :cells])
+        z = influence(self.coarsening, p, root, slopes[:, :cells])[:, self.diary.logs.pattern]
+        return z, self._repeats.influence(slopes[:, cells:]) if self._repeats else np.zeros(())
 
     def _coefficients(self, quantity: Quantity) -> Floats:
         """(Q, cells): a linear quantity's value where everyone is in one class."""
         return quantity.value(np.eye(self.coarsening.cells)).T
-
-    def _design_effect(self, coefficients: Floats, variance: Floats, plain: Floats) -> Floats:
-        """The factor by which each profile is scaled, (groups, Q).
-
-        A class at zero shows no effect of its own, and one with few respondents shows too small a
-        one when they happen to be light. There it is drawn up to that of the weights alone.
-        """
-        called = self.diary.by_window(self.counts.table(self.counts.counted, self.terms))
-        bears_on = self.diary.notes @ (coefficients[:, :-1] != coefficients[:, -1:]).T
-        behind = (called.sum(axis=1)[:, :-1] @ bears_on) * (plain > 0)
-        own = ratio(variance * (plain > 0), plain)
-        shortfall = np.maximum(_kish_effect(self.counts)[:, None] - own, 0)
-        return own + shortfall * _FEW / np.maximum(behind, _FEW)
 
 
 class FittedDiary(Fitted[DiaryRun]):
     def __init__(
         self, diary: Diary, counts: Counts, options: DiaryOptions, progress: Progress | None = None
     ) -> None:
-        cells = diary.classes + 1
-        super().__init__(counts, cells * (diary.patterns + cells))
+        cells, logs = diary.classes + 1, len(diary.logs.pattern)
+        super().__init__(counts, cells * (max(diary.patterns, logs) + cells))
         self.diary, self.options = diary, options
-        self.coarsening = Matrix(diary.kernel())
-        self.n = counts.table(counts.fitted, diary.patterns)  # (groups, patterns)
+        self.logged = counts.table(counts.fitted, logs)  # (groups, logs)
+        self.n = diary.by_pattern(self.logged)  # (groups, patterns)
+        self.coarsening: Coarsening
+        if diary.detection is None:
+            self.detection = Repeats(diary, self.logged).detection
+            self.coarsening = Matrices(diary.kernel(self.detection[:, None]))
+        else:
+            # (groups, classes), over each group's mix of windows.
+            self.detection = normalised(diary.by_window(self.n).sum(axis=2)) @ diary.detection
+            self.coarsening = Matrix(diary.kernel())
         start = textbook_start(diary, self.n) if options.solver.method == "em" else None
         self.maximum = maximise(self.coarsening, self.n, options.solver, start, progress)
-        self.status = self.maximum.status
-        converged = (self.status != Status.EMPTY) & (self.status != Status.NOT_CONVERGED)
-        self.misfit = misfit_test(diary, counts, self.n, self.maximum.p, converged)
+        self.p = only_where(self.maximum.converged[:, None], self.maximum.p)  # (groups, cells)
+        self.misfit = misfit_test(self)
         rejected = self.misfit.p_value < MISFIT_LEVEL
+        self.p = only_where(~rejected[:, None], self.p)
+        self.status = self.maximum.status
         self.status[rejected] = Status.MISFIT
-        self.p = only_where((converged & ~rejected)[:, None], self.maximum.p)  # (groups, cells)
 
     def linearise(self, run: slice, counts: Counts) -> DiaryRun:
         return DiaryRun(self, run, counts)
 
     def refit(self, counts: Counts) -> Self:
         return type(self)(self.diary, counts, self.options)
+
+    def cell_probabilities(self, group: Ints, log: Ints) -> tuple[Ints, Ints, Floats]:
+        """For rows with this `group` and `log`: each row, class that it allows, and its chance.
+
+        A row that allows several classes gets NaN unless they all have estimates.
+        """
+        own = self.detection[group, None] if self.diary.detection is None else None
+        pattern, kernel = self.diary.logs.pattern[log], self.diary.kernel(own)
+        likelihood = kernel[pattern] if own is None else kernel[np.arange(len(log)), pattern]
+        row, cell = np.nonzero(likelihood)
+        joint = likelihood[row, cell] * self.value(Cells())[group[row], cell]
+        chance = joint / positive(np.bincount(row, joint)[row])
+        return row, cell, np.where(np.bincount(row)[row] == 1, 1, chance)
 
 
 def _critical(variance: Variance, unseen: Bools, confidence: float) -> Floats:
@@ -105,14 +183,6 @@ def _critical(variance: Variance, unseen: Bools, confidence: float) -> Floats:
     """
     exact = -2 * np.log1p(-confidence) / ndtri((1 + confidence) / 2) ** 2
     return variance.multiple(confidence) ** 2 * np.where(unseen, exact, 1)
-
-
-def _kish_effect(counts: Counts) -> Floats:
-    """(groups,), the design effect of unequal weights alone: `n Σ w² / (Σ w)²`."""
-    if counts.design is None or counts.design.weight_squares is None:
-        return np.ones(counts.groups)
-    records, weight = counts.by_group(counts.counted), counts.by_group(counts.weight)
-    return ratio(records * counts.by_group(counts.design.weight_squares), weight**2)
 
 
 def _root_with_never_free(kernel: Coarsening, n: Floats, p: Floats) -> Floats:

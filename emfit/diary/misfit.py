@@ -5,17 +5,21 @@ fitted through the same blank and conflict rows.
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ..arrays import Bools, Floats
+from ..arrays import Floats
 from ..counts import Matrix, covariance_root, maximise
 from ..counts.coarsening import log_likelihood, ratio
 from ..counts.linear import chunks
-from ..counts.sampling import Sampling, sampling_df
-from ..counts.sums import Counts
+from ..counts.sampling import sampling_df
 from .model import Diary
+from .quantities import Reach
+
+if TYPE_CHECKING:
+    from .fitted import DiaryRun, FittedDiary
 
 MISFIT_LEVEL = 0.001
 
@@ -29,13 +33,14 @@ class MisfitTest:
     p_value: Floats  # NaN where the model is saturated, which leaves nothing to test
 
 
-def misfit_test(diary: Diary, counts: Counts, n: Floats, p: Floats, fitted: Bools) -> MisfitTest:
-    """Test the `fitted` groups, whose `n` (groups, patterns) have their maximum at `p`."""
+def misfit_test(fitted: "FittedDiary") -> MisfitTest:
+    """Test the groups whose fit converged."""
+    diary, counts, n, p = fitted.diary, fitted.counts, fitted.n, fitted.p
     sizes = diary.by_window(n).sum(axis=2)
-    windows = (sizes > 0).sum(axis=1)
-    df = np.where(fitted, (windows - 1) * diary.classes + (p[:, -1] == 0), np.nan)
-    deviance, p_value = np.where(fitted, 0.0, np.nan), np.full(len(p), np.nan)
-    if not (tested := df > 0).any():
+    windows, converged = (sizes > 0).sum(axis=1), ~np.isnan(p[:, 0])
+    df = np.where(converged, (windows - 1) * diary.classes + (p[:, -1] == 0), np.nan)
+    deviance, p_value = np.where(converged, 0.0, np.nan), np.full(len(p), np.nan)
+    if not (tested := np.flatnonzero(df > 0)).size:
         return MisfitTest(deviance, df, p_value)
 
     outcomes = Matrix(diary.outcome_kernel())
@@ -43,17 +48,24 @@ def misfit_test(diary: Diary, counts: Counts, n: Floats, p: Floats, fitted: Bool
     free = np.zeros((*sizes.shape, outcomes.cells))
     free[tested] = np.nan_to_num(maximise(outcomes, rows).p).reshape(-1, *free.shape[1:])
     free_chances = (free[tested] @ outcomes.matrix.T).reshape(-1, diary.patterns)
-    gain = log_likelihood(n[tested], ratio(free_chances, p[tested] @ diary.kernel().T))
-    deviance[tested] = np.maximum(2 * gain, 0)
+    chances = fitted.coarsening.take(tested).apply(p[tested])
+    deviance[tested] = np.maximum(2 * log_likelihood(n[tested], ratio(free_chances, chances)), 0)
 
-    statistic = deviance[tested] / _sparse_excess(diary, sizes[tested], p[tested])
-    if counts.design is not None:
-        effect, evenness = (each[tested] for each in _design_effects(diary, counts, n, p, free))
-        shrunk_df = df[tested] * evenness
-        design_df = shrunk_df * np.maximum(sampling_df(counts)[tested], 1)
-        p_value[tested] = fdtrc(shrunk_df, design_df, statistic / (effect * df[tested]))
+    statistic, effect, evenness = deviance.copy(), np.ones(len(p)), np.ones(len(p))
+    if diary.windows > 1:
+        statistic[tested] /= _sparse_excess(diary, sizes[tested], p[tested])
+    if diary.detection is None or counts.design is not None:
+        runs = chunks(len(p), len(diary.logs.pattern) * free[0].size)
+        for run, part in counts.split([run for run in runs if (df[run] > 0).any()]):
+            effect[run], evenness[run] = _design_effects(fitted.linearise(run, part), free[run])
+    # A few light records can suggest an effect far below 1, and a false misfit costs the estimates.
+    statistic /= np.fmax(effect, 1)
+    if counts.design is None:
+        p_value[tested] = chdtrc(df[tested], statistic[tested])
     else:
-        p_value[tested] = chdtrc(df[tested], statistic)
+        shrunk_df = (df * evenness)[tested]
+        design_df = shrunk_df * np.maximum(sampling_df(counts)[tested], 1)
+        p_value[tested] = fdtrc(shrunk_df, design_df, statistic[tested] / df[tested])
     return MisfitTest(deviance, df, p_value)
 
 
@@ -70,25 +82,25 @@ def _sparse_excess(diary: Diary, sizes: Floats, p: Floats) -> Floats:
     return 1 + (windows > 1) * excess.sum(axis=(1, 2)) / (windows * diary.classes)
 
 
-def _design_effects(
-    diary: Diary, counts: Counts, n: Floats, p: Floats, free: Floats
-) -> tuple[Floats, Floats]:
+def _design_effects(part: "DiaryRun", free: Floats) -> tuple[Floats, Floats]:
     """Rao and Scott's second-order correction, from the design effects `δ` of the tested contrasts.
 
     Returns their mean, and `mean(δ)² / mean(δ²)`, by which the degrees of freedom shrink.
     """
-    effect, evenness = np.ones((2, counts.groups))
-    for run, part in counts.split(chunks(counts.groups, diary.patterns * free[0].size)):
-        scores = _contrasts(diary, n[run], np.nan_to_num(p[run]), free[run])
-        contrasts = np.einsum("gj,gjq,gjq->g", n[run], scores, scores)
-        sampling = Sampling(part, diary.patterns)
-        covariance = np.nan_to_num(sampling.covariance(sampling.centred(scores), np.empty(0)))
-        total = np.einsum("gii->g", covariance)
-        known = (contrasts > 0.5) & (total > 1e-9)
-        np.divide(total, contrasts, out=effect[run], where=known)
-        np.divide(total**2, contrasts * (covariance**2).sum((1, 2)), out=evenness[run], where=known)
-    # A few light records can suggest an effect far below 1, and a false misfit costs the estimates.
-    return np.maximum(effect, 1), evenness
+    diary, sampling = part.diary, part.sampling
+    effect, evenness = np.ones((2, len(free)))
+    if diary.detection is None:
+        # With one window the only contrast is `never` against zero. Its error includes that of γ.
+        return part.inflation(Reach(), part.variance(Reach()))[0][:, 0], evenness
+    scores = _contrasts(diary, part.n, np.nan_to_num(part.table), free)
+    contrasts = np.einsum("gj,gjq,gjq->g", part.n, scores, scores)
+    centred = sampling.centred(scores[:, diary.logs.pattern])
+    covariance = np.nan_to_num(sampling.covariance(centred, np.empty(0)))
+    total = np.einsum("gii->g", covariance)
+    known = (contrasts > 0.5) & (total > 1e-9)
+    np.divide(total, contrasts, out=effect, where=known)
+    np.divide(total**2, contrasts * (covariance**2).sum((1, 2)), out=evenness, where=known)
+    return effect, evenness
 
 
 def _contrasts(diary: Diary, n: Floats, p: Floats, free: Floats) -> Floats:

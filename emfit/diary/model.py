@@ -2,19 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Ints
 from ..errors import InputError
 
-Arrivals = Literal["regular", "random"]
+Timing = Literal["regular", "random"]
+Arrivals = Literal["regular", "random", "observed"]
 
 NEVER = "never"
 MAX_CLASSES = 50
 MAX_WINDOWS = 1_000
+
+
+@dataclass(frozen=True)
+class Logs:
+    """What a respondent can have logged: a pattern, with its detail. Arrays have shape (logs,)."""
+
+    pattern: Ints
+    calls: Floats
+    days: Floats  # the diary's length; NaN where it is not known
 
 
 @dataclass(frozen=True)
@@ -26,19 +37,23 @@ class Diary:
     """
 
     periods: Floats  # (classes,), days between calls
-    detection: Floats  # (windows, classes), the chance of at least one call in the window
+    # (windows, classes), the chance of at least one call in the window. With None, each group's
+    # comes from its repeat calls, and its diaries of all lengths form one window.
+    detection: Floats | None
     notes: Bools  # (notes, classes), the classes that each note allows
+    detail: Logs | None = None  # where given, counts are of these in place of the patterns
 
     def __post_init__(self) -> None:
         classes = len(self.periods)
         if not 1 <= classes <= MAX_CLASSES:
             raise InputError(f"A diary needs from 1 to {MAX_CLASSES} classes, not {classes}.")
         _positive(self.periods, "Periods")
-        if self.detection.shape[1:] != (classes,) or self.notes.shape[1:] != (classes,):
+        chances = np.ones((1, classes)) if self.detection is None else self.detection
+        if chances.shape[1:] != (classes,) or self.notes.shape[1:] != (classes,):
             raise InputError(
                 f"Detection chances and notes need one value for each of the {classes} classes."
             )
-        if not ((self.detection > 0) & (self.detection <= 1)).all():
+        if not ((chances > 0) & (chances <= 1)).all():
             raise InputError(
                 "Detection chances must be above 0 and at most 1: a class that never shows up "
                 "cannot be told from `never`."
@@ -55,15 +70,31 @@ class Diary:
 
     @property
     def windows(self) -> int:
-        return len(self.detection)
+        return 1 if self.detection is None else len(self.detection)
 
     @property
     def patterns(self) -> int:
         return self.windows * (len(self.notes) + 1)
 
-    def kernel(self) -> Floats:
-        """(patterns, cells): `γ` at the classes that a note allows, and `1 − γ` for no call."""
-        return (self.outcome_kernel() @ self.outcomes()).reshape(self.patterns, -1)
+    @cached_property
+    def logs(self) -> Logs:
+        """What the counts are of. Without `detail`, a respondent with any call has one."""
+        pattern = np.arange(self.patterns)
+        called = pattern % (len(self.notes) + 1) < len(self.notes)
+        return self.detail or Logs(pattern, 1.0 * called, np.full(self.patterns, np.nan))
+
+    @cached_property
+    def alone(self) -> Floats:
+        """`notes`, with only those left that name one class."""
+        return 1.0 * self.notes * (self.notes.sum(axis=1, keepdims=True) == 1)
+
+    def kernel(self, detection: Floats | None = None) -> Floats:
+        """(..., patterns, cells): `γ` at the classes that a note allows, and `1 − γ` for no call.
+
+        `detection` (..., windows, classes) takes the place of the diary's own.
+        """
+        by_window = self.outcome_kernel() @ self.outcomes(detection)
+        return by_window.reshape(*by_window.shape[:-3], self.patterns, -1)
 
     def outcome_kernel(self) -> Floats:
         """(notes + 1, classes + 1): each pattern from "called in class i" and "no call"."""
@@ -71,12 +102,20 @@ class Diary:
         kernel[-1, -1] = 1
         return kernel
 
-    def outcomes(self) -> Floats:
-        """(windows, classes + 1, cells): the chance of "called in class i" and of "no call"."""
-        seen = np.pad(self.detection, ((0, 0), (0, 1)))
-        outcomes = seen[:, :, None] * np.eye(self.classes + 1)
-        outcomes[:, -1] = 1 - seen
+    def outcomes(self, detection: Floats | None = None) -> Floats:
+        """(..., windows, classes + 1, cells): the chance of "called in class i" and of no call."""
+        chances = self.detection if detection is None else detection
+        assert chances is not None
+        seen = np.insert(chances, self.classes, 0, axis=-1)
+        outcomes = seen[..., None] * np.eye(self.classes + 1)
+        outcomes[..., -1, :] = 1 - seen
         return outcomes
+
+    def by_pattern(self, counts: Floats) -> Floats:
+        """`counts` (groups, logs) summed to (groups, patterns)."""
+        sums = np.zeros((self.patterns, len(counts)))
+        np.add.at(sums, self.logs.pattern, counts.T)
+        return sums.T
 
     def by_window(self, counts: Floats) -> Floats:
         """`counts` (groups, patterns) as (groups, windows, notes + 1)."""
@@ -84,12 +123,12 @@ class Diary:
 
 
 def detection_chances(
-    periods: ArrayLike, window_days: ArrayLike, arrivals: Arrivals = "regular"
+    periods: ArrayLike, window_days: ArrayLike, arrivals: Timing = "regular"
 ) -> Floats:
     """(windows, classes): the chance that a class has at least one call within a window."""
     expected = _positive(window_days, "Window lengths")[:, None] / _positive(periods, "Periods")
     if arrivals not in ("regular", "random"):
-        raise InputError(f"arrivals must be 'regular' or 'random', not {arrivals!r}.")
+        raise InputError(f"arrivals must be 'regular' or 'random' here, not {arrivals!r}.")
     return np.minimum(expected, 1) if arrivals == "regular" else -np.expm1(-expected)
 
 

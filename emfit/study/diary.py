@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from ..arrays import Floats, Ints
 from ..diary import detection_chances, fit_diary
-from ..diary.model import NEVER, Arrivals
+from ..diary.model import NEVER, Timing
 from ..errors import InputError
 from ..loop import Progress
 from ..results import Estimates, Status
@@ -25,7 +25,7 @@ class Scenario:
 
     classes: Mapping[str, float]  # each one's period in days
     shares: Sequence[float]  # of each class; `never` takes the rest, and may be given last
-    arrivals: Arrivals = "regular"
+    arrivals: Timing = "regular"
 
     def truth(self) -> Floats:
         """(classes + 1,), `never` last."""

@@ -42,6 +42,7 @@ respondent = "key"
 subject = "company"
 frequency = "from"
 window_days = 7
+arrivals = "observed"
 classes = {{ weekly = 7, monthly = 28 }}
 {BY}
 """

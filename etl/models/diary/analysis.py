@@ -12,16 +12,16 @@ from emfit.counts import Solver
 from emfit.diary import DiaryOptions, fit_tally
 from emfit.loop import Progress
 
-from ...counting.amounts import doubles
 from ...counting.fetching import fetch_counts, fingerprint, rounded
 from ...counting.ids import check_ids, id_query
 from ...errors import DataError, plural
 from ...outputs.frames import refuse_long_table
 from ..base import Extraction
 from ..part import Part, Tables
+from .arrivals import check_repeats
 from .calls import Calls, declared_spellings, understand_calls
-from .observed import Observed, changed_meanwhile, observe, refuse_too_many_subjects
-from .outputs import DIARY, FittedDiary, blank_and_conflicting
+from .observed import Observed, changed_meanwhile, logged_calls, observe, refuse_too_many_subjects
+from .outputs import DIARY, Completed, blank_and_conflicting
 from .query import Queries
 from .roster import understand_roster
 from .settings import DiarySettings
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class DiaryAnalysis(DiarySettings):
-    def parts(self) -> Sequence[Part[Self, FittedDiary]]:
+    def parts(self) -> Sequence[Part[Self, Completed]]:
         return [DIARY]
 
     def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
@@ -58,12 +58,13 @@ class DiaryAnalysis(DiarySettings):
         _check_callers(queries, calls, spellings, called)
         observed = observe(queries, roster, calls, everyone, called)
         self._refuse_long_tables(len(observed.groups))
+        repeats = check_repeats(self, observed)
         return Extraction(
             rows_read=calls.rows_read,
             rows_excluded=calls.rows_read - calls.rows_used,
             rows_used=calls.rows_used,
             input_hash=fingerprint(rounded(everyone), spellings, rounded(called)),
-            notes=(*roster.groups.notes, *calls.notes, *self._notes(observed)),
+            notes=(*roster.groups.notes, *calls.notes, *repeats, *self._notes(observed)),
             fit=partial(self._fit, observed),
         )
 
@@ -72,8 +73,8 @@ class DiaryAnalysis(DiarySettings):
         options = DiaryOptions(
             solver, self.confidence, self.rate_days, observed.universe, self.covariance
         )
-        fit = fit_tally(observed.diary, observed.tally, options, progress)
-        return self.result_tables(FittedDiary(observed, fit))
+        fit = fit_tally(observed.diary, observed.counts, options, progress)
+        return self.result_tables(Completed(observed, fit))
 
     def _refuse_long_tables(self, groups: int) -> None:
         self.refuse_long_simulation(groups)
@@ -102,7 +103,7 @@ def _check_callers(
     queries: Queries, calls: Calls, spellings: pd.DataFrame, called: pd.DataFrame
 ) -> None:
     """Every call must have met its respondent on the roster."""
-    if not (strays := calls.rows_used - doubles(called["call_count"]).sum()):
+    if not (strays := calls.rows_used - logged_calls(called).sum()):
         return
     # Without a snapshot, as on Trino, a table being loaded looks the same.
     if strays < 0 or fingerprint(queries.reader.fetch(queries.spellings())) != fingerprint(

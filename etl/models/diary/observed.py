@@ -1,4 +1,4 @@
-"""From the roster's counts and the called respondents' to a tally with everyone in it."""
+"""From the roster's counts and the called respondents' to counts with everyone in it."""
 
 from dataclasses import dataclass, replace
 
@@ -9,15 +9,18 @@ from emfit.arrays import Bools, Floats, Ints
 from emfit.counts.sums import Counts
 from emfit.diary import Diary, detection_chances
 from emfit.diary.fit import check_size
+from emfit.diary.model import Logs
 
 from ...counting.amounts import doubles
 from ...counting.groups import Groups
 from ...errors import DataError, RetryError
+from ...values.categories import combine
 from ...values.codes import Coding
 from .calls import Calls
 from .matching import find_rows
 from .query import Queries
 from .roster import Roster, sums_of, totals
+from .settings import DiarySettings
 
 MAX_ENTRIES = 20_000_000
 
@@ -26,10 +29,10 @@ MAX_ENTRIES = 20_000_000
 class Observed:
     groups: Groups  # each group of the roster with each subject
     diary: Diary
-    windows: Floats  # (windows,), in days
+    note: Ints  # (logs,), the note of each of `diary.logs`; one past the last for no call
     labels: list[str | None]  # (notes,), the frequencies noted; None for a blank
     conflicting: Bools  # (notes,)
-    tally: Counts
+    counts: Counts
     universe: Floats | None  # (groups,)
 
 
@@ -57,17 +60,6 @@ def observe(
     bits, note = np.unique(called["noted"].to_numpy(np.int64), return_inverse=True)
     notes, labels, conflicting = _notes(calls.coding, bits)
     _check_codes_matched(queries, calls, bits)
-    periods = np.array(list(settings.classes.values()), dtype=float)
-    given = settings.detection_chances()
-    detection = (
-        np.array([given])
-        if given
-        else detection_chances(periods, roster.windows, settings.arrivals)
-    )
-    diary = Diary(periods, detection, notes)
-    groups = _crossed(roster.groups, calls.subjects)
-    check_size(diary, len(groups), roster.design is not None)
-
     entry, subject = find_rows(everyone[queries.roster_keys], called), _subject(calls, called)
     if (entry < 0).any() or (subject < 0).any():
         raise changed_meanwhile(queries)
@@ -79,14 +71,39 @@ def observe(
     silent = np.flatnonzero(uncalled[:, 0])
     cell, subject = np.divmod(np.concatenate([pair, silent]), subjects)
     note = np.concatenate([note, np.full(len(silent), len(notes))])
+    logged = np.concatenate([called["call_count"].to_numpy(np.int64), np.zeros_like(silent)])
+    log, example = combine([roster.window[cell], note, logged], len(cell))
+    window, note = roster.window[cell[example]], note[example]
+    diary = _diary(settings, roster.windows, notes, window, note, logged[example])
+    groups = _crossed(roster.groups, calls.subjects)
+    check_size(diary, len(groups), roster.design is not None)
+
     n, weight, squares, with_weight = np.concatenate([sums, uncalled[silent]]).T
     design = roster.design and replace(
         roster.design.take(cell), weight=weight, weight_squares=squares, with_weight=with_weight
     )
-    pattern = roster.window[cell] * (len(notes) + 1) + note
-    tally = Counts(roster.group[cell] * subjects + subject, pattern, n, len(groups), design=design)
+    counts = Counts(roster.group[cell] * subjects + subject, log, n, len(groups), design=design)
     universe = None if roster.universe is None else roster.universe.repeat(subjects)
-    return Observed(groups, diary, roster.windows, labels, conflicting, tally, universe)
+    return Observed(groups, diary, note, labels, conflicting, counts, universe)
+
+
+def logged_calls(called: pd.DataFrame) -> Floats:
+    """The calls behind each row of the answer to `queries.called()`."""
+    return doubles(called["call_count"]) * doubles(called["row_count"])
+
+
+def _diary(
+    settings: DiarySettings, windows: Floats, notes: Bools, window: Ints, note: Ints, calls: Ints
+) -> Diary:
+    """`window`, `note` and `calls` describe the logs that occur."""
+    periods, arrivals = np.array(list(settings.classes.values()), dtype=float), settings.timing
+    detection = None
+    if given := settings.detection_chances():
+        detection = np.array([given])
+    elif arrivals != "observed":
+        detection = detection_chances(periods, windows, arrivals)
+    pattern = note if detection is None else window * (len(notes) + 1) + note
+    return Diary(periods, detection, notes, Logs(pattern, calls.astype(float), windows[window]))
 
 
 def _notes(coding: Coding, bits: Ints) -> tuple[Bools, list[str | None], Bools]:
@@ -115,7 +132,7 @@ def _check_codes_matched(queries: Queries, calls: Calls, bits: Ints) -> None:
 def _check_subjects_kept_apart(
     queries: Queries, calls: Calls, subject: Ints, called: pd.DataFrame
 ) -> None:
-    counted = np.bincount(subject, doubles(called["call_count"]), len(calls.subjects))
+    counted = np.bincount(subject, logged_calls(called), len(calls.subjects))
     if (counted != calls.by_subject).any():
         raise DataError(
             f"The database takes different values of {queries.settings.subject!r} for the same, as "

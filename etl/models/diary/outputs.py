@@ -1,7 +1,7 @@
 """A diary's result tables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from emfit.diary.model import NEVER
 from ...outputs import frames, standard
 from ...outputs.declaration import Output, Role
 from ...outputs.result_table import ResultTable
+from ...values.categories import combine
 from ..part import Part, Tables
 from . import report, summary
 from .observed import Observed
@@ -23,7 +24,7 @@ _NAIVE = "The same if no call meant never."
 
 
 @dataclass(frozen=True)
-class FittedDiary:
+class Completed:
     observed: Observed
     fit: DiaryFit
 
@@ -40,7 +41,9 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
     frequency = Role.KEY.column(settings.frequency, "The class of planned frequency, or never.")
     shares = standard.estimate_columns("The estimated share of respondents in the class.", _NAIVE)
     yield Output("estimates", "The shares, with one row for each class.", [frequency, *shares])
-    yield standard.stats_output("reach, rate and, with `universe`, reached and events.", _NAIVE)
+    yield standard.stats_output(
+        "reach, rate and observed_rate; with `universe`, also reached and events.", _NAIVE
+    )
     called = Role.KEY.column("called", "Whether the diary shows a call.")
     columns = [
         Role.KEY.column("window_days", "The length of the diary in days."),
@@ -55,7 +58,7 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
     yield from standard.requested_outputs([frequency], settings.trace, settings.covariance)
 
 
-def _tables(settings: DiarySettings, fitted: FittedDiary) -> Tables:
+def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
     observed, fit = fitted.observed, fitted.fit
     groups, names = observed.groups, [*settings.class_names, NEVER]
     classes: dict[str, Any] = {settings.frequency: pd.Categorical(names, categories=names)}
@@ -88,29 +91,29 @@ def _tables(settings: DiarySettings, fitted: FittedDiary) -> Tables:
 
 def blank_and_conflicting(observed: Observed) -> list[Any]:
     """How many called respondents of each group noted no frequency, and how many several."""
-    tally = observed.tally
-    note = tally.pattern % (len(observed.labels) + 1)
+    counts = observed.counts
+    note = observed.note[counts.pattern]
     kinds = ([label is None for label in observed.labels], observed.conflicting)
-    return [
-        np.bincount(tally.group, tally.n * np.append(kind, False)[note], tally.groups)
-        for kind in kinds
-    ]
+    return [counts.by_group(counts.n * np.append(kind, False)[note]) for kind in kinds]
 
 
 def _counts_table(settings: DiarySettings, observed: Observed) -> ResultTable:
-    tally, patterns, notes = observed.tally, observed.diary.patterns, len(observed.labels)
-    n = tally.table(tally.n, patterns)
+    days, notes = observed.diary.logs.days, len(observed.labels)
+    window = np.unique(days, return_inverse=True)[1]
+    shown, example = combine([window, observed.note], len(days))
+    counts = replace(observed.counts, pattern=shown[observed.counts.pattern])
+    n = counts.table(counts.n, len(example))
     group, pattern = np.nonzero(n)
-    window, note = np.divmod(pattern, notes + 1)
+    note = observed.note[example[pattern]]
     named = pd.Index([label for label in observed.labels if label is not None], dtype=str)
     columns = {
-        "window_days": observed.windows[window],
+        "window_days": days[example[pattern]],
         "called": note < notes,
         settings.frequency: pd.Categorical([*observed.labels, None], named.unique())[note],
         "n": n[group, pattern],
     }
-    if settings.weight and tally.design:
-        columns["weighted_n"] = tally.table(tally.design.weight, patterns)[group, pattern]
+    if settings.weight:
+        columns["weighted_n"] = counts.table(counts.weight, len(example))[group, pattern]
     return frames.table(observed.groups, group, columns)
 
 

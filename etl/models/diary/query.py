@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from ...counting.amounts import Amount
 from ...counting.fetching import bounded, labelled
 from ...counting.survey import Survey
-from ...database.portable import ZERO, among, as_double, as_text, flag, number
+from ...database.portable import ZERO, among, as_text, flag, number
 from .settings import DiarySettings
 
 if TYPE_CHECKING:
@@ -76,9 +76,9 @@ class Queries:
         return bounded(sa.select(*keys, *counts).group_by(*keys))
 
     def called(self, spellings: Spellings) -> sa.Select[Any]:
-        """How many on the roster noted each set of codes, as bits, for each subject.
+        """How many on the roster noted each set of codes, as bits, in each number of calls.
 
-        The join drops callers who are not on the roster, so `call_count` then falls short.
+        The join drops callers who are not on the roster, so the calls then fall short.
         """
         calls, roster = self._folded_calls(spellings), self._roster_rows()
         subject = [column.name for column in calls.c if column.name.startswith("subject")]
@@ -97,10 +97,9 @@ class Queries:
         if short is not None:
             same &= pairs.c.short_id == self.reader.index_key(roster.c.id, kind)
         keys = [roster.c[label] for label in self.roster_keys]
-        keys += [pairs.c[label] for label in (*subject, "noted")]
-        call_count = sa.func.sum(as_double(pairs.c.call_count)).label("call_count")
+        keys += [pairs.c[label] for label in (*subject, "noted", "call_count")]
         return bounded(
-            sa.select(*keys, *self._sums(roster), call_count)
+            sa.select(*keys, *self._sums(roster))
             # An inner join, spelt so that SQLite indexes it: otherwise it takes quadratic time.
             .outerjoin_from(roster, pairs, same)
             .where(sa.func.coalesce(pairs.c.call_count, ZERO) > ZERO)

@@ -62,7 +62,8 @@ def methods(results: Results[DiarySettings]) -> list[str]:
         f"likelihood ratio{' with a Rao–Scott correction' * bool(settings.design_columns)}, and "
         f"rejected below p = {MISFIT_LEVEL:g}.",
         "Reach is the share in any class but never, and the rate is the mean number of calls in "
-        f"{counted(settings.rate_days, 'day')}. Naive estimates take no call to mean never.",
+        f"{counted(settings.rate_days, 'day')}. Naive estimates take no call to mean never. "
+        "The observed rate is the calls that were logged, scaled to the same number of days.",
     ]
     if isinstance(settings.universe, str):
         sentences.append(
@@ -85,10 +86,16 @@ def _detection(results: Results[DiarySettings]) -> str:
     if settings.detection:
         chances = (f"{chance:g} for {name}" for name, chance in settings.detection.items())
         return f"The chance of a call in the diary was taken as {in_words(chances, 60)}."
+    if settings.timing == "observed":
+        return (
+            "A class was taken to appear with chance min(1, (window / period) / m), where m is the "
+            "mean number of calls among its respondents who logged any. Standard errors and "
+            "intervals allow for the error of m."
+        )
     arrive, chance = {
         "regular": ("at regular intervals", "min(1, window / period)"),
         "random": ("at random", "1 − exp(−window / period)"),
-    }[settings.arrivals]
+    }[settings.timing]
     own = "" if _has_one_length(results) else ", where the window is each diary's own length"
     return (
         f"Calls were assumed to arrive {arrive}, so that a class appears with chance {chance}{own}."

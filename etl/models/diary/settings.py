@@ -20,16 +20,39 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
 class DiarySettings(CountAnalysis):
-    roster: SourceSpec
-    respondent: str
-    frequency: str
-    subject: str | None = None
-    classes: Annotated[dict[str, Positive], Field(min_length=1, max_length=MAX_CLASSES)]
-    window_days: Positive | str | None = None
-    arrivals: Arrivals = "regular"
-    detection: dict[str, Annotated[Positive, Field(le=1)]] | None = None
-    rate_days: Positive = 28
-    universe: Positive | str | None = None
+    roster: SourceSpec = Field(
+        description="A source with a row for everyone who returned a diary, calls or none."
+    )
+    respondent: str = Field(description="The key that names a respondent in the roster and calls.")
+    frequency: str = Field(description="The column with the planned frequency noted with a call.")
+    subject: str | None = Field(
+        None, description="The column that says who or what a call was for, such as a company."
+    )
+    classes: dict[str, Positive] = Field(
+        min_length=1,
+        max_length=MAX_CLASSES,
+        description="Each class's period in days; `never` is added.",
+    )
+    window_days: Positive | str | None = Field(
+        None, description="The days recorded: a number, or a roster column."
+    )
+    arrivals: Arrivals | None = Field(
+        None,
+        description="How calls are spread in time: `regular`, `random`, or `observed` from repeat "
+        "calls; left out, it is `regular` unless the calls contradict that.",
+    )
+    detection: dict[str, Annotated[Positive, Field(le=1)]] | None = Field(
+        None, description="Each class's chance of showing up in the diary, in place of `arrivals`."
+    )
+    rate_days: Positive = Field(28, description="The number of days that rates are stated for.")
+    universe: Positive | str | None = Field(
+        None, description="The population to project to: a number, or a roster column."
+    )
+
+    @property
+    def timing(self) -> Arrivals:
+        """`arrivals`, or its default."""
+        return self.arrivals or "regular"
 
     @property
     def class_names(self) -> list[str]:

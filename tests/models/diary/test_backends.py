@@ -20,7 +20,7 @@ subject = "company"
 frequency = "planned"
 classes = { weekly = 7, monthly = 28, quarterly = 84 }
 """
-WEEK = JOB + "window_days = 7\n"
+WEEK = JOB + "window_days = 7\narrivals = 'regular'\n"
 CLASSES = ["weekly", "monthly", "quarterly"]
 COMPANIES = {
     "Acme": ["Acme"] * 4 + ["ACME", " acme  "],
@@ -70,6 +70,7 @@ def test_spellings_merge_before_respondents_are_counted(warehouse):
     settings = """
         by = "region"
         window_days = "days"
+        arrivals = "regular"
         weight = "w"
         unknown = "DK"
         codes.planned.levels = { weekly = ["w"], quarterly = ["Q"] }
@@ -155,7 +156,7 @@ def test_thousands_of_subjects_with_two_spellings(warehouse):
     warehouse.create("roster", "who INTEGER", [(at,) for at in range(9)])
     calls = [(at % 9, f"{name} {at}", "weekly") for at in range(2100) for name in ("Firm", "FIRM")]
     warehouse.create("calls", "who INTEGER, company TEXT, planned TEXT", calls)
-    fit = warehouse.write(WEEK + "arrivals = 'regular'").run()["diary"].tables["fit"]
+    fit = warehouse.write(WEEK).run()["diary"].tables["fit"]
     assert fit.n_called.tolist() == [1] * 2100
 
 

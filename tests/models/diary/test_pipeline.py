@@ -1,5 +1,7 @@
 """The diary analysis from job file to result tables. But for NHANES, the data are synthetic."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,7 +29,7 @@ def diary(project):
     planned = np.repeat(["weekly", "monthly", "quarterly"], [300, 90, 20])
     acme = pd.DataFrame({"who": roster.who[:410], "company": "Acme", "planned": planned})
     best = pd.DataFrame({"who": roster.who[:120:2], "company": "Best", "planned": "weekly"})
-    return project.load(roster=roster, calls=pd.concat([acme, acme[:50], best]))
+    return project.load(roster=roster, calls=pd.concat([acme, acme[:20], best]))
 
 
 def test_every_table(diary):
@@ -40,7 +42,7 @@ def test_every_table(diary):
     assert fit.to_numpy().tolist() == [["Acme", "ok", 1200, 410], ["Best", "boundary", 1200, 60]]
     stats = diary.sql("FROM diary_stats WHERE company = 'Best'").set_index("statistic").estimate
     assert stats.to_dict() == pytest.approx(
-        {"reach": 0.05, "rate": 0.2, "reached": 500, "events": 2000}
+        {"reach": 0.05, "rate": 0.2, "reached": 500, "events": 2000, "observed_rate": 0.2}
     )
     simulated = diary.sql("FROM diary_simulated WHERE company = 'Acme'")
     assert simulated.n.tolist() == [0, 250, 225, 75, 183, 17, 250, 0]
@@ -104,7 +106,8 @@ def test_given_detection_chances_without_a_subject_or_a_window(diary):
 
 
 def test_subjects_take_codes(diary):
-    diary.succeed(JOB + "codes.company.levels = { both = ['acme', 'best'], absent = ['z'] }")
+    levels = "codes.company.levels = { both = ['acme', 'best'], absent = ['z'] }"
+    diary.succeed(JOB + f"arrivals = 'regular'\n{levels}")
     fit = diary.table("diary_fit")
     assert fit[["company", "n_called"]].to_numpy().tolist() == [["both", 410], ["absent", 0]]
     diary.succeed(JOB + "codes.company.exclude = 'acme'\ncodes.company.unknown = 'best'")
@@ -275,3 +278,31 @@ def test_nhanes_drinking_contradicts_the_model(project, shared_data):
     assert (without.n, without.deviance_df, blank.n_blank) == (4822, 1, 15)
     assert without.deviance == pytest.approx(242, abs=0.5)
     assert weighted.p_value > without.p_value
+
+
+def test_repeats_past_one_call_in_fifteen_stop_until_the_job_says_what_they_are(diary):
+    def repeated(count):
+        again = f"FROM calls WHERE company = 'Acme' AND who BETWEEN 470100 AND {470099 + count}"
+        return JOB.replace('"calls"', f'"SELECT * FROM calls UNION ALL {again}"')
+
+    def said(finished):
+        return " ".join((finished.out + finished.err).split())
+
+    # The 490 calls have 20 repeats to begin with.
+    below = diary.run(repeated(13))
+    assert (below.code, "33 of 503 calls (6.6%) are repeats" in said(below)) == (0, True)
+    stopped = diary.run(repeated(14))
+    assert (stopped.code, "34 of 504 calls" in said(stopped)) == (3, True)
+    lines = re.findall(r'add: (arrivals = "\w+")', said(stopped))
+    for line, weekly in zip(lines, [334, 300], strict=True):
+        finished = diary.run(repeated(14) + line)
+        assert (finished.code, "34 of 504 calls" in said(finished)) == (0, True)
+        assert diary.table("diary_estimates").estimate[0] == pytest.approx(weekly / 1200)
+        logged = diary.sql("FROM diary_stats WHERE statistic = 'observed_rate'").estimate
+        assert logged.tolist() == pytest.approx([4 * 444 / 1200, 0.2])
+
+
+def test_repeats_that_a_longer_window_allows_are_not_counted(diary):
+    twice = calls(rest="UNION ALL FROM calls WHERE planned = 'weekly' AND who >= 470020")
+    finished = diary.run(twice.replace("days = 7", "days = 7.5"))
+    assert (finished.code, "beyond what" in finished.out + finished.err) == (0, False)
