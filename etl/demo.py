@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 import sqlalchemy as sa
-from pydantic import SecretStr
 
 # Installed under `emfit` from a folder beside it, where mypy does not look.
 from emfit import sample_data  # type: ignore[attr-defined, unused-ignore]
@@ -36,7 +35,7 @@ def prepare_demo(folder: Path, db: str | None = None) -> Demo:
     """Write whatever is missing of the sample's files and tables. Nothing is ever replaced."""
     # The folder's job file may by now name a real database, which must not get sample data.
     url = _DEFAULT_URL if db is None else from_command_line(db)
-    database = DatabaseSettings(url=SecretStr(url))
+    database = DatabaseSettings.parse({"url": url}, "--db")
     kept = write_project(folder)
     job = replace(load_job(folder / "job.toml"), database=database)
     _load_tables(database, job.folder)

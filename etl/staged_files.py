@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 
 from .errors import JobError
+from .system import draft_folder
 
 
 @contextmanager
@@ -16,9 +16,9 @@ def staged_files(folder: Path) -> Iterator[Path]:
     """A scratch folder whose files move into `folder` once all of them are complete."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".emfit-", dir=folder) as scratch:
-            yield Path(scratch)
-            for path in sorted(Path(scratch).iterdir()):
+        with draft_folder(folder) as scratch:
+            yield scratch
+            for path in sorted(scratch.iterdir()):
                 path.replace(folder / path.name)
     except (OSError, duckdb.IOException) as error:
         raise JobError(

@@ -10,7 +10,7 @@ import typer
 from emfit import __version__
 
 from ..errors import EmfitError
-from . import demo, files, jobs, oneshot, report, study
+from . import demo, files, jobs, oneshot, report, self_test, study
 from .outcome import outlasting_streams, print_error, worded
 
 # The commands and options whose real result is in a database or a file.
@@ -25,7 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for module in (demo, jobs, oneshot, report, files):
+for module in (demo, jobs, oneshot, report, files, self_test):
     for command in module.COMMANDS:
         app.command()(command)
 app.add_typer(study.app)
@@ -69,7 +69,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _main(arguments: list[str] | None) -> None:
     try:
-        app(arguments, prog_name="emfit")
+        # On Windows, Typer would expand a quoted pattern of files, which is meant for emfit.
+        app(arguments, prog_name="emfit", windows_expand_args=False)
     except EmfitError as error:
         print_error(f"Error: {worded(error)}")
         sys.exit(error.exit_code)

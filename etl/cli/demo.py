@@ -1,6 +1,5 @@
 """`emfit demo`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from ..errors import listed
 from ..show.terminal import progress_observer, show_report
+from ..system import as_typed
 from .outcome import stop_on_failures
 
 
@@ -45,9 +45,9 @@ def demo(
     show_report(report)
     stop_on_failures(report)
 
-    path = shlex.quote(str(folder / "job.toml"))
+    path = as_typed(folder / "job.toml")
     job = path if db is None else f"{path} --db URL"
-    riders = shlex.quote(str(folder / "riders.csv"))
+    riders = as_typed(folder / "riders.csv")
     steps = {
         "See it all on one page, with plots:": f"emfit report {job}",
         "Run it on another year:": f"emfit run {job} --param year=2025",

@@ -1,12 +1,12 @@
 """The text of a command's options as the values that a job file would hold."""
 
 import re
-import shlex
 import tomllib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..errors import JobError, nearest
+from ..system import as_typed
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*[1-9]|\.0)?")
 
@@ -97,7 +97,7 @@ def with_hint(message: str, keys: Collection[str]) -> str:
         return message
     # Only the commands with variables take VARIABLE=VALUES.
     option = _own_option(line[0]) if "variables" in keys else None
-    return f"{message}\nOn the command line, that is: {shlex.join(option or ['--set', line[0]])}"
+    return f"{message}\nOn the command line, that is: {as_typed(*option or ['--set', line[0]])}"
 
 
 def _own_option(line: str) -> list[str] | None:

@@ -1,10 +1,10 @@
 """One analysis from the command line, with no job file."""
 
-import shlex
 from typing import Annotated, Any
 
 import typer
 
+from ..system import as_typed
 from .flag_values import (
     by_variable,
     merge,
@@ -186,7 +186,7 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
     if options.save_job:
         variables = shot.save(options.save_job)
         again = ["emfit", "run", str(options.save_job), *["--strict"] * options.strict]
-        print_line(f"Saved the job. Repeat it with: {shlex.join(again)}")
+        print_line(f"Saved the job. Repeat it with: {as_typed(*again)}")
         if variables:
             print_line(f"It holds no secret. Set {', '.join(variables)} in the environment.")
 

@@ -2,15 +2,16 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
 from pydantic import SecretStr
-from sqlalchemy import URL, make_url
+from sqlalchemy import URL, Engine, make_url
 from sqlalchemy.exc import ArgumentError
 
 from ..errors import JobError
+from .borrowed import Borrowed, Db, DuckDBHandle, borrowed
 from .config import DatabaseSettings
 
 _VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^${}]*))?\}")
@@ -28,6 +29,7 @@ class Address:
     folder: Path  # where relative paths start
     lock_timeout: float
     schema: str | None = None  # where results go
+    handle: Engine | DuckDBHandle | None = field(default=None, repr=False)  # the caller's own
 
     @property
     def is_embedded(self) -> bool:
@@ -69,29 +71,42 @@ class Address:
 def source_address(settings: DatabaseSettings, folder: Path) -> Address | None:
     if settings.url is None:
         return None
-    return Address(_url("url", settings.url, settings.password), folder, settings.lock_timeout)
+    return _address("url", settings.url, settings.password, folder, settings.lock_timeout)
 
 
 def target_address(settings: DatabaseSettings, folder: Path) -> Address:
     if settings.target_url is not None:
-        url = _url("target_url", settings.target_url, settings.target_password)
+        given = ("target_url", settings.target_url, settings.target_password)
     elif settings.url is not None:
-        url = _url("url", settings.url, settings.password)
+        given = ("url", settings.url, settings.password)
     else:
         raise JobError(
             'The job names no database for its results. Add url = "duckdb:///results.duckdb" '
             "under [database], or pass --db; emfit creates the file."
         )
     schema = settings.target_schema and _schema(settings.target_schema)
-    return Address(url, folder, settings.lock_timeout, schema)
+    return replace(_address(*given, folder, settings.lock_timeout), schema=schema)
 
 
-def from_command_line(db: str, flag: str = "--db") -> str:
+def from_command_line(db: Db, flag: str = "--db") -> str | Borrowed:
     """An option as a `url`: a relative file starts at the working folder, and not at the job's."""
+    if isinstance(db, URL):
+        db = db.render_as_string(hide_password=False)
+    if not isinstance(db, str | Path):
+        return borrowed(db)
+    db = str(db)
     address = Address(_url(flag, SecretStr(db), None), Path.cwd(), 0)
     if address.file is None:
         return db
     return address.url.set(database=str(address.file)).render_as_string()
+
+
+def _address(
+    key: str, written: SecretStr, password: SecretStr | None, folder: Path, lock_timeout: float
+) -> Address:
+    if isinstance(written, Borrowed):
+        return Address(written.url, folder, lock_timeout, handle=written.handle)
+    return Address(_url(key, written, password), folder, lock_timeout)
 
 
 def _schema(written: str) -> str:

@@ -1,10 +1,11 @@
 """The `[database]` table of the job file."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from ..validation import Settings
+from .borrowed import Borrowed
 
 
 class DatabaseSettings(Settings):
@@ -27,6 +28,11 @@ class DatabaseSettings(Settings):
     lock_timeout: Annotated[float, Field(gt=0, le=86_400)] = Field(
         default=30.0, description="Seconds to wait for each lock, before exit code 4."
     )
+
+    @field_validator("url", "target_url", mode="wrap")
+    @classmethod
+    def _keep_what_is_borrowed(cls, given: Any, validate: Any) -> Any:
+        return given if isinstance(given, Borrowed) else validate(given)
 
     @model_validator(mode="after")
     def _passwords_have_urls(self) -> Self:

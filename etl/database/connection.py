@@ -28,13 +28,16 @@ class Database:
 
 
 @contextmanager
-def connect(address: Address, *, write: bool = False, create: bool = False) -> Iterator[Database]:
+def connect(
+    address: Address, *, write: bool = False, create: bool = False, atomic: bool = True
+) -> Iterator[Database]:
     """Read one snapshot, or write under emfit's lock. Whatever is not committed is rolled back.
 
-    A database file that does not exist is made only with `create`.
+    A database file that does not exist is made only with `create`. Without `atomic`, even a
+    database that cannot hold results may be written to.
     """
     backend = backend_for(address)
-    if write:
+    if write and atomic:
         backend.check_target()
     if address.file:
         check_file(address.file, write=write, create=create)
@@ -72,7 +75,7 @@ def check_file(file: Path, *, write: bool, create: bool) -> None:
 
 def _open(backend: Backend, write: bool) -> Connection:
     try:
-        return backend.engine(write).connect()
+        return backend.connect(write)
     except (NoSuchModuleError, ImportError) as error:
         raise missing_driver(backend.address.url, error) from None
     except Exception as error:

@@ -101,11 +101,12 @@ class DuckDBDialect(DefaultDialect):
         return self._names(connection, "view", schema)
 
     def _names(self, connection: Connection, kind: str, schema: str | None) -> list[str]:
-        parts = self.identifier_preparer.unformat_identifiers(schema or "main")
+        parts = self.identifier_preparer.unformat_identifiers(schema) if schema else [None]
         names: Sequence[str] = (
             connection.exec_driver_sql(
                 f"SELECT {kind}_name FROM duckdb_{kind}s() WHERE NOT internal "
-                "AND database_name = current_database() AND lower(schema_name) = lower(?)",
+                "AND database_name = current_database() "
+                "AND lower(schema_name) = lower(coalesce(?, current_schema()))",
                 (parts[-1],),
             )
             .scalars()

@@ -1,14 +1,21 @@
 """All that differs between databases: one file for each, over the generic path."""
 
+from sqlalchemy import Engine
+
 from ..address import Address
 from ..failures import missing_driver
-from .generic import Backend
+from .generic import Backend, OtherDriver
+
+_DRIVERS = {"postgresql": "psycopg", "mariadb": "pymysql", "mysql": "pymysql"}
 
 
 def backend_for(address: Address) -> Backend:
     """Each backend is imported when it is wanted, since a driver takes long to load."""
+    scheme, engine = address.url.get_backend_name(), address.handle
+    if isinstance(engine, Engine) and _DRIVERS.get(scheme, engine.driver) != engine.driver:
+        return OtherDriver(address)
     try:
-        match address.url.get_backend_name():
+        match scheme:
             case "duckdb":
                 from .duckdb import DuckDB
 

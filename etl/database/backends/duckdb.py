@@ -21,6 +21,7 @@ from ...errors import EmfitError, JobError, RetryError
 from ...system import draft_folder
 from ...termination import cancelling_on_signals
 from .. import failures
+from ..borrowed import DuckDBHandle
 from ..duckdb_dialect import URL, DuckDBConnection
 from ..portable import ZERO
 from ..values import Type, column_of, named_type
@@ -98,6 +99,9 @@ class DuckDB(Backend):
     def _wait_for_file(self, read_only: bool) -> duckdb.DuckDBPyConnection:
         deadline = time.monotonic() + self.address.lock_timeout
         file, config = self.address.file, dict[str, Any](self.address.url.query)
+        if isinstance(self.address.handle, DuckDBHandle):
+            self._shared = True
+            return self.address.handle.connect()
         self._shared = False
         while True:
             try:
@@ -182,6 +186,8 @@ class DuckDB(Backend):
         return driver.native
 
     def check_target(self) -> None:
+        if self.address.handle:
+            return
         if self.address.file is None:
             raise in_memory()
         # Other programs would take such a file for data, and never find the results in it.

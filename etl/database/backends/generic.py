@@ -1,7 +1,7 @@
 """What emfit asks of a database, answered with standard SQL for any SQLAlchemy dialect."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -24,6 +24,7 @@ from sqlalchemy.types import NullType
 from ...errors import EmfitError, JobError, private
 from .. import failures
 from ..address import Address
+from ..borrowed import unpooled
 from ..portable import ZERO
 from ..read_back import Written
 from ..values import CHUNK_ROWS, Type, driver_rows, frame_of
@@ -94,11 +95,19 @@ class Backend:
 
     # Connecting
 
-    def engine(self, write: bool) -> sa.Engine:
-        engine = self._engine(self.address.url)
+    def connect(self, write: bool) -> sa.Connection:
+        """A new connection, on which nothing is committed unasked."""
+        handle = self.address.handle
+        engine = handle if isinstance(handle, sa.Engine) else self.engine(write)
         self._driver = engine.dialect.loaded_dbapi
-        self.errors = (self._driver.Error,)
-        return engine
+        self.errors = self.errors or (self._driver.Error,)
+        connection = unpooled(engine) if engine is handle else engine.connect()
+        if not self.address.is_embedded:
+            _leave_autocommit(connection)
+        return connection
+
+    def engine(self, write: bool) -> sa.Engine:
+        return self._engine(self.address.url)
 
     def _engine(self, url: sa.URL | str, **options: Any) -> sa.Engine:
         # A pooled connection would go on holding its locks while the fit runs.
@@ -296,6 +305,25 @@ class Backend:
         for table in changes.dropped:
             connection.execute(DropTable(table))
         connection.commit()
+
+
+class OtherDriver(Backend):
+    """A caller's Engine for a database that emfit knows, but through another driver."""
+
+    def check_target(self) -> None:
+        raise JobError(
+            f"emfit cannot publish through {self.address.url.drivername}://. Make the Engine with "
+            "postgresql+psycopg:// or mysql+pymysql://, or pass its URL."
+        )
+
+
+def _leave_autocommit(connection: sa.Connection) -> None:
+    """A URL or a caller's Engine may ask for it, and then nothing could be rolled back."""
+    driver: Any = connection.connection.dbapi_connection
+    with suppress(NotImplementedError):  # not every dialect can tell
+        if connection.dialect.detect_autocommit_setting(driver):
+            level = connection.default_isolation_level
+            connection.dialect.set_isolation_level(driver, level or "READ COMMITTED")
 
 
 def within_parameter_limit(query: sa.Select[Any], dialect: sa.Dialect) -> sa.Select[Any]:

@@ -80,10 +80,12 @@ class MariaDB(Backend):
         url = self.address.url.set(drivername="mysql+pymysql")
         # As text, PyMySQL would send the password in Latin-1.
         secret = {"password": url.password.encode()} if url.password else {}
-        # Any other character set turns what it lacks into "?", which would merge groups.
-        return self._engine(url.update_query_dict({"charset": "utf8mb4"}), connect_args=secret)
+        return self._engine(url, connect_args=secret)
 
     def begin(self, connection: sa.Connection, write: bool) -> None:
+        # Any other character set turns what it lacks into "?", which would merge groups.
+        driver: Any = connection.connection.dbapi_connection
+        driver.set_character_set("utf8mb4")
         run, wait = connection.exec_driver_sql, ceil(self.address.lock_timeout)
         run(f"SET SESSION lock_wait_timeout = {wait}, innodb_lock_wait_timeout = {wait}")
         # A server may guard people at a prompt, by cutting answers short and refusing deletes.
@@ -143,7 +145,7 @@ class MariaDB(Backend):
             return super().fetch(connection, query)
         except KeyboardInterrupt:
             # The server would finish the scan for a client that has gone.
-            with suppress(DBAPIError), self.engine(write=False).connect() as other:
+            with suppress(DBAPIError), self.connect(write=False) as other:
                 other.exec_driver_sql(f"KILL {driver.thread_id():d}")
             raise
 
@@ -152,7 +154,7 @@ class MariaDB(Backend):
             raise too_long(name, "64 characters in MariaDB")
 
     def result_schema(self, connection: sa.Connection) -> str | None:
-        if schema := self.address.schema or self.address.url.database:
+        if schema := self.address.schema or connection.scalar(sa.text("SELECT DATABASE()")):
             return schema
         raise JobError("The URL names no database for the results. Add one, or set target_schema.")
 

@@ -27,8 +27,7 @@ class Oracle(Backend):
     quoted = rf"\b[nN]?[qQ]'(?:{_raw})'|{Backend.quoted}"
 
     def begin(self, connection: sa.Connection, write: bool) -> None:
-        connection.rollback()  # this has to be a transaction's first statement
-        connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+        connection.exec_driver_sql(f"SET TRANSACTION READ {'WRITE' if write else 'ONLY'}")
 
     def explain(self, error: BaseException, text: str) -> EmfitError:
         # The driver raises plain DatabaseError for nearly all of them.

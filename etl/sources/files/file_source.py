@@ -1,11 +1,11 @@
 """How a data file is to be read."""
 
 import codecs
-import shlex
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from ...system import as_typed
 from ...validation import OneOrMore, Settings
 from ...values.advice import toml_value
 
@@ -50,5 +50,5 @@ class FileSource(Settings):
 
 def setting(key: str, value: str | int) -> str:
     """A setting of `FileSource` as an error recommends it, for job files and the command line."""
-    option = f"--{key.replace('_', '-')} {shlex.quote(str(value))}"
+    option = f"--{key.replace('_', '-')} {as_typed(value)}"
     return f"{key} = {toml_value(value)} ({option})"
