@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from ..checks import MOST, check_counts, check_whole
+from ..checks import check_counts, check_whole
 from ..counts import Solver
 from ..counts.sums import Counts
 from ..errors import InputError
@@ -88,7 +88,7 @@ def _with_repeats(
     """`counts` (groups, patterns) divided by the number of calls, and what they are then of."""
     parts, notes = [counts], len(diary.notes)
     for calls, given in repeats.items():
-        check_whole("Each number of calls in `repeats`", calls, 2, MOST)
+        check_whole("Each number of calls in `repeats`", calls, 2)
         some = np.atleast_1d(np.asarray(given, dtype=float))
         if some.shape[:-1] != shape[:-1] or some.shape[-1] not in (diary.classes, notes):
             raise InputError(f"Each of `repeats` must have the shape of `called`, {shape}.")

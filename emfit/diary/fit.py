@@ -101,7 +101,7 @@ def fit_tally(
     noted = diary.by_window(noted).sum(axis=1)
     outcome = Outcome(
         fitted.status,
-        _reasons(fitted, lacks_error.any(axis=1)),
+        _reasons(fitted, lacks_error.sum(axis=1) > 0),
         n=noted.sum(axis=1),
         n_complete=noted[:, :-1] @ (diary.notes.sum(axis=1) == 1),
         iterations=fitted.maximum.iterations,

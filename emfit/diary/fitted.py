@@ -171,7 +171,7 @@ class FittedDiary(Fitted[DiaryRun]):
         likelihood = kernel[pattern] if own is None else kernel[np.arange(len(log)), pattern]
         row, cell = np.nonzero(likelihood)
         joint = likelihood[row, cell] * self.value(Cells())[group[row], cell]
-        chance = joint / positive(np.bincount(row, joint)[row])
+        chance = joint / positive(np.bincount(row, joint).astype(float)[row])
         return row, cell, np.where(np.bincount(row)[row] == 1, 1, chance)
 
 

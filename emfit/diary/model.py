@@ -81,7 +81,7 @@ class Diary:
         """What the counts are of. Without `detail`, a respondent with any call has one."""
         pattern = np.arange(self.patterns)
         called = pattern % (len(self.notes) + 1) < len(self.notes)
-        return self.detail or Logs(pattern, 1.0 * called, np.full(self.patterns, np.nan))
+        return self.detail or Logs(pattern, called.astype(float), np.full(self.patterns, np.nan))
 
     @cached_property
     def alone(self) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import check_confidence
+from ..checks import check_confidence, is_between
 from ..counts import Solver
 from ..errors import InputError
 
@@ -20,7 +20,7 @@ class DiaryOptions:
 
     def __post_init__(self) -> None:
         check_confidence(self.confidence)
-        if not 0 < self.rate_days < np.inf:
+        if not is_between(self.rate_days, 0, np.inf):
             raise InputError("rate_days must be a number of days above 0.")
         universe = np.asarray(1 if self.universe is None else self.universe, dtype=float)
         if not (np.isfinite(universe) & (universe > 0)).all():

@@ -46,5 +46,5 @@ def observed_rate(part: "DiaryRun", rate_days: float) -> Estimates:
     width = -np.log1p(-part.confidence) * per_call * part.kish_effect[:, None]
     lower = np.where(alike, np.maximum(rate - width, 0), lower)
     upper = np.where(alike, rate + width, upper)
-    has_fit = ~np.isnan(part.value(Cells())).all(axis=1, keepdims=True)
+    has_fit = np.isfinite(part.value(Cells())).sum(axis=1, keepdims=True) > 0
     return reported(only_where(has_fit, rate), variance, (lower, upper), rate)

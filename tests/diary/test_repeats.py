@@ -147,7 +147,7 @@ def test_the_chances_of_each_class_give_the_shares_back(arrivals):
     ("repeats", "message"),
     [
         (None, "needs `repeats`"),
-        ({1: [1, 0, 0]}, "from 2"),
+        ({1: [1, 0, 0]}, "at least 2"),
         ({2: [1, 0]}, "shape of `called`"),
         ({2: [1, 0, 0], 3: [1, 0, 0]}, "more respondents"),
     ],
