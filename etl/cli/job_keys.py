@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from .flag_values import by_variable, codes, names, plain_value
-from .option_groups import Keys, option
+from .option_groups import Keys, option, switch
 
 Text = str | None
 Texts = list[str] | None  # the option may be repeated
@@ -69,6 +69,7 @@ class CrosstabKeys(TableKeys):
     positive: Annotated[
         Text, option("--positive", "LEVEL", "The level that counts as yes."), plain_value
     ] = None
+    agreement: Annotated[bool, switch("--agreement", "Both report one thing: show kappa.")] = False
     add: Annotated[
         float | None,
         option("--add", "X", "Added to every combination of levels and unknowns, seen or not."),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from ..outputs.blocks import Block, Section
+from ..outputs.blocks import Block, Section, Series
 from ..outputs.declaration import Output
 from ..outputs.result_table import ResultTable
 
@@ -32,6 +32,8 @@ class Part(Generic[S, F]):
     # Sentences on how much data there was, and on what it shows.
     overview: Callable[["Results[S]"], Iterable[str]] = _nothing
     findings: Callable[["Results[S]"], Iterable[str]] = _nothing
+    # Its main quantities, the most telling first, to plot and list for every group.
+    series: Callable[["Results[S]"], Iterable[Series]] = _nothing
     # What the terminal shows after a run.
     brief: Callable[["Results[S]"], Iterable[Block]] = _nothing
     # What the report shows, and the sentences of its methods paragraph.

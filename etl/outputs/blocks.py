@@ -1,5 +1,6 @@
 """What summaries and reports are made of. All text here is raw: whoever shows it must escape it."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,7 +13,36 @@ from emfit.arrays import Floats
 from ..values.categories import spell
 
 NO_VALUE = "-"
+_NEGLIGIBLE = 1e-6
 MAX_LINES = 8  # in one plot
+
+
+class Unit(StrEnum):
+    """What kind of number an estimate is, which decides how it is written and drawn."""
+
+    SHARE = "share"
+    POINTS = "points"  # a difference of shares
+    RATIO = "ratio"
+    NUMBER = "number"
+
+    def spell(self, value: Any) -> str:
+        """For a reader: a share as a percentage, and about three digits of anything else."""
+        if pd.isna(value):
+            return NO_VALUE
+        if self in (Unit.SHARE, Unit.POINTS):
+            return percent(value).removesuffix("%" * (self is Unit.POINTS))
+        if not 0.1 <= abs(value) < 100:
+            return number(value) if abs(value) < 100 or abs(value) >= 1e12 else f"{value:,.0f}"
+        return f"{value:.{1 + (abs(value) < 10)}f}"
+
+
+@dataclass(frozen=True)
+class Series:
+    """One quantity that a reader would quote, in every group."""
+
+    name: str  # reads on after "The", as in "share with belt = Y"
+    rows: pd.DataFrame  # of a result table: one for each group, with the estimate's columns
+    unit: Unit
 
 
 @dataclass(frozen=True)
@@ -29,7 +59,7 @@ class Points:
     keys: list[str]
     heading: str  # what the keys are
     values: pd.DataFrame  # estimate, ci_lower, ci_upper, naive
-    shares: bool  # all are probabilities, so that they can share an axis
+    shares: Sequence[bool]  # which are probabilities, and so can share an axis
 
 
 @dataclass(frozen=True)
@@ -85,6 +115,32 @@ class Histograms(Plot):
     values: Mapping[str, tuple[Floats, Floats, bool]]
 
 
+@dataclass(frozen=True)
+class EstimatesPlot(Plot):
+    names: Sequence[str]  # one for each row of `values`
+    values: pd.DataFrame  # estimate, ci_lower, ci_upper, naive
+    unit: Unit
+    interval: str  # its name, such as "95% interval"
+    axis: str = ""  # what the names are
+
+
+@dataclass(frozen=True)
+class ForestPlot(EstimatesPlot):
+    """Effects one below another, against the line of no effect."""
+
+
+@dataclass(frozen=True)
+class RankedPlot(EstimatesPlot):
+    """Groups in the order of their estimates."""
+
+    overall: float | None = None
+
+
+@dataclass(frozen=True)
+class TrendPlot(EstimatesPlot):
+    """Periods from left to right. `values` also has each row's `place` and its `line`."""
+
+
 Block = Note | Table  # what a terminal can show
 Item = Block | SideBySide | Plot
 
@@ -92,8 +148,13 @@ Item = Block | SideBySide | Plot
 class Heading(StrEnum):
     """The sections of the report, in order."""
 
-    MISSING = "What was missing"
+    EFFECTS = "Effects"
+    GROUPS = "Across the groups"
+    CONTRASTS = "Comparisons"
     ESTIMATES = "Estimates"
+    OUTCOME = "The outcome by category"
+    TOTALS = "Totals"
+    MISSING = "What was missing"
     SENSITIVITY = "Sensitivity to gaps that are not random"
     SIMULATED = "Simulated crosstab"
     FILLED = "Filled against observed values"
@@ -101,6 +162,7 @@ class Heading(StrEnum):
     FLAGGED = "Flagged groups"
     FIT = "Notes on the fit"
     METHODS = "Methods"
+    EVERY_GROUP = "Every group"
 
 
 @dataclass(frozen=True)
@@ -125,6 +187,8 @@ def share(value: Any, decimals: int = 3) -> str:
 
 def count(value: float) -> str:
     """A count, which averaging over linkages or the source itself may have made fractional."""
+    if pd.isna(value):
+        return NO_VALUE
     return f"{value:,.1f}".removesuffix(".0") if value >= 1 else f"{value:.2g}"
 
 
@@ -133,7 +197,22 @@ def counted(value: float, noun: str) -> str:
 
 
 def percent(part: float, whole: float = 1) -> str:
-    return f"{part / whole:.1%}" if whole > 0 else NO_VALUE
+    """One decimal, or more where that would hide how far a share is from none or all."""
+    if pd.isna(part) or not whole > 0:
+        return NO_VALUE
+    return f"{round(part / whole, 8) + 0.0:.{_decimals(part / whole) - 2}%}"
+
+
+def proportion(value: Any) -> str:
+    """A share as a decimal, with the digits of `percent`."""
+    return NO_VALUE if pd.isna(value) else f"{value:.{_decimals(value)}f}"
+
+
+def _decimals(share: float) -> int:
+    size, short = abs(share), 1 - share
+    if _NEGLIGIBLE < size < 0.01:
+        return 1 - math.floor(math.log10(size))
+    return -math.floor(math.log10(short)) if _NEGLIGIBLE < short < 0.001 else 3
 
 
 def label(value: Any, null: str = "NULL", limit: int = 60) -> str:

@@ -25,7 +25,21 @@ Code = StrictStr | StrictBool | StrictInt | StrictFloat | date
 _MAX_QUOTED_STRAYS = 30
 
 
-class Codes(Settings):
+class Labelled(Settings):
+    """A `codes.VAR` table for a column that has no codes."""
+
+    label: str | None = Field(
+        default=None,
+        exclude=True,
+        description="The variable's name for readers, in summaries and reports.",
+    )
+
+    @property
+    def is_label_alone(self) -> bool:
+        return self.model_fields_set == {"label"}
+
+
+class Codes(Labelled):
     """One `codes.VAR` table of the job file."""
 
     levels: list[Code] | dict[str, OneOrMore[Code]] | None = None

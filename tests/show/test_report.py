@@ -42,7 +42,7 @@ def demo_page(first_demo, tmp_path_factory):
         "72 real records (6.2 complete) stand behind these 1,000",
         "N 341 302 643 Y 52 305 357 Total 393 607 1,000",
         "N 53.1% 46.9% 100.0%",  # of the estimates, before rounding
-        "N 86.7% 49.8% 64.3%",
+        "N 86.9% 49.7% 64.3%",  # 0.34136 of 0.39303
         "Convergence",
         "missing at random",
         "0.5 was added",
@@ -101,8 +101,8 @@ confidence = 0.9
     text = text_of(report(project.path))
     tilted = project.sql("FROM x_sensitivity WHERE a = 'N' AND b = 'N' ORDER BY odds")["estimate"]
     untilted = project.sql("FROM x_estimates WHERE a = 'N' AND b = 'N'")["estimate"][0]
-    assert f"N N {tilted[0]:.3f} {untilted:.3f} {tilted[1]:.3f}" in text
-    for expected in ("odds multiplier", "Margin: a | b", "90% interval", "weighted by w"):
+    assert f"N N {tilted[0]:.1%} {untilted:.1%} {tilted[1]:.1%}" in text
+    for expected in ("odds multiplier", "Margin: a by b", "90% interval", "weighted by w"):
         assert expected in text
     assert "Rubin's rules" not in text
 
@@ -121,15 +121,18 @@ def test_no_empty_table_of_deviance_under_weights(project, records):
     assert "Against the saturated model" not in finished.out + report(project.path)
 
 
-def test_thousands_of_groups_make_a_small_page(project, records):
+@pytest.mark.slow
+def test_thousands_of_groups_are_each_in_a_table(project, records):
     frame = records(40_000, a=["N", "Y"], b=["N", "Y"]).assign(site=np.arange(40_000) % 2000)
     frame.loc[frame["site"] == 77, ["a", "b"]] = None
     project.load(records=frame).succeed(TWO + 'by = "site"')
     page = report(project.path)
-    assert len(page) < 200_000
+    assert len(page) < 1_000_000
     assert "Status empty (site: 77)" in page
-    median = project.sql("SELECT median(estimate) m FROM x_estimates WHERE a > b")["m"][0]
-    assert re.search(rf"Y / N \S+ {median:.3f}", text_of(page))
+    text = text_of(page)
+    assert len(re.findall(r" \d+ (?:ok|boundary|unidentified|empty) [\d.]+ ", text)) == 2000
+    for row in project.sql("FROM x_estimates WHERE site = 1234").itertuples():
+        assert re.search(rf" 1234 \w+ 20 .*?{row.estimate:.1%} .* 1235 ", text)
 
 
 @on("duckdb", "sqlite", "postgresql", "mariadb")

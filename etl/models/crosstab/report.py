@@ -12,10 +12,8 @@ from ...outputs.blocks import (
     percent,
 )
 from ..describing import methods as shared
-from ..describing.grids import statistics
 from ..describing.results import Results
 from ..describing.sections import (
-    across_groups,
     convergence,
     patterns,
     plotted,
@@ -29,15 +27,15 @@ from .settings import CrosstabSettings
 def sections(results: Results[CrosstabSettings]) -> list[Section]:
     settings, order = results.settings, counts.levels(results)
     remark = "The log-likelihood leaves out the pseudo-counts, so it need not rise."
+    unknown, n = counts.unknowns(results)
     missing = [
         replace(counts.gaps(results), title="By variable"),
-        patterns(*counts.unknowns(results), "records"),
+        patterns(unknown.rename(columns=results.label), n, "records"),
     ]
     estimates = [
         *summary.unseen_cells(results),
         *plotted(results, summary.completed(results, bounds=True)),
-        *across_groups(results, order),
-        *plotted(results, *statistics(results)),
+        *plotted(results, *summary.statistics(results)),
         *summary.model_fit(results),
     ]
     return [
@@ -58,7 +56,7 @@ def methods(results: Results[CrosstabSettings]) -> list[str]:
         model = f"a log-linear model with all main effects{f' and the terms {terms}' * bool(terms)}"
     sentences = [
         f"We estimated the {'joint ' * (len(settings.variables) > 1)}distribution of "
-        f"{in_words(settings.variables, 30)} from {counted(n, 'record')}"
+        f"{in_words(map(results.label, settings.variables), 30)} from {counted(n, 'record')}"
         f"{' per linkage' * (stacked > 1)}, of which {count(complete)} ({percent(complete, n)}) "
         f"were complete, by fitting {model} to complete and incomplete records alike "
         f"(Schafer, 1997). The likelihood was maximised by {shared.algorithm(results)}.",

@@ -1,5 +1,6 @@
 """The keys of a crosstab analysis, and what can be checked without any data."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Self
 
@@ -8,6 +9,9 @@ from pydantic import Field, model_serializer, model_validator
 from ...validation import OneOrMore, Settings
 from ...values.codes import Code
 from ..table.settings import TableAnalysis
+
+# Endings of a column's name that say what kind of value it holds, and not what it is about.
+_ANY_ENDING = r"\w{0,3}|\d+|flag|code|status|type|level|class|group|used?|label|name|value"
 
 PseudoCount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -53,6 +57,21 @@ class CrosstabSettings(TableAnalysis):
         None,
         description="`true` computes them even for a very large table, and `false` never does.",
     )
+    agreement: bool | None = Field(
+        None,
+        exclude=True,
+        description="Whether the two variables report one thing, so that summaries show kappa.",
+    )
+
+    @property
+    def reports_one_thing(self) -> bool:
+        """As declared, or as `reference` or names like crash_helmet and ems_helmet show."""
+        if self.agreement is not None:
+            return self.agreement
+        endings = {re.split(r"[\W_]", name.casefold())[-1] for name in self.variables}
+        return self.reference is not None or (
+            len(endings) == 1 and not re.fullmatch(_ANY_ENDING, min(endings))
+        )
 
     @property
     def record_columns(self) -> list[str]:

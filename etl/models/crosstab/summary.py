@@ -1,22 +1,109 @@
 """The summary of a crosstab."""
 
-from ...outputs.blocks import Block, Note, Table, count, counted, named, number, share
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...outputs.blocks import (
+    Block,
+    Note,
+    Series,
+    Table,
+    count,
+    counted,
+    in_words,
+    label,
+    named,
+    number,
+    percent,
+    share,
+)
+from ..describing import grids
 from ..describing.grids import (
     can_cross,
     comparison,
     crossed,
     cut_short,
     listing,
-    ranges,
     share_format,
-    statistics,
+    span,
+    statistic_series,
 )
 from ..describing.results import Order, Results
+from ..describing.series import stated
 from ..table.counts import as_observed, gaps, levels
+from ..table.shares import share_series
 from .settings import CrosstabSettings
 
 # An estimate below this is a zero that the fit has not quite reached.
 _NEGLIGIBLE = 1e-6
+
+
+def findings(results: Results[CrosstabSettings]) -> Iterator[str]:
+    settings, cells = results.settings, _cells(results)
+    if len(settings.variables) > 1 and not results.keys and not settings.margins:
+        yield from _each_variable(results)
+    for each in cells[: 1 if results.keys or len(settings.variables) > 1 else 4]:
+        yield from stated(results, each)
+    for each in _statistics(results)[: 2 if results.keys else 4]:
+        yield from stated(results, each)
+
+
+def series(results: Results[CrosstabSettings]) -> list[Series]:
+    cells = _cells(results)
+    return [*cells[:1], *_statistics(results), *cells[1:]]
+
+
+def _cells(results: Results[CrosstabSettings]) -> list[Series]:
+    return share_series(results, results.tables["estimates"], results.settings.variables)
+
+
+def _statistics(results: Results[CrosstabSettings]) -> list[Series]:
+    settings, order = results.settings, levels(results)
+    if settings.reference:
+        (test,) = (
+            name
+            for at, name in enumerate(order)
+            if at != settings.variable(settings.reference, "reference")
+        )
+        whose = f"of {results.label(test)} against {results.label(settings.reference)}"
+        names = ["sensitivity", "specificity", "agreement", "kappa"]
+    elif settings.reports_one_thing:
+        whose, names = f"between {in_words(map(results.label, order))}", ["agreement", "kappa"]
+    else:
+        whose, names = _odds_ratio_direction(results), ["odds_ratio"]
+    return [
+        replace(each, name=f"{each.name} {whose}") for each in statistic_series(results, *names)
+    ]
+
+
+def _odds_ratio_direction(results: Results[CrosstabSettings]) -> str:
+    order = levels(results)
+    if [len(each) for each in order.values()] != [2, 2]:
+        return ""
+    (first, (baseline, exposed)), (second, (_, event)) = order.items()
+    outcome, exposure = results.cell({second: event}), results.cell({first: exposed})
+    return f"of {outcome} for {exposure} against {label(baseline)}"
+
+
+def _each_variable(results: Results[CrosstabSettings]) -> Iterator[str]:
+    estimates = results.tables["estimates"]
+    if estimates["estimate"].isna().any():
+        return
+    shares = []
+    for name in results.settings.variables:
+        summed = estimates.groupby(name, observed=True, as_index=False)[["estimate"]].sum()
+        (largest, *_) = share_series(results, summed, [name])
+        row = largest.rows.iloc[0]
+        shares.append(f"{percent(row['estimate'])} have {results.cell(row[[name]])}")
+    yield f"With the gaps filled in, an estimated {in_words(shares)}."
+
+
+def statistics(results: Results[CrosstabSettings]) -> list[Table]:
+    hidden = () if results.settings.reports_one_thing else ("agreement", "kappa")
+    direction = _odds_ratio_direction(results)
+    note = f"The odds ratio is that {direction}." if direction else ""
+    tables = grids.statistics(results, hidden=hidden)
+    return [replace(table, note=f"{table.note} {note}".strip()) for table in tables]
 
 
 def brief(results: Results[CrosstabSettings]) -> list[Block]:
@@ -25,7 +112,7 @@ def brief(results: Results[CrosstabSettings]) -> list[Block]:
     simulated = results.tables["simulated"]
     if not results.keys and len(simulated) and can_cross(results, order):
         title = f"Completed, as {counted(results.settings.simulate, 'simulated record')}"
-        blocks.append(crossed(title, simulated, order))
+        blocks.append(crossed(results, title, simulated, order))
     more = [*statistics(results), *model_fit(results)]
     return [*blocks, *more, *unseen_cells(results)]
 
@@ -36,7 +123,10 @@ def completed(results: Results[CrosstabSettings], bounds: bool = False) -> Table
     rows = excerpt.rows
     more = {
         "complete cases": [count(value) for value in rows["n_complete"]],
-        "bounds": ranges(rows["bound_lower"], rows["bound_upper"], share_format(rows["estimate"])),
+        "bounds": [
+            span(low, high, share_format(results))
+            for low, high in rows[["bound_lower", "bound_upper"]].to_numpy()
+        ],
     }
     title = "Completed: the share in each cell (naive: complete cases only)"
     return comparison(results, title, excerpt, rows[list(order)], True, more if bounds else None)
@@ -58,17 +148,18 @@ def model_fit(results: Results[CrosstabSettings]) -> list[Table]:
 
 def unseen_cells(results: Results[CrosstabSettings]) -> list[Note]:
     """Cells that hold a share of the estimate although no complete case was seen in them."""
-    estimates = results.tables["estimates"]
+    estimates, spell = results.apart(results.tables["estimates"]), share_format(results)
     unseen = estimates[(estimates["n_complete"] == 0) & (estimates["estimate"] > _NEGLIGIBLE)]
     if unseen.empty:
         return []
     cell = unseen.nlargest(1, "estimate")
     estimate, lower, upper = cell[["estimate", "bound_lower", "bound_upper"]].iloc[0]
-    where = named(cell[[*results.keys, *results.settings.variables]].astype(object).iloc[0])
+    row = cell[[*results.keys, *results.settings.variables]].astype(object).iloc[0]
+    where = named(row.rename(results.label))
     others = f" In all, {len(unseen):,} cells have a share but no complete case."
     text = (
-        f"The cell {where} rests on no complete case. Its estimate, {number(estimate)}, comes "
-        f"from the model's assumptions: the data alone allow {share(lower)} to {share(upper)}."
+        f"The cell {where} rests on no complete case. Its estimate, {spell(estimate)}, comes "
+        f"from the model's assumptions: the data alone allow {spell(lower)} to {spell(upper)}."
     )
     return [Note(text + others * (len(unseen) > 1), warning=True)]
 

@@ -40,8 +40,8 @@ def _tilted(results: Results[CrosstabSettings]) -> tuple[Excerpt, pd.DataFrame]:
     """Rows of the estimates table, and each one's estimate (rows, odds) under every tilt."""
     order = levels(results)
     excerpt = cut_short(results, results.excerpt(results.tables["estimates"], order), "estimate")
-    cells = [*results.keys, *order]
     frame = results.tables["sensitivity"]
+    cells = [name for name in frame if name not in ("odds", "estimate")]
     by_odds = {1.0: excerpt.rows["estimate"].to_numpy()}
     for odds in frame["odds"].unique():
         rows = frame[frame["odds"] == odds]
@@ -52,14 +52,14 @@ def _tilted(results: Results[CrosstabSettings]) -> tuple[Excerpt, pd.DataFrame]:
 
 def _brief(results: Results[CrosstabSettings]) -> list[Table]:
     excerpt, by_odds = _tilted(results)
-    spell, tilt = share_format(excerpt.rows["estimate"]), results.settings.tilt
+    spell, tilt = share_format(results), results.settings.tilt
     assert tilt
     spaced = np.unique(np.linspace(0, by_odds.shape[1] - 1, results.max_columns).round())
     columns = {
         f"x{odds:g}": [spell(value) for value in by_odds[odds]]
         for odds in by_odds.columns[spaced.astype(int)]
     }
-    title = f"If the odds of {tilt.variable} = {tilt.level} are different where it is unknown"
+    title = f"If the odds of {results.cell({tilt.variable: tilt.level})} differ where it is unknown"
     return [listing(results, title, excerpt, excerpt.rows[list(levels(results))], columns)]
 
 
@@ -72,7 +72,7 @@ def _sections(results: Results[CrosstabSettings]) -> list[Section]:
         ": ".join(filter(None, [excerpt.names[excerpt.rows.index[at]], cells[at]])) for at in moved
     ]
     which = "Each cell" if len(moved) == len(cells) else f"The {len(moved)} cells that move most"
-    caption = f"{which}, as {' / '.join(results.settings.variables)}."
+    caption = f"{which}, as {results.heading(results.settings.variables)}."
     plot = TiltPlot(names, by_odds.loc[moved], caption=caption)
     return [Section(Heading.SENSITIVITY, [plot, *_brief(results)])]
 

@@ -3,7 +3,11 @@
 from ...outputs.blocks import Block, Heading, Item, Note, Section
 from ..base import Analysis
 from .results import Results
+from .series import every_group, plots
 from .status import flagged
+
+_TERMINAL_FINDINGS = 6
+_PLOTTED_SERIES = 3
 
 
 def overview(results: Results[Analysis]) -> str:
@@ -11,17 +15,35 @@ def overview(results: Results[Analysis]) -> str:
     return " ".join(sentence for part in parts for sentence in part.overview(results))
 
 
+def findings(results: Results[Analysis]) -> list[str]:
+    """What was asked for beside the model's own table comes first."""
+    own, *others = results.settings.active_parts()
+    return [sentence for part in (*others, own) for sentence in part.findings(results)]
+
+
 def brief(results: Results[Analysis]) -> list[Block]:
     blocks = (block for part in results.settings.active_parts() for block in part.brief(results))
-    return [Note(overview(results)), *blocks, *flagged(results)]
+    return [
+        Note(overview(results)),
+        *map(Note, findings(results)[:_TERMINAL_FINDINGS]),
+        *blocks,
+        *flagged(results),
+    ]
 
 
-def sections(results: Results[Analysis]) -> list[Section]:
+def sections(results: Results[Analysis], software: str) -> list[Section]:
     """Parts may add to one section. Those left with nothing in them are dropped."""
     items: dict[Heading, list[Item]] = {heading: [] for heading in Heading}
     for part in results.settings.active_parts():
         for section in part.sections(results):
             items[section.title] += section.items
+    own, *others = results.settings.active_parts()
+    if results.keys:
+        series = [each for part in (*others, own) for each in part.series(results)]
+        for each in series[:_PLOTTED_SERIES]:
+            items[Heading.GROUPS] += plots(results, each)
+        items[Heading.EVERY_GROUP] += every_group(results, series)
+    items[Heading.METHODS].append(Note(f"{methods(results)} {software}"))
     items[Heading.FLAGGED if results.keys else Heading.FIT] += flagged(results)
     return [Section(heading, found) for heading, found in items.items() if found]
 

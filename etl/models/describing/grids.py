@@ -2,22 +2,46 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...outputs.blocks import NO_VALUE, Points, Table, count, label, labels, number, percent, share
+from ...outputs.blocks import (
+    NO_VALUE,
+    Points,
+    Series,
+    Table,
+    Unit,
+    count,
+    label,
+    labels,
+    number,
+    percent,
+    proportion,
+)
 from ..base import Analysis
 from .results import Excerpt, Order, Results, places
 
 Spell = Callable[[Any], str]
 
-_STATISTICS = (
-    *("agreement", "kappa", "odds_ratio", "sensitivity", "specificity", "ppv", "npv"),
-    *("reach", "rate", "reached", "events"),
-)
+# The statistics in the order to show them, each with its name for readers and its unit.
+STATISTICS = {
+    "agreement": ("agreement", Unit.SHARE),
+    "kappa": ("kappa", Unit.NUMBER),
+    "odds_ratio": ("odds ratio", Unit.RATIO),
+    "sensitivity": ("sensitivity", Unit.SHARE),
+    "specificity": ("specificity", Unit.SHARE),
+    "ppv": ("positive predictive value", Unit.SHARE),
+    "npv": ("negative predictive value", Unit.SHARE),
+    "reach": ("reach", Unit.SHARE),
+    "rate": ("rate", Unit.NUMBER),
+    "observed_rate": ("observed rate", Unit.NUMBER),
+    "share_of_voice": ("share of voice", Unit.SHARE),
+    "reached": ("number reached", Unit.NUMBER),
+    "events": ("number of calls", Unit.NUMBER),
+}
 _MAX_LABEL_COLUMNS = 3
 
 
@@ -30,11 +54,13 @@ def listing(
 ) -> Table:
     """The rows of `excerpt`, each as its group, its `keys` and then `columns`."""
     if keys.shape[1] > _MAX_LABEL_COLUMNS:
-        named = [(" / ".join(keys.columns), labels(keys))]
+        named = [(results.heading(keys.columns), labels(keys))]
     else:
-        named = [(str(name), [label(value) for value in keys[name]]) for name in keys]
+        named = [
+            (results.label(str(name)), [label(value) for value in keys[name]]) for name in keys
+        ]
     if results.keys:
-        named.insert(0, (" / ".join(results.keys), [excerpt.names[at] for at in keys.index]))
+        named.insert(0, (results.heading(results.keys), [excerpt.names[at] for at in keys.index]))
     header, cells = zip(*named, *columns.items(), strict=True)
     return Table(title, header, list(zip(*cells, strict=True)), len(named), excerpt.note)
 
@@ -54,54 +80,63 @@ def comparison(
     title: str,
     excerpt: Excerpt,
     keys: pd.DataFrame,
-    shares: bool,
+    shares: bool | Sequence[bool],
     more: Mapping[str, Sequence[str]] | None = None,
 ) -> Table:
-    """Estimates with their intervals, beside the naive values."""
+    """Estimates with their intervals, beside the naive values. `shares` may differ by row."""
     rows = excerpt.rows
-    spell = share_format(rows["estimate"]) if shares else number
+    shares = [shares] * len(rows) if isinstance(shares, bool) else shares
+    spells = [share_format(results) if each else number for each in shares]
     columns = {
-        "estimate": [spell(value) for value in rows["estimate"]],
-        results.interval: ranges(rows["ci_lower"], rows["ci_upper"], spell),
-        "naive": [spell(value) for value in rows["naive"]],
+        "estimate": list(map(call, spells, rows["estimate"])),
+        results.interval: list(map(span, rows["ci_lower"], rows["ci_upper"], spells)),
+        "naive": list(map(call, spells, rows["naive"])),
         **(more or {}),
     }
     points = Points(
         [excerpt.names[at] for at in rows.index],
         labels(keys),
-        " / ".join(keys.columns),
+        results.heading(keys.columns),
         rows[["estimate", "ci_lower", "ci_upper", "naive"]].astype(float),
         shares,
     )
     return replace(listing(results, title, excerpt, keys, columns), points=points)
 
 
-def share_format(shares: pd.Series) -> Spell:
-    """Three decimals, or more where the shares are all small."""
-    largest = np.nan_to_num(shares.astype(float).max())
-    return partial(share, decimals=3 + sum(0 < largest < limit for limit in (0.05, 5e-3, 5e-4)))
+def share_format(results: Results[Analysis]) -> Spell:
+    return percent if results.room.for_readers else proportion
 
 
-def ranges(lower: pd.Series, upper: pd.Series, spell: Spell) -> list[str]:
-    def one(low: float, high: float) -> str:
-        if pd.isna(low):
-            return NO_VALUE
-        return f"{spell(low)} or more" if pd.isna(high) else f"{spell(low)} to {spell(high)}"
-
-    return list(map(one, lower, upper))
+def span(low: float, high: float, spell: Spell) -> str:
+    if pd.isna(low):
+        return NO_VALUE if pd.isna(high) else f"{spell(high)} or less"
+    return f"{spell(low)} or more" if pd.isna(high) else f"{spell(low)} to {spell(high)}"
 
 
-def statistics(results: Results[Analysis]) -> list[Table]:
-    frame = results.tables.get("stats")
-    if frame is None or frame.empty:
+def statistics(
+    results: Results[Analysis], title: str = "Statistics", hidden: Sequence[str] = ()
+) -> list[Table]:
+    frame = results.tables["stats"]
+    frame = frame[~frame["statistic"].isin(hidden)]
+    if frame.empty:
         return []
-    order = list(dict.fromkeys([*_STATISTICS, *frame["statistic"].unique()]))
+    order = list(dict.fromkeys([*STATISTICS, *frame["statistic"].unique()]))
     excerpt = results.excerpt(frame, {"statistic": order})
-    if "definition" in frame:
-        defined = frame[["statistic", "definition"]].dropna().drop_duplicates().to_numpy()
-        notes = [excerpt.note, *(f"{name}: {text}" for name, text in defined)]
-        excerpt = replace(excerpt, note=" ".join(notes).strip())
-    return [comparison(results, "Statistics", excerpt, excerpt.rows[["statistic"]], shares=False)]
+    keys = excerpt.rows[["statistic"]].astype(object)
+    known = [STATISTICS.get(name, (name, Unit.NUMBER)) for name in keys["statistic"]]
+    if results.room.for_readers:
+        keys = keys.assign(statistic=[name for name, _ in known])
+    return [comparison(results, title, excerpt, keys, [unit is Unit.SHARE for _, unit in known])]
+
+
+def statistic_series(results: Results[Analysis], *names: str) -> list[Series]:
+    frame = results.tables["stats"]
+    found = {name: frame[frame["statistic"] == name] for name in names}
+    return [
+        Series(STATISTICS[name][0], rows, STATISTICS[name][1])
+        for name, rows in found.items()
+        if len(rows)
+    ]
 
 
 def can_cross(results: Results[Analysis], order: Order) -> bool:
@@ -114,7 +149,9 @@ def can_cross(results: Results[Analysis], order: Order) -> bool:
     )
 
 
-def crossed(title: str, rows: pd.DataFrame, order: Order, of: str | None = None) -> Table:
+def crossed(
+    results: Results[Analysis], title: str, rows: pd.DataFrame, order: Order, of: str | None = None
+) -> Table:
     """With totals: `n` crossed, or else `estimate` as percentages `of` each "row" or "column"."""
     *down, across = order
     grid = np.zeros([len(values) for values in order.values()])
@@ -131,7 +168,11 @@ def crossed(title: str, rows: pd.DataFrame, order: Order, of: str | None = None)
     names.append(["Total", *[""] * (len(down) - 1)])
     columns = [label(value, "unknown") for value in order[across]]
     # Percentages stand beside the counts, which name the variables.
-    corner = [""] * len(down) if of else [*down[:-1], f"{down[-1]} \\ {across}"]
+    corner = (
+        [""] * len(down)
+        if of
+        else [*map(results.label, down[:-1]), " \\ ".join(map(results.label, [down[-1], across]))]
+    )
     return Table(
         title,
         [*corner, *columns, "Total"],

@@ -8,13 +8,14 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from emfit.arrays import Ints
+from emfit.arrays import Bools, Ints
 from emfit.results import Status
 
-from ...outputs.blocks import labels
+from ...outputs.blocks import in_words, label, labels
 from ...values.categories import categorise
 from ..base import Analysis
 
+OVERALL = "overall"
 _ESTIMATED = [Status.OK, Status.BOUNDARY, Status.UNIDENTIFIED]
 # Counting a group as this many rows or more makes short tables show the same groups.
 _LEAST_ROWS = 4
@@ -37,33 +38,56 @@ class Excerpt:
 
 
 @dataclass(frozen=True)
-class Results(Generic[S]):
-    """Rows may come in any order, as they do from a database."""
-
-    settings: S
-    tables: Mapping[str, pd.DataFrame]  # by suffix
+class Room:
     max_rows: int  # a table up to this long is shown whole
     few_rows: int  # and a longer one is cut to this
     max_columns: int
+    for_readers: bool  # percentages and words, in place of the tables' decimals and names
+
+
+TERMINAL = Room(max_rows=64, few_rows=12, max_columns=6, for_readers=False)
+PAGE = Room(max_rows=96, few_rows=24, max_columns=8, for_readers=True)
+
+
+@dataclass(frozen=True)
+class Results(Generic[S]):
+    """All that a description may draw on. Rows may come in any order, as from a database."""
+
+    settings: S
+    tables: Mapping[str, pd.DataFrame]  # by suffix
+    keys: list[str]  # the partition and group columns
+    room: Room
 
     @staticmethod
     def of(
-        settings: Analysis, tables: Mapping[str, pd.DataFrame], **room: int
+        settings: Analysis,
+        tables: Mapping[str, pd.DataFrame],
+        room: Room = PAGE,
+        partition: Sequence[str] = (),
     ) -> "Results[Analysis]":
         """As declared. A table or column that an earlier release did not write is empty."""
+        leading = settings.outside_by(partition)
         declared = {
-            suffix: tables.get(suffix, pd.DataFrame()).reindex(columns=output.names())
+            suffix: tables.get(suffix, pd.DataFrame()).reindex(columns=[*leading, *output.names()])
             for suffix, output in settings.outputs.items()
         }
-        return Results(settings, declared, **room)
+        return Results(settings, declared, [*leading, *settings.group_columns], room)
 
     @property
+    def max_rows(self) -> int:
+        return self.room.max_rows
+
+    @property
+    def few_rows(self) -> int:
+        return self.room.few_rows
+
+    @property
+    def max_columns(self) -> int:
+        return self.room.max_columns
+
+    @cached_property
     def fit(self) -> pd.DataFrame:
-        return self.tables["fit"]
-
-    @property
-    def keys(self) -> list[str]:
-        return self.settings.group_columns
+        return self.apart(self.tables["fit"])
 
     @cached_property
     def estimated(self) -> pd.DataFrame:
@@ -74,6 +98,49 @@ class Results(Generic[S]):
     def interval(self) -> str:
         return f"{100 * self.settings.confidence:g}% interval"
 
+    def label(self, name: str) -> str:
+        """A column's name for readers."""
+        named = {key.casefold(): each for key, each in getattr(self.settings, "codes", {}).items()}
+        return getattr(named.get(name.casefold()), "label", None) or name
+
+    def heading(self, names: Iterable[str]) -> str:
+        return " / ".join(map(self.label, names))
+
+    def cell(self, row: Mapping[Any, Any] | pd.Series) -> str:
+        """Values with their columns, as in "police = N and ems = Y"."""
+        return in_words(f"{self.label(str(name))} = {label(value)}" for name, value in row.items())
+
+    def is_overall(self, frame: pd.DataFrame) -> Bools:
+        """Which rows are for all groups together."""
+        if OVERALL not in frame or OVERALL not in self._identity[len(self.keys) :]:
+            return np.zeros(len(frame), dtype=bool)
+        return frame[OVERALL].to_numpy(bool)
+
+    def apart(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Without the overall rows, so that each record counts once."""
+        overall = self.is_overall(frame)
+        return frame[~overall] if overall.any() else frame
+
+    def names(self, frame: pd.DataFrame, keys: Sequence[str] | None = None) -> list[str]:
+        """Each row's group as one label."""
+        keys = self.keys if keys is None else keys
+        names, values = labels(frame[list(keys)]), frame[list(keys)].to_numpy(object)
+        for at in np.flatnonzero(self.is_overall(frame)):
+            names[at] = " / ".join(["Overall", *(label(x) for x in values[at] if not pd.isna(x))])
+        return names
+
+    def in_order(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Sorted by group, after any overall rows."""
+        columns = [ranks(frame[key]) for key in self.keys[::-1]]
+        return frame.iloc[np.lexsort([*columns, ~self.is_overall(frame)])]
+
+    def placed(self, frame: pd.DataFrame, groups: pd.DataFrame) -> pd.DataFrame:
+        """The rows of `frame` that belong to `groups`, each indexed by its group's place there."""
+        if not self.keys or frame.empty:
+            return frame.set_axis(np.zeros(len(frame), dtype=int))
+        numbered = groups[self._identity].assign(**{_PLACE: np.arange(len(groups))})
+        return frame.merge(numbered, on=self._identity).set_index(_PLACE)
+
     def excerpt(
         self,
         frame: pd.DataFrame,
@@ -82,21 +149,27 @@ class Results(Generic[S]):
         among: pd.DataFrame | None = None,
     ) -> Excerpt:
         """The rows of `frame` for all groups with estimates or, short of room, the largest few."""
-        groups = self.estimated if among is None else among
-        each = max(len(frame) // len(self.fit), 1)
+        groups, fit = self.estimated if among is None else among, self.tables["fit"]
+        each = max(len(frame) // len(fit), 1)
+        overall = fit[self.is_overall(fit) & self.is_overall(frame).any()]
+        few = max_groups or max(self.few_rows // max(each, _LEAST_ROWS), 1)
         note = ""
         if len(groups) > (max_groups or max(self.max_rows // each, 1)):
-            few = max_groups or max(self.few_rows // max(each, _LEAST_ROWS), 1)
             note = f"The largest {'' if few == 1 else f'{few} '}of {len(groups):,} groups."
             groups = groups.nlargest(few, ["n", "n_complete"])
-        if self.keys:
-            groups = groups.iloc[np.lexsort([_ranks(groups[key]) for key in self.keys[::-1]])]
-            numbered = groups[self.keys].assign(**{_PLACE: np.arange(len(groups))})
-            rows = frame.merge(numbered, on=self.keys).set_index(_PLACE)
-        else:
-            rows = frame.set_axis(np.zeros(len(frame), dtype=int))
+            overall = overall.nlargest(few, "n")
+        if len(overall):
+            groups = overall.head(1) if max_groups == 1 else pd.concat([overall, groups])
+        groups = self.in_order(groups)
+        rows = self.placed(frame, groups)
         rows = rows.iloc[np.lexsort([*places(rows, order)[::-1], rows.index.to_numpy()])]
-        return Excerpt(groups, labels(groups[self.keys]), rows, note)
+        return Excerpt(groups, self.names(groups), rows, note)
+
+    @cached_property
+    def _identity(self) -> list[str]:
+        """The columns that tell one fit's rows from another's."""
+        leading = (column.name for column in self.settings.leading_columns())
+        return list(dict.fromkeys([*self.keys, *leading]))
 
 
 def places(rows: pd.DataFrame, order: Order) -> list[Ints]:
@@ -112,10 +185,10 @@ def values_in_order(column: pd.Series, declared: Iterable[str] = ()) -> list[str
     if isinstance(column.dtype, pd.CategoricalDtype):
         return list(column.cat.categories)
     found = column.dropna().drop_duplicates()
-    return list(dict.fromkeys([*declared, *found.iloc[np.argsort(_ranks(found))]]))
+    return list(dict.fromkeys([*declared, *found.iloc[np.argsort(ranks(found))]]))
 
 
-def _ranks(column: pd.Series) -> Ints:
+def ranks(column: pd.Series) -> Ints:
     """Each value's place in the order that the analyses sort by, NULL last."""
     found = categorise("", column, np.ones(len(column)), match_case=True)
     return found.index % (len(found.values) + 1)

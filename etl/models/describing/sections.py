@@ -19,13 +19,12 @@ from ...outputs.blocks import (
     counted,
     in_words,
     label,
-    labels,
-    number,
     percent,
 )
 from ..base import Analysis
 from .grids import can_cross, crossed, cut_short, listing
-from .results import Order, Results, places
+from .results import Order, Results
+from .series import FEW_GROUPS
 
 _MAX_PATTERNS = 10
 _MAX_SIMULATED_GROUPS = 4
@@ -36,8 +35,10 @@ def plotted(results: Results[Analysis], *tables: Table) -> list[Item]:
     """Each table of estimates, after its plot."""
     items: list[Item] = []
     for table in tables:
-        if table.points is not None and table.points.values["estimate"].notna().any():
-            items.append(IntervalPlot(table.points, results.interval, title=table.title))
+        points = table.points
+        # Many groups have plots of their own, which show them all.
+        if points and points.values["estimate"].notna().any() and len(results.fit) <= FEW_GROUPS:
+            items.append(IntervalPlot(points, results.interval, title=table.title))
             table = replace(table, title="")
         items.append(table)
     return items
@@ -63,26 +64,13 @@ def patterns(missing: pd.DataFrame, n: pd.Series, unit: str) -> Table:
     return Table("Patterns of gaps", ["missing", unit, "share"], rows)
 
 
-def across_groups(results: Results[Analysis], order: Order) -> list[Table]:
-    """How the estimates vary, where there are too many groups to list."""
-    estimates = results.tables["estimates"]
-    cells = len(estimates) // len(results.fit)
-    if cells * len(results.estimated) <= results.max_rows or cells > results.few_rows:
-        return []
-    cell = places(estimates, order)
-    spread = estimates["estimate"].groupby(cell).quantile(np.array([0.05, 0.5, 0.95])).unstack()
-    names = labels(pd.MultiIndex.from_product(list(order.values())).to_frame())
-    rows = [[name, *map(number, row)] for name, row in zip(names, spread.to_numpy(), strict=True)]
-    header = [" / ".join(order), "5th percentile", "median", "95th percentile"]
-    title = f"The estimates across all {len(results.estimated):,} groups"
-    return [Table(title, header, rows, note="Sampling error is part of this spread.")]
-
-
 def simulated(results: Results[Analysis], order: Order, unit: str, whole: str) -> Section:
     """The simulated crosstab, and the real people behind it. `whole` names those with no gap."""
     cells = results.tables["simulated"]
+    if cells.empty:
+        return Section(Heading.SIMULATED, [])
     if "estimate" not in cells:  # percentages of the rounded records would be off
-        keys = [*results.keys, *order]
+        keys = [name for name in cells if name != "n"]
         cells = cells.merge(results.tables["estimates"][[*keys, "estimate"]], on=keys)
     excerpt = results.excerpt(cells, order, _MAX_SIMULATED_GROUPS)
     items: list[Item] = [Note(excerpt.note)] if excerpt.note else []
@@ -99,7 +87,9 @@ def simulated(results: Results[Analysis], order: Order, unit: str, whole: str) -
         if can_cross(results, order):
             views = {"Counts": None, "Row percentages": "row", "Column percentages": "column"}
             items.append(
-                SideBySide([crossed(title, rows, order, of) for title, of in views.items()])
+                SideBySide(
+                    [crossed(results, title, rows, order, of) for title, of in views.items()]
+                )
             )
         else:
             shown = cut_short(results, replace(excerpt, rows=rows, note=""), "n")
@@ -133,7 +123,7 @@ def convergence(
             path = paths.get_group(cell).set_index("iteration")["estimate"].sort_index()
             lines[" / ".join(map(label, cell))] = path
     fit = excerpt.groups.iloc[0]
-    which = f"{' / '.join(results.keys)} {excerpt.names[0]}: " if results.keys else ""
+    which = f"{results.heading(results.keys)} {excerpt.names[0]}: " if results.keys else ""
     caption = f"{which}{counted(fit['iterations'], 'iteration')} of method {fit['method']}."
     loglik = rows.groupby("iteration")["loglik"].first()
     return Section(

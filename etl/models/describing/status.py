@@ -3,7 +3,7 @@
 from emfit.results import Status
 
 from ...errors import plural
-from ...outputs.blocks import Note, in_words, labels
+from ...outputs.blocks import Note, in_words
 from ..base import Analysis
 from .results import Results
 
@@ -19,8 +19,8 @@ _WORST_FIRST = [
 
 def flagged(results: Results[Analysis]) -> list[Note]:
     """Each status's commonest reasons, with the groups that they apply to."""
-    fit = results.fit
-    fit = fit[(fit["status"] != Status.OK) | fit["reason"].notna()]
+    fit = results.tables["fit"]
+    fit = results.in_order(fit[(fit["status"] != Status.OK) | fit["reason"].notna()])
     if fit.empty:
         return []
     room = max(results.few_rows // 2 // fit["status"].nunique(), 1)
@@ -31,11 +31,11 @@ def flagged(results: Results[Analysis]) -> list[Note]:
         commonest = reasons.value_counts().index[:room]
         warning = status not in (Status.OK, Status.BOUNDARY)
         for reason in commonest:
-            same = groups.loc[reasons == reason, results.keys]
-            names = labels(same.head(results.few_rows // 4))
+            same = groups[reasons == reason]
+            names = results.names(same.head(results.few_rows // 4))
             if len(same) > len(names):
                 names.append(f"{len(same) - len(names):,} more")
-            which = f" ({' / '.join(results.keys)}: {in_words(names)})" if results.keys else ""
+            which = f" ({results.heading(results.keys)}: {in_words(names)})" if results.keys else ""
             notes.append(Note(f"Status {status}{which}. {reason}".strip(), warning))
         if rest := (~reasons.isin(commonest)).sum():
             text = (
@@ -51,4 +51,5 @@ def status_counts(results: Results[Analysis]) -> str:
         return ""
     counts = results.fit["status"].value_counts()
     parts = [f"{counts[status]:,} {status}" for status in _WORST_FIRST[::-1] if counts.get(status)]
-    return f" {plural(len(results.fit), 'group')} by {in_words(results.keys)}: {in_words(parts)}."
+    by = in_words(map(results.label, results.keys))
+    return f" {plural(len(results.fit), 'group')} by {by}: {in_words(parts)}."

@@ -13,7 +13,7 @@ from ...outputs.blocks import (
 )
 from ..describing import methods as shared
 from ..describing.results import Results
-from ..describing.sections import across_groups, convergence, plotted, simulated
+from ..describing.sections import convergence, plotted, simulated
 from . import summary
 from .settings import DiarySettings
 
@@ -22,7 +22,6 @@ def sections(results: Results[DiarySettings]) -> list[Section]:
     classes = summary.classes(results)
     estimates = [
         *plotted(results, summary.completed(results)),
-        *across_groups(results, classes),
         *plotted(results, *summary.measures(results)),
     ]
     cells = results.tables["simulated"]

@@ -137,8 +137,9 @@ class DiarySettings(CountAnalysis):
     @model_validator(mode="after")
     def _columns_have_one_role(self) -> Self:
         coded = [self.frequency] if self.subject is None else [self.frequency, self.subject]
-        for name in self.codes:
-            if name.casefold() not in map(str.casefold, coded):
+        for name, codes in self.codes.items():
+            others = self.group_columns if codes.is_label_alone else []
+            if name.casefold() not in map(str.casefold, [*coded, *others]):
                 raise ValueError(
                     f"codes: {name!r} is neither the frequency nor the subject. "
                     f"{nearest(name, coded)}"

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from emfit.diary.model import NEVER
 
-from ...outputs.blocks import Block, Table, count, counted, percent
-from ..describing.grids import comparison, cut_short, listing, statistics
+from ...outputs.blocks import Block, Series, Table, Unit, count, counted, percent
+from ..describing.grids import comparison, cut_short, listing, statistic_series, statistics
 from ..describing.results import Order, Results
+from ..describing.series import stated
 from ..describing.status import status_counts
 from .settings import DiarySettings
 
@@ -16,8 +17,29 @@ def overview(results: Results[DiarySettings]) -> Iterator[str]:
     yield (f"{counted(respondents(results), 'respondent')}.{status_counts(results)}")
 
 
+def findings(results: Results[DiarySettings]) -> Iterator[str]:
+    for each in series(results)[:2]:
+        yield from stated(results, each, naive="the diaries as they stand give")
+
+
+def series(results: Results[DiarySettings]) -> list[Series]:
+    settings, estimates = results.settings, results.tables["estimates"]
+    names = {
+        "reach": "reach (the share ever called)",
+        "rate": f"rate of calls in {settings.rate_days:g} days",
+    }
+    found = statistic_series(results, "reach", "rate", "share_of_voice", "reached")
+    found = [replace(each, name=names.get(each.name, each.name)) for each in found]
+    for name in settings.class_names:
+        rows = estimates[estimates[settings.frequency] == name]
+        found.append(
+            Series(f"share with {results.cell({settings.frequency: name})}", rows, Unit.SHARE)
+        )
+    return found
+
+
 def brief(results: Results[DiarySettings]) -> list[Block]:
-    return [observed(results), completed(results), *measures(results)]
+    return [*measures(results), completed(results), observed(results)]
 
 
 def respondents(results: Results[DiarySettings]) -> float:
@@ -57,4 +79,4 @@ def completed(results: Results[DiarySettings]) -> Table:
 
 def measures(results: Results[DiarySettings]) -> list[Table]:
     title = f"Reach (the share ever called) and rate (calls in {results.settings.rate_days:g} days)"
-    return [replace(table, title=title) for table in statistics(results)]
+    return statistics(results, title)

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
-from ...outputs.blocks import Block, Table, count, counted, number, percent
+from ...outputs.blocks import Block, Series, Table, Unit, count, counted, number, percent
 from ..describing.grids import comparison, cut_short
 from ..describing.results import Results
+from ..describing.series import stated
 from ..describing.status import status_counts
 from .settings import TSettings
+
+_MAX_SERIES = 15
 
 
 def overview(results: Results[TSettings]) -> Iterator[str]:
@@ -18,6 +22,26 @@ def overview(results: Results[TSettings]) -> Iterator[str]:
         f"{counted(n, 'row')}, {count(complete)} of them complete ({percent(complete, n)}); "
         f"{filled} filled.{status_counts(results)}"
     )
+
+
+def findings(results: Results[TSettings]) -> Iterator[str]:
+    for each in series(results)[: 2 if results.keys else 4]:
+        yield from stated(results, each, naive="complete rows alone give")
+
+
+def series(results: Results[TSettings]) -> list[Series]:
+    """Each location, back on the variable's own scale, where it is the model's median."""
+    estimates, scales = results.tables["estimates"], transforms(results)
+    locations = estimates[estimates["parameter"] == "location"]
+    found = []
+    for name in results.settings.variables[:_MAX_SERIES]:
+        rows = locations[locations["variable"] == name]
+        if name in scales:
+            values = rows[["estimate", "ci_lower", "ci_upper", "naive"]].astype(float)
+            back = np.exp(values) - (scales[name] == "log1p")
+            rows = rows.assign(**{str(column): back[column] for column in back})
+        found.append(Series(f"typical value of {results.label(name)}", rows, Unit.NUMBER))
+    return found
 
 
 def brief(results: Results[TSettings]) -> list[Block]:
@@ -42,7 +66,13 @@ def gaps(results: Results[TSettings]) -> Table:
         known = completed[name].count() - sizes.get(name, 0)
         missing = percent(len(completed) - known, len(completed))
         rows.append(
-            [name, count(known), missing, count(sizes.get(name, 0)), number(medians.get(name))]
+            [
+                results.label(name),
+                count(known),
+                missing,
+                count(sizes.get(name, 0)),
+                number(medians.get(name)),
+            ]
         )
     note = f"The first {len(shown)} of {len(variables)} variables." if shown != variables else ""
     header = ["variable", "observed", "missing", "filled", "median filled"]
@@ -56,9 +86,9 @@ def parameters(results: Results[TSettings]) -> Table:
     order = {"parameter": shown, "variable": results.settings.variables}
     excerpt = results.excerpt(estimates[estimates["parameter"].isin(shown)], order)
     excerpt = cut_short(results, excerpt)
-    scaled = {name: f"{each}({name})" for name, each in transforms(results).items()}
+    scaled = {name: f"{each}({results.label(name)})" for name, each in transforms(results).items()}
     names = [
-        "degrees of freedom" if pd.isna(name) else scaled.get(name, name)
+        "degrees of freedom" if pd.isna(name) else scaled.get(name, results.label(name))
         for name in excerpt.rows["variable"]
     ]
     keys = pd.DataFrame({"parameter": names}, index=excerpt.rows.index)

@@ -73,7 +73,7 @@ def linkages(results: Results[TableAnalysis]) -> int:
 
 def as_observed(results: Results[TableAnalysis]) -> list[Table]:
     """The counts as they were found, where there is room to cross them."""
-    counts = results.tables["counts"]
+    counts = results.apart(results.tables["counts"])
     order: Order = {
         name: [*values_in_order(counts[name], known), *[np.nan] * counts[name].hasnans]
         for name, known in levels(results).items()
@@ -83,22 +83,24 @@ def as_observed(results: Results[TableAnalysis]) -> list[Table]:
     stacked = linkages(results)
     over = [f"{stacked} linkages stacked"] * (stacked > 1) + ["all groups"] * bool(results.keys)
     over += ["unweighted"] * bool(results.settings.weight)
-    return [crossed(f"Observed ({', '.join(over)})" if over else "Observed", counts, order)]
+    return [
+        crossed(results, f"Observed ({', '.join(over)})" if over else "Observed", counts, order)
+    ]
 
 
 def unknowns(results: Results[TableAnalysis]) -> tuple[pd.DataFrame, pd.Series]:
     """For each row of the counts table: which variables are not fully known, and its records."""
-    counts = results.tables["counts"]
+    counts = results.apart(results.tables["counts"])
     unknown = {name: ~counts[name].isin(known) for name, known in levels(results).items()}
     return pd.DataFrame(unknown), counts["n"] / linkages(results)
 
 
 def gaps(results: Results[TableAnalysis]) -> Table:
-    counts = results.tables["counts"]
+    counts = results.apart(results.tables["counts"])
     unknown, n = unknowns(results)
     rows = []
     for name in unknown:
         missing, blank = n[unknown[name]].sum(), n[counts[name].isna()].sum()
         parts = (n[~unknown[name]].sum(), missing - blank, blank)
-        rows.append([str(name), *map(count, parts), percent(missing, n.sum())])
+        rows.append([results.label(str(name)), *map(count, parts), percent(missing, n.sum())])
     return Table("Observed", ["variable", "known", "partly known", "unknown", "missing"], rows)

@@ -6,16 +6,18 @@ import numpy as np
 import pandas as pd
 
 from ...outputs import frames
-from ...outputs.blocks import Heading, Section, Table
+from ...outputs.blocks import Heading, Section, Series, Table, in_words
 from ...outputs.declaration import Output, Role
 from ...outputs.standard import estimate_columns
 from ..describing.grids import comparison, cut_short
 from ..describing.results import Results
 from ..describing.sections import plotted
+from ..describing.series import stated
 from ..part import Part, Tables
 from .completed import Completed
 from .counts import levels
 from .settings import TableAnalysis
+from .shares import share_series
 
 
 def _outputs(settings: TableAnalysis) -> Iterator[Output]:
@@ -53,11 +55,41 @@ def _brief(results: Results[TableAnalysis]) -> Iterator[Table]:
         # What is conditioned on comes first, so that each distribution's rows stand together.
         kept = [list(order)[at] for at in (*parts.given, *parts.variables)]
         excerpt = cut_short(results, results.excerpt(rows, {name: order[name] for name in kept}))
-        yield comparison(results, f"Margin: {margin}", excerpt, excerpt.rows[kept], True)
+        sides = (
+            in_words(results.label(list(order)[at]) for at in side)
+            for side in (parts.variables, parts.given)
+        )
+        title = " by ".join(filter(None, sides)) if results.room.for_readers else margin
+        yield comparison(results, f"Margin: {title}", excerpt, excerpt.rows[kept], True)
+
+
+def _series(results: Results[TableAnalysis]) -> Iterator[Series]:
+    for margin in results.settings.margins:
+        yield from _shares(results, margin)
+
+
+def _shares(results: Results[TableAnalysis], margin: str) -> list[Series]:
+    frame, parts = results.tables["margins"], results.settings.margin(margin)
+    names = results.settings.table_variables
+    shown, given = ([names[at] for at in side] for side in (parts.variables, parts.given))
+    return share_series(results, frame[frame["margin"] == margin], shown, given)
+
+
+def _findings(results: Results[TableAnalysis]) -> Iterator[str]:
+    for margin in results.settings.margins:
+        for series in _shares(results, margin)[: 2 if results.keys else 4]:
+            yield from stated(results, series)
 
 
 def _sections(results: Results[TableAnalysis]) -> list[Section]:
     return [Section(Heading.ESTIMATES, plotted(results, *_brief(results)))]
 
 
-MARGINS = Part(outputs=_outputs, tables=_tables, brief=_brief, sections=_sections)
+MARGINS = Part(
+    outputs=_outputs,
+    tables=_tables,
+    findings=_findings,
+    series=_series,
+    brief=_brief,
+    sections=_sections,
+)

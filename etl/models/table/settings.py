@@ -44,6 +44,10 @@ class TableAnalysis(CountAnalysis):
         return self.variables
 
     @property
+    def labelled_columns(self) -> list[str]:
+        return [*self.table_variables, *self.group_columns, *self.measures]
+
+    @property
     def linkage_columns(self) -> list[str]:
         return [] if self.imputation is None else [self.imputation]
 
@@ -72,8 +76,10 @@ class TableAnalysis(CountAnalysis):
 
     @model_validator(mode="after")
     def _table_keys_agree(self) -> Self:
-        for name in self.codes:
-            position(name, self.observed_variables, "codes")
+        for name, codes in self.codes.items():
+            # Any column that the results name may have a label.
+            others = self.labelled_columns if codes.is_label_alone else []
+            position(name, list(dict.fromkeys([*self.observed_variables, *others])), "codes")
         for text in self.margins:
             self.margin(text)
         if len(set(self.margins)) < len(self.margins):

@@ -12,15 +12,15 @@ from markupsafe import Markup
 
 from ...errors import JobError, plural
 from ...job.job_file import Job
+from ...models.base import Analysis
 from ...models.describing import description
 from ...models.describing.results import Results
-from ...outputs.blocks import Heading, Note, Section
+from ...outputs.blocks import Section
 from ...publish import Published, read_results, settings_hash
 from ...staged_files import staged_files
 from ..terminal.text import plain
 from .plots import draw
 
-_ROOM = {"max_rows": 96, "few_rows": 24, "max_columns": 8}
 _MAX_NOTES = 20
 
 
@@ -29,10 +29,12 @@ class Chapter:
     """One analysis's part of the page."""
 
     name: str
-    model: str
+    settings: Analysis
     warnings: Sequence[str]  # why the results are absent, or older than the reader may think
     provenance: str = ""
-    notes: Sequence[Note] = ()
+    overview: str = ""
+    findings: Sequence[str] = ()
+    notes: Sequence[str] = ()
     sections: Sequence[Section] = ()
 
 
@@ -44,7 +46,7 @@ def write_report(job: Job, path: Path) -> list[str]:
     warnings = [warning for chapter in chapters for warning in chapter.warnings]
     if not any(chapter.sections for chapter in chapters):
         raise JobError("\n".join(["There is nothing to report.", *warnings]))
-    page = _template().render(job=job.name, chapters=chapters, draw=draw)
+    page = _template().render(job=job, chapters=chapters, draw=draw)
     with staged_files(path.parent) as scratch:
         (scratch / path.name).write_text(page, encoding="utf-8")
     return warnings
@@ -53,7 +55,7 @@ def write_report(job: Job, path: Path) -> list[str]:
 def _chapter(job: Job, name: str, published: Published) -> Chapter:
     settings, run, latest = job.analyses[name], published.run, published.latest
     if run is None:
-        return Chapter(name, settings.model, [f"{name} has no results yet. Use `emfit run` first."])
+        return Chapter(name, settings, [f"{name} has no results yet. Use `emfit run` first."])
     # The ledger has only a hash of the settings. With other settings, the page would label
     # the tables wrongly and describe methods that were never run.
     if run["settings_hash"] != settings_hash(settings, job.folder):
@@ -61,7 +63,7 @@ def _chapter(job: Job, name: str, published: Published) -> Chapter:
             f"The settings or SQL of {name} have changed since its run of {_when(run)}, so its "
             "results are left out. Use `emfit run` to bring them up to date."
         )
-        return Chapter(name, settings.model, [changed])
+        return Chapter(name, settings, [changed])
     warnings = []
     if latest and latest["run_id"] != run["run_id"]:
         warnings.append(
@@ -69,19 +71,17 @@ def _chapter(job: Job, name: str, published: Published) -> Chapter:
             f"These are the results of {_when(run)}."
         )
     tables = {suffix: table.frame for suffix, table in published.tables.items()}
-    results = Results.of(settings, tables, **_ROOM)
+    results = Results.of(settings, tables)
     software = f"The analysis was run with emfit {run['emfit_version']}."
-    methods = Note(f"{description.methods(results)} {software}")
     return Chapter(
         name,
-        settings.model,
+        settings,
         warnings,
         _provenance(run),
-        [
-            Note(description.overview(results)),
-            *map(Note, json.loads(run["notes"] or "[]")[:_MAX_NOTES]),
-        ],
-        [*description.sections(results), Section(Heading.METHODS, [methods])],
+        description.overview(results),
+        description.findings(results),
+        json.loads(run["notes"] or "[]")[:_MAX_NOTES],
+        description.sections(results, software),
     )
 
 

@@ -1,66 +1,39 @@
 """The report's figures, as SVG to put inside the page."""
 
-import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
 
-import matplotlib.style
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from emfit.arrays import Floats
 
-from ...outputs.blocks import ConvergencePlot, Histograms, IntervalPlot, Plot, TiltPlot, label
-from ..terminal.text import plain
+from ...outputs.blocks import (
+    ConvergencePlot,
+    EstimatesPlot,
+    ForestPlot,
+    Histograms,
+    IntervalPlot,
+    Plot,
+    RankedPlot,
+    TiltPlot,
+    TrendPlot,
+    Unit,
+)
+from .canvas import BLUE, GREY, ORANGE, Drawing, legend, mark, new_figure, shortened, styled, svg
 
 _MAX_PANELS = 12
 _MAX_POINTS_DOWN = 36
-_WIDTH = 8.0  # inches
-_BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8600a", "#b9c0c9"
-_STYLE = {
-    # Text stays text, drawn by the browser in any script, and a $ in it is not mathematics.
-    "svg.fonttype": "none",
-    "text.parse_math": False,
-    "svg.hashsalt": "emfit",
-    "figure.constrained_layout.wspace": 0.06,
-    "font.size": 8.5,
-    "axes.titlesize": 9,
-    "axes.titlelocation": "left",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#e8ebef",
-    "legend.frameon": False,
-    "lines.linewidth": 1.6,
-    "lines.markersize": 5,
-    **{f"{axis}tick.color": _GREY for axis in "xy"},
-    **{f"{axis}tick.labelcolor": "#333b45" for axis in "xy"},
-}
+_MAX_NAMED_RANKS = 55  # as many as fit on a printed page
+_MAX_RANKS = 1000
+_MAX_BANDS = 4
+_INK = "#333b45"
 
 
-@dataclass(frozen=True)
-class Drawing:
-    svg: str  # markup, in which matplotlib has escaped every label
-    caption: str = ""
-
-
-@contextmanager
-def _styled() -> Iterator[None]:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        # Only the layout uses matplotlib's font, so a glyph that it lacks does no harm.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
-
-
-@_styled()
+@styled()
 def draw(plot: Plot) -> Drawing:
     return _draw(plot)
 
@@ -73,8 +46,9 @@ def _draw(plot: Plot) -> Drawing:
 @_draw.register
 def _intervals(plot: IntervalPlot) -> Drawing:
     points, interval = plot.points, plot.interval
-    frame = points.values.assign(group=points.groups, key=points.keys)
-    if points.shares and (frame["group"].nunique() == 1 or frame["key"].nunique() > _MAX_PANELS):
+    frame = points.values.assign(group=points.groups, key=points.keys, share=points.shares)
+    shares = all(points.shares)
+    if shares and (frame["group"].nunique() == 1 or frame["key"].nunique() > _MAX_PANELS):
         names = (frame["group"] + ": " + frame["key"]).str.removeprefix(": ")
         panels = [(points.heading, frame.assign(group=names))]
     else:
@@ -85,82 +59,192 @@ def _intervals(plot: IntervalPlot) -> Drawing:
     panels = [(title, rows.head(room)) for title, rows in panels]
     drawn = sum(len(rows) for _, rows in panels)
     height = 0.65 + 0.22 * max(len(rows) for _, rows in panels)
-    figure, grid = _panels(len(panels), height, sharey=True, sharex=points.shares)
+    figure, grid = new_figure(len(panels), height, sharey=True, sharex=shares)
     for axes, (title, rows) in zip(grid, panels, strict=True):
         place = np.arange(len(rows))
-        # An interval with no upper limit ends in an arrow, past everything else.
-        unbounded = (rows["ci_lower"].notna() & rows["ci_upper"].isna()).to_numpy()
-        far = 1.5 * rows[["estimate", "ci_lower", "ci_upper", "naive"]].max().max()
-        upper = rows["ci_upper"].mask(unbounded, far)
-        axes.hlines(place, rows["ci_lower"], upper, color=_BLUE, label=interval)
-        axes.plot(upper[unbounded], place[unbounded], ">", color=_BLUE)
-        axes.plot(rows["estimate"], place, "o", color=_BLUE, label="estimate", clip_on=False)
-        hollow: dict[str, Any] = {"color": _ORANGE, "fillstyle": "none", "clip_on": False}
-        axes.plot(rows["naive"], place, "D", label="naive", **hollow)
+        _whiskers(axes, rows, interval)
         axes.set_yticks(
-            place, [_short(name, 60 if len(panels) == 1 else 32) for name in rows["group"]]
+            place, [shortened(name, 60 if len(panels) == 1 else 32) for name in rows["group"]]
         )
-        axes.set(ylim=(len(rows) - 0.4, -0.6), title=_short(title, 100 // min(len(panels), 4)))
+        axes.set(ylim=(len(rows) - 0.4, -0.6), title=shortened(title, 100 // min(len(panels), 4)))
         axes.tick_params(axis="y", length=0, pad=7)
         axes.tick_params(axis="x", labelbottom=True)
-        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
-        axes.grid(axis="x")
-    if points.shares:
+        mark(axes.xaxis, Unit.SHARE if rows["share"].all() else Unit.NUMBER)
+    if shares:
         grid[0].set_xlim(left=0)
-    _legend(figure, grid[0])
-    which = f"Each panel is one value of {points.heading}. " * (points.shares and len(panels) > 1)
+    legend(figure, grid[0])
+    which = f"Each panel is one value of {points.heading}. " * (shares and len(panels) > 1)
     part = f"Drawn: {drawn} of the {len(frame)} rows below." * (drawn < len(frame))
-    return Drawing(_svg(figure), which + part)
+    return Drawing(svg(figure), which + part)
+
+
+def _whiskers(axes: Axes, rows: pd.DataFrame, interval: str, naive: str = "naive") -> None:
+    """The estimates one below another, from the top."""
+    place = np.arange(len(rows))
+    lower, upper = _limits(rows, axes.get_xscale() == "log")
+    axes.hlines(place, lower, upper, color=BLUE, label=interval)
+    # An interval with no limit on one side ends in an arrow, past everything else.
+    for ends, given, arrow in ((lower, rows["ci_lower"], "<"), (upper, rows["ci_upper"], ">")):
+        beyond = (ends.notna() & (ends != given)).to_numpy()
+        axes.plot(ends[beyond], place[beyond], arrow, color=BLUE)
+    axes.plot(rows["estimate"], place, "o", color=BLUE, label="estimate", clip_on=False)
+    axes.plot(rows["naive"], place, "D", label=naive, color=ORANGE, fillstyle="none")
+
+
+def _limits(rows: pd.DataFrame, log: bool) -> tuple[pd.Series, pd.Series]:
+    """The limits, with an end that the axis can show in place of one that it cannot."""
+    values = rows[["estimate", "ci_lower", "ci_upper", "naive"]]
+    lower, upper = rows["ci_lower"], rows["ci_upper"]
+    upper = upper.mask(lower.notna() & upper.isna(), 1.5 * values.max().max())
+    return (lower.mask(lower <= 0, values[values > 0].min().min() / 1.5) if log else lower), upper
+
+
+def _listed(plot: EstimatesPlot, naive: str) -> tuple[Figure, Axes]:
+    """One named row for each estimate."""
+    figure, (axes,) = new_figure(
+        1, 0.5 + (0.24 if len(plot.names) < 20 else 0.15) * len(plot.names)
+    )
+    axes.set_xscale("log" if plot.unit is Unit.RATIO else "linear")
+    _whiskers(axes, _drawable(plot), plot.interval, naive)
+    axes.set_yticks(np.arange(len(plot.names)), [shortened(name, 70) for name in plot.names])
+    axes.set_ylim(len(plot.names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0, pad=7)
+    return figure, axes
+
+
+def _drawable(plot: EstimatesPlot) -> pd.DataFrame:
+    """A ratio of zero has no place on a log axis."""
+    if plot.unit is not Unit.RATIO:
+        return plot.values
+    points = plot.values[["estimate", "naive"]].where(lambda values: values > 0)
+    return plot.values.assign(estimate=points["estimate"], naive=points["naive"])
+
+
+@_draw.register
+def _forest(plot: ForestPlot) -> Drawing:
+    figure, axes = _listed(plot, "complete cases")
+    axes.axvline(plot.unit is Unit.RATIO, color=_INK, linewidth=0.8)
+    axes.set_xlabel(plot.axis)
+    mark(axes.xaxis, plot.unit)
+    legend(figure, axes)
+    return Drawing(svg(figure), plot.caption)
+
+
+@_draw.register
+def _ranked(plot: RankedPlot) -> Drawing:
+    overall: dict[str, Any] = {"color": _INK, "linewidth": 1, "linestyle": "--", "label": "overall"}
+    if len(plot.names) <= _MAX_NAMED_RANKS:
+        figure, axes = _listed(plot, "naive")
+        if plot.overall is not None:
+            axes.axvline(plot.overall, **overall)
+        mark(axes.xaxis, plot.unit)
+    else:
+        figure, (axes,) = new_figure(1, 2.8)
+        axes.set_yscale("log" if plot.unit is Unit.RATIO else "linear")
+        rank = np.unique(np.linspace(0, len(plot.names) - 1, _MAX_RANKS).round().astype(int))
+        rows = _drawable(plot).iloc[rank]
+        lower, upper = _limits(rows, plot.unit is Unit.RATIO)
+        # One path for all the intervals keeps the page small.
+        ends = np.column_stack([lower, upper, np.full(len(rank), np.nan)])
+        axes.plot(
+            (rank + 1).repeat(3),
+            ends.ravel(),
+            color=GREY,
+            linewidth=min(300 / len(rank), 1.6),
+            label=plot.interval,
+        )
+        axes.plot(rank + 1, rows["estimate"], color=BLUE, label="estimate")
+        if plot.overall is not None:
+            axes.axhline(plot.overall, **overall)
+        axes.set(xlabel=f"{shortened(plot.axis)}, by rank", xlim=(0, len(plot.names) + 1))
+        mark(axes.yaxis, plot.unit)
+    legend(figure, axes)
+    return Drawing(svg(figure), plot.caption)
+
+
+@_draw.register
+def _trend(plot: TrendPlot) -> Drawing:
+    figure, (axes,) = new_figure(1, 2.6)
+    axes.set_yscale("log" if plot.unit is Unit.RATIO else "linear")
+    lines = _drawable(plot).sort_values("place", kind="stable").groupby("line", sort=False)
+    for name, rows in lines:
+        dots = "o" if len(rows) <= 40 else ""
+        (line,) = axes.plot(
+            rows["place"],
+            rows["estimate"],
+            marker=dots,
+            markersize=4,
+            label=shortened(str(name)) or "estimate",
+        )
+        if len(lines) <= _MAX_BANDS:
+            limits = _limits(rows, plot.unit is Unit.RATIO)
+            axes.fill_between(
+                rows["place"], *limits, color=line.get_color(), alpha=0.15, linewidth=0
+            )
+        if len(lines) == 1:
+            axes.plot(
+                rows["place"], rows["naive"], "D", label="naive", color=ORANGE, fillstyle="none"
+            )
+    ticks = sorted(dict(zip(plot.values["place"], plot.names, strict=True)).items())
+    places, names = zip(
+        *ticks[:: -(-len(ticks) * (max(map(len, plot.names)) + 3) // 110)], strict=True
+    )
+    axes.set_xticks(places, map(shortened, names))
+    axes.set_xlabel(shortened(plot.axis))
+    mark(axes.yaxis, plot.unit)
+    legend(figure, axes)
+    bands = f"Bands are {plot.interval}s. " if len(lines) <= _MAX_BANDS else ""
+    return Drawing(svg(figure), bands + plot.caption)
 
 
 @_draw.register
 def _convergence(plot: ConvergencePlot) -> Drawing:
     loglik, estimates = plot.loglik, plot.estimates
-    figure, grid = _panels(1 + bool(estimates), 2.2)
+    figure, grid = new_figure(1 + bool(estimates), 2.2)
     dots = "." if len(loglik) <= 60 else ""
-    grid[0].plot(loglik, marker=dots, color="#333b45")
+    grid[0].plot(loglik, marker=dots, color=_INK)
     grid[0].set_title("log-likelihood")
     for name, values in estimates.items():
-        grid[1].plot(values, marker=dots, label=_short(name))
+        grid[1].plot(values, marker=dots, label=shortened(name))
         grid[1].set_title("estimates")
     for axes in grid:
         axes.set_xlabel("iteration")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(axis="y")
     if estimates:
-        _legend(figure, grid[1])
-    return Drawing(_svg(figure), plot.caption)
+        legend(figure, grid[1])
+    return Drawing(svg(figure), plot.caption)
 
 
 @_draw.register
 def _tilt(plot: TiltPlot) -> Drawing:
     names, by_odds = plot.names, plot.by_odds
-    figure, (axes,) = _panels(1, 2.6)
+    figure, (axes,) = new_figure(1, 2.6)
     odds = by_odds.columns.to_numpy(float)
     for name, values in zip(names, by_odds.to_numpy(), strict=True):
-        axes.plot(odds, values, marker="o", label=_short(name))
-    axes.axvline(1, color=_GREY, linestyle="--", zorder=0)
+        axes.plot(odds, values, marker="o", label=shortened(name))
+    axes.axvline(1, color=GREY, linestyle="--", zorder=0)
     axes.set(xscale="log", xlabel="odds multiplier (1: missing at random)", ylabel="share")
     axes.set_ylim(bottom=0)
     ticks = odds[:: -(-len(odds) // 10)]
     axes.set_xticks(ticks, [f"{each:g}" for each in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.grid(axis="y")
-    _legend(figure, axes)
-    return Drawing(_svg(figure), plot.caption)
+    mark(axes.yaxis, Unit.SHARE)
+    legend(figure, axes)
+    return Drawing(svg(figure), plot.caption)
 
 
 @_draw.register
 def _histograms(plot: Histograms) -> Drawing:
     values = plot.values
-    figure, grid = _panels(len(values), 2.0, across=3)
+    figure, grid = new_figure(len(values), 2.0, across=3)
     for axes, (name, (observed, filled, log)) in zip(grid, values.items(), strict=True):
         edges = _bin_edges(observed, filled, log)
         widths = np.diff(np.log(edges) if log else edges)
         heights = [np.histogram(each, edges)[0] / len(each) / widths for each in (observed, filled)]
-        axes.stairs(heights[0], edges, fill=True, color=_GREY, label="observed")
-        axes.stairs(heights[1], edges, color=_BLUE, linewidth=1.6, label="filled")
-        axes.set(title=_short(name), yticks=[], xscale="log" if log else "linear")
+        axes.stairs(heights[0], edges, fill=True, color=GREY, label="observed")
+        axes.stairs(heights[1], edges, color=BLUE, linewidth=1.6, label="filled")
+        axes.set(title=shortened(name), yticks=[], xscale="log" if log else "linear")
         axes.spines["left"].set_visible(False)
         narrow = edges[-1] < 10 * edges[0]
         axes.xaxis.set_major_locator(
@@ -168,8 +252,8 @@ def _histograms(plot: Histograms) -> Drawing:
         )
         axes.xaxis.set_minor_locator(NullLocator())
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-    _legend(figure, grid[0])
-    return Drawing(_svg(figure), plot.caption)
+    legend(figure, grid[0])
+    return Drawing(svg(figure), plot.caption)
 
 
 def _bin_edges(observed: Floats, filled: Floats, log: bool) -> Floats:
@@ -181,34 +265,3 @@ def _bin_edges(observed: Floats, filled: Floats, log: bool) -> Floats:
         # Whole numbers would otherwise fall unevenly between bins.
         edges = np.append(np.round(edges) - 0.5, np.round(high) + 0.5)
     return np.unique(edges)
-
-
-def _panels(count: int, height: float, across: int = 4, **shared: Any) -> tuple[Figure, list[Axes]]:
-    down = -(-count // across)
-    figure = Figure(figsize=(_WIDTH, down * height + 0.35), layout="constrained")
-    grid = list(figure.subplots(down, -(-count // down), squeeze=False, **shared).flat)
-    for spare in grid[count:]:
-        spare.remove()
-    return figure, grid[:count]
-
-
-def _legend(figure: Figure, axes: Axes) -> None:
-    # Named outright, since matplotlib otherwise skips a label that starts with an underscore.
-    drawn = [*axes.lines, *axes.collections, *axes.patches]
-    named = [each for each in drawn if not str(each.get_label()).startswith("_child")]
-    names = [str(each.get_label()) for each in named]
-    across = max(1, 100 // (max(map(len, names)) + 8))
-    figure.set_figheight(figure.get_figheight() + 0.18 * ((len(names) - 1) // across))
-    figure.legend(named, names, loc="outside lower center", ncols=across)
-
-
-def _short(text: str, limit: int = 36) -> str:
-    return label(plain(text), limit=limit)
-
-
-def _svg(figure: Figure) -> str:
-    drawing = io.StringIO()
-    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    figure.savefig(drawing, format="svg", metadata=no_metadata, transparent=True)
-    markup = drawing.getvalue()
-    return markup[markup.index("<svg") :]

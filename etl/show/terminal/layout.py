@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 # Rules under the header and above the totals, in ASCII so that any log can hold them.
-_RULES = Box("    \n    \n -  \n    \n    \n -  \n    \n    \n", ascii=True)
+_RULES = Box("    \n    \n -- \n    \n    \n -- \n    \n    \n", ascii=True)
 
 
 def table_lines(

@@ -12,13 +12,12 @@ import typer
 
 from ...errors import plural
 from ...models.describing.description import brief
-from ...models.describing.results import Results
+from ...models.describing.results import TERMINAL, Results
 from ...outputs.blocks import NO_VALUE, Block, Note, Table, in_words, number
 from ...run_report import AnalysisReport, RunReport
 from .layout import table_lines
 from .text import plain
 
-_ROOM = {"max_rows": 64, "few_rows": 12, "max_columns": 6}
 _MAX_NOTES = 8
 
 
@@ -30,7 +29,7 @@ def print_report(report: RunReport) -> None:
         if analysis.error:
             print_line("Failed. No results were written.", fg="red")
         else:
-            results = Results(analysis.settings, analysis.tables, **_ROOM)
+            results = Results.of(analysis.settings, analysis.tables, TERMINAL)
             print_blocks([*brief(results), *_closing_notes(analysis, report.target)])
 
 
