@@ -1,6 +1,7 @@
 """What a run returns, and what it tells an observer on the way."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, Literal, Protocol, TextIO
 
 import pandas as pd
@@ -8,7 +9,9 @@ import pandas as pd
 from emfit import __version__
 
 from .errors import EmfitError
-from .models.base import Analysis, Tables
+from .models.base import Analysis
+from .models.part import Tables
+from .outputs.partition import Values, titled
 
 # Raised only when a key is removed or changes its meaning.
 JSON_VERSION = 1
@@ -22,6 +25,7 @@ class AnalysisReport:
 
     name: str
     settings: Analysis = field(repr=False)
+    params: Values = field(default_factory=dict, repr=False)  # those that it uses
     run_id: str | None = None  # None where nothing was recorded
     error: EmfitError | None = None
     tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)  # by suffix
@@ -34,6 +38,14 @@ class AnalysisReport:
     typed_tables: Tables = field(default_factory=dict, repr=False)  # with their keys' SQL types
 
     @property
+    def partition(self) -> Values:
+        return {name: self.params[name] for name in self.settings.partition}
+
+    @property
+    def title(self) -> str:
+        return titled(self.name, self.partition)
+
+    @property
     def exit_code(self) -> int:
         return self.error.exit_code if self.error else 0
 
@@ -41,11 +53,18 @@ class AnalysisReport:
         """Source values show only at an interactive terminal."""
         return self.detailed_notes if stream.isatty() else self.notes
 
-    def to_json(self) -> dict[str, Any]:
+    @property
+    def groups(self) -> dict[str, int]:
+        """How many groups have each status."""
         statuses: Any = self.tables["fit"]["status"].value_counts() if "fit" in self.tables else {}
+        return {str(status): int(count) for status, count in statuses.items() if count}
+
+    def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "model": self.settings.model,
+            "params": _plain(self.params),
+            "partition": _plain(self.partition),
             "run_id": self.run_id,
             "status": _status(self.exit_code),
             "exit_code": self.exit_code,
@@ -53,7 +72,7 @@ class AnalysisReport:
             "rows_read": self.rows_read,
             "rows_excluded": self.rows_excluded,
             "rows_used": self.rows_used,
-            "groups": {str(status): int(count) for status, count in statuses.items() if count},
+            "groups": self.groups,
             "published": list(self.published),
             "notes": list(self.notes),
         }
@@ -65,8 +84,16 @@ class RunReport:
     target: str | None  # where the results went, without secrets
     analyses: tuple[AnalysisReport, ...]
     error: EmfitError | None = None  # what stopped the run before any analysis was tried
+    schema: str | None = None  # in the target; None for the default one of a database file
+    warnings: tuple[str, ...] = ()  # about the target, such as tables that nothing writes now
+
+    @property
+    def place(self) -> str | None:
+        """The target and its schema, for a sentence."""
+        return f"{self.target}, schema {self.schema}" if self.schema else self.target
 
     def __getitem__(self, name: str) -> AnalysisReport:
+        """An analysis's report: its last, where it ran for several partitions."""
         return {analysis.name: analysis for analysis in self.analyses}[name]
 
     @property
@@ -82,9 +109,11 @@ class RunReport:
             "emfit_version": __version__,
             "job": self.job,
             "target": self.target,
+            "schema": self.schema,
             "status": _status(self.exit_code),
             "exit_code": self.exit_code,
             "message": str(self.error) if self.error else None,
+            "warnings": list(self.warnings),
             "analyses": [analysis.to_json() for analysis in self.analyses],
         }
 
@@ -93,7 +122,7 @@ class RunFailed(EmfitError):
     """At least one analysis failed. All were tried, and `report` says how each one ended."""
 
     def __init__(self, report: RunReport) -> None:
-        failed = [(each.name, each.error) for each in report.analyses if each.error]
+        failed = [(each.title, each.error) for each in report.analyses if each.error]
         super().__init__("\n".join(f"{name}: {error}" for name, error in failed))
         self.details = "\n".join(f"{name}: {error.details}" for name, error in failed)
         self.report = report
@@ -117,3 +146,7 @@ class Observer(Protocol):
 
 def _status(exit_code: int) -> str:
     return "failed" if exit_code else "succeeded"
+
+
+def _plain(values: Values) -> dict[str, object]:
+    return {name: str(each) if isinstance(each, date) else each for name, each in values.items()}

@@ -1,8 +1,10 @@
 """Running a job: extract, fit and publish each analysis. Nothing here prints."""
 
+import logging
+import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,31 +14,42 @@ from emfit.results import Status
 
 from .database.address import Address, source_address, target_address
 from .database.backends import backend_for
+from .database.borrowed import Db
 from .database.connection import check_file
 from .errors import DataError, EmfitError, JobError, plural, redacted, revealed
 from .job.job_file import Job, load_job
-from .models.base import Analysis, Extraction, Tables
+from .job.parameters import with_paths
+from .models.base import Extraction
+from .models.part import Tables
+from .outputs.partition import assignments, with_partition
 from .publish import ledger
-from .publish.replacing import publish, rehearse, suffixes
+from .publish.published import read_results
+from .publish.registry import Registry
+from .publish.replacing import publish, rehearse, with_history
 from .run_report import AnalysisReport, Observer, RunFailed, RunReport, Stage
 from .sources.reader import Reader, is_file, open_reader, sources_of
 from .termination import unwinding_on_sigterm
+
+log = logging.getLogger("emfit")
 
 
 def run_job(
     job: Job | str | PathLike[str],
     *,
     only: Iterable[str] = (),
-    db: str | None = None,
-    target_db: str | None = None,
+    db: "Db | None" = None,
+    target_db: "Db | None" = None,
     target_schema: str | None = None,
     params: Mapping[str, object] | None = None,
+    each: Mapping[str, object] | None = None,
     strict: bool = False,
     rebuild: bool = False,
     observer: Observer | None = None,
     raise_errors: bool = True,
 ) -> RunReport:
     """Do what `emfit run` does: publish each analysis of a job, or of the job file at a path.
+
+    `each` gives several values of a parameter, as a list or as text such as "2019..2024".
 
     Every analysis is tried. If any failed, RunFailed is then raised with the report, unless
     `raise_errors` is false. A fault in the job as a whole always raises JobError.
@@ -48,7 +61,7 @@ def run_job(
             "db, target_db, target_schema and params apply to a job file. For a Job, give them to "
             "load_job."
         )
-    job = job.only(only)
+    job = job.only(only).for_each(each or {})
     target = _target(job)
     create = _may_create(job, target)
 
@@ -56,7 +69,7 @@ def run_job(
         task.run(target, create, strict, rebuild)
 
     with unwinding_on_sigterm():
-        return _each(job, run, target.label, observer, raise_errors)
+        return _each(job, run, target, observer, raise_errors)
 
 
 def fit_job(
@@ -72,32 +85,41 @@ def check_job(
     """Do all that `run_job` does short of writing, and so fail where it would."""
     target = _target(job)
     create = _may_create(job, target)
-    return _each(job, lambda task: task.check(target, create), target.label, observer, raise_errors)
+    return _each(job, lambda task: task.check(target, create), target, observer, raise_errors)
 
 
 def job_sql(job: Job) -> dict[str, dict[str, str]]:
     """The SQL that each analysis would send, by what it is for."""
     statements = {}
-    for name, analysis in job.analyses.items():
-        with _reader(job, analysis) as reader:
-            queries = analysis.queries(reader)
+    for name, params in job.runs():
+        task = _Task(job, name, params, None)
+        with task.reader() as reader:
+            queries = task.analysis.queries(reader)
             statements[name] = {purpose: reader.render(query) for purpose, query in queries.items()}
     return statements
 
 
 class _Task:
-    """One analysis on its way through the stages. `report` holds what is known so far."""
+    """One run of one analysis on its way through the stages. `report` is what is known so far."""
 
-    def __init__(self, job: Job, name: str, observer: Observer | None) -> None:
+    def __init__(
+        self, job: Job, name: str, params: Mapping[str, object], observer: Observer | None
+    ) -> None:
         self.job = job
         self.name = name
-        self.analysis = job.analyses[name]
+        self.analysis = with_paths(job.analyses[name], params)
         self.observer = observer
-        self.report = AnalysisReport(name, self.analysis)
+        self.report = AnalysisReport(name, job.analyses[name], params)
+        self.registry: Registry | None = None  # of the target, as the task found it
+
+    def reader(self) -> AbstractContextManager[Reader]:
+        job = self.job
+        params = {**job.params, **self.report.params}
+        return open_reader(job.database, job.folder, params, sources_of(self.analysis))
 
     def extract(self) -> Extraction:
         self._enter("reading")
-        with _reader(self.job, self.analysis) as reader:
+        with self.reader() as reader:
             extraction = self.analysis.extract(reader)
         self.report = replace(
             self.report,
@@ -112,6 +134,7 @@ class _Task:
     def fit(self, extraction: Extraction, strict: bool) -> None:
         self._enter("fitting")
         tables = extraction.fit(self.observer.progress if self.observer else None)
+        tables = with_partition(tables, self.report.partition)
         frames = {suffix: table.frame for suffix, table in tables.items()}
         self.report = replace(self.report, tables=frames, typed_tables=tables)
         _refuse_failed_fit(tables, strict)
@@ -121,20 +144,18 @@ class _Task:
             check_file(target.file, write=True, create=create)
         self.fit(self.extract(), strict=False)
         if target.file is None or target.file.exists():
-            tables = self.report.typed_tables
-            rehearse(target, self._attempt(), tables, keep_history=self.analysis.history)
+            self.registry = rehearse(target, self._attempt(), self._tables())
 
     def run(self, target: Address, create: bool, strict: bool, rebuild: bool) -> None:
-        analysis, attempt = self.analysis, self._attempt()
+        attempt = self._attempt()
         try:
-            ledger.record_start(target, attempt, create)
+            self.registry = ledger.record_start(target, attempt, create)
             self.report = replace(self.report, run_id=attempt.run_id)
             extraction = self.extract()
             attempt.extracted(extraction)
             self.fit(extraction, strict)
             self._enter("publishing")
-            tables = self.report.typed_tables
-            publish(target, attempt, tables, keep_history=analysis.history, rebuild=rebuild)
+            publish(target, attempt, self._tables(), rebuild=rebuild)
         except Exception as error:
             # A connection can be lost after the commit, and the ledger then shows a success.
             if not ledger.record_failure(target, attempt, _explained(error)):
@@ -142,42 +163,92 @@ class _Task:
         except BaseException:
             ledger.record_failure(target, attempt, None)
             raise
-        written = suffixes(self.report.tables, analysis.history)
-        self.report = replace(self.report, published=tuple(f"{self.name}_{s}" for s in written))
+        published = tuple(f"{self.name}_{suffix}" for suffix in self._tables())
+        self.report = replace(self.report, published=published)
+
+    def _tables(self) -> Tables:
+        tables = self.report.typed_tables
+        return with_history(tables) if self.analysis.history else tables
 
     def _attempt(self) -> ledger.Attempt:
-        job, analysis = self.job, self.analysis
-        settings = ledger.settings_hash(analysis, job.folder)
+        job, analysis = self.job, self.report.settings
+        in_files = all(map(is_file, sources_of(analysis)))
+        source = None if in_files else source_address(job.database, job.folder)
         return ledger.Attempt(
-            job.name, self.name, analysis.model, settings, analysis.seed, job.params
+            ledger.owner_of(job),
+            self.name,
+            analysis.model,
+            ledger.settings_hash(analysis, job.folder),
+            analysis.seed,
+            self.report.params,
+            self.report.partition,
+            source.label if source else None,
         )
 
     def _enter(self, stage: Stage) -> None:
+        log.info("%s: %s", self.report.title, stage)
         if self.observer:
-            self.observer.stage(self.name, stage)
+            self.observer.stage(self.report.title, stage)
 
 
 def _each(
     job: Job,
     work: Callable[[_Task], None],
-    target: str | None,
+    target: Address | None,
     observer: Observer | None,
     raise_errors: bool,
 ) -> RunReport:
-    reports = []
-    for name in job.analyses:
-        task = _Task(job, name, observer)
+    reports, registry = [], None
+    for name, params in job.runs():
+        task, start = _Task(job, name, params, observer), time.monotonic()
         try:
             work(task)
         except Exception as error:
             task.report = replace(task.report, error=_explained(error))
-        reports.append(task.report)
+        reports.append(_without_records(task.report) if job.each else task.report)
+        registry = task.registry or registry
+        outcome = f"failed: {task.report.error}" if task.report.error else "done"
+        log.info("%s: %s (%.2f s)", task.report.title, outcome, time.monotonic() - start)
         if observer:
             observer.finished(task.report)
-    report = RunReport(job.name, target, tuple(reports))
+    report = RunReport(job.name, target.label if target else None, tuple(reports))
+    if registry:
+        warnings = (*_left_behind(job, registry), *_older_partitions(job))
+        report = replace(report, schema=registry.store.schema_name, warnings=warnings)
     if raise_errors and report.exit_code:
         raise RunFailed(report)
     return report
+
+
+def _without_records(report: AnalysisReport) -> AnalysisReport:
+    """So that a backfill needs the memory of one partition, and not of all of them."""
+    kept = {s: t for s, t in report.typed_tables.items() if t.output and not t.output.holds_records}
+    return replace(report, typed_tables=kept, tables={s: t.frame for s, t in kept.items()})
+
+
+def _left_behind(job: Job, registry: Registry) -> list[str]:
+    return [
+        f"The job has no analysis {name} now, but {', '.join(tables)} still hold its results. "
+        f"To drop them: emfit drop JOB {name}"
+        for name, tables in (registry.left_behind(job.all_analyses) if job.file else {}).items()
+    ]
+
+
+def _older_partitions(job: Job) -> list[str]:
+    partitioned = [name for name, analysis in job.analyses.items() if analysis.partition]
+    warnings = []
+    # The results are safe by now, so trouble in looking at them must not fail the run.
+    with suppress(EmfitError):
+        whole = replace(job, each={}).only(partitioned)
+        for name, published in (read_results(whole, ()) if partitioned else {}).items():
+            older = [each for each in published.partitions if each.run and not each.is_current]
+            if older:
+                which = "; ".join(assignments(each.values) for each in older[:5])
+                warnings.append(
+                    f"{name} has {plural(len(older), 'partition')} from older settings "
+                    f"({which}{'; …' if older[5:] else ''}). To run them again, use --each."
+                )
+    return warnings
 
 
 def _target(job: Job) -> Address:
@@ -191,10 +262,6 @@ def _may_create(job: Job, target: Address) -> bool:
     specs = [spec for analysis in job.analyses.values() for spec in sources_of(analysis)]
     source = None if all(map(is_file, specs)) else source_address(job.database, job.folder)
     return source is None or source.file != target.file
-
-
-def _reader(job: Job, analysis: Analysis) -> AbstractContextManager[Reader]:
-    return open_reader(job.database, job.folder, job.params, sources_of(analysis))
 
 
 def _refuse_failed_fit(tables: Tables, strict: bool) -> None:

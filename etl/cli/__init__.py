@@ -11,6 +11,7 @@ from emfit import __version__
 
 from ..errors import EmfitError
 from . import demo, files, jobs, oneshot, report, self_test, study
+from .options import Verbose
 from .outcome import outlasting_streams, print_error, worded
 
 # The commands and options whose real result is in a database or a file.
@@ -19,7 +20,6 @@ _SAVING = ("run", "drop", "demo", "load", "export", "report", "--out", "--to-db"
 app = typer.Typer(
     name="emfit",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -43,6 +43,7 @@ def _emfit(
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Estimate what a table would look like if nothing were missing.
 

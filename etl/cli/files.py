@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .option_groups import FileOptions, Format, option, switch, with_groups
-from .options import JobOptions
+from .options import JobOptions, Partitions
 from .outcome import print_error
 
 
@@ -53,6 +53,7 @@ def export(
         option("--out", "PATH", "A folder, or a workbook. Default: results, beside the job file."),
     ] = None,
     format: Format = None,
+    partition: Partitions = None,
     replace: Annotated[
         bool, switch("--replace", "Replace files that emfit did not write.")
     ] = False,
@@ -65,11 +66,13 @@ def export(
     from ..publish.exporting import export_results
     from ..show.terminal.printer import print_line
 
-    loaded = job.load()
+    loaded = job.load_partitions(partition)
     out = out or loaded.folder / ("results.xlsx" if format == "xlsx" else "results")
     done = export_results(loaded, out, format=format, replace=replace)
     for warning in done.warnings:
         print_error(f"Warning: {warning}")
+    for line in done.params:
+        print_line(line)
     where = done.paths[0] if len(done.paths) == 1 else out
     print_line(f"Wrote {plural(len(done.tables), 'table')} to {where}.")
 

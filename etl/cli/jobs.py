@@ -10,25 +10,20 @@ from typing import Annotated
 import typer
 
 from ..errors import EmfitError, JobError, plural
-from ..show.terminal import print_table, progress_observer, show_report
+from ..show.terminal import progress_observer, show_report
 from ..show.terminal.text import plain
-from .option_groups import with_groups
-from .options import JobOptions
+from .option_groups import option, with_groups
+from .options import Each, JobOptions, Params, Partitions, pairs_of
 from .outcome import stop_on_failures
 
-Params = Annotated[
-    list[str] | None,
-    typer.Option("--param", metavar="NAME=VALUE", help="Override a parameter. May be repeated."),
-]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, not a summary.")]
-
-_LEDGER_SUMMARY = ["started_at", "analysis", "status", "rows_read", "rows_used"]
 
 
 @with_groups
 def run(
     job: JobOptions,
     param: Params = None,
+    each: Each = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail if any group's status is past boundary.")
     ] = False,
@@ -44,7 +39,7 @@ def run(
     from ..runner import run_job
 
     with _errors_as_json(as_json), progress_observer() as observer:
-        loaded = job.load(_params(param))
+        loaded = job.load(param, each)
         report = run_job(
             loaded, strict=strict, rebuild=rebuild, observer=observer, raise_errors=False
         )
@@ -56,24 +51,27 @@ def run(
 
 
 @with_groups
-def check(job: JobOptions, param: Params = None) -> None:
+def check(job: JobOptions, param: Params = None, each: Each = None) -> None:
     """Rehearse a run, and write nothing.
 
     It reads and fits each analysis, and compares the results with the target's tables.
 
     Example: emfit check job.toml
     """
+    from ..outputs.partition import titled
     from ..runner import check_job
     from ..show.terminal.printer import print_line
 
     with progress_observer() as observer:
-        report = check_job(job.load(_params(param)), observer=observer, raise_errors=False)
-    for each in report.analyses:
-        if not each.error:
-            read, excluded = plural(each.rows_read or 0, "row"), f"{each.rows_excluded:,}"
-            print_line(f"{each.name}: ok, {read} read, {excluded} excluded")
-            for note in each.notes_for(sys.stdout):
+        report = check_job(job.load(param, each), observer=observer, raise_errors=False)
+    for one in report.analyses:
+        if not one.error:
+            read, excluded = plural(one.rows_read or 0, "row"), f"{one.rows_excluded:,}"
+            print_line(f"{titled(one.name, one.params)}: ok, {read} read, {excluded} excluded")
+            for note in one.notes_for(sys.stdout):
                 print_line(f"  {note}")
+    if not report.exit_code:
+        print_line(f"A run would write to {report.place}.")
     stop_on_failures(report)
 
 
@@ -86,7 +84,7 @@ def sql(job: JobOptions, param: Params = None) -> None:
     from ..runner import job_sql
 
     # The target plays no part here, so --db may stand alone.
-    loaded = replace(job, target_db=job.target_db or job.db).load(_params(param))
+    loaded = replace(job, target_db=job.target_db or job.db).load(param)
     for name, statements in job_sql(loaded).items():
         for purpose, statement in statements.items():
             lines = f"-- {name}: {purpose}\n{statement};".expandtabs(4).splitlines()
@@ -96,40 +94,75 @@ def sql(job: JobOptions, param: Params = None) -> None:
 @with_groups
 def runs(
     job: JobOptions,
+    partition: Partitions = None,
     limit: Annotated[int, typer.Option(min=1, help="How many of the latest runs to show.")] = 20,
     as_json: AsJson = False,
 ) -> None:
     """Show a job's latest runs from the ledger, failed ones too.
 
+    For an analysis with partitions, it also says how each of them stands.
+
     Example: emfit runs job.toml --limit 5
     """
-    from ..publish import read_ledger
+    from ..publish import read_ledger, read_results
     from ..run_report import JSON_VERSION
-    from ..show.terminal.printer import print_line
+    from ..show.terminal.ledger import partition_rows, print_runs
 
     with _errors_as_json(as_json):
-        loaded = job.load()
-        ledger = read_ledger(loaded)
-    if job.only:
-        ledger = ledger[ledger["analysis"].isin(list(loaded.analyses))]
-    ledger = ledger.tail(limit)
+        loaded = job.load_partitions(partition)
+        ledger = read_ledger(loaded, reveal=sys.stdout.isatty()).tail(limit)
+        results = read_results(loaded, ())
     if as_json:
         rows = json.loads(ledger.to_json(orient="records", date_format="iso", date_unit="us"))
-        print(json.dumps({"version": JSON_VERSION, "job": loaded.name, "runs": rows}, indent=2))
-    elif ledger.empty:
-        print_line(f"The job {loaded.name!r} has not run yet.")
+        document = {"version": JSON_VERSION, "job": loaded.name, "runs": rows}
+        document["partitions"] = partition_rows(results)
+        print(json.dumps(document, indent=2, default=str))
     else:
-        ledger = ledger.assign(started_at=ledger["started_at"].dt.strftime("%Y-%m-%d %H:%M:%S"))
-        print_table(ledger[_LEDGER_SUMMARY], f"Runs of {loaded.name} (UTC)")
-        for row in ledger.dropna(subset="message").itertuples():
-            print_line(f"{row.started_at} {row.analysis}: {' '.join(str(row.message).split())}")
+        print_runs(loaded.name, ledger, results)
 
 
-def _params(given: list[str] | None) -> dict[str, str]:
-    pairs = [text.partition("=") for text in given or []]
-    if not all(equals for _, equals, _ in pairs):
-        raise JobError("Write each --param as NAME=VALUE, as in --param year=2025.")
-    return {name.strip(): value for name, _, value in pairs}
+@with_groups
+def drop(
+    job: JobOptions,
+    analyses: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ANALYSIS]...", help="Analyses that were removed from the job."),
+    ] = None,
+    partition: Annotated[
+        list[str] | None, option("--partition", "NAME=VALUES", "Delete these partitions' rows.")
+    ] = None,
+) -> None:
+    """Drop a removed analysis's tables, or a partition's rows.
+
+    With neither, it lists what there is to drop, and changes nothing.
+
+    Example: emfit drop job.toml
+    """
+    from ..publish import dropping, read_results
+    from ..show.terminal.printer import print_line
+    from ..termination import unwinding_on_sigterm
+
+    if analyses and (partition or job.only):
+        raise JobError(
+            "Name either removed analyses or --partition. To drop a partition of just one "
+            "analysis, use --partition with --only."
+        )
+    loaded = job.load().for_each(pairs_of("--partition", partition))
+    with unwinding_on_sigterm():
+        if analyses:
+            lines = [f"Dropped {', '.join(dropping.drop_analyses(loaded, analyses))}."]
+        elif partition:
+            lines = [f"Dropped the rows of {each}." for each in dropping.drop_partitions(loaded)]
+        else:
+            removed, results = dropping.left_behind(loaded), read_results(loaded, ())
+            lines = [f"{name} is gone, and left {', '.join(removed[name])}." for name in removed]
+            lines += [
+                f"{name} has partitions: {each.parameters}."
+                for name, each in results.items()
+                if each.run and each.partitions[0].values
+            ]
+    for line in lines or ["The job has no partitions, and no removed analysis has left tables."]:
+        print_line(line)
 
 
 @contextmanager
@@ -145,4 +178,4 @@ def _errors_as_json(wanted: bool) -> Iterator[None]:
         raise
 
 
-COMMANDS = [run, check, sql, runs]
+COMMANDS = [run, check, sql, runs, drop]

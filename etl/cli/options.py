@@ -1,16 +1,32 @@
 """Arguments that several commands share."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..errors import JobError
 from .option_groups import option
+from .outcome import log_to_stderr
 
 if TYPE_CHECKING:
     from ..job.job_file import Job
+
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", callback=log_to_stderr, help="Log each step to stderr.")
+]
+Params = Annotated[
+    list[str] | None, option("--param", "NAME=VALUE", "Override a parameter. May be repeated.")
+]
+Each = Annotated[
+    list[str] | None,
+    option("--each", "NAME=VALUES", "One run for each value: a,b,c or 2019..2024."),
+]
+Partitions = Annotated[
+    list[str] | None,
+    option("--partition", "NAME=VALUES", "Just these partitions: a,b,c or 2019..2024."),
+]
 
 
 @dataclass(frozen=True)
@@ -29,11 +45,34 @@ class JobOptions:
     target_schema: Annotated[
         str | None, option("--target-schema", "NAME", "The schema of the results.")
     ] = None
+    verbose: Verbose = False
 
-    def load(self, params: Mapping[str, object] | None = None) -> "Job":
+    def load(self, params: Params = None, each: Each = None) -> "Job":
         from ..job.job_file import load_job
 
+        given, ranges = pairs_of("--param", params), pairs_of("--each", each)
+        if both := given.keys() & ranges.keys():
+            raise JobError(f"{min(both)} is given by both --param and --each. Leave one out.")
         job = load_job(
-            self.path, self.db, params, target_db=self.target_db, target_schema=self.target_schema
+            self.path, self.db, given, target_db=self.target_db, target_schema=self.target_schema
         )
-        return job.only(self.only or ())
+        return job.only(self.only or ()).for_each(ranges)
+
+    def load_partitions(self, partitions: Partitions) -> "Job":
+        """The job, for reading back the results of just these partitions."""
+        job = self.load().for_each(pairs_of("--partition", partitions))
+        for name in job.each:
+            if not any(name in analysis.partition for analysis in job.analyses.values()):
+                raise JobError(f"No analysis has {name!r} in its partition. Leave out --partition.")
+        return job
+
+
+def pairs_of(flag: str, given: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for name, equals, value in (text.partition("=") for text in given or []):
+        name = name.strip()
+        if not equals:
+            raise JobError(f"Write each {flag} as NAME=VALUE, as in {flag} year=2025.")
+        # A parameter takes the last of its values, whereas the other options take them all.
+        pairs[name] = f"{pairs[name]},{value}" if name in pairs and flag != "--param" else value
+    return pairs

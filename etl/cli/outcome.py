@@ -77,8 +77,19 @@ def worded(error: EmfitError) -> str:
 
 
 def stop_on_failures(report: "RunReport") -> None:
+    for warning in report.warnings:
+        print_error(f"Warning: {warning}")
     for analysis in report.analyses:
         if analysis.error:
-            print_error(f"Error in {analysis.name}: {worded(analysis.error)}")
+            print_error(f"Error in {analysis.title}: {worded(analysis.error)}")
     if report.exit_code:
         raise typer.Exit(report.exit_code)
+
+
+def log_to_stderr(wanted: bool) -> None:
+    """`--verbose`: show what the library logs."""
+    if wanted:
+        import logging
+
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        logging.getLogger("emfit").setLevel(logging.INFO)

@@ -9,7 +9,7 @@ import typer
 
 from ..errors import JobError
 from .option_groups import with_groups
-from .options import JobOptions
+from .options import JobOptions, Partitions
 from .outcome import print_error
 
 
@@ -20,6 +20,7 @@ def report(
         Path | None,
         typer.Option(metavar="FILE", help="Default: NAME-report.html, beside the job file."),
     ] = None,
+    partition: Partitions = None,
 ) -> None:
     """Write one self-contained HTML page from a job's result tables.
 
@@ -36,7 +37,7 @@ def report(
     from ..show.report.page import write_report
     from ..show.terminal.printer import print_line
 
-    loaded = job.load()
+    loaded = job.load_partitions(partition)
     path = out or loaded.folder / (re.sub(r"\W+", "-", loaded.name)[:50] + "-report.html")
     for warning in write_report(loaded, path):
         print_error(f"Warning: {warning}")

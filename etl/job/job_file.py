@@ -1,36 +1,44 @@
 """The job file."""
 
-import math
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import datetime
 from fnmatch import fnmatchcase
+from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
 from ..database.address import from_command_line
+from ..database.borrowed import Db
 from ..database.config import DatabaseSettings
 from ..errors import JobError, nearest
 from ..models import parse_analysis
-from ..models.base import Analysis
-from ..sources.reader import sources_of
-from ..sources.sql_text import query_text
-from ..validation import Settings
+from ..models.base import Analysis, refuse_comparing_partitions
+from ..outputs.partition import Values, spelled
+from ..validation import OneOrMore, Settings
+from .parameters import MOST_RUNS, check_declared, overridden, used_by, values_of
 
 # An analysis's name starts its tables' names, which people type into SQL unquoted.
 _ANALYSIS_NAME = re.compile(r"[^\W\d]\w*")
 
 
 class _JobFile(Settings):
-    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    database: dict[str, Any] = Field(default_factory=dict)
-    params: dict[str, Any] = Field(default_factory=dict)
-    analysis: dict[str, Any] = Field(default_factory=dict)
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
+        None, description="The job's identity in the ledger. By default it is the file's stem."
+    )
+    partition: OneOrMore[str] = Field(
+        [], description="The `partition` of every analysis whose sources use these parameters."
+    )
+    database: dict[str, Any] = Field({}, description="Where the sources and the results are.")
+    params: dict[str, Any] = Field(
+        {}, description="Values for `:name` in SQL, and for `{name}` in a data file's path."
+    )
+    analysis: dict[str, Any] = Field({}, description="The analyses, each under its own name.")
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,9 @@ class Job:
     params: Mapping[str, object] = field(default_factory=dict)
     analyses: Mapping[str, Analysis] = field(default_factory=dict)
     left_out: Mapping[str, Analysis] = field(default_factory=dict)  # by `only`
+    each: Mapping[str, Sequence[object]] = field(default_factory=dict)  # by `for_each`
+    file: Path | None = None
+    is_named: bool = True  # or else its name is just its file's stem
 
     @property
     def all_analyses(self) -> dict[str, Analysis]:
@@ -61,13 +72,70 @@ class Job:
         others = {name: each for name, each in self.all_analyses.items() if name not in wanted}
         return replace(self, analyses=kept, left_out=others) if wanted else self
 
+    def for_each(self, given: Mapping[str, object]) -> "Job":
+        """The job over several values of some parameters: lists, or text such as "2019..2024".
+
+        It then runs once for each combination, and reads back just those partitions.
+        """
+        each = {name: values_of(name, values, self.params) for name, values in given.items()}
+        if prod(map(len, each.values())) > MOST_RUNS:
+            raise JobError(f"That is more than {MOST_RUNS:,} runs. Give fewer values at a time.")
+        return replace(self, each={**self.each, **each})
+
+    def selects(self, partition: Values) -> bool:
+        """Whether `for_each` leaves this partition in."""
+        return all(
+            spelled(partition[name]) in map(spelled, values)
+            for name, values in self.each.items()
+            if name in partition
+        )
+
+    def params_of(self, name: str) -> dict[str, object]:
+        """The parameters that an analysis uses."""
+        used = used_by(self.all_analyses[name], self.folder)
+        return {key: value for key, value in self.params.items() if used is None or key in used}
+
+    def runs(self) -> list[tuple[str, dict[str, object]]]:
+        """Each analysis with its parameters, once for every combination of `each` that it uses."""
+        _refuse_unused(self, self.each, "setting it would change nothing")
+        used = {name: self.params_of(name) for name in self.analyses}
+        runs = {}
+        for combination in product(*self.each.values()):
+            given = overridden(self.params, dict(zip(self.each, combination, strict=True)))
+            for name in self.analyses:
+                params = {key: given[key] for key in used[name]}
+                runs[name, *params.values()] = name, params
+        for name, params in runs.values():
+            self._check_partition(name, params)
+        return list(runs.values())
+
+    def _check_partition(self, name: str, params: Values) -> None:
+        analysis = self.analyses[name]
+        check_declared(analysis.partition, self.params)
+        for param in analysis.partition:
+            if param not in params:
+                raise JobError(
+                    f"{name} is partitioned by {param!r}, which its sources do not use, so every "
+                    f"partition would hold the same results. Write :{param} in a source's SQL."
+                )
+            if isinstance(params[param], datetime) or not spelled(params[param]):
+                raise JobError(
+                    f"The partition {param!r} needs a number, a date or text that is not blank."
+                )
+        for param in params.keys() - set(analysis.partition):
+            if len(self.each.get(param, ())) > 1 and not analysis.history:
+                raise JobError(
+                    f"Each value of {param} would replace the results of {name} for the one "
+                    f'before. To keep them all, add partition = ["{param}"] to the analysis.'
+                )
+
 
 def load_job(
     path: str | Path,
-    db: str | None = None,
+    db: "Db | None" = None,
     params: Mapping[str, object] | None = None,
     *,
-    target_db: str | None = None,
+    target_db: "Db | None" = None,
     target_schema: str | None = None,
 ) -> Job:
     """Read a job file. `params` override its parameters.
@@ -86,18 +154,20 @@ def load_job(
         name=given.name or path.stem,
         folder=path.resolve().parent,
         database=DatabaseSettings.parse(database, "[database]"),
-        params=_overridden(given.params, params or {}),
+        file=path.resolve(),
+        is_named=given.name is not None,
+        params=overridden(given.params, params or {}),
         analyses={
             name: parse_analysis(settings, f"[analysis.{name}]")
             for name, settings in given.analysis.items()
         },
     )
-    _refuse_unused(job, params or {})
-    return job
+    _refuse_unused(job, params or {}, "setting it would change nothing")
+    return _partitioned(job, given.partition, given.analysis) if given.partition else job
 
 
 def _redirected(
-    written: Mapping[str, Any], db: str | None, target_db: str | None, target_schema: str | None
+    written: Mapping[str, Any], db: "Db | None", target_db: "Db | None", target_schema: str | None
 ) -> dict[str, Any]:
     is_other_source = db not in (None, written.get("url"))
     if is_other_source and "target_url" in written and not (target_db or target_schema):
@@ -149,62 +219,23 @@ def _read_toml(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def _overridden(declared: Mapping[str, object], given: Mapping[str, object]) -> dict[str, object]:
-    for name in given:
-        if name not in declared:
+def _partitioned(job: Job, names: Sequence[str], written: Mapping[str, Any]) -> Job:
+    """The job's own `partition` goes to each analysis that uses those parameters."""
+    check_declared(names, job.params)
+    _refuse_unused(job, names, "a partition by it would hold the same results many times")
+    analyses = dict(job.analyses)
+    for name, analysis in job.analyses.items():
+        if "partition" not in written[name]:
+            used = [param for param in names if param in job.params_of(name)]
+            refuse_comparing_partitions(written[name], used, f"[analysis.{name}]")
+            analyses[name] = analysis.model_copy(update={"partition": used})
+    return replace(job, analyses=analyses)
+
+
+def _refuse_unused(job: Job, names: Iterable[str], because: str) -> None:
+    for name in names:
+        if not any(name in job.params_of(analysis) for analysis in job.analyses):
             raise JobError(
-                f"The job has no parameter {name!r}. "
-                f"{nearest(name, declared) or 'Declare it under [params], with a default.'}"
+                f"No source uses the parameter {name!r}, so {because}. Write :{name} in a source's "
+                f"SQL or {{{name}}} in a data file's path, or leave it out."
             )
-    merged = {**declared, **{name: _like(declared[name], name, given[name]) for name in given}}
-    return {name: _bindable(name, value) for name, value in merged.items()}
-
-
-def _bindable(name: str, value: object) -> object:
-    """A value that every driver binds alike."""
-    if isinstance(value, np.number | np.bool_):
-        value = value.item()
-    if isinstance(value, str):
-        # Bytes on the command line that are not UTF-8 arrive as surrogates.
-        fits = not re.search("[\0\ud800-\udfff]", value)
-    elif isinstance(value, int):
-        fits = -(2**63) <= value < 2**63
-    else:
-        fits = math.isfinite(value) if isinstance(value, float) else isinstance(value, date)
-    if not fits:
-        raise JobError(
-            f"The parameter {name!r} should be one value: UTF-8 text, a finite number within 64 "
-            "bits, true or false, a date, or a date with a time."
-        )
-    return value
-
-
-def _refuse_unused(job: Job, overridden: Iterable[str]) -> None:
-    """The ledger would show the new value beside results that owe nothing to it."""
-    specs = [spec for analysis in job.analyses.values() for spec in sources_of(analysis)]
-    for name in overridden:
-        try:
-            queries = [query_text(spec, job.folder) for spec in specs if isinstance(spec, str)]
-        except JobError:
-            return  # a file is missing, which fails just the analysis that needs it
-        if not any(re.search(rf":{re.escape(name)}\b", query or "") for query in queries):
-            raise JobError(
-                f"No source uses the parameter {name!r}, so setting it would change nothing. "
-                f"Write :{name} in a source's SQL, or leave it out."
-            )
-
-
-def _like(default: object, name: str, value: object) -> object:
-    """Text from the command line takes the type of the job's default, so "007" can stay text."""
-    if not isinstance(value, str) or isinstance(default, str):
-        return value
-    try:
-        if isinstance(default, bool):
-            return {"true": True, "false": False}[value.casefold()]
-        if isinstance(default, date):
-            return type(default).fromisoformat(value)
-        return int(value) if re.fullmatch(r"[+-]?\d+", value) else float(value)
-    except (KeyError, ValueError):
-        raise JobError(
-            f"The parameter {name!r} should be written like its default, {str(default).lower()}."
-        ) from None

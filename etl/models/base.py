@@ -57,6 +57,9 @@ class Analysis(Settings):
         False, description="Write the covariance of the estimates to `NAME_covariance`."
     )
     history: bool = Field(False, description="Keep every run's estimates in `NAME_history`.")
+    partition: OneOrMore[str] = Field(
+        [], description="Parameters whose values each keep their own rows in the result tables."
+    )
 
     @abstractmethod
     def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
@@ -103,6 +106,8 @@ class Analysis(Settings):
 
     @classmethod
     def parse(cls, given: object, where: str) -> Self:
+        if isinstance(given, Mapping):
+            refuse_comparing_partitions(given, given.get("partition"), where)
         analysis = super().parse(given, where)
         for output in analysis.outputs.values():
             if name := output.repeated_name():
@@ -117,6 +122,22 @@ class Analysis(Settings):
         """`names` but for those in `by`, which every result table has already."""
         groups = {name.casefold() for name in self.by}
         return [name for name in names if name.casefold() not in groups]
+
+
+def refuse_comparing_partitions(given: Mapping[str, Any], partition: object, where: str) -> None:
+    """Before the other checks, whose advice to add the column to `by` would not be enough."""
+    names = {str(name).casefold() for name in _as_list(partition)}
+    for entry in _as_list(given.get("compare")):
+        if isinstance(entry, Mapping) and str(over := entry.get("over")).casefold() in names:
+            raise JobError(
+                f"{where}: compare cannot run over the partition {over!r}, because each run reads "
+                f'just one value of it. Add an analysis that reads them all, with by = "{over}" '
+                "and no partition, and compare there."
+            )
+
+
+def _as_list(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def position(name: str, names: Sequence[str], setting: str) -> int:

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 
 class Role(StrEnum):
+    PARTITION = "partition"  # a parameter of the run that wrote the row
     GROUP = "group"  # says which fit a row belongs to
     KEY = "key"  # tells a group's rows apart
     COUNT = "count"  # a number of real records

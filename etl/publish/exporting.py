@@ -1,16 +1,20 @@
 """A job's published results as files."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+import pandas as pd
 
 from ..database.address import source_address, target_address
 from ..errors import JobError
 from ..job.job_file import Job
+from ..job.parameters import with_paths
+from ..outputs.partition import assignments
 from ..sources.files.file_source import FileSource
 from ..sources.files.formats import is_path
 from ..sources.reader import is_file, sources_of
-from . import Published, read_ledger, read_results, settings_hash
+from . import Published, read_ledger, read_results
 from .writing import Destination
 
 
@@ -19,6 +23,7 @@ class Exported:
     paths: list[Path]
     tables: list[str]
     warnings: list[str]
+    params: list[str]  # a sentence for each analysis that has any
 
 
 def export_results(
@@ -39,15 +44,20 @@ def export_results(
     if not tables:
         raise JobError(f"The job {job.name!r} has no results yet. Run it first, with `emfit run`.")
     tables["emfit_runs"] = read_ledger(job)
-    paths = destination.write(tables, owners=list(results))
-    warnings = [text for name, each in results.items() for text in _warnings(job, name, each)]
-    return Exported(paths, list(tables), warnings)
+    if any(each.params or each.values for one in results.values() for each in one.partitions):
+        tables["emfit_contents"] = _contents(results)
+    paths = destination.write(tables, owners=[*results, "emfit"])
+    warnings = [notice for published in results.values() for notice in published.notices]
+    params = [f"{name}: {text}." for name, each in results.items() if (text := each.parameters)]
+    return Exported(paths, list(tables), warnings, params)
 
 
 def input_files(job: Job) -> list[Path]:
     """The files, and patterns of files, that the job reads: no output may take their place."""
     paths = []
-    for spec in (spec for analysis in job.all_analyses.values() for spec in sources_of(analysis)):
+    any_value = dict.fromkeys(job.params, "*")
+    analyses = (with_paths(analysis, any_value) for analysis in job.all_analyses.values())
+    for spec in (spec for analysis in analyses for spec in sources_of(analysis)):
         path = spec.path if isinstance(spec, FileSource) else spec
         if isinstance(path, str) and (is_file(spec) or is_path(path)):
             paths.append(job.folder / Path(path).expanduser())
@@ -57,17 +67,18 @@ def input_files(job: Job) -> list[Path]:
     return paths + [address.file for address in addresses if address and address.file]
 
 
-def _warnings(job: Job, name: str, published: Published) -> Iterator[str]:
-    """Why the results are absent, or older than the reader may think."""
-    run, latest = published.run, published.latest
-    if run is None or latest is None:
-        yield f"{name} has no results yet."
-        return
-    dated = f"These are the results of {run['started_at']:%Y-%m-%d %H:%M} UTC."
-    if latest["run_id"] != run["run_id"]:
-        yield f"The latest run of {name} has the status {latest['status']!r}. {dated}"
-    if run["settings_hash"] != settings_hash(job.analyses[name], job.folder):
-        yield (
-            f"The settings or SQL of {name} have changed since it ran. {dated} Use `emfit run` to "
-            "bring them up to date."
-        )
+def _contents(results: Mapping[str, Published]) -> pd.DataFrame:
+    """What the exported rows are results of, for a reader who has only the files."""
+    rows = [
+        {
+            "analysis": name,
+            "partition_values": assignments(each.values) or None,
+            "params": assignments(each.params) or None,
+            "state": each.state,
+            "notice": " ".join(each.notices) or None,
+            "run_id": each.run and each.run["run_id"],
+        }
+        for name, published in results.items()
+        for each in published.partitions
+    ]
+    return pd.DataFrame(rows, dtype="str")

@@ -5,12 +5,12 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
@@ -20,20 +20,24 @@ from emfit import __version__
 from ..database.address import Address
 from ..database.backends.generic import Changes
 from ..errors import EmfitError, JobError, RetryError, redacted
+from ..job.job_file import Job
+from ..models.base import Analysis, Extraction
+from ..outputs.partition import Values
 from ..sources.reader import sources_of
 from ..sources.sql_text import query_text
-from .registry import Registry
-from .store import LEDGER, Store, open_store
-
-if TYPE_CHECKING:
-    from ..models.base import Analysis, Extraction
+from .format import FORMAT_VERSION, LEDGER
+from .partitions import Stored, matching, stored_partitions
+from .registry import Owner, Registry
+from .store import Store, open_store
 
 RUNNING, SUCCEEDED, FAILED = "running", "succeeded", "failed"
 INTERRUPTED = "interrupted"  # by SIGTERM or Ctrl-C
 ABANDONED = "abandoned"  # still `running` when a later run published: killed, or cut off
+DROPPED = "dropped"  # not a run, but the record of `emfit drop`
 
 # A scheduler that sends SIGTERM follows it with SIGKILL, so there is little time to wait.
 _SECONDS_AFTER_A_SIGNAL = 3.0
+_TIME_IN_ID = "%Y%m%dT%H%M%S.%fZ"
 _LIBRARIES = ("numpy", "scipy", "pandas", "sqlalchemy", "duckdb")
 
 
@@ -46,19 +50,21 @@ def now() -> datetime:
 class Attempt:
     """One run of one analysis, filled in as it goes."""
 
-    job: str
+    owner: Owner
     analysis: str
     model: str
     settings_hash: str
     seed: int | None = None
-    params: Mapping[str, object] = field(default_factory=dict)
+    params: Values = field(default_factory=dict)  # only those that the analysis uses
+    partition: Values = field(default_factory=dict)
+    source_database: str | None = None
     run_id: str | None = None  # once it is in the ledger
     started_at: datetime = field(default_factory=now)
-    replaces: str | None = None  # the run whose results were current at the start
+    replaces: Sequence[Stored] = ()  # the results that were current at the start
     reading_from: datetime | None = None
     read: dict[str, object] = field(default_factory=dict)  # the ledger's columns about the input
 
-    def extracted(self, extraction: "Extraction") -> None:
+    def extracted(self, extraction: Extraction) -> None:
         self.read = {
             "extracted_at": now(),
             "rows_read": int(extraction.rows_read),
@@ -69,14 +75,19 @@ class Attempt:
         }
 
 
-def settings_hash(analysis: "Analysis", folder: Path) -> str:
+def owner_of(job: Job) -> Owner:
+    return Owner(job.name, job.file, job.is_named)
+
+
+def settings_hash(analysis: Analysis, folder: Path) -> str:
     """A hash of an analysis's settings and of its .sql files, without the parameters' values."""
     queries = []
     for spec in sources_of(analysis):
         with suppress(JobError):  # reading the source will say that a file is missing
             queries.append(query_text(spec, folder) if isinstance(spec, str) else None)
     # Without the defaults, a release that adds a key leaves every hash as it was.
-    return hash_of([analysis.model_dump(exclude_defaults=True, warnings=False), queries])
+    settings = analysis.model_dump(exclude={"partition"}, exclude_defaults=True, warnings=False)
+    return hash_of([settings, queries])
 
 
 def hash_of(settings: object) -> str:
@@ -86,56 +97,92 @@ def hash_of(settings: object) -> str:
     return hashlib.sha256(json.dumps(settings, default=spell).encode()).hexdigest()
 
 
-def record_start(target: Address, attempt: Attempt, create: bool) -> None:
-    """Commit a `running` row, so that even a run that is killed leaves a trace."""
-    # It starts with the time, so that history sorts by it.
-    run_id = f"{attempt.started_at:%Y%m%dT%H%M%S.%f}Z-{os.urandom(3).hex()}"
+def started_at(run_id: str) -> datetime:
+    return datetime.strptime(run_id.partition("-")[0], _TIME_IN_ID).replace(tzinfo=UTC)
+
+
+def record_start(target: Address, attempt: Attempt, create: bool) -> Registry:
+    """Commit a `running` row, so that even a run that is killed leaves a trace.
+
+    Returns the registry as it then was.
+    """
     versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-    row = {
-        "run_id": run_id,
-        "job": attempt.job,
-        "analysis": attempt.analysis,
+    row = _new_row(attempt.owner.job, attempt.analysis, attempt.partition, attempt.started_at)
+    row |= {
         "model": attempt.model,
         "status": RUNNING,
-        "started_at": attempt.started_at,
         "seed": attempt.seed,
-        "params": json.dumps(dict(attempt.params), default=str, ensure_ascii=False),
+        "params": _as_json(attempt.params),
         "settings_hash": attempt.settings_hash,
-        "emfit_version": __version__,
         "versions": json.dumps({"python": platform.python_version(), **versions}),
-        "host": platform.node(),
-        "pid": os.getpid(),
+        "source_database": attempt.source_database,
     }
     with open_store(target, write=True, create=create) as store:
-        attempt.replaces = Registry(store).published_run(attempt.job, attempt.analysis)
-        with store.recording(Changes()) as tables:
+        registry = Registry(store, attempt.owner)
+        attempt.replaces = current_results(registry, attempt)
+        with store.recording(Changes(), [LEDGER]) as tables:
             store.connection.execute(tables[LEDGER].insert().values(row))
-        attempt.run_id = run_id
+        attempt.run_id = row["run_id"]
     attempt.reading_from = now()
+    return registry
 
 
-def refuse_if_overtaken(store: Store, registry: Registry, attempt: Attempt) -> None:
+def record_drop(store: Store, ledger: sa.Table, job: str, analysis: str, values: Values) -> None:
+    row = _new_row(job, analysis, values, now())
+    store.connection.execute(ledger.insert().values({**row, "status": DROPPED, "exit_code": 0}))
+
+
+def _new_row(job: str, analysis: str, partition: Values, start: datetime) -> dict[str, Any]:
+    return {
+        # It starts with the time, so that history sorts by it.
+        "run_id": f"{start:{_TIME_IN_ID}}-{os.urandom(3).hex()}",
+        "job": job,
+        "analysis": analysis,
+        "started_at": start,
+        "emfit_version": __version__,
+        "host": platform.node(),
+        "pid": os.getpid(),
+        "partition_values": _partition_values(partition),
+        "format_version": FORMAT_VERSION,
+    }
+
+
+def _partition_values(partition: Values) -> str | None:
+    return _as_json(dict(sorted(partition.items()))) if partition else None
+
+
+def _as_json(values: Mapping[str, object]) -> str:
+    return json.dumps(dict(values), default=str, ensure_ascii=False)
+
+
+def current_results(registry: Registry, attempt: Attempt) -> list[Stored]:
+    """What the attempt would replace. Refuses it if that is another job's."""
+    registry.refuse_rival(attempt.analysis, attempt.settings_hash)
+    stored = stored_partitions(registry, attempt.analysis, list(attempt.partition))
+    return matching(stored, attempt.partition)
+
+
+def refuse_if_overtaken(store: Store, current: Sequence[Stored], attempt: Attempt) -> None:
     """Go on only if the current results were certainly read before this attempt's input was."""
-    current = registry.published_run(attempt.job, attempt.analysis)
-    if current is None or current == attempt.replaces:
-        return
-    for other in store.own_rows(LEDGER, run_id=current):
+    for run_id in {each.run_id for each in current} - {each.run_id for each in attempt.replaces}:
         # The clocks of two machines cannot be compared.
-        comparable = other["host"] == platform.node() and other["extracted_at"] is not None
-        if comparable and other["extracted_at"] < attempt.reading_from:
-            return
-    raise RetryError(
-        f"The overlapping run {current} published first, and may have read newer data. Its "
-        "results stay. Run again to replace them."
-    )
+        others = store.own_rows(LEDGER, run_id=run_id, host=platform.node())
+        ends = [other["extracted_at"] for other in others if other["extracted_at"]]
+        if not any(end < attempt.reading_from for end in ends):
+            raise RetryError(
+                f"The overlapping run {run_id} published first, and may have read newer data. Its "
+                "results stay. Run again to replace them."
+            )
 
 
 def record_success(store: Store, ledger: sa.Table, attempt: Attempt) -> None:
     """Part of the transaction that publishes."""
     _finish(store, ledger, attempt, status=SUCCEEDED, exit_code=0, message=None)
+    partition = ledger.c.partition_values
     left_behind = (
         ledger.update()
-        .filter_by(job=attempt.job, analysis=attempt.analysis, status=RUNNING)
+        .filter_by(job=attempt.owner.job, analysis=attempt.analysis, status=RUNNING)
+        .where(partition.is_(None) | (partition == _partition_values(attempt.partition)))
         .where(ledger.c.started_at < attempt.started_at)
     )
     # One that is in fact still going corrects its own row when it ends.
@@ -158,7 +205,7 @@ def record_failure(target: Address, attempt: Attempt, error: EmfitError | None) 
     with suppress(EmfitError), open_store(target, write=True) as store:
         if store.own_rows(LEDGER, run_id=attempt.run_id, status=SUCCEEDED):
             return True
-        with store.recording(Changes()) as tables:
+        with store.recording(Changes(), [LEDGER]) as tables:
             _finish(store, tables[LEDGER], attempt, **outcome)
     return False
 

@@ -9,9 +9,10 @@ from ..database.backends.generic import Changes
 from ..database.config import DatabaseSettings
 from ..errors import JobError
 from ..outputs.result_table import ResultTable
-from .registry import Registry
+from .format import OWN_SHAPES
+from .registry import Owner, Registry
 from .shapes import shape_of
-from .store import OWN_SHAPES, Store, open_store
+from .store import Store, open_store
 
 # A whole table, or its chunks. The first chunk, which may have no rows, gives the shape.
 Rows = ResultTable | Iterable[ResultTable]
@@ -22,7 +23,7 @@ def write_tables(
 ) -> dict[str, int]:
     """Write several tables to the target, all or none. Returns each one's number of rows."""
     with open_store(target_address(database, folder), write=True, create=True) as store:
-        registry = Registry(store)
+        registry = Registry(store, Owner(""))
         for name in tables:
             _refuse_taken(store, registry, name, replace)
         chunks, defined = {}, []

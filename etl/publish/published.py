@@ -1,23 +1,51 @@
 """Reading published results and the ledger back."""
 
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
-import sqlalchemy as sa
 
 from ..database.address import target_address
-from ..database.conform import conform
-from ..database.values import python_values, type_from_name
-from ..errors import DataError
+from ..database.values import python_values
+from ..job.job_file import Job
+from ..outputs.partition import Values, assignments, identity, in_order, spelled, titled
 from ..outputs.result_table import ResultTable
+from .format import LEDGER, OWN_SHAPES
+from .ledger import DROPPED, FAILED, SUCCEEDED, owner_of, settings_hash, started_at
+from .partitions import in_partitions, stored_partitions
 from .registry import Registry
-from .store import LEDGER, OWN_SHAPES, Shape, Store, open_store
+from .store import open_store
 
-if TYPE_CHECKING:
-    from ..job.job_file import Job
+# A row of the ledger.
+Run = dict[str, Any]
+
+_MOST_NOTICES = 12
+_MOST_VALUES = 6
+_WITHHELD = "Withheld, because an earlier emfit wrote this text and may have quoted a source."
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one partition stands; or the whole analysis, where it has no partitions."""
+
+    values: Values
+    run: Run | None  # the run that wrote its rows
+    latest: Run | None  # the latest attempt
+    is_current: bool  # whether its rows come from the settings that the job has now
+    notices: tuple[str, ...]  # why the rows are absent, or not what the reader may think
+
+    @property
+    def params(self) -> Values:
+        return json.loads(self.run["params"] or "{}") if self.run else {}
+
+    @property
+    def state(self) -> str:
+        """In a word or two."""
+        if self.latest and (not self.run or self.latest["run_id"] > self.run["run_id"]):
+            return f"latest run {self.latest['status']}"
+        return "current" if self.is_current else "older settings"
 
 
 @dataclass(frozen=True)
@@ -25,35 +53,99 @@ class Published:
     """An analysis's current results. The rows of a table are in no promised order."""
 
     tables: dict[str, ResultTable]  # by suffix, with `run_id`; empty before the first success
-    run: dict[str, Any] | None  # the ledger's row for the run that wrote them
-    latest: dict[str, Any] | None  # the ledger's row for the latest attempt
+    partitions: list[Standing]  # in the order of their values; never empty
+
+    @property
+    def run(self) -> Run | None:
+        """The last run that wrote to the tables."""
+        runs = (each.run for each in self.partitions if each.run)
+        return max(runs, key=lambda run: run["run_id"], default=None)
+
+    @property
+    def latest(self) -> Run | None:
+        runs = (each.latest for each in self.partitions if each.latest)
+        return max(runs, key=lambda run: run["run_id"], default=None)
+
+    @property
+    def notices(self) -> list[str]:
+        """Why results are absent, older than the reader may think, or of other parameters."""
+        notices = [notice for each in self.partitions for notice in each.notices]
+        if rest := notices[_MOST_NOTICES:]:
+            return [*notices[:_MOST_NOTICES], f"And {len(rest):,} more: `emfit runs` lists them."]
+        return notices
+
+    @property
+    def parameters(self) -> str:
+        """Those that the rows are results of, as in "site = a; month = 2024-01 to 2024-12"."""
+        params = [{**each.params, **each.values} for each in self.partitions if each.run]
+        found = []
+        for name in dict.fromkeys(name for each in params for name in each):
+            values = list(dict.fromkeys(spelled(each[name]) for each in params if name in each))
+            if len(values) > _MOST_VALUES:
+                values = [f"{values[0]} to {values[-1]} ({len(values):,} values)"]
+            found.append(f"{name} = {', '.join(values)}")
+        return "; ".join(found)
+
+    def only(self, partitions: list[Standing]) -> "Published":
+        """With the rows of just these partitions."""
+        values = [each.values for each in partitions]
+        tables = {
+            suffix: replace(table, frame=table.frame[in_partitions(table.frame, values)])
+            for suffix, table in self.tables.items()
+        }
+        return Published(tables, partitions)
 
 
-def read_results(job: "Job", suffixes: Collection[str] | None = None) -> dict[str, Published]:
-    """Each analysis's tables, or only those with `suffixes`, all from one snapshot."""
+def read_results(job: Job, suffixes: Collection[str] | None = None) -> dict[str, Published]:
+    """Each analysis's tables, or only those with `suffixes`, all from one snapshot.
+
+    Where the job is narrowed by `each`, so are the partitions.
+    """
     with open_store(target_address(job.database, job.folder)) as store:
-        registry, runs = Registry(store), _runs(store, job)
+        registry = Registry(store, owner_of(job))
+        runs = _records(_runs(registry, job, reveal=False))
         results = {}
         for name in job.analyses:
             tables = {
-                entry.suffix: _read(store, entry.table_name, entry.shape)
-                for entry in registry.owned(job.name, name)
-                if entry.run_id and (suffixes is None or entry.suffix in suffixes)
+                entry.suffix: store.read(entry.table_name, entry.shape)
+                for entry in registry.live(name)
+                if suffixes is None or entry.suffix in suffixes
             }
-            current = runs[runs["run_id"] == registry.published_run(job.name, name)]
-            results[name] = Published(tables, _last(current), _last(runs[runs["analysis"] == name]))
+            standings = list(_standings(registry, job, name, runs))
+            chosen = [each for each in standings if job.selects(each.values)]
+            published = Published(tables, standings)
+            if not chosen:
+                published = Published({}, [_standing(job, name, {}, None, None, None)])
+            elif len(chosen) < len(standings):
+                published = published.only(chosen)
+            results[name] = published
         return results
 
 
-def read_ledger(job: "Job") -> pd.DataFrame:
-    """The job's rows of `emfit_runs`, oldest first, with times in UTC."""
+def read_ledger(job: Job, *, reveal: bool = False) -> pd.DataFrame:
+    """The job's rows of `emfit_runs`, oldest first, with times in UTC.
+
+    Format 1 could store source values in messages and notes, which only `reveal` shows.
+    """
     with open_store(target_address(job.database, job.folder)) as store:
-        return _runs(store, job)
+        runs = _runs(Registry(store, owner_of(job)), job, reveal)
+    chosen = [
+        (name in job.analyses or not job.left_out) and job.selects(json.loads(values or "{}"))
+        for name, values in zip(runs["analysis"], runs["partition_values"], strict=True)
+    ]
+    return runs[pd.Series(chosen, runs.index, dtype=bool)].reset_index(drop=True)
 
 
-def _runs(store: Store, job: "Job") -> pd.DataFrame:
+def _runs(registry: Registry, job: Job, reveal: bool) -> pd.DataFrame:
+    used = {name: job.params_of(name) for name in job.all_analyses}
+    rivals = registry.analyses_of_rivals()
+    rows = [
+        row if row["format_version"] or reveal else _made_safe(row, used.get(row["analysis"], {}))
+        for row in registry.store.own_rows(LEDGER, job=job.name)
+        if row["analysis"] not in rivals
+    ]
     shape = OWN_SHAPES[LEDGER]
-    runs = pd.DataFrame(store.own_rows(LEDGER, job=job.name), columns=list(shape), dtype=object)
+    runs = pd.DataFrame(rows, columns=list(shape), dtype=object)
     for column, kind in shape.items():
         if kind == "timestamp":
             runs[column] = pd.to_datetime(runs[column], utc=True)
@@ -62,19 +154,88 @@ def _runs(store: Store, job: "Job") -> pd.DataFrame:
     return runs.sort_values("started_at", kind="stable", ignore_index=True)
 
 
-def _last(runs: pd.DataFrame) -> dict[str, Any] | None:
-    if runs.empty:
-        return None
-    return {str(name): python_values(column)[0] for name, column in runs.tail(1).items()}
+def _made_safe(run: Run, used: Collection[str]) -> Run:
+    """A row of format 1 without what it should never have held."""
+    params = json.loads(run["params"] or "{}")
+    return run | {
+        "message": _WITHHELD if run["status"] == FAILED else run["message"],
+        "notes": json.dumps([_WITHHELD]) if json.loads(run["notes"] or "[]") else run["notes"],
+        "params": json.dumps({n: v for n, v in params.items() if n in used}, ensure_ascii=False),
+    }
 
 
-def _read(store: Store, name: str, shape: Shape) -> ResultTable:
-    stored = store.table(name, shape)
-    untyped = [sa.type_coerce(column, sa.types.NullType()) for column in stored.columns]
-    query: Any = sa.select(*untyped)
-    rows = store.backend.fetch(store.connection, query).set_axis(list(shape), axis=1)
-    types = {column: type_from_name(kind) for column, kind in shape.items()}
-    for column, kind in types.items():
-        with suppress(DataError):  # SQLite may hold what its source held, whatever the type
-            rows[column] = conform(rows[column], kind)
-    return ResultTable(rows, types)
+def _records(runs: pd.DataFrame) -> list[Run]:
+    columns = [python_values(column) for _, column in runs.items()]
+    return [dict(zip(runs.columns, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _standings(registry: Registry, job: Job, name: str, runs: list[Run]) -> Iterator[Standing]:
+    live = registry.live(name)
+    names = list(job.analyses[name].partition) or (live[0].partitioned_by if live else [])
+    by_id = {run["run_id"]: run for run in runs if run["analysis"] == name}
+    values: dict[object, Values] = {}
+    written: dict[object, Run] = {}
+    latest: dict[object, Run] = {}
+    for run in by_id.values():
+        of_run = json.loads(run["partition_values"] or "{}")
+        if set(of_run) == set(names):
+            values[identity(of_run)] = {each: of_run[each] for each in names}
+            latest[identity(of_run)] = run
+    hashes = {entry.run_id: entry.settings_hash for entry in live}
+    for stored in stored_partitions(registry, name, names):
+        values.setdefault(identity(stored.values), stored.values)
+        writer = by_id.get(stored.run_id) or _forgotten(stored.run_id, hashes)
+        written[identity(stored.values)] = writer
+    now = settings_hash(job.analyses[name], job.folder)
+    for key in sorted(values, key=lambda key: in_order(values[key])):
+        last = latest.get(key) or written[key]
+        if key in written or last["status"] not in (SUCCEEDED, DROPPED):
+            yield _standing(job, name, values[key], written.get(key), last, now)
+
+
+def _forgotten(run_id: str, hashes: dict[str | None, str | None]) -> Run:
+    """What is still known of a run whose row was deleted from the ledger."""
+    known = {"run_id": run_id, "status": SUCCEEDED, "started_at": started_at(run_id)}
+    return dict.fromkeys(OWN_SHAPES[LEDGER]) | known | {"settings_hash": hashes.get(run_id)}
+
+
+def _standing(
+    job: Job, name: str, values: Values, run: Run | None, latest: Run | None, now: str | None
+) -> Standing:
+    title = titled(name, values)
+    if run is None:
+        why = (
+            f"Its latest run has the status {latest['status']}."
+            if latest
+            else "Use `emfit run` first."
+        )
+        return Standing(values, None, latest, False, (f"{title} has no results yet. {why}",))
+    standing = Standing(values, run, latest, run["settings_hash"] == now, ())
+    notices = []
+    if latest and latest["run_id"] > run["run_id"]:
+        notices.append(
+            f"The latest run of {title}, at {when(latest)}, has the status {latest['status']}. "
+            f"These are the results of {when(run)}."
+        )
+    if not standing.is_current:
+        happened = "have changed" if run["settings_hash"] else "may have changed"
+        notices.append(
+            f"The settings or SQL of {title} {happened} since its run of {when(run)}. Use "
+            "`emfit run` to bring its results up to date."
+        )
+    ran_with = standing.params
+    differing = {
+        param: value
+        for param, value in job.params_of(name).items()
+        if param not in values and spelled(ran_with.get(param, value)) != spelled(value)
+    }
+    if differing:
+        notices.append(
+            f"{title} ran with {assignments({param: ran_with[param] for param in differing})}, "
+            f"where the job has {assignments(differing)}."
+        )
+    return replace(standing, notices=tuple(notices))
+
+
+def when(run: Run) -> str:
+    return f"{run['started_at']:%Y-%m-%d %H:%M} UTC"

@@ -1,14 +1,30 @@
 """`emfit_tables`: which tables emfit created, for whom, and in what shape."""
 
 import json
-from collections.abc import Iterable
+import os
+import platform
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
 from ..errors import JobError
-from .store import OWN_SHAPES, REGISTRY, Shape, Store
+from .format import LEDGER, OWN_SHAPES, REGISTRY, Shape
+from .store import Store
+
+_AS_JSON = ("shape", "partitioned_by", "former_columns")
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Whose tables they are."""
+
+    job: str
+    file: Path | None = None
+    is_named: bool = True  # or else the name is only the file's stem, which many files share
 
 
 @dataclass(frozen=True)
@@ -19,43 +35,82 @@ class Entry:
     suffix: str
     shape: Shape
     run_id: str | None  # the run that last wrote to it; None once the output is switched off
+    job_file: str | None
+    settings_hash: str | None  # of that run
+    partitioned_by: list[str]  # parameters
+    former_columns: list[str]  # no longer written, but kept for the rows of other runs
 
 
 class Registry:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        rows = store.own_rows(REGISTRY)
-        self._listed = [row["table_name"] for row in rows]
-        entries = (Entry(**{**row, "shape": json.loads(row["shape"])}) for row in rows)
+    """The result tables of a target, as one job sees them."""
+
+    def __init__(self, store: Store, owner: Owner) -> None:
+        self.store, self.owner = store, owner
+        self._rows = {row["table_name"]: row for row in store.own_rows(REGISTRY)}
         # Dropping a table releases its name.
         self._entries = {
-            store.key(entry.table_name): entry for entry in entries if store.has(entry.table_name)
+            store.key(name): _entry(row) for name, row in self._rows.items() if store.has(name)
         }
+        # Seen from a database file, a project is the same wherever it is moved or copied.
+        self._base = store.address.file.parent if store.address.file else None
+        self.job_file = _relative(owner.file, self._base) if owner.file else None
 
     def find(self, name: str) -> Entry | None:
-        return self._entries.get(self._store.key(name))
+        return self._entries.get(self.store.key(name))
 
-    def owned(self, job: str, analysis: str) -> list[Entry]:
-        return [e for e in self._entries.values() if (e.job, e.analysis) == (job, analysis)]
+    def owned(self, analysis: str) -> list[Entry]:
+        return [e for e in self._of_this_name() if e.analysis == analysis and not self._rival(e)]
 
-    def published_run(self, job: str, analysis: str) -> str | None:
-        return next((entry.run_id for entry in self.owned(job, analysis) if entry.run_id), None)
+    def live(self, analysis: str) -> list[Entry]:
+        """The tables that the analysis's last run wrote to."""
+        return [entry for entry in self.owned(analysis) if entry.run_id]
+
+    def left_behind(self, analyses: Collection[str]) -> dict[str, list[str]]:
+        """The job's tables that belong to none of `analyses`, by the analysis that made them."""
+        found: dict[str, list[str]] = {}
+        for entry in self._of_this_name():
+            if entry.analysis not in analyses and not self._other_file(entry):
+                found.setdefault(entry.analysis, []).append(entry.table_name)
+        return found
+
+    def analyses_of_rivals(self) -> set[str]:
+        return {entry.analysis for entry in self._of_this_name() if self._rival(entry)}
+
+    def settings_of(self, entry: Entry) -> str | None:
+        """The hash of the settings that last wrote to a table, where it is still known."""
+        return entry.settings_hash or self._run_of(entry).get("settings_hash")
 
     def is_intact(self, entry: Entry) -> bool:
         """Whether the table is still the one that emfit made, as far as its columns show."""
-        return set(self._store.column_names(entry.table_name)) == set(entry.shape)
+        return set(self.store.column_names(entry.table_name)) == set(entry.shape)
 
-    def claim(self, name: str, job: str, analysis: str) -> Entry | None:
+    def refuse_rival(self, analysis: str, settings_hash: str) -> None:
+        """Refuse an unnamed job whose analysis has tables that are another job file's."""
+        for entry in self._of_this_name():
+            if entry.analysis != analysis or self.owner.is_named or not self._has_moved(entry):
+                continue
+            host = self._run_of(entry).get("host", platform.node())
+            # A file on another machine cannot be looked for, so there its settings must tell.
+            is_remote = host != platform.node() and entry.settings_hash != settings_hash
+            if other := self._other_file(entry) or (is_remote and f"{entry.job_file} on {host}"):
+                raise JobError(
+                    f"The table {entry.table_name} belongs to another job file, {other}, and this "
+                    'one has no name to tell it apart. Add a line such as name = "trauma" at its '
+                    "top, and rename the analysis or set target_schema. If the two are one job, "
+                    f"add name = {json.dumps(entry.job, ensure_ascii=False)}."
+                )
+
+    def claim(self, name: str, analysis: str) -> Entry | None:
         """The entry of the analysis's own table, or None for a free name. Refuses any other."""
-        self._store.backend.check_name(name)
-        if not self._store.is_taken(name) and name not in OWN_SHAPES:
+        self.store.backend.check_name(name)
+        if not self.store.is_taken(name) and name not in OWN_SHAPES:
             return None
         if (entry := self.find(name)) is None:
             raise JobError(
                 f"{name} exists, and emfit did not create it as a result table. Rename the "
                 "analysis, or set target_schema."
             )
-        if (entry.job, entry.analysis) != (job, analysis):
+        if (entry.job, entry.analysis) != (self.owner.job, analysis):
             raise JobError(
                 f"The table {name} belongs to the analysis {entry.analysis!r} of the job "
                 f"{entry.job!r}. Rename this analysis or set target_schema; if the job was only "
@@ -68,11 +123,51 @@ class Registry:
             )
         return entry
 
-    def rewrite(self, table: sa.Table, job: str, analysis: str, entries: Iterable[Entry]) -> None:
-        """Replace the analysis's entries, and any that dropped tables left under their names."""
-        rows = [{**asdict(entry), "shape": json.dumps(entry.shape)} for entry in entries]
-        keys = {self._store.key(row["table_name"]) for row in rows}
-        same_name = table.c.table_name.in_([n for n in self._listed if self._store.key(n) in keys])
-        same_owner = sa.and_(table.c.job == job, table.c.analysis == analysis)
-        self._store.connection.execute(table.delete().where(same_name | same_owner))
-        self._store.insert(table, pd.DataFrame(rows, dtype=object))
+    def rewrite(self, table: sa.Table, analyses: Collection[str], entries: Iterable[Entry]) -> None:
+        """Replace the entries of `analyses`, and any that dropped tables left under their names."""
+        rows = [
+            {key: json.dumps(value) if key in _AS_JSON else value for key, value in fields.items()}
+            for fields in map(asdict, entries)
+        ]
+        keys = {self.store.key(row["table_name"]) for row in rows}
+        replaced = [
+            name
+            for name, row in self._rows.items()
+            if self.store.key(name) in keys
+            or (row["job"] == self.owner.job and row["analysis"] in analyses)
+        ]
+        self.store.connection.execute(table.delete().where(table.c.table_name.in_(replaced)))
+        self.store.insert(table, pd.DataFrame(rows, dtype=object))
+
+    def _of_this_name(self) -> list[Entry]:
+        return [entry for entry in self._entries.values() if entry.job == self.owner.job]
+
+    def _run_of(self, entry: Entry) -> dict[str, Any]:
+        return next(iter(self.store.own_rows(LEDGER, run_id=entry.run_id)), {})
+
+    def _rival(self, entry: Entry) -> bool:
+        return not self.owner.is_named and self._other_file(entry) is not None
+
+    def _has_moved(self, entry: Entry) -> bool:
+        return None not in (entry.job_file, self.job_file) and entry.job_file != self.job_file
+
+    def _other_file(self, entry: Entry) -> Path | None:
+        """The job file that wrote the table, if that is another one and it is still there."""
+        if not (entry.job_file and self.owner.file and self._has_moved(entry)):
+            return None
+        path = Path(os.path.normpath((self._base or Path()) / entry.job_file))
+        try:
+            return None if path.samefile(self.owner.file) else path
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError:  # in a folder that is closed to this account
+            return path
+
+
+def _entry(row: dict[str, Any]) -> Entry:
+    return Entry(**{**row, **{key: json.loads(row[key] or "[]") for key in _AS_JSON}})
+
+
+def _relative(file: Path, base: Path | None) -> str:
+    is_near = base is not None and base.anchor == file.anchor
+    return Path(os.path.relpath(file, base) if is_near else file).as_posix()

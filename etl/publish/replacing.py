@@ -1,88 +1,59 @@
-"""Replacing all of an analysis's tables at once."""
+"""Replacing an analysis's rows, or one partition's, in all of its tables at once."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import sqlalchemy as sa
-from sqlalchemy.types import NullType
 
 from ..database.address import Address, target_address
 from ..database.backends.generic import Changes
 from ..database.config import DatabaseSettings
-from ..errors import DataError, EmfitError, JobError
+from ..errors import EmfitError, JobError
+from ..outputs.partition import Values
 from ..outputs.result_table import ResultTable
-from . import history, ledger
+from . import descriptions, ledger
+from .format import COLUMNS, LEDGER, REGISTRY
 from .ledger import Attempt
-from .registry import Entry, Registry
-from .shapes import differences, refuse_twins, shape_of
-from .store import LEDGER, REGISTRY, Shape, Store, open_store
+from .partitions import Stored, refuse_merging, rows_of
+from .planning import HISTORY, Plan, plan
+from .registry import Entry, Owner, Registry
+from .store import Store, open_store
 
 _DIFFERENCES_SHOWN = 8
 
 
-@dataclass(frozen=True)
-class _Output:
-    """One table of this run, beside the entry that the last run left for it."""
-
-    new: Entry
-    old: Entry | None
-    rows: pd.DataFrame
-    renamed: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def changes(self) -> list[str]:
-        return differences(self.old.shape, self.new.shape) if self.old else []
-
-    @property
-    def action(self) -> str:
-        """Its field in `Changes`."""
-        if self.old is None:
-            return "created"
-        if not self.changes:
-            return "edited"
-        return "altered" if self.new.suffix == history.SUFFIX else "reshaped"
-
-
 def publish(
-    target: Address,
-    attempt: Attempt,
-    tables: Mapping[str, ResultTable],
-    *,
-    keep_history: bool = False,
-    rebuild: bool = False,
+    target: Address, attempt: Attempt, tables: Mapping[str, ResultTable], *, rebuild: bool = False
 ) -> None:
     """Write `tables`, by suffix, and the ledger's row for a started `attempt`, in one step."""
     with open_store(target, write=True) as store:
-        registry = Registry(store)
-        ledger.refuse_if_overtaken(store, registry, attempt)
-        outputs = _outputs(registry, attempt, tables, keep_history)
-        if not rebuild:
-            _refuse_changes(outputs)
-        written = {output.new.suffix for output in outputs}
+        registry = Registry(store, attempt.owner)
+        current = ledger.current_results(registry, attempt)
+        ledger.refuse_if_overtaken(store, current, attempt)
+        plans = _plans(registry, attempt, tables, rebuild)
         retired = [
             entry
-            for entry in registry.owned(attempt.job, attempt.analysis)
-            if entry.suffix not in written and registry.is_intact(entry)
+            for entry in registry.owned(attempt.analysis)
+            if entry.suffix not in tables and registry.is_intact(entry)
         ]
-        _write(store, registry, attempt, outputs, retired)
+        _write(registry, attempt, current, plans, retired)
 
 
-def rehearse(
-    target: Address, attempt: Attempt, tables: Mapping[str, ResultTable], *, keep_history: bool
-) -> None:
-    """Refuse what `publish` would, as far as that shows without writing."""
+def rehearse(target: Address, attempt: Attempt, tables: Mapping[str, ResultTable]) -> Registry:
+    """Refuse what `publish` would, as far as that shows without writing. Returns the registry."""
     with open_store(target) as store:
-        outputs = _outputs(Registry(store), attempt, tables, keep_history)
-        _refuse_changes(outputs)
-        for output in outputs:
-            store.conformed(store.table(output.new.table_name, output.new.shape), output.rows)
+        registry = Registry(store, attempt.owner)
+        ledger.current_results(registry, attempt)
+        for each in _plans(registry, attempt, tables, rebuild=False):
+            store.conformed(store.table(each.new.table_name, each.new.shape), each.rows)
+        return registry
 
 
-def suffixes(tables: Mapping[str, object], keep_history: bool) -> list[str]:
-    return [*tables, history.SUFFIX] if keep_history else list(tables)
+def with_history(tables: Mapping[str, ResultTable]) -> dict[str, ResultTable]:
+    estimates = tables["estimates"]
+    output = estimates.output and descriptions.history_of(estimates.output)
+    return {**tables, HISTORY: replace(estimates, output=output)}
 
 
 def publish_tables(
@@ -102,7 +73,7 @@ def publish_tables(
     `settings` says how they were made, and is kept in the ledger as the run's parameters.
     """
     target = target_address(database, folder)
-    attempt = Attempt(job, name, model, ledger.hash_of(settings), seed, settings)
+    attempt = Attempt(Owner(job), name, model, ledger.hash_of(settings), seed, settings)
     ledger.record_start(target, attempt, create=True)
     try:
         publish(target, attempt, tables, rebuild=rebuild)
@@ -112,75 +83,88 @@ def publish_tables(
     return tuple(f"{name}_{suffix}" for suffix in tables)
 
 
-def _outputs(
-    registry: Registry, attempt: Attempt, tables: Mapping[str, ResultTable], keep_history: bool
-) -> list[_Output]:
-    copies = {history.SUFFIX: tables["estimates"]} if keep_history else {}
-    return [_output(registry, attempt, *each) for each in {**tables, **copies}.items()]
+def clear(
+    store: Store, table: sa.Table, entry: Entry, values: Values, stored: Sequence[Stored]
+) -> None:
+    """Delete the rows of the partition `values`. History keeps all of its rows."""
+    if entry.suffix != HISTORY:
+        rows = [rows_of(table, entry, values, stored)] if values else []
+        store.connection.execute(table.delete().where(*rows))
 
 
-def _output(registry: Registry, attempt: Attempt, suffix: str, table: ResultTable) -> _Output:
-    name = f"{attempt.analysis}_{suffix}"
-    old = registry.claim(name, attempt.job, attempt.analysis)
-    refuse_twins(name, [*map(str, table.frame.columns), "run_id"])
-    _refuse_infinite_keys(table)
-    shape: Shape = {**shape_of(name, table, old.shape if old else None), "run_id": "text"}
-    renamed: dict[str, str] = {}
-    if old and suffix == history.SUFFIX:
-        shape, renamed = history.extended(old.shape, shape)
-    entry = Entry(name, attempt.job, attempt.analysis, suffix, shape, attempt.run_id)
-    first = np.zeros(len(table.frame), np.int8)
-    run_id = pd.Categorical.from_codes(first, pd.Index([entry.run_id or ""]))
-    return _Output(entry, old, table.frame.assign(run_id=run_id), renamed)
-
-
-def _refuse_infinite_keys(table: ResultTable) -> None:
-    """Written as NULL, as an estimate is, such a key would pass for that of another group."""
-    for name, column in table.frame.items():
-        is_number = isinstance(table.types.get(str(name)), sa.Float | sa.Numeric | NullType)
-        if is_number and column.dtype.kind in "fO" and column.isin([np.inf, -np.inf]).any():
-            raise DataError(
-                f"The column {name!r} holds infinity, which cannot be a key in a result table. "
-                "CAST the column to text in the source."
-            )
-
-
-def _refuse_changes(outputs: list[_Output]) -> None:
+def _plans(
+    registry: Registry, attempt: Attempt, tables: Mapping[str, ResultTable], rebuild: bool
+) -> list[Plan]:
+    refuse_merging(registry, attempt.analysis, list(attempt.partition))
+    plans = [plan(registry, attempt, suffix, table, rebuild) for suffix, table in tables.items()]
     lines = [
-        f"  {output.new.table_name} {', '.join(output.changes[:_DIFFERENCES_SHOWN])}"
-        + (" and more" if len(output.changes) > _DIFFERENCES_SHOWN else "")
-        for output in outputs
-        if output.changes
+        f"  {each.new.table_name} {', '.join(each.changes[:_DIFFERENCES_SHOWN])}"
+        + (" and more" if len(each.changes) > _DIFFERENCES_SHOWN else "")
+        for each in plans
+        if each.changes
     ]
-    if lines:
+    if lines and not rebuild:
+        kept = "Other partitions, history" if attempt.partition else "History"
         raise JobError(
             "\n".join(["The job now gives its tables another shape:", *lines])
-            + "\nTo change them, run it with --rebuild. History and views are kept."
+            + f"\nTo change them, run it with --rebuild. {kept} and views are kept."
         )
+    return plans
 
 
 def _write(
-    store: Store, registry: Registry, attempt: Attempt, outputs: list[_Output], retired: list[Entry]
+    registry: Registry,
+    attempt: Attempt,
+    current: Sequence[Stored],
+    plans: Sequence[Plan],
+    retired: Sequence[Entry],
 ) -> None:
-    # Emptied and not dropped, a switched-off output keeps its grants and views.
-    emptied = [entry for entry in retired if entry.suffix != history.SUFFIX]
-    plan: dict[str, list[sa.Table]] = {
-        "edited": [store.table(entry.table_name, entry.shape) for entry in emptied]
+    store = registry.store
+    outputs = {
+        each.new.table_name: descriptions.as_stored(each.output, each.new.former_columns)
+        for each in plans
+        if each.output
     }
-    for output in outputs:
-        table = store.table(output.new.table_name, output.new.shape)
-        plan.setdefault(output.action, []).append(table)
-    with store.recording(Changes(**plan)) as tables:
+    outdated = descriptions.outdated(store, outputs)
+    # Emptied and not dropped, a switched-off output keeps its grants and views.
+    emptied = [entry for entry in retired if entry.suffix != HISTORY]
+    changes = {"edited": [store.table(entry.table_name, entry.shape) for entry in emptied]}
+    plans = [
+        replace(each, action="altered")
+        if each.action == "edited" and each.new.table_name in outdated
+        else each
+        for each in plans
+    ]
+    for each in plans:
+        name = each.new.table_name
+        table = store.table(name, each.new.shape, outputs.get(name))
+        changes.setdefault(each.action, []).append(table)
+
+    own = [LEDGER, REGISTRY, *[COLUMNS] * bool(outdated)]
+    with store.recording(Changes(**changes), own) as tables:
         for entry in emptied:
-            store.connection.execute(tables[entry.table_name].delete())
-        for output in outputs:
-            table = tables[output.new.table_name]
-            if output.action == "altered" and output.old:
-                history.alter(store, table, output.old.shape, output.renamed)
-            elif output.action == "edited" and output.new.suffix != history.SUFFIX:
-                store.connection.execute(table.delete())
-            store.insert(table, output.rows)
-        entries = [output.new for output in outputs]
-        entries += [replace(entry, run_id=None) for entry in retired]
-        registry.rewrite(tables[REGISTRY], attempt.job, attempt.analysis, entries)
+            clear(store, tables[entry.table_name], entry, attempt.partition, current)
+        for each in plans:
+            _fill(store, tables[each.new.table_name], each, attempt.partition, current)
+        if outdated:
+            descriptions.rewrite(store, tables[COLUMNS], outdated, outputs)
+        entries = [each.new for each in plans]
+        entries += [replace(entry, run_id=None, job_file=registry.job_file) for entry in retired]
+        registry.rewrite(tables[REGISTRY], [attempt.analysis], entries)
         ledger.record_success(store, tables[LEDGER], attempt)
+
+
+def _fill(
+    store: Store, table: sa.Table, planned: Plan, values: Values, current: Sequence[Stored]
+) -> None:
+    old, action = planned.old, planned.action
+    if old and action == "altered":
+        added = [column for column in planned.new.shape if column not in old.shape]
+        store.backend.alter(store.connection, table, added)
+    if action != "edited":
+        store.backend.comment(store.connection, table)
+    if old and action != "reshaped":
+        clear(store, table, old, values, current)
+    if planned.carried is not None:
+        store.insert(table, planned.carried)
+    store.insert(table, planned.rows)

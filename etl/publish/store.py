@@ -1,7 +1,7 @@
-"""The schema that results go to: emfit's own tables there, and their format version."""
+"""The schema that results go to: reading and writing its tables, and migrating emfit's own."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,48 +9,34 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 from pandas.api.types import infer_dtype
-from sqlalchemy.schema import CreateTable, DropTable
 
 from ..database.address import Address
-from ..database.backends.generic import NOT_ATOMIC, Changes, no_rows
+from ..database.backends.generic import Changes, no_rows
 from ..database.conform import conform
 from ..database.connection import Database, connect
 from ..database.values import Type, type_from_name
-from ..errors import JobError
-
-# A table's columns in order, each with the name of its portable type.
-Shape = dict[str, str]
-
-FORMAT_VERSION = 1
-
-FORMAT, REGISTRY, LEDGER = "emfit_format", "emfit_tables", "emfit_runs"
-OWN_SHAPES: dict[str, Shape] = {
-    FORMAT: {"version": "bigint"},
-    REGISTRY: dict.fromkeys(("table_name", "job", "analysis", "suffix", "shape", "run_id"), "text"),
-    LEDGER: {
-        **dict.fromkeys(("run_id", "job", "analysis", "model", "status"), "text"),
-        "exit_code": "bigint",
-        **dict.fromkeys(("started_at", "extracted_at", "finished_at"), "timestamp"),
-        **dict.fromkeys(("rows_read", "rows_excluded", "rows_used"), "bigint"),
-        **dict.fromkeys(("message", "notes"), "text"),
-        "seed": "bigint",
-        **dict.fromkeys(("params", "settings_hash", "input_hash"), "text"),
-        **dict.fromkeys(("emfit_version", "versions", "host"), "text"),
-        "pid": "bigint",
-    },
-}
+from ..errors import DataError, JobError
+from ..outputs.declaration import Output
+from ..outputs.result_table import ResultTable
+from .format import FORMAT, FORMAT_VERSION, OWN_SHAPES, SHAPES_BY_VERSION, Shape
 
 
 class Store:
     def __init__(self, database: Database) -> None:
+        self.address = database.address
         self.label = database.address.label
         self.backend = database.backend
         self.connection = database.connection
         self.schema = self.backend.result_schema(self.connection)
-        self._names_schema = database.address.schema is not None
         self._present = {
             self.key(name) for name in self.backend.tables(self.connection, self.schema)
         }
+        self._version = FORMAT_VERSION  # until `check_format` finds an older one
+
+    @property
+    def schema_name(self) -> str | None:
+        """For messages. None for the one schema, or the default one, of a database file."""
+        return self.address.schema or self.schema
 
     def key(self, name: str) -> str:
         """What is equal for two spellings of one table."""
@@ -68,30 +54,46 @@ class Store:
         # Listing views is slow, and is needed only before a table is created.
         return {self.key(name) for name in self.backend.sources(self.connection, self.schema)}
 
-    def table(self, name: str, shape: Shape) -> sa.Table:
-        for each in (name, *shape):
-            self.backend.check_name(each)
-        columns = [
-            sa.Column(column, self.backend.stored(type_from_name(kind)), quote=True)
-            for column, kind in shape.items()
-        ]
-        options = self.backend.table_options
-        return sa.Table(name, sa.MetaData(), *columns, schema=self.schema, quote=True, **options)
+    def table(self, name: str, shape: Shape, output: Output | None = None) -> sa.Table:
+        """`output` gives the comments."""
+        types = {column: type_from_name(kind) for column, kind in shape.items()}
+        if output is None:
+            return self.backend.table(name, types, self.schema)
+        comments = {column.name: column.description for column in output.columns}
+        return self.backend.table(name, types, self.schema, comments, output.description)
 
     def own(self, name: str) -> sa.Table:
         return self.table(name, OWN_SHAPES[name])
 
     def own_rows(self, name: str, **equal: object) -> list[dict[str, Any]]:
-        """The rows of one of emfit's own tables that have the given values."""
-        if not self.has(name):
+        """The rows of one of emfit's own tables that have the given values, or one of a list.
+
+        They have the current format's columns, whatever the stored format.
+        """
+        shape = SHAPES_BY_VERSION[self._version].get(name)
+        if shape is None or not self.has(name):
             return []
-        table = self.own(name)
-        query = table.select().filter_by(**equal)
-        return [dict(row) for row in self.connection.execute(query).mappings()]
+        table = self.table(name, shape)
+        tests = (
+            table.c[column].in_(value) if isinstance(value, list) else table.c[column] == value
+            for column, value in equal.items()
+        )
+        rows = self.connection.execute(table.select().where(*tests))
+        blank = dict.fromkeys(OWN_SHAPES[name])
+        return [blank | dict(zip(shape, row, strict=True)) for row in rows]
 
     def column_names(self, name: str) -> list[str]:
         with self.connection.execute(no_rows(self.table(name, {}))) as result:
             return list(result.keys())
+
+    def read(self, name: str, shape: Shape) -> ResultTable:
+        query = sa.select(*map(untyped, self.table(name, shape).columns))
+        rows = self.backend.fetch(self.connection, query).set_axis(list(shape), axis=1)
+        types = {column: type_from_name(kind) for column, kind in shape.items()}
+        for column, kind in types.items():
+            with suppress(DataError):  # SQLite may hold what its source held, whatever the type
+                rows[column] = conform(rows[column], kind)
+        return ResultTable(rows, types)
 
     def insert(self, table: sa.Table, rows: pd.DataFrame) -> None:
         if len(rows):
@@ -116,57 +118,68 @@ class Store:
 
     def check_format(self) -> None:
         """Refuse own tables that a newer emfit wrote, or that emfit did not write at all."""
-        taken = [name for name in OWN_SHAPES if self.has(name)]
-        if not taken:
-            return
-        versions = self.own_rows(FORMAT) if FORMAT in taken else []
-        if not versions:
-            raise JobError(
-                f"{self.label} has a table {taken[0]} that emfit did not create. Rename it, or "
-                "set target_schema."
-            )
-        if (version := max(row["version"] for row in versions)) > FORMAT_VERSION:
+        versions = [row["version"] for row in self.own_rows(FORMAT)]
+        if (version := max(versions, default=0)) > FORMAT_VERSION:
             raise JobError(
                 f"A newer emfit wrote the results in {self.label} (format {version}; this one "
                 f"knows format {FORMAT_VERSION}). Upgrade emfit, or set another target_schema."
             )
+        ours = SHAPES_BY_VERSION.get(version, {})
+        if others := [name for name in OWN_SHAPES if self.has(name) and name not in ours]:
+            raise JobError(
+                f"{self.label} has a table {others[0]} that emfit did not create. Rename it, or "
+                "set target_schema."
+            )
+        self._version = version or FORMAT_VERSION
 
     @contextmanager
     def changing(self, changes: Changes) -> Iterator[Mapping[str, sa.Table]]:
         """One atomic change, as in `Backend.changing`. It commits, so it is the store's last."""
-        if self.schema is not None and self._names_schema and not self._present:
+        if self.schema is not None and self.address.schema is not None and not self._present:
             self.backend.create_schema(self.connection, self.schema)
         with self.backend.changing(self.connection, changes) as tables:
             yield tables
 
     @contextmanager
-    def recording(self, changes: Changes) -> Iterator[Mapping[str, sa.Table]]:
-        """`changing`, with the ledger and the registry too. They are created where absent."""
+    def recording(self, changes: Changes, own: Sequence[str]) -> Iterator[Mapping[str, sa.Table]]:
+        """`changing`, with emfit's tables `own` too.
+
+        The same step creates any of emfit's tables that is absent, and migrates an older format.
+        """
+        is_older = self._version < FORMAT_VERSION
         absent = [self.own(name) for name in OWN_SHAPES if not self.has(name)]
-        kept = [self.own(name) for name in (LEDGER, REGISTRY) if self.has(name)]
-        changes = replace(
-            changes, created=[*absent, *changes.created], edited=[*kept, *changes.edited]
-        )
+        kept = [self.own(name) for name in (OWN_SHAPES if is_older else own) if self.has(name)]
+        changes = replace(changes, created=[*absent, *changes.created])
+        if is_older:
+            changes = replace(changes, altered=[*kept, *changes.altered])
+        else:
+            changes = replace(changes, edited=[*kept, *changes.edited])
         with self.changing(changes) as tables:
-            if FORMAT in tables:
+            if is_older:
+                self._migrate(tables)
+            elif not self.has(FORMAT):
                 self.connection.execute(tables[FORMAT].insert().values(version=FORMAT_VERSION))
             yield tables
+
+    def _migrate(self, tables: Mapping[str, sa.Table]) -> None:
+        for name, old in SHAPES_BY_VERSION[self._version].items():
+            if self.has(name):
+                added = [column for column in OWN_SHAPES[name] if column not in old]
+                self.backend.alter(self.connection, tables[name], added)
+        self.connection.execute(tables[FORMAT].update().values(version=FORMAT_VERSION))
 
     def lock_unknown_backend(self) -> None:
         """Take a row lock; or, before the first run, make sure that DDL can be rolled back."""
         if self.has(FORMAT):
             table = self.own(FORMAT)
             self.connection.execute(table.update().values(version=table.c.version))
-            return
-        probe = self.table("emfit_rollback_probe", OWN_SHAPES[FORMAT])
-        if self.schema is not None:
-            self.backend.create_schema(self.connection, self.schema)
-        self.connection.execute(CreateTable(probe))
-        self.connection.rollback()
-        if probe.name in self.backend.tables(self.connection, self.schema):
-            self.connection.execute(DropTable(probe))
-            self.connection.commit()
-            raise JobError(f"{self.label} {NOT_ATOMIC}")
+        else:
+            self.backend.check_rollback(self.connection, self.schema)
+
+
+def untyped(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """`column` such that its values pass to and from the driver unconverted."""
+    return sa.type_coerce(column, sa.types.NullType())
 
 
 @contextmanager

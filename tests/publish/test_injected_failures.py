@@ -11,7 +11,7 @@ from emfit.etl.errors import RetryError
 from support.warehouse import HELMET
 
 JOB = HELMET + "history = true\n"
-OWN_TABLES = {"emfit_format", "emfit_runs", "emfit_tables"}
+OWN_TABLES = {"emfit_columns", "emfit_format", "emfit_runs", "emfit_tables"}
 
 
 class Saboteur:

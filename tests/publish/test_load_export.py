@@ -166,7 +166,8 @@ def test_a_second_export_removes_what_is_no_longer_a_result(published, tmp_path)
 def test_export_says_when_results_are_stale(published, tmp_path):
     (tmp_path / "riders.csv").write_text("helmet\nother\n")
     assert published.run(published.job).code == 3
-    assert "latest run of helmet has the status 'failed'" in emfit("export", "job.toml").err
+    warning = emfit("export", "job.toml").err
+    assert "latest run of helmet" in warning and "has the status failed" in warning
 
 
 def test_export_says_when_the_job_has_changed_since_it_ran(published):

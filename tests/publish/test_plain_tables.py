@@ -9,12 +9,14 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
+from emfit.etl.database.address import target_address
 from emfit.etl.database.config import DatabaseSettings
 from emfit.etl.database.values import python_values
 from emfit.etl.errors import DataError, JobError
-from emfit.etl.job.job_file import Job
 from emfit.etl.outputs.result_table import ResultTable
-from emfit.etl.publish import existing_tables, publish_tables, read_results, write_tables
+from emfit.etl.publish import existing_tables, publish_tables, write_tables
+from emfit.etl.publish.registry import Owner, Registry
+from emfit.etl.publish.store import open_store
 from emfit.etl.sources.reader import open_reader
 from support.warehouse import on
 
@@ -44,7 +46,9 @@ def numbers(*values):
 def round_trip(warehouse, name, table):
     database, folder = place(warehouse)
     publish_tables(database, folder, name, {"rows": table}, job="j", model="study", settings={})
-    back = read_results(Job("j", folder, database, analyses={name: None}))[name].tables["rows"]
+    with open_store(target_address(database, folder)) as store:
+        (entry,) = Registry(store, Owner("j")).live(name)
+        back = store.read(entry.table_name, entry.shape)
     return {column: python_values(back.frame[column]) for column in table.frame}
 
 

@@ -135,7 +135,7 @@ def assert_nothing_lost_or_doubled(warehouse, codes):
     assert sorted(statuses) == ["failed"] * codes.count(4) + ["succeeded"] * codes.count(0)
     assert len(warehouse.table("helmet_history")) == 4 * codes.count(0)
     assert len(warehouse.table("helmet_estimates")) == 4
-    assert warehouse.sql("SELECT version FROM emfit_format") == [(1,)]
+    assert warehouse.sql("SELECT version FROM emfit_format") == [(2,)]
     current = {
         row[-1]
         for name, (_, rows) in warehouse.contents().items()

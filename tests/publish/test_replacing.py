@@ -166,7 +166,7 @@ def test_a_name_with_accents_is_listed_once_after_its_table_passes_to_another_jo
 
 def test_a_newer_format_is_refused_untouched(warehouse):
     warehouse.with_riders().run()
-    warehouse.sql("UPDATE emfit_format SET version = 2")
+    warehouse.sql("UPDATE emfit_format SET version = 3")
     before = warehouse.contents("")
     assert "newer emfit" in warehouse.fail(2, rebuild=True)
     with pytest.raises(JobError, match="newer emfit"):

@@ -7,8 +7,6 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from ...run_report import Observer, RunReport
 
 
@@ -17,13 +15,6 @@ def show_report(report: "RunReport") -> None:
     from .printer import print_report
 
     print_report(report)
-
-
-def print_table(frame: "pd.DataFrame", title: str | None = None) -> None:
-    """Print every row of a small frame on stdout."""
-    from .printer import print_frame
-
-    print_frame(frame, title or "")
 
 
 def progress_observer() -> AbstractContextManager["Observer"]:

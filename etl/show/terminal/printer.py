@@ -5,6 +5,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -14,6 +15,7 @@ from ...errors import plural
 from ...models.describing.description import brief
 from ...models.describing.results import TERMINAL, Results
 from ...outputs.blocks import NO_VALUE, Block, Note, Table, in_words, number
+from ...outputs.partition import assignments
 from ...run_report import AnalysisReport, RunReport
 from .layout import table_lines
 from .text import plain
@@ -22,15 +24,41 @@ _MAX_NOTES = 8
 
 
 def print_report(report: RunReport) -> None:
-    for position, analysis in enumerate(report.analyses):
+    runs: dict[str, list[AnalysisReport]] = {}
+    for analysis in report.analyses:
+        runs.setdefault(analysis.name, []).append(analysis)
+    for position, (name, (analysis, *others)) in enumerate(runs.items()):
         if position:
             print_line()
-        print_line(f"== {analysis.name} ({analysis.settings.model}) ==", bold=True)
+        print_line(f"== {name} ({analysis.settings.model}) ==", bold=True)
+        if others:
+            print_blocks(_backfill([analysis, *others], report.place))
+            continue
+        if analysis.params:
+            print_line(f"Parameters: {assignments(analysis.params)}.")
         if analysis.error:
             print_line("Failed. No results were written.", fg="red")
         else:
             results = Results.of(analysis.settings, analysis.tables, TERMINAL)
-            print_blocks([*brief(results), *_closing_notes(analysis, report.target)])
+            print_blocks([*brief(results), *_closing_notes(analysis, report.place)])
+
+
+def _backfill(runs: Sequence[AnalysisReport], target: str | None) -> list[Block]:
+    """A line for each run of one analysis, in place of its summary."""
+    rows = [
+        [
+            assignments(run.params),
+            "failed" if run.error else "published",
+            ", ".join(f"{count:,} {status}" for status, count in run.groups.items()),
+            NO_VALUE if run.rows_used is None else f"{run.rows_used:,}",
+        ]
+        for run in runs
+    ]
+    notes = dict.fromkeys(note for run in runs for note in run.notes_for(sys.stdout))
+    last = next((run for run in reversed(runs) if run.published), runs[-1])
+    together = replace(last, notes=tuple(notes), detailed_notes=tuple(notes), rows_excluded=None)
+    table = Table("", ["parameters", "outcome", "groups", "rows used"], rows, labels=3)
+    return [table, *_closing_notes(together, target)]
 
 
 def print_frame(frame: pd.DataFrame, title: str) -> None:

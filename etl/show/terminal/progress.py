@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 from ...errors import plural
 from ...run_report import AnalysisReport, Observer, Stage
+from .text import plain
 
 _REDRAW_SECONDS = 0.3
 _LOG_SECONDS = 10.0
@@ -24,7 +25,7 @@ class _Status:
         self._since = time.monotonic()
 
     def stage(self, analysis: str, stage: Stage) -> None:
-        self._doing, self._share, self._since = f"{analysis}: {stage}", "", time.monotonic()
+        self._doing, self._share, self._since = plain(f"{analysis}: {stage}"), "", time.monotonic()
 
     def progress(self, done: int, total: int) -> None:
         self._share = f" {done / total:.0%}" if total else ""
@@ -41,7 +42,7 @@ class _Log(_Status):
     def finished(self, report: AnalysisReport) -> None:
         super().finished(report)
         outcome = "failed" if report.error else f"done, {plural(report.rows_read or 0, 'row')} read"
-        _log(f"{report.name}: {outcome}")
+        _log(f"{plain(report.title)}: {outcome}")
 
 
 @contextmanager

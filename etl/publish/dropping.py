@@ -1,0 +1,77 @@
+"""Removing results that are no longer wanted: a partition's rows, or an analysis's tables."""
+
+from collections.abc import Sequence
+
+from ..database.address import target_address
+from ..database.backends.generic import Changes
+from ..errors import JobError, nearest
+from ..job.job_file import Job
+from ..outputs.partition import assignments, titled
+from . import descriptions, ledger
+from .format import COLUMNS, LEDGER, REGISTRY
+from .partitions import matching, stored_partitions
+from .published import read_results
+from .registry import Registry
+from .replacing import clear
+from .store import open_store
+
+
+def left_behind(job: Job) -> dict[str, list[str]]:
+    """The tables of each analysis that the job no longer has."""
+    with open_store(target_address(job.database, job.folder)) as store:
+        return Registry(store, ledger.owner_of(job)).left_behind(job.all_analyses)
+
+
+def drop_analyses(job: Job, names: Sequence[str]) -> list[str]:
+    """Drop all the tables of analyses that were removed from the job. Returns their names."""
+    with open_store(target_address(job.database, job.folder), write=True) as store:
+        registry = Registry(store, ledger.owner_of(job))
+        removed = registry.left_behind(job.all_analyses)
+        for name in names:
+            if name in job.all_analyses:
+                raise JobError(f"{name} is still in the job. Remove it there before you drop it.")
+            if name not in removed:
+                raise JobError(
+                    f"No analysis {name!r} of this job has left tables in {store.label}. "
+                    f"{nearest(name, removed)}".strip()
+                )
+        # `claim` refuses a table that has been put in the place of emfit's.
+        dropped = [table for name in dict.fromkeys(names) for table in removed[name]]
+        for name in names:
+            for table in removed[name]:
+                registry.claim(table, name)
+        changes = Changes(dropped=[store.table(name, {}) for name in dropped])
+        with store.recording(changes, [LEDGER, REGISTRY, COLUMNS]) as tables:
+            registry.rewrite(tables[REGISTRY], names, [])
+            descriptions.rewrite(store, tables[COLUMNS], dropped, {})
+            for name in names:
+                ledger.record_drop(store, tables[LEDGER], job.name, name, {})
+        return dropped
+
+
+def drop_partitions(job: Job) -> list[str]:
+    """Delete the rows of the partitions that the job's `each` selects. Returns their titles."""
+    chosen = {
+        name: [each.values for each in published.partitions if job.each.keys() <= set(each.values)]
+        for name, published in read_results(job, ()).items()
+    }
+    if not any(chosen.values()):
+        first = {name: values[0] for name, values in job.each.items()}
+        raise JobError(
+            f"There is no partition with {assignments(first)}. `emfit drop JOB` lists them."
+        )
+    with open_store(target_address(job.database, job.folder), write=True) as store:
+        registry = Registry(store, ledger.owner_of(job))
+        chosen = {name: partitions for name, partitions in chosen.items() if partitions}
+        stored = {n: stored_partitions(registry, n, list(each[0])) for n, each in chosen.items()}
+        entries = [e for name in chosen for e in registry.owned(name) if registry.is_intact(e)]
+        changes = Changes(edited=[store.table(each.table_name, each.shape) for each in entries])
+        with store.recording(changes, [LEDGER]) as tables:
+            for entry in entries:
+                for values in chosen[entry.analysis]:
+                    rows = matching(stored[entry.analysis], values)
+                    clear(store, tables[entry.table_name], entry, values, rows)
+            for name, partitions in chosen.items():
+                for values in partitions:
+                    ledger.record_drop(store, tables[LEDGER], job.name, name, values)
+    return [titled(name, values) for name, partitions in chosen.items() for values in partitions]
