@@ -73,7 +73,7 @@ class CrosstabRun(AtMaximum):
 
     @cached_property
     def _intervals(self) -> Intervals:
-        return Intervals(self, self.model, self.sample)
+        return Intervals(self, self.model, self.sample, self.maxima.observed.p)
 
 
 class FittedCrosstab(Fitted[CrosstabRun]):

@@ -1,8 +1,7 @@
 """Intervals for a crosstab's quantities. They stay inside the range and hold the estimate.
 
-Curvature at a zero says nothing about how large the cell could be. So a group with thin cells is
-also fitted with half a record in each, and its intervals are widened to take in Wilson's at the
-effective sample size of that fit. Estimates and standard errors never come from it.
+A well-filled group gets limits that are symmetric on the quantity's scale. A sparse one gets those
+of `counts.skewness`, from its real records alone, so that `add` and `prior` cannot narrow them.
 
 Under a design, a few records that happen to be light give both a small estimate and a small
 variance. There the interval also takes in Wilson's at the mean design effect of the cells.
@@ -12,52 +11,53 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints, only_where
 from ..counts import Solver
-from ..counts.coarsening import ratio
+from ..counts.coarsening import normalised, ratio
 from ..counts.fitted import NIL, Linearised, Variance, sum_of_squares
+from ..counts.information import influence
+from ..counts.linear import chunks, rows
 from ..counts.quantity import Cells, Quantity, Scale
+from ..counts.skewness import Influence, pseudo_records, skewed_reach
 from .models import Model
-from .sample import Sample, smoothing
+from .quantities import Kappa
+from .sample import Sample
 
-# The standard error of the logit of one record's share is about 1. Far past it the scale fails:
-# a share that is small beside its standard error would get nearly all of [0, 1].
-_WIDEST_LOGIT = 1.5
+# A group is well filled if every cell has this many complete cases.
+WELL_FILLED = 5
 # An estimate's own design effect earns trust as the records behind it go from few to many.
 _FEW, _MANY = 20, 100
+# Past this many patterns times estimates, Wilson's limits stand in for the skewed ones.
+_MOST_INFLUENCES = 20_000_000
 
 
 class Intervals:
-    def __init__(self, fit: Linearised, model: Model, sample: Sample) -> None:
+    def __init__(self, fit: Linearised, model: Model, sample: Sample, observed: Floats) -> None:
+        """`observed` (groups, cells) is the maximum for the records alone."""
         self.fit, self.sample = fit, sample
-        thin = model.thin_cells(sample.support(), fit.table)
-        self.thin = np.flatnonzero(thin.any(1) & ~np.isnan(fit.table[:, 0]))
-        if self.thin.size:
-            counts = sample.smoothed[self.thin]
-            counts[:, sample.table.complete] += sample.linkages * smoothing(thin[self.thin])
-            self.smooth_p = model.fit(counts, Solver()).p
-            self.smooth_root = model.covariance_root(counts, self.smooth_p)
+        few = ((sample.cases() < WELL_FILLED) & sample.table.possible).any(1)
+        self.sparse = np.flatnonzero((few | sample.pseudo.any()) & ~np.isnan(fit.table[:, 0]))
+        if self.sparse.size:
+            self._fit = _SparseFit(model, sample, self.sparse, observed)
 
     def of(self, quantity: Quantity, value: Floats, variance: Variance) -> tuple[Floats, Floats]:
         scale, multiple = quantity.scale, variance.multiple(self.fit.confidence)
-        if scale.low == -np.inf:
-            return scale.interval(value, multiple * np.sqrt(variance.total))
-        share, slope = _as_share(scale, value)
-        model, total = (np.where(slope == 0, 0, each * slope**2) for each in variance[:2])
-        lower, upper = logit_interval(share, np.sqrt(total), multiple)
-        effect = 1 if variance.df is None else _effect(total, model, self._mean_effect)
+        lower, upper = scale.interval(value, multiple * np.sqrt(variance.total))
+        if (fixed := variance.total == 0).any():
+            lower, upper = np.where(fixed, value, lower), np.where(fixed, value, upper)
+        effect: Floats | float = 1.0
+        if variance.df is not None:
+            effect = _effect(variance.total, variance.model, self._mean_effect)
         if self.fit.counts.design is not None:
             doubt = np.clip((_MANY - self._records(quantity)) / (_MANY - _FEW), 0, 1)
             effect = effect + doubt * np.maximum(self._mean_effect - effect, 0)
-            low, high = score_interval(share, share, doubt * model * effect, multiple)
-            lower, upper = np.minimum(lower, low), np.maximum(upper, high)
-        if (thin := self.thin).size:
-            nearby, slope = _as_share(scale, quantity.value(self.smooth_p))
-            smooth = sum_of_squares(quantity.slopes(self.smooth_p, self.smooth_root)) * slope**2
-            effect, multiple = (np.broadcast_to(x, share.shape)[thin] for x in (effect, multiple))
-            low, high = score_interval(share[thin], nearby, smooth * effect, multiple)
-            lower[thin], upper[thin] = np.minimum(lower[thin], low), np.maximum(upper[thin], high)
-        return _from_share(scale, lower), _from_share(scale, upper)
+            cautious = doubt * variance.model * effect
+            low, high = score_interval(scale, value, value, cautious, multiple)
+            lower, upper = np.where(low < lower, low, lower), np.where(high > upper, high, upper)
+        if (sparse := self.sparse).size:
+            given = (rows(np.broadcast_to(x, value.shape), sparse) for x in (effect, multiple))
+            lower[sparse], upper[sparse] = self._fit.limits(quantity, *given)
+        return np.minimum(lower, value), np.maximum(upper, value)
 
     def _records(self, quantity: Quantity) -> Floats:
         """How many equal contributions would make each estimate's variance, (groups, Q)."""
@@ -73,43 +73,96 @@ class Intervals:
         usable = (model < 1) & ~np.isnan(variance)
         model, variance = (x.sum(1, keepdims=True, where=usable) for x in (model, variance))
         least = float(self.sample.linkages)
-        return np.maximum(_effect(variance, model, least), least)
+        effect = np.maximum(_effect(variance, model, least), least)
+        if self.fit.counts.design is None:
+            return effect
+        return only_where(self.fit.sampling.df[:, None] > 0, effect)
 
 
-def logit_interval(share: Floats, error: Floats, multiple: Floats | float) -> tuple[Floats, Floats]:
-    rest = 1 - share
-    logit_error = error / (share * rest + 1e-100)
-    factor = np.exp(np.minimum(multiple * logit_error, 200))
-    lower = share / (share + rest * factor)
-    upper = share / (share + rest / factor)
-    if (wide := logit_error > _WIDEST_LOGIT).any():
-        lower = np.where(wide, np.maximum(share - multiple * error, 0), lower)
-        upper = np.where(wide, np.minimum(share + multiple * error, 1), upper)
-    return np.minimum(lower, share), np.maximum(upper, share)
+class _SparseFit:
+    """The real records of the `chosen` groups, fitted with pseudo-records in their empty cells."""
+
+    def __init__(self, model: Model, sample: Sample, chosen: Ints, observed: Floats) -> None:
+        self.table, self.observed = sample.table, rows(observed, chosen)
+        self.records = np.asfortranarray(rows(sample.observed, chosen))
+        empty = model.thin_cells(rows(sample.cases(), chosen), self.observed)
+        self.pseudo = np.zeros_like(self.records)
+        self.pseudo[:, self.table.complete] = sample.linkages * pseudo_records(empty)
+        counts, self.p = self.records + self.pseudo, self.observed.copy(order="F")
+        if (again := np.flatnonzero(empty.any(1))).size:
+            self.p[again] = model.fit(rows(counts, again), Solver()).p
+        self.root = model.covariance_root(counts, self.p)
+        # A model with `terms` expects records in cells that happen to have none.
+        self.typical = self.records
+        if self.table.options.terms is not None:
+            self.typical, complete = self.records.copy(order="F"), self.table.complete
+            self.typical[:, complete] = self.observed * self.records[:, complete].sum(1)[:, None]
+
+    def limits(self, quantity: Quantity, effect: Floats, multiple: Floats) -> tuple[Floats, Floats]:
+        """(groups, Q) each, where variances are `effect` times the model's."""
+        scale, value = quantity.scale, quantity.value(self.p)
+        slopes = quantity.slopes(self.p, self.root)
+        if value.shape[1] * len(self.table.patterns) > _MOST_INFLUENCES:
+            variance = effect * sum_of_squares(slopes)
+            return score_interval(scale, quantity.value(self.observed), value, variance, multiple)
+        # What is at an end of its range even now is put there by `impossible`.
+        stretch = scale.derivative(value)
+        slopes = slopes * np.where(np.isinf(stretch), 0, stretch)[:, None]
+        variance, (below, above) = effect * sum_of_squares(slopes), np.empty((2, *value.T.shape)).mT
+        for batch in chunks(value.shape[1], self.records.size, 2_000_000):
+            moves = influence(self.table.coarsening, self.p, self.root, slopes[:, :, batch])
+            below[:, batch], above[:, batch] = skewed_reach(
+                Influence(np.asfortranarray(moves), self.typical, self.pseudo),
+                scale,
+                *(each[:, batch] for each in (variance, effect, multiple)),
+            )
+        centre = scale.link(value)
+        lower, upper = scale.inverse(centre - below), scale.inverse(centre + above)
+        if isinstance(quantity, Kappa) and self.table.options.terms is None:
+            for target in _agreeing_and_disagreeing(self.p, quantity.levels):
+                far = quantity.value(self._towards(target, effect * multiple**2 / 2))
+                lower, upper = np.where(far < lower, far, lower), np.where(far > upper, far, upper)
+        return lower, upper
+
+    def _towards(self, target: Floats, drop: Floats) -> Floats:
+        """The table on the way to `target` at which the log-likelihood has fallen by `drop`."""
+        target, apply = normalised(target * self.table.possible), self.table.coarsening.apply
+        change = ratio(apply(target) * (self.records > 0), apply(self.observed)) - 1
+        way = np.zeros_like(drop)
+        for step in 0.5 ** np.arange(1, 9):
+            loglik = (self.records * np.log1p((way + step) * change)).sum(1, keepdims=True)
+            way += step * (loglik > -drop)
+        return self.observed + way * (target - self.observed)
+
+
+def _agreeing_and_disagreeing(p: Floats, levels: int) -> tuple[Floats, Floats]:
+    """Tables with about the margins of `p`, on and off the diagonal.
+
+    Kappa has no slope where one variable is constant, and changes fast near there. So its interval
+    also takes in every table on the way to these two that a likelihood-ratio test would accept.
+    """
+    table = p.T.reshape(levels, levels, -1)
+    margin, diagonal = table.sum(0) + table.sum(1), np.eye(levels)[:, :, None]
+    both = margin * diagonal, margin * margin[:, None] * (1 - diagonal)
+    return both[0].reshape(p.T.shape).T, both[1].reshape(p.T.shape).T
 
 
 def score_interval(
-    share: Floats, nearby: Floats, variance: Floats, multiple: Floats | float
+    scale: Scale, value: Floats, nearby: Floats, variance: Floats, multiple: Floats | float
 ) -> tuple[Floats, Floats]:
-    """Wilson's interval for `share`, at the sample size where `nearby` has `variance`."""
-    binomial = nearby * (1 - nearby)
-    k = multiple**2 * ratio(variance * (binomial > 1e-14), binomial)
-    centre, half = share + k / 2, np.sqrt(k * share * (1 - share) + k**2 / 4)
-    return np.maximum((centre - half) / (1 + k), 0), np.minimum((centre + half) / (1 + k), 1)
+    """Wilson's interval for `value`, at the sample size where `nearby` has `variance`.
 
-
-def _as_share(scale: Scale, value: Floats) -> tuple[Floats, Floats]:
-    """The value's position in its range, from 0 to 1, and the derivative of that."""
+    On a scale that is open at an end, it is the symmetric interval with that variance.
+    """
     if scale.high == np.inf:
-        return 1 - 1 / (1 + value), (1 + value) ** -2
+        return scale.interval(value, multiple * np.sqrt(variance))
     span = scale.high - scale.low
-    return (value - scale.low) / span, np.array(1 / span)
-
-
-def _from_share(scale: Scale, share: Floats) -> Floats:
-    if scale.high == np.inf:
-        return share / np.where(share < 1, 1 - share, np.nan)
-    return scale.low + share * (scale.high - scale.low)
+    share, nearby = (value - scale.low) / span, (nearby - scale.low) / span
+    binomial = nearby * (1 - nearby)
+    k = multiple**2 * ratio(variance / span**2 * (binomial > 1e-14), binomial)
+    centre, half = share + k / 2, np.sqrt(k * share * (1 - share) + k**2 / 4)
+    lower, upper = (np.clip((centre + side) / (1 + k), 0, 1) for side in (-half, half))
+    return scale.low + span * lower, scale.low + span * upper
 
 
 def _effect(variance: Floats, model: Floats, otherwise: Floats | float) -> Floats:

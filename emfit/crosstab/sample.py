@@ -64,14 +64,17 @@ class Sample:
         shares = ratio(self.real + self.pseudo, coarsening.apply(weights))
         return normalised(weights * coarsening.apply_transpose(shares))
 
-    def support(self) -> Floats:
-        """The complete cases and pseudo-counts of each cell in one linkage, (groups, cells).
+    def cases(self) -> Floats:
+        """The complete cases of each cell in one linkage, (groups, cells).
 
         Records count for no more than their weight, since those without any support nothing.
         """
         complete = self.table.complete
-        cases = np.minimum(self.counted[:, complete], self.real[:, complete])
-        return (cases + self.pseudo[complete]) / self.linkages
+        return np.minimum(self.counted[:, complete], self.real[:, complete]) / self.linkages
+
+    def support(self) -> Floats:
+        """`cases`, with the pseudo-counts."""
+        return self.cases() + self.pseudo[self.table.complete] / self.linkages
 
 
 def smoothing(thin: Bools) -> Floats:

@@ -1,37 +1,33 @@
 """Prints the coverage table of docs/methods/crosstab.md. The samples are synthetic and seeded."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from emfit.crosstab import fit_crosstab
-from support.tables import sample_tables, true_statistics
+from support.coverage_grid import SETTINGS, TABLES, coverage
 
-SAMPLES = 10_000
-
-
-def covered(found, truth):
-    """Among the samples with an interval. An odds ratio may have no upper limit."""
-    found = replace(found, ci_upper=np.nan_to_num(found.ci_upper, nan=np.inf))
-    hits = (found.ci_lower <= truth) & (truth <= found.ci_upper)
-    return 100 * hits.sum(0) / np.isfinite(found.ci_lower).sum(0)
+SAMPLES = 2_000
 
 
-def span(values):
-    return f"{np.min(values):.1f}–{np.max(values):.1f}"
+def span(found, names):
+    values = 100 * np.concatenate([each[name] for each in found for name in names])
+    return f"{np.nanmin(values):.1f}–{np.nanmax(values):.1f}"
+
+
+def row(name, truth):
+    found = [coverage(truth, n, *each, SAMPLES) for n in (30, 100, 300) for each in SETTINGS]
+    statistics = list(found[0])[2:]
+    columns = [span(found, names) for names in (["cells"], ["margins"], statistics)]
+    excluded = ""
+    if name.startswith("2×2, independent"):
+        excluded = f"{100 - 100 * np.nanmin([each['odds_ratio'] for each in found]):.1f}"
+    tiny = [coverage(truth, n, gaps, 0, SAMPLES) for n in (1, 2) for gaps in ("none", "even")]
+    return "| " + " | ".join([name, *columns, excluded, span(tiny, ["cells", "margins"])]) + " |"
 
 
 if __name__ == "__main__":
-    for truth in ([0.34, 0.30, 0.05, 0.31], [0.60, 0.02, 0.03, 0.35]):
-        for n in (30, 60, 100, 300, 1000):
-            counts = sample_tables(np.random.default_rng(n), truth, (2, 2), n, 0.4, SAMPLES)
-            fit = fit_crosstab(counts, grouped=True, reference=1, positive=1)
-            true = true_statistics(truth)
-            statistics = [covered(fit.statistics[name], true[name]) for name in true]
-            boundary = 100 * (fit.outcome.status == "boundary").mean()
-            cells = span(covered(fit.cells, truth))
-            print(f"| {truth} | {n} | {boundary:.0f} | {cells} | {span(statistics)} |")
+    for name, truth in TABLES.items():
+        print(row(name, truth), flush=True)

@@ -148,16 +148,19 @@ def test_a_cell_whose_records_have_no_weight_keeps_its_interval(weight):
     assert_allclose(fit.cells.ci_upper, without.cells.ci_upper, rtol=0.1)
 
 
-def test_rare_cells_are_covered_under_very_unequal_weights():
-    random, truth, groups, n = np.random.default_rng(7), [0.6, 0.02, 0.03, 0.35], 1500, 300
+# With three complete cases expected in a cell, exact limits too would cover 99%.
+@pytest.mark.parametrize(
+    ("truth", "most"), [([0.6, 0.02, 0.03, 0.35], 0.99), ([0.6, 0.04, 0.06, 0.3], 0.98)]
+)
+def test_rare_cells_are_covered_under_very_unequal_weights(truth, most):
+    random, groups, n = np.random.default_rng(7), 1500, 300
     cells = np.divmod(random.choice(4, groups * n, p=truth), 2)
     first, second = np.where(random.random((2, groups * n)) < 0.3, 2, cells)
     group, w = np.arange(groups).repeat(n), random.lognormal(0, 1.2, groups * n)
     design = Design(w, group, np.full(groups, float(n)), None, w**2)
     tally = Counts(group, 3 * first + second, np.ones(groups * n), groups, design=design)
-    assert_allclose(
-        coverage(fit_tally(tally, VARIABLES, PATTERNS).cells, truth)[1:3], 0.95, atol=0.03
-    )
+    covered = coverage(fit_tally(tally, VARIABLES, PATTERNS).cells, truth)[1:3]
+    assert ((covered >= 0.92) & (covered <= most)).all()
 
 
 def test_records_without_weight_change_no_estimate():

@@ -159,11 +159,16 @@ def test_every_table_has_its_columns_in_order(project):
 
 def test_prior_and_confidence_give_their_closed_forms(project):
     project.load(visits=pd.DataFrame({"v": ["a"] * 30 + ["b"] * 10}))
-    project.succeed(CRIME_JOB.replace('["first", "second"]', '"v"') + "prior = 5\nconfidence = 0.8")
+    job = CRIME_JOB.replace('["first", "second"]', '"v"') + "confidence = 0.8\n"
+    project.succeed(job)
+    alone = project.table("crime_estimates").iloc[0]
+    factor = np.exp(1.2815516 * np.sqrt(1 / 30 + 1 / 10))
+    assert (alone.ci_lower, alone.ci_upper) == approx(30 / (30 + 10 * factor ** np.array([1, -1])))
+    project.succeed(job + "prior = 5")
     found = project.table("crime_estimates").iloc[0]
-    factor = np.exp(1.2815516 * np.sqrt(1 / 35 + 1 / 15))
     assert (found.estimate, found.naive, found.bound_upper) == approx((0.7, 0.75, 0.75))
-    assert (found.ci_lower, found.ci_upper) == approx(35 / (35 + 15 * factor ** np.array([1, -1])))
+    assert found.std_error == approx(np.sqrt(0.7 * 0.3 / 50))
+    assert (found.ci_lower, found.ci_upper) == approx((alone.ci_lower, alone.ci_upper), abs=0.015)
     assert project.table("crime_fit").n[0] == 40
 
 

@@ -1,0 +1,96 @@
+"""Limits for estimates that rest on a few records, where curvature alone misleads.
+
+The records that raise an estimate are summed up as `k` records of equal influence, with the same
+variance and skewness, and so are those that lower it. Each `k` is moved to its Poisson limits, and
+the two moves that push the estimate one way are added in squares. For the share `x / (x + y)` the
+two counts are `x` and `y`, and the limits are close to the mid-p ones.
+
+An empty cell has no curvature at all. So the caller fits a fraction of a record into each, and
+these pseudo-records show how far real ones would move the estimate.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Bools, Floats
+from .coarsening import ratio
+from .quantity import REAL, Scale
+
+# A count's limits are quantiles of Gamma(k + _SHIFT) and Gamma(k + 1 − _SHIFT). At 0 they are the
+# exact limits, and at 0.5 they are Jeffreys's, which cover a rare count as little as 88%.
+_SHIFT = 0.2
+# On a log scale, an estimate this elastic in the pseudo-records has no limit without them.
+_UNSUPPORTED = 0.4
+
+
+class Influence(NamedTuple):
+    """How each kind of record moves some estimates, on the scale of their link."""
+
+    moves: Floats  # (groups, kinds, Q), for one more record
+    records: Floats  # (groups, kinds)
+    pseudo: Floats  # (groups, kinds), pseudo-records that were fitted beside them
+
+
+def pseudo_records(empty: Bools) -> Floats:
+    """Half a record for each `empty` cell (groups, cells), and one in all where there are many."""
+    return empty / np.maximum(empty.sum(1, keepdims=True), 2)
+
+
+def skewed_reach(
+    influence: Influence, scale: Scale, variance: Floats, effect: Floats, multiple: Floats
+) -> tuple[Floats, Floats]:
+    """How far the interval reaches below and above the estimate on its link, (groups, Q) each.
+
+    `variance` is that of the link. Where it is more than the records' own, as under a design, they
+    count as fewer and heavier. A record in an empty cell would count as `effect` records.
+    """
+    moves, records, pseudo = influence
+    weight = ratio(variance, _total(records + pseudo, moves * moves))
+    (fall_less, rise_more), (rise_less, fall_more) = (
+        _one_side(influence._replace(moves=side), scale, weight, effect, multiple)
+        for side in (np.maximum(moves, 0), np.maximum(-moves, 0))
+    )
+    return np.sqrt(fall_less**2 + fall_more**2), np.sqrt(rise_less**2 + rise_more**2)
+
+
+def _one_side(
+    influence: Influence, scale: Scale, weight: Floats, effect: Floats, multiple: Floats
+) -> tuple[Floats, Floats]:
+    """How far the link moves when the records that push it one way are fewest, and most."""
+    moves, records, pseudo = influence
+    squares = moves * moves
+    second, third = _total(records, squares), _total(records, squares * moves)
+    # k records of influence `step` have these two moments, and contribute `seen` between them.
+    step = ratio(third, second)
+    seen = ratio(second, step)
+    step *= weight
+    k = ratio(seen, step)
+    loss = np.maximum(seen - step * _gamma_quantile(k + _SHIFT, -multiple), 0)
+    gain = step * _gamma_quantile(k + 1 - _SHIFT, multiple) - seen
+    borrowed: Floats | float = 0.0
+    if pseudo.any():
+        borrowed = _total(pseudo, moves)
+        strongest = (moves * (pseudo > 0)[:, :, None]).max(1) * effect
+        unseen = strongest * _gamma_quantile(1.0, multiple)
+        loss, gain = loss + borrowed, np.sqrt(gain**2 + unseen**2) - borrowed
+    gain = np.maximum(gain, 0)
+    if scale == REAL:
+        return loss, gain
+    # The link is the log of a sum, of which these records are a part. Where they contribute more
+    # than 1, it is the log of a product of sums, as in an odds ratio.
+    sums = np.maximum(seen + borrowed, 1)
+    with np.errstate(divide="ignore"):
+        left = np.where(borrowed > _UNSUPPORTED, 0, np.maximum(1 - loss / sums, 0))
+        return -sums * np.log(left), sums * np.log1p(gain / sums)
+
+
+def _total(records: Floats, values: Floats) -> Floats:
+    return np.einsum("gj,gjq->gq", records, values)
+
+
+def _gamma_quantile(shape: Floats | float, z: Floats) -> Floats:
+    """At the normal deviate `z`, by Wilson and Hilferty's cube."""
+    spread = 1 / (9 * shape)
+    root = np.maximum(1 - spread + z * np.sqrt(spread), 0)
+    return shape * root * root * root
