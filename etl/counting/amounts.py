@@ -1,5 +1,6 @@
 """Numeric columns that the database sums: counts, weights and measures."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Number
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,10 @@ from sqlalchemy import ColumnElement, FromClause, Label, func
 
 from emfit.arrays import Floats
 
-from ..errors import DataError, plural
+from ..errors import DataError, plural, source_values
+from ..values.categories import spell
+from ..values.markers import is_marker_phrase
+from ..values.suspects import quoted
 
 if TYPE_CHECKING:
     from ..sources.reader import Reader, Source
@@ -28,7 +32,7 @@ class Amount:
     def selected(self, source: "Source") -> Label[Any]:
         """The column, for the subquery that is then grouped."""
         if source.is_numeric(self.name) is False:
-            raise self._not_numeric()
+            raise self._not_numeric(source.words(self.name))
         return source.column(self.name).label(self.label)
 
     def value(self, reader: "Reader", rows: FromClause) -> ColumnElement[Any]:
@@ -69,10 +73,17 @@ class Amount:
     def _subject(self) -> str:
         return f"The {self.role} column {self.name!r}"
 
-    def _not_numeric(self) -> DataError:
+    def _not_numeric(self, words: Mapping[Any, float] | None = None) -> DataError:
+        if words and all(is_marker_phrase(spell(word)) for word in words):
+            return DataError(
+                f"{self._subject} holds {quoted(words)} in {plural(sum(words.values()), 'row')}, "
+                "where it needs numbers. Give each of those rows a number in the source, or "
+                "delete them, which leaves their records out of every estimate."
+            )
+        found = f", such as {source_values(words, 3)}" if words else ""
         return DataError(
-            f"{self._subject} holds something other than numbers. Remove any text from it, "
-            "such as 'n/a', or CAST it in a source query."
+            f"{self._subject} holds something other than numbers{found}. Remove any text from it, "
+            "or CAST it in a source query."
         )
 
 

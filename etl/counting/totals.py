@@ -1,6 +1,7 @@
 """Categories that are really the total of the others, as in a table of counts with its margins."""
 
 import math
+import re
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from emfit.arrays import Floats
 
 from ..errors import DataError, private
 from ..values.codes import Codebook, Coding
-from ..values.markers import could_name_total
+
+_TOTAL = re.compile(r"(.* )?(sub-?)?totals?(\W.*)?|(sum|all|both|overall)([ :].*)?", re.IGNORECASE)
 
 
 def refuse_total_level(book: Codebook, coding: Coding, counts: Floats) -> None:
@@ -18,7 +20,7 @@ def refuse_total_level(book: Codebook, coding: Coding, counts: Floats) -> None:
     sums = np.bincount(coding.code, counts, len(coding.covers))
     for level, total in zip(coding.levels, sums, strict=False):
         with_and_without_unknown = (sums.sum() - total, sums[:-1].sum() - total)
-        if could_name_total(level) and any(
+        if _TOTAL.fullmatch(level) and any(
             rest > 0 and math.isclose(total, rest, rel_tol=1e-4)
             for rest in with_and_without_unknown
         ):

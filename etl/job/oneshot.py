@@ -14,7 +14,7 @@ from ..errors import JobError
 from ..models import parse_analysis
 from ..sources.files.formats import is_data_file, is_path
 from ..sources.files.names import table_name
-from ..sources.reader import is_file, sources_of
+from ..sources.reader import is_file, reads_files, sources_of
 from ..staged_files import staged_files
 from ..values.advice import toml_key, toml_value
 from .job_file import Job, check_analysis_name
@@ -53,8 +53,8 @@ class OneShot:
         )
         shot = cls(name, settings, database, params)
         specs = sources_of(shot.job().analyses[name])
-        tables = [spec for spec in specs if not is_file(spec)]
-        if db and not tables:
+        tables = [spec for spec in specs if not reads_files(spec, Path.cwd())]
+        if db and all(map(is_file, specs)):
             raise JobError(
                 "--db names the database that holds a table, but the source is a file. "
                 "To write the results to a database, use --to-db."
@@ -64,7 +64,7 @@ class OneShot:
                 "A source that does not end like a data file (.csv, .xlsx, .parquet, …) is taken "
                 "for a table or a query. Check its name, or name its database with --db."
             )
-        if params and not tables:
+        if params and all(map(is_file, specs)):
             raise JobError("--param applies to SQL, but the source is a file. Leave it out.")
         return shot
 

@@ -1,6 +1,7 @@
 """Data files as tables of a database."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import duckdb
@@ -12,9 +13,11 @@ from ..database.values import named_type
 from ..errors import DataError, JobError
 from ..outputs.result_table import ResultTable
 from ..sources.files.file_source import FileSource
-from ..sources.files.formats import format_of, matching_files
-from ..sources.files.names import identifier, table_name
-from ..sources.files.staging import stage_files
+from ..sources.files.formats import matching_files
+from ..sources.files.names import Wanted, identifier, table_name
+from ..sources.files.staging import Stage
+from ..sources.roles import Roles
+from ..sources.totals import check_window
 from . import write_tables
 
 _VECTORS_PER_CHUNK = 100  # of 2,048 rows
@@ -32,12 +35,13 @@ def load_files(
     Either every table is loaded or none is touched. Returns the number of rows in each.
     """
     folder = Path.cwd()
-    with duckdb.connect() as connection:
+    with duckdb.connect() as connection, ExitStack() as cleanup:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         tables = {}
         for number, (name, (paths, source)) in enumerate(_plan(sources, table, folder).items()):
             staged = f"staged_{number}"
-            stage_files(connection, paths, source, staged, None)
+            for window in Stage(connection, cleanup).files(paths, source, staged, Wanted()).windows:
+                check_window(window, Roles(), source.path, "pass --footer-rows 0.")
             tables[name] = _chunks(connection, staged, source.path)
         return write_tables(database, folder, tables, replace=replace)
 
@@ -49,8 +53,6 @@ def _plan(
     if table is not None:
         if not table.strip() or "." in table:
             raise JobError(f"{table!r} cannot name a table. Give a schema apart, with --schema.")
-        if len({format_of(source) for source in sources}) > 1:
-            raise JobError("The files of one table must share a format. Load each kind apart.")
         return {table: (list(dict.fromkeys(p for paths, _ in found for p in paths)), sources[0])}
     plan: dict[str, tuple[list[Path], FileSource]] = {}
     for paths, source in found:

@@ -1,9 +1,11 @@
 """Reading an analysis's sources from one snapshot."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +20,23 @@ from ..database.backends.generic import Cases, Flag
 from ..database.config import DatabaseSettings
 from ..database.connection import Database, connect
 from ..database.values import Type
-from ..errors import JobError, nearest
-from ..values.categories import as_booleans
-from ..values.columns import match_column
+from ..errors import DataError, JobError, nearest
+from ..values.categories import as_booleans, as_number
+from ..values.columns import match_column, positions
+from .file_queries import files_read, with_views
 from .files.file_source import FileSource
 from .files.formats import is_data_file
+from .files.names import Wanted
+from .files.staging import Stage, Staged
+from .roles import Roles, SecondLook
 from .sql_text import Query, bound, is_inline, query_text
+from .totals import check_window, holds
 
 # A table, view, .sql file, query or data file; from Python, a DataFrame too.
 SourceSpec = str | FileSource | pd.DataFrame
 
+_ALL = Wanted((), rest=True)
+_MOST_WORDS = 100_000
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\](?=\.|$)|([^.]+)')
 
 
@@ -40,6 +49,9 @@ class Source:
     columns: Mapping[str, sa.ColumnElement[Any]]
     types: Mapping[str, Type]
     enforces_types: bool
+    others: Sequence[str] = ()  # unused columns of text, where the roles ask to see them
+    # For a message: the commonest values of a column that are not numbers, with their rows.
+    words: Callable[[str], Mapping[Any, float]] = lambda name: {}
 
     def column(self, name: str) -> sa.ColumnElement[Any]:
         return self.columns[name]
@@ -56,7 +68,18 @@ class Source:
 
 
 class Reader:
-    def __init__(self, database: Database, params: Mapping[str, object]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        params: Mapping[str, object],
+        roles: Roles | None = None,
+        cleanup: ExitStack | None = None,
+    ) -> None:
+        self.roles = roles or Roles()
+        self._cleanup = cleanup or ExitStack()
+        self._staged: list[Staged] = []
+        self._skips: list[sa.Select[Any]] = []
+        self._skipped_by: set[str] = set()
         self._database = database
         self._backend = database.backend
         self._connection = database.connection
@@ -72,9 +95,12 @@ class Reader:
         relation: Any
         repeated: list[str] = []
         if is_file(spec):
-            relation = sa.table(self._stage(spec, columns, label, f"emfit_{alias}"))
+            wanted = Wanted(columns, rest=self.roles.is_counted or bool(self.roles.skipped))
+            relation = sa.table(self._stage(spec, wanted, label))
             found = self._describe(relation, label)
         elif (sql := query_text(str(spec), self._database.address.folder)) is not None:
+            if self._backend.staging_connection(self._connection) is not None:
+                sql = with_views(sql, lambda path: self._stage(path, _ALL, repr(path)))
             relation = bound(sql, self._params, self._backend, label)
             self._keep_apart(label, relation, sql)
             found = self._describe(relation.subquery(alias), label)
@@ -90,6 +116,10 @@ class Reader:
                     f"{label} has more than one column {name!r}. Select just one of them, or "
                     "rename the others with AS."
                 )
+        skipped = [name for name in self.roles.skipped if positions(list(found), name)]
+        actual |= {name: match_column(list(found), name, label) for name in skipped}
+        others = self._unused_text(relation, found, [*actual.values(), *repeated], label)
+        actual = {**dict(zip(others, others, strict=True)), **actual}
         clauses: list[Any] = [
             sa.column(sa.quoted_name(name, True)) for name in dict.fromkeys(actual.values())
         ]
@@ -98,11 +128,30 @@ class Reader:
         else:
             relation = sa.table(relation.name, *clauses).alias(alias)
         types = {name: found[spelling] for name, spelling in actual.items()}
+        if skipped:
+            is_skipped = sa.or_(
+                *(
+                    holds(relation.c[actual[name]], types[name], self.roles.skipped[name])
+                    for name in skipped
+                )
+            )
+            self._skipped_by.update(skipped)
+            self._skips.append(sa.select(sa.func.count()).select_from(relation).where(is_skipped))
+            is_record = portable.flag(is_skipped) == portable.ZERO
+            relation = sa.select(*relation.c).where(is_record).subquery(f"{alias}_kept")
         readable = {
             name: self._backend.readable(relation.c[spelling], types[name])
             for name, spelling in actual.items()
         }
-        return Source(label, relation, readable, types, self._backend.enforces_types)
+        source = Source(label, relation, readable, types, self._backend.enforces_types, others)
+        return replace(source, words=partial(self._words, source))
+
+    def left_out(self) -> int:
+        """How many rows of the sources were not records, and so are in no query's answer."""
+        for name in self.roles.skipped.keys() - self._skipped_by:
+            raise JobError(f"skip_rows: {' and '.join(self._labels)} has no column {name!r}.")
+        skipped = sum(int(self.fetch(query).to_numpy()[0, 0]) for query in self._skips)
+        return skipped + sum(each.left_out for each in self._staged)
 
     def exact(self, source: Source, name: str) -> sa.ColumnElement[Any]:
         """The column for GROUP BY, DISTINCT and joins: no collation merges two of its values."""
@@ -123,8 +172,13 @@ class Reader:
 
     def fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
         """The answer, with no value rounded: integers stay integers beside NULLs."""
-        with self._database.translated(" and ".join(dict.fromkeys(self._labels)) or "A query"):
-            rows = self._backend.fetch(self._connection, query)
+        try:
+            with self._database.translated(" and ".join(dict.fromkeys(self._labels)) or "A query"):
+                rows = self._backend.fetch(self._connection, query)
+        except DataError:
+            if any(each.is_trusted for each in self._staged):
+                raise SecondLook from None
+            raise
         for name, selected in zip(rows.columns, query.selected_columns, strict=False):
             if isinstance(selected.type, Flag):
                 rows[name] = as_booleans(rows[name])
@@ -140,9 +194,31 @@ class Reader:
         with self._database.translated(label), self._backend.attempt(self._connection):
             return self._backend.describe(self._connection, relation)
 
-    def _stage(self, spec: Any, columns: Sequence[str], label: str, name: str) -> str:
-        from .files.staging import stage
+    def _unused_text(
+        self, relation: Any, found: Mapping[str, Type], used: Sequence[str], label: str
+    ) -> list[str]:
+        if not (self.roles.is_counted and self.roles.check_totals):
+            return []
+        text: Any = sa.Text if self._backend.enforces_types else sa.Text | NullType
+        names = [name for name, kind in found.items() if isinstance(kind, text)]
+        names = [name for name in names if not positions(used, name)]
+        if names and isinstance(relation, Query) and self._backend.enforces_types:
+            columns: list[Any] = [sa.column(sa.quoted_name(name, True)) for name in names]
+            try:
+                self._describe(sa.select(relation.subquery("q", *columns)).subquery("r"), label)
+            except JobError:  # a join has two columns of one name
+                return []
+        return names
 
+    def _words(self, source: Source, name: str) -> dict[Any, float]:
+        cells = sa.select(self.exact(source, name).label("cell")).subquery("cells")
+        rows = sa.func.count().label("row_count")
+        query: Any = sa.select(cells.c.cell, rows).group_by(cells.c.cell).order_by(rows.desc())
+        found = self.fetch(query.limit(_MOST_WORDS)).dropna().to_numpy(object)
+        return {value: count for value, count in found if math.isnan(as_number(value))}
+
+    def _stage(self, spec: Any, wanted: Wanted, label: str) -> str:
+        """Make a view of a file or a frame, and return its name."""
         native = self._backend.staging_connection(self._connection)
         if native is None:
             raise JobError(
@@ -150,8 +226,14 @@ class Reader:
                 f"{self._database.address.label}. Load it there with `emfit load`."
             )
         source = FileSource(path=spec) if isinstance(spec, str) else spec
+        name = f"emfit_file_{len(self._staged) + 1}"
         with self._database.translated(label):
-            stage(native, source, self._database.address.folder, name, columns)
+            stage = Stage(native, self._cleanup, self.roles)
+            staged = stage.source(source, self._database.address.folder, name, wanted)
+        self._staged.append(staged)
+        if self.roles.check_totals and not self.roles.is_counted and wanted is not _ALL:
+            for window in staged.windows:
+                check_window(window, self.roles, label)
         return name
 
     def _keep_apart(self, label: str, query: Query, sql: str) -> None:
@@ -219,20 +301,34 @@ def open_reader(
     database: DatabaseSettings,
     folder: Path,
     params: Mapping[str, object],
-    specs: Iterable[SourceSpec],
+    specs: Sequence[SourceSpec],
+    roles: Roles | None = None,
 ) -> Iterator[Reader]:
-    """A reader for `specs`. Where all of them are files, it needs no database."""
-    in_database = [spec for spec in specs if not is_file(spec)]
-    address = Address(sa.URL.create("duckdb"), folder, database.lock_timeout)
-    if in_database:
-        if (named := source_address(database, folder)) is None:
-            raise JobError(
-                f"{describe_source(in_database[0])} is not a data file, so it needs a database. "
-                "Add url under [database], or pass --db."
-            )
-        address = named
-    with connect(address) as connected:
-        yield Reader(connected, params)
+    """A reader for `specs`. Where all of them read files, it needs no database."""
+    in_database = [spec for spec in specs if not reads_files(spec, folder)]
+    named = None if all(map(is_file, specs)) else source_address(database, folder)
+    if in_database and named is None:
+        raise JobError(
+            f"{describe_source(in_database[0])} is not a data file, so it needs a database. "
+            "Add url under [database], or pass --db."
+        )
+    # A query may join its files to the tables of a DuckDB database.
+    if named is None or not (in_database or _is_duckdb_file(named)):
+        named = Address(sa.URL.create("duckdb"), folder, database.lock_timeout)
+    with ExitStack() as cleanup, connect(named) as connected:
+        yield Reader(connected, params, roles, cleanup)
+
+
+def _is_duckdb_file(address: Address) -> bool:
+    return address.url.drivername == "duckdb" and bool(address.file and address.file.exists())
+
+
+def reads_files(spec: SourceSpec, folder: Path) -> bool:
+    """Whether `spec` is a data file, a DataFrame, or a query that reads a data file."""
+    try:
+        return is_file(spec) or bool(files_read(query_text(str(spec), folder) or ""))
+    except JobError:  # reading the source reports its missing .sql file
+        return False
 
 
 def sources_of(analysis: BaseModel) -> list[SourceSpec]:

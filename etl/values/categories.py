@@ -43,6 +43,12 @@ def spell(value: object) -> str:
     return str(value)
 
 
+def as_number(value: object) -> float:
+    """The number that a value spells, or NaN."""
+    text = spell(value)
+    return float(text) if _PLAIN_NUMBER.fullmatch(text) else math.nan
+
+
 def fold(value: object, match_case: bool) -> str:
     """The text by which two values match. Doubled and no-break spaces count as one space."""
     text = " ".join(spell(value).split())

@@ -1,5 +1,6 @@
 """What a variable's values mean: a level, one of several levels, unknown, or leave the row out."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -16,10 +17,10 @@ from emfit.crosstab.checks import MAX_LEVELS
 from ..errors import DataError, JobError, is_code, listed, nearest, plural, private, source_values
 from ..validation import OneOrMore, Settings
 from .advice import toml_key, toml_line
-from .categories import categorise, fold, spell
-from .markers import likely_markers
+from .categories import as_number, categorise, fold, spell
 
 Code = StrictStr | StrictBool | StrictInt | StrictFloat | date
+Bound = StrictInt | StrictFloat
 
 # More strays than this suggest the wrong column, whose values may be names or identifiers.
 _MAX_QUOTED_STRAYS = 30
@@ -42,10 +43,39 @@ class Labelled(Settings):
 class Codes(Labelled):
     """One `codes.VAR` table of the job file."""
 
-    levels: list[Code] | dict[str, OneOrMore[Code]] | None = None
-    unknown: OneOrMore[Code] = Field(default_factory=list)
-    exclude: OneOrMore[Code] = Field(default_factory=list)
-    partial: dict[str, list[Code]] = Field(default_factory=dict)
+    levels: list[Code] | dict[str, OneOrMore[Code]] | None = Field(
+        default=None,
+        description="The levels in order, or each level with the codes that stand for it.",
+    )
+    unknown: OneOrMore[Code] = Field(default=[], description="Values that mean not known.")
+    exclude: OneOrMore[Code] = Field(
+        default=[], description="Values whose rows are left out and counted."
+    )
+    partial: dict[str, list[Code]] = Field(
+        default={},
+        description="Values that narrow the level down, each with the levels that it allows.",
+    )
+    ranges: dict[str, tuple[Bound, Bound]] = Field(
+        default={},
+        description="Levels from numbers, each from its first number up to but not its second.",
+    )
+    real: OneOrMore[Code] = Field(
+        default=[], description="Values that look like missing markers but are answers."
+    )
+
+    @model_validator(mode="after")
+    def _ranges_are_apart(self) -> Self:
+        end, before = -math.inf, ""
+        for name, (low, high) in sorted(self.ranges.items(), key=lambda each: each[1]):
+            if not low < high:
+                raise ValueError(
+                    f"ranges.{name} is empty. Its second number is not included, so the one "
+                    "value 5 is [5, 6]."
+                )
+            if low < end:
+                raise ValueError(f"ranges.{before} and ranges.{name} overlap. Keep them apart.")
+            end, before = high, name
+        return self
 
     @model_validator(mode="after")
     def _partials_are_partial(self) -> Self:
@@ -58,11 +88,22 @@ class Codes(Labelled):
 
     def level_codes(self) -> dict[str, list[Code]] | None:
         """Each declared level with the codes that stand for it."""
-        if self.levels is None:
+        if self.levels is None and not self.ranges:
             return None
         if isinstance(self.levels, dict):
-            return {spell(level): codes for level, codes in self.levels.items()}
-        return {spell(level): [level] for level in self.levels}
+            levels = {spell(level): codes for level, codes in self.levels.items()}
+        else:
+            levels = {spell(level): [level] for level in self.levels or ()}
+        # A range's name is a code like any other, and is a level where no list takes it.
+        taken = {fold(code, False) for code in self.named()}
+        own = (spell(name) for name in self.ranges if fold(name, False) not in taken)
+        return levels | {name: [*levels.get(name, ()), name] for name in own}
+
+    def named(self) -> list[Code]:
+        """Every value that these codes list."""
+        lists = self.levels.values() if isinstance(self.levels, dict) else [self.levels or []]
+        of_levels = [code for codes in lists for code in codes]
+        return [*of_levels, *self.partial, *self.unknown, *self.exclude]
 
 
 @dataclass(frozen=True)
@@ -90,22 +131,42 @@ class Codebook:
     unknown: Sequence[Code]  # the analysis's own list, which this column's codes override
     match_case: bool
     levels_key: str | None = None  # where the job lists the levels, if not in `codes.VAR.levels`
+    real: Sequence[Code] = ()  # the analysis's own list
 
     def excluded(self, column: pd.Series) -> Bools:
         """Which entries of `column` are to be left out."""
         if not self.codes.exclude:
             return np.zeros(len(column), dtype=bool)
-        index, values = pd.factorize(column)
-        keys = self._keys(self.codes.exclude)
+        index, values = pd.factorize(self.ranged(column))
+        keys = self.keys(self.codes.exclude)
         # The last place is NULL's, which `exclude = [""]` leaves out with the blanks.
-        left_out = [bool(self._keys([value]) & keys) for value in [*values.tolist(), ""]]
+        left_out = [bool(self.keys([value]) & keys) for value in [*values.tolist(), ""]]
         return np.array(left_out)[index]
+
+    def ranged(self, column: pd.Series) -> pd.Series:
+        """`column` with the name of its range for each number that has no code of its own."""
+        if not self.codes.ranges:
+            return column
+        index, values = pd.factorize(column)
+        numbers = np.array([as_number(value) for value in values.tolist()], dtype=float)
+        numbers[np.isin(numbers, self.own_numbers())] = np.nan
+        named = np.array([*values.tolist(), None], dtype=object)
+        for name, (low, high) in self.codes.ranges.items():
+            named[:-1][(numbers >= edge(low)) & (numbers < edge(high))] = name
+        return pd.Series(named[index], dtype=object)
+
+    def own_numbers(self) -> list[float]:
+        """The numbers that are codes, and so in no range."""
+        codes = (
+            code for code in (*self.codes.named(), *self.unknown) if code not in self.codes.ranges
+        )
+        return [number for number in map(as_number, codes) if math.isfinite(number)]
 
     def decode(self, column: pd.Series, rows: Floats) -> Coding:
         """Code the entries of `column`, none of them excluded, each standing for `rows` rows."""
         if infer_dtype(column) == "bytes":
             column = column.map(spell, na_action="ignore")
-        found = categorise(self.name, column, rows, self.match_case)
+        found = categorise(self.name, self.ranged(column), rows, self.match_case)
         values = found.values.tolist()
         found_rows = np.bincount(found.index + 1, rows, len(values) + 1)[1:].astype(float)
         levels = self.codes.level_codes() or self._found_levels(values, found_rows)
@@ -139,7 +200,7 @@ class Codebook:
     def _key(self, value: object) -> str:
         return fold(value, self.match_case)
 
-    def _keys(self, values: Iterable[object]) -> set[str]:
+    def keys(self, values: Iterable[object]) -> set[str]:
         return {key for value in values for key in self._aliases(value)}
 
     def _aliases(self, value: object) -> list[str]:
@@ -175,32 +236,26 @@ class Codebook:
                         f"{listed([value])} has two meanings in the codes of {self.name!r}. Keep "
                         "one, or set match_case = true if letter case tells them apart."
                     )
-        if len(self._keys([*levels, *self.codes.partial])) < unknown:
+        if len(self.keys([*levels, *self.codes.partial])) < unknown:
             raise JobError(
                 f"Two levels or partial codes of {self.name!r} share a name. Rename one."
             )
         # A level's name stands for it too, unless it could be mistaken for a numeric code.
         names = {self._key(name): at for at, name in enumerate(levels) if not name.isdigit()}
-        return {**names, **dict.fromkeys(["", *self._keys(self.unknown)], unknown), **declared}
+        return {**names, **dict.fromkeys(["", *self.keys(self.unknown)], unknown), **declared}
 
     def _found_levels(self, values: list[Code], rows: Floats) -> dict[str, list[Code]]:
-        not_levels = self._keys([*self.unknown, *self.codes.unknown, *self.codes.partial])
-        found = {spell(value): value for value in values if not self._keys([value]) & not_levels}
+        not_levels = self.keys([*self.unknown, *self.codes.unknown, *self.codes.partial])
+        found = {spell(value): value for value in values if not self.keys([value]) & not_levels}
         if len(found) > MAX_LEVELS:
             raise DataError(
                 f"{self.name!r} has {len(found):,} different values, past the limit of "
                 f"{MAX_LEVELS:,} levels. Is it an identifier or a measurement? Leave it out, "
                 "or group its values in the source."
             )
-        if markers := likely_markers(list(found)):
-            count = rows[[spell(value) in markers for value in values]].sum()
-            suspects = [found[marker] for marker in markers]
-            raise DataError(
-                f"{self.name!r} holds {listed(suspects)} in {plural(count, 'row')}, which looks "
-                f"like a missing marker. If it is one, add: "
-                f"{self.line('unknown', [*self.codes.unknown, *suspects])}\n"
-                f"If it is a real level, list all the levels in {self.setting('levels')}."
-            )
+        from .suspects import find_suspects, refuse_suspects
+
+        refuse_suspects([find_suspects(self.name, dict(zip(values, rows, strict=True)), self)])
         if len(found) < 2:
             count = rows[[spell(value) in found for value in values]].sum()
             only = dict.fromkeys(found.values(), count)
@@ -217,6 +272,13 @@ class Codebook:
         outside = (
             f"in {plural(sum(strays.values()), 'row')}, outside the declared {listed(levels, 8)}"
         )
+        if self.codes.ranges and not any(math.isnan(as_number(value)) for value in strays):
+            return DataError(
+                f"{self.name!r} holds {source_values(strays)} in "
+                f"{plural(sum(strays.values()), 'row')}, outside every range. Widen "
+                f"{self.setting('ranges')}, or list the values, or the name of a new range that "
+                f"holds them, in {self.setting('unknown')} or {self.setting('exclude')}."
+            )
         if len(strays) > _MAX_QUOTED_STRAYS:
             return DataError(
                 f"{self.name!r} holds {len(strays):,} different values {outside}. "
@@ -229,3 +291,8 @@ class Codebook:
             f"{self.advice('unknown', self.codes.unknown, strays)}\n"
             f"To leave those rows out, list it in {self.setting('exclude')}."
         )
+
+
+def edge(bound: float) -> float:
+    """Where a range starts or ends, such that a four-byte 0.08 is not below 0.08."""
+    return float(min(bound, float(np.float32(bound))) if abs(bound) < 1e7 else bound)

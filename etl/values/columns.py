@@ -13,6 +13,7 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
+@lru_cache(8192)
 def _squeezed(name: str) -> str:
     return re.sub(r"[ _]", "", _folded(name))
 

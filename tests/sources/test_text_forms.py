@@ -4,13 +4,16 @@ import csv
 import gzip
 import io
 import random
+from contextlib import ExitStack
 
 import duckdb
 import pytest
 
 from emfit.etl.errors import DataError, JobError
 from emfit.etl.sources.files.file_source import FileSource
-from emfit.etl.sources.files.staging import is_data_file, stage
+from emfit.etl.sources.files.formats import is_data_file
+from emfit.etl.sources.files.names import Wanted
+from emfit.etl.sources.files.staging import Stage
 
 CLEAN = "zip,county,helmet,charges\n007,Doña Ana,Yes,1234.5\n10,Kent,No,\n11,Kent,None,20\n"
 EXPECTED = {
@@ -266,7 +269,8 @@ def test_brackets_and_quotes_in_a_name_are_not_a_pattern(tmp_path, read):
 def test_plain_text_is_streamed_and_not_copied(tmp_path):
     (tmp_path / "data.csv").write_text(EUROPEAN, encoding="utf-8-sig")
     with duckdb.connect() as connection:
-        stage(connection, FileSource(path="data.csv"), tmp_path, "staged", ["charges"])
+        stage = Stage(connection, ExitStack())
+        stage.source(FileSource(path="data.csv"), tmp_path, "staged", Wanted(["charges"]))
         assert connection.sql("FROM duckdb_tables()").fetchall() == []
         assert connection.sql("SELECT sum(charges) FROM staged").fetchall() == [(1254.5,)]
 

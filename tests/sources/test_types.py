@@ -6,6 +6,7 @@ import random
 import pytest
 
 from emfit.etl.errors import DataError, JobError
+from emfit.etl.sources.roles import Roles
 
 
 @pytest.fixture
@@ -43,8 +44,8 @@ def column(read_text):
     ],
     ids=" ".join,
 )
-def test_text_stays_as_it_is(column, cells):
-    assert column(*cells) == ("VARCHAR", cells)
+def test_text_stays_as_it_is(read_text, cells):
+    assert read_text("x;y\n" + "".join(f"{cell};w\n" for cell in cells))["x"] == ("VARCHAR", cells)
 
 
 @pytest.mark.parametrize(
@@ -172,4 +173,4 @@ def test_codes_in_another_column_do_not_settle_thousands(read_text, text):
 
 
 def test_lists_of_codes_are_not_merged_as_numbers(column):
-    assert len(set(column("1,1", "1,10")[1])) == 2
+    assert len(set(column("1,1", "1,10", roles=Roles(labels=["x"]))[1])) == 2

@@ -1,81 +1,27 @@
-"""Giving columns of text cells a type, in SQL, where all their values allow it without loss."""
+"""Giving columns of text cells a type, in SQL, by their role and without loss."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from enum import IntFlag, auto
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import duckdb
 
 from ...errors import DataError
-from ...values.markers import BLANK_WORDS
-from .dates import DATE_PATTERN, date_expression
+from ...values.columns import positions
+from ...values.markers import BLANK_WORDS, ERROR_WORDS
+from ..roles import Roles, listed_for
+from .dates import date_expression
 from .file_source import FileSource, setting
 from .names import literal
+from .spellings import CURRENCY, GAP, Kind, is_among, kind_of, kind_sql, usual_sql
 
+# Fails the query, which is then tried again on a file whose every cell has been looked at.
+SURPRISE = "error('The file is not like its first rows')"
 
-class Kind(IntFlag):
-    """What a cell's spelling shows. A column's kind is the union of its cells'."""
-
-    NUMBER = auto()
-    WHOLE = auto()  # digits alone
-    LONG = auto()  # a whole number that a double may not hold
-    PRECISE = auto()  # has digits that a numeric type would lose
-    FRACTION = auto()
-    DRESSED = auto()  # has more than a cast accepts, such as thousands separators
-    POINT = auto()  # only makes sense with a decimal point
-    COMMA = auto()  # only makes sense with a decimal comma
-    EITHER_POINT = auto()  # 1.234
-    EITHER_COMMA = auto()  # 1,234
-    ROUND = auto()  # 1.500
-    TENTHS = auto()  # 1.1
-    PADDED = auto()  # 1.10
-    MONEY = auto()  # $1,200.00, (12.50)
-    MISSING = auto()
-    WORD = auto()
-    DATE = auto()
-    CODE = auto()  # digits that are no number: 007, E812.0
-
-
-_SIGN = "[-+−]?"
-_DIGITS = "(0|[1-9][0-9]*)"
-_LEAD = "[1-9][0-9]{0,2}"
-_GAP = "[ '’\u00a0\u202f\u2009]"
-_EXPONENT = "[-+]?0?[12]?[0-9]{1,2}"
-_SPACED = f"{_LEAD}({_GAP}[0-9]{{3}})+"
-_BY_COMMAS = f"({_LEAD}(,[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+,[0-9]{{3}})"
-_BY_POINTS = rf"{_LEAD}(\.[0-9]{{3}})+"
-_AMOUNT = f"[0-9]([0-9.,]|{_GAP})*"
-_CURRENCY = "[$€£¥₹]"
-_PRICE = f"(-?{_CURRENCY}{_GAP}?-?{_AMOUNT}|-?{_AMOUNT}{_CURRENCY}|{_AMOUNT}[.,][0-9]+)"
-_REAL = Kind.NUMBER | Kind.FRACTION
-_DRESSED = Kind.NUMBER | Kind.DRESSED
-
-# The first that matches counts, so the commonest come first. Both DuckDB and Python read these.
-_SPELLINGS = (
-    ("-?(0|[1-9][0-9]{0,14})", Kind.NUMBER | Kind.WHOLE),
-    (rf"[-+]?{_LEAD}\.[0-9]{{2}}0", Kind.NUMBER | Kind.EITHER_POINT | Kind.ROUND),
-    (rf"[-+]?{_LEAD}\.[0-9]{{3}}", Kind.NUMBER | Kind.EITHER_POINT),
-    (rf"[-+]?{_DIGITS}?\.[0-9]+([eE]{_EXPONENT})?", _REAL | Kind.POINT),
-    ("-?[1-9][0-9]{15,17}", Kind.NUMBER | Kind.LONG),
-    ("[+−](0|[1-9][0-9]{0,6})", _DRESSED),  # a longer one is a telephone number
-    (f"[-+]?[1-9][eE][-+]{_EXPONENT}", _REAL),  # without a sign, 2E10 may be a code
-    (f"{_SIGN}{_LEAD},[0-9]{{3}}", _DRESSED | Kind.EITHER_COMMA),
-    (rf"−{_LEAD}\.[0-9]{{3}}", _DRESSED | Kind.EITHER_POINT),
-    (f"{_SIGN}{_SPACED}", _DRESSED),
-    (f"{_SIGN}{_BY_COMMAS}", _DRESSED | Kind.POINT),
-    (f"{_SIGN}{_BY_POINTS}", _DRESSED | Kind.COMMA),
-    (rf"{_SIGN}({_DIGITS}|{_BY_COMMAS}|{_SPACED})\.[0-9]+", _DRESSED | _REAL | Kind.POINT),
-    (
-        f"{_SIGN}({_DIGITS}|{_BY_POINTS}|{_SPACED})?,[0-9]+([eE]{_EXPONENT})?",
-        _DRESSED | _REAL | Kind.COMMA,
-    ),
-    (DATE_PATTERN, Kind.DATE),
-    (rf"\({_PRICE}\)|{_PRICE}-|-?{_CURRENCY}{_GAP}?-?{_AMOUNT}|-?{_AMOUNT}{_CURRENCY}", Kind.MONEY),
-    ("#DIV/0!", Kind.MISSING),
-    ("[<>≤≥]=? ?[0-9.,]+|[0-9.,]+[+]", Kind.WORD),  # a limit among measurements
-    (".*([A-Za-z]{3}.* | .*[A-Za-z]{3}).*", Kind.WORD),  # 99 = refused
-)
+_SAMPLE_CELLS = 50_000
+_DATES = Kind.DATE | Kind.ISO_DATE
+_UNUSUAL = Kind.DRESSED | Kind.MONEY | Kind.DATE | Kind.PRECISE | Kind.ERROR
+_KEEPS_ITS_SPELLING = re.compile(r"-?[0-9]+(\.[0-9]*[1-9])?|[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
 @dataclass(frozen=True)
@@ -91,131 +37,184 @@ class Cells:
     is_disputed: bool = False  # its delimiter suggests the other one
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark that a sample of cells agrees on, if any shows one."""
-    marks = set()
-    for cell in {cell.strip() for cell in cells if "." in cell or "," in cell}:
-        kind = next((kind for shape, kind in _SPELLINGS if re.fullmatch(shape, cell)), Kind.WORD)
-        marks.add(kind & (Kind.POINT | Kind.COMMA))
-    marks.discard(Kind(0))
-    return ("." if Kind.POINT in marks else ",") if len(marks) == 1 else None
+@dataclass(frozen=True)
+class _Seen:
+    kind: Kind
+    lead: int  # by how many cells the numbers outnumber the words
 
 
-def typed_columns(
-    connection: duckdb.DuckDBPyConnection, cells: Cells, source: FileSource, as_text: Iterable[str]
-) -> dict[str, str]:
-    """An expression for each column, from one scan of every cell in constant memory."""
-    expressions = dict(cells.columns)
-    names = [name for name in cells.columns if name not in as_text]
-    kinds = ["1", *(f"{_kind(cells, name)} AS k{index}" for index, name in enumerate(names))]
-    # The second figure is by how many rows the numbers outnumber the words.
-    summaries = [
-        f"bit_or(k{index}), sum((k{index} & {Kind.NUMBER})::INT - (k{index} = {Kind.WORD})::INT)"
-        for index in range(len(names))
-    ]
-    (found,) = connection.execute(
-        f"SELECT {', '.join([*summaries, 'count(*)'])} "
-        f"FROM (SELECT {', '.join(kinds)} FROM {cells.relation})"
-    ).fetchall()
-    for index, name in enumerate(names):
-        kind, lead = Kind(found[2 * index] or 0), found[2 * index + 1]
-        if Kind.DATE in kind and not kind & (Kind.NUMBER | Kind.MONEY | Kind.WORD | Kind.CODE):
-            column = cells.columns[name]
-            present = f"CASE WHEN {_is_marker(column)} THEN NULL ELSE {column} END"
-            where = f"{cells.label}: column {name!r}"
-            dates = date_expression(connection, cells.relation, present, source, where, name)
-            expressions[name] = dates or column
-        elif kind & (Kind.CODE | Kind.DATE):
-            continue
-        elif Kind.MONEY in kind:
-            expressions[name] = _money(connection, cells, name, source)
-        elif Kind.NUMBER in kind:
-            codes = Kind.TENTHS | Kind.PADDED in kind and _zeros_matter(connection, cells, name)
-            kind |= Kind.PRECISE if codes else 0
-            expressions[name] = _numbers(cells, name, kind, lead > 0, source)
-    return expressions
+@dataclass(frozen=True)
+class Typist:
+    connection: duckdb.DuckDBPyConnection
+    cells: Cells
+    source: FileSource
+    roles: Roles
+    asked: Sequence[str] | None  # the analysis's columns; None where a whole file is loaded
 
+    def expressions(self) -> dict[str, str]:
+        """An expression for each column, from its first rows and at most one scan of the rest."""
+        columns = dict(self.cells.columns)
+        names = [name for name in columns if not self._is_declared_text(name)]
+        rows = max(200, _SAMPLE_CELLS // max(len(names), 10))
+        head = f"(FROM {self.cells.relation} LIMIT {rows})"
+        seen, is_whole = self._look({name: columns[name] for name in names}, head, rows)
+        usual = {
+            name: usual_sql(columns[name], self._as_declared(each.kind))
+            for name, each in seen.items()
+            if not is_whole and Kind.CODE not in each.kind
+        }
+        trusted = [name for name in usual if self.roles.trusting and _is_plain(seen[name].kind)]
+        unusual = {
+            name: f"CASE WHEN {test} THEN NULL ELSE {columns[name]} END"
+            for name, test in usual.items()
+            if name not in trusted
+        }
+        for name, more in self._look(unusual, self.cells.relation)[0].items():
+            # The usual cells may have held a 1.1 that a later 1.10 would merge with.
+            tenths = Kind.TENTHS if Kind.PADDED in more.kind & ~seen[name].kind else 0
+            seen[name] = _Seen(seen[name].kind | more.kind | tenths, seen[name].lead + more.lead)
+        typed = columns | {name: self._typed(name, each) for name, each in seen.items()}
+        for name in trusted:
+            is_blank = f"{columns[name]} IS NULL OR {is_among(columns[name], self._blanks(name))}"
+            typed[name] = (
+                f"CASE WHEN {usual[name]} THEN {typed[name]} WHEN {is_blank} THEN NULL "
+                f"ELSE {SURPRISE} END"
+            )
+        return typed
 
-def _zeros_matter(connection: duckdb.DuckDBPyConnection, cells: Cells, name: str) -> bool:
-    """Whether the column holds both 250.1 and 250.10, which may be two codes."""
-    column = cells.columns[name]
-    return bool(
-        connection.execute(
-            f"SELECT 1 FROM {cells.relation} WHERE regexp_matches({column}, '[.,][0-9]0?$') "
-            f"GROUP BY rtrim({column}, '0') HAVING min({column}) <> max({column}) LIMIT 1"
+    def _look(
+        self, columns: Mapping[str, str], relation: str, rows: int = 0
+    ) -> tuple[dict[str, _Seen], bool]:
+        """What the cells of `columns` show, and whether `relation` has fewer than `rows` rows."""
+        if not columns:
+            return {}, True
+        names = list(columns)
+        stored = [self.cells.stored_numbers.get(name, "false") for name in names]
+        picked = [f"{columns[name]} AS u{at}" for at, name in enumerate(names)]
+        cells = ", ".join(f"u{at}" for at in range(len(names)))
+        # One long column of cells needs one copy of the patterns, however wide the file is.
+        found = self.connection.execute(
+            f"""SELECT place, bit_or(kind), count(*),
+                sum((kind & {Kind.NUMBER})::INT - (kind = {Kind.WORD})::INT)
+            FROM (SELECT place, CASE WHEN cell IS NULL THEN 0 ELSE {kind_sql("cell", "stored")} END
+                AS kind FROM (SELECT unnest(range({len(names)})) AS place,
+                    unnest([{cells}]) AS cell, unnest(flags) AS stored
+                FROM (SELECT {", ".join(picked)}, [{", ".join(stored)}] AS flags FROM {relation})
+                WHERE {"true" if rows else f"coalesce({cells}) IS NOT NULL"}))
+            GROUP BY place"""
         ).fetchall()
-    )
+        seen = {names[place]: _Seen(Kind(kind), lead) for place, kind, _, lead in found}
+        return seen, not found or found[0][2] < rows
 
+    def _as_declared(self, kind: Kind) -> Kind:
+        return kind & ~Kind.POINT if self.source.decimal == "," else kind
 
-def _money(
-    connection: duckdb.DuckDBPyConnection, cells: Cells, name: str, source: FileSource
-) -> str:
-    """Amounts as spreadsheets display them are numbers, if they share one currency."""
-    column = cells.columns[name]
-    unsigned = f"trim(regexp_replace({column}, {literal(_CURRENCY + _GAP + '?')}, ''))"
-    bare = rf"regexp_replace({unsigned}, '^\(([0-9].*)\)$|^([0-9].*)-$', '-\1\2')"
-    bare = f"trim({bare})"
-    ((currencies, kind),) = connection.execute(
-        f"SELECT count(DISTINCT nullif(regexp_extract({column}, '{_CURRENCY}'), '')), "
-        f"bit_or({_kind(replace(cells, columns={name: bare}), name)}) FROM {cells.relation}"
-    ).fetchall()
-    if currencies > 1 or kind & (Kind.CODE | Kind.DATE | Kind.MONEY):
-        return column
-    return _numbers(replace(cells, columns={name: bare}), name, Kind(kind), True, source)
-
-
-def _is_marker(column: str) -> str:
-    return f"lower({column}) IN ({', '.join(map(literal, BLANK_WORDS))})"
-
-
-def _kind(cells: Cells, name: str) -> str:
-    column = cells.columns[name]
-    whole, *others = (
-        f"WHEN regexp_full_match({column}, {literal(shape)}) THEN {kind}"
-        for shape, kind in _SPELLINGS
-    )
-    stored = cells.stored_numbers.get(name, "false")
-    significant = f"trim(regexp_replace({column}, '[eE].*|[^0-9]', '', 'g'), '0')"
-    # Programs that print doubles in full write up to 17 digits, or 19 before an exponent.
-    digits = (
-        f"CASE WHEN strlen({column}) > 18 AND strlen({significant}) > "
-        f"(CASE WHEN contains(lower({column}), 'e') THEN 19 ELSE 17 END) "
-        f"THEN {Kind.PRECISE} WHEN {column}[-2] IN ('.', ',') THEN {Kind.TENTHS} "
-        f"WHEN {column} LIKE '%._0' OR {column} LIKE '%,_0' THEN {Kind.PADDED} ELSE 0 END"
-    )
-    return f"""CASE WHEN {column} IS NULL THEN 0 {whole}
-        WHEN NOT regexp_matches({column}, '[0-9]')
-            THEN CASE WHEN {_is_marker(column)} THEN {Kind.MISSING} ELSE {Kind.WORD} END
-        WHEN {stored} AND regexp_matches({column}, '[.e]') THEN {_REAL}
-        ELSE CASE {" ".join(others)} ELSE {Kind.CODE} END | {digits} END"""
-
-
-def _numbers(cells: Cells, name: str, kind: Kind, mostly_numbers: bool, source: FileSource) -> str:
-    """Numbers as numbers. Beside words they stay text, in the plain spelling that models read."""
-    column = plain = cells.columns[name]
-    mark = _decimal(cells, name, kind, source)
-    if mark == "," or Kind.DRESSED in kind:
-        thousands = "." if mark == "," else ","
-        bare = f"regexp_replace({column}, {literal(f'^[+]|[{thousands}]|{_GAP}')}, '', 'g')"
-        stored = cells.stored_numbers.get(name, "false")
-        is_number = f"regexp_full_match({column}, {literal(f'([-+−0-9.,eE]|{_GAP})*[0-9]')})"
-        plain = (
-            f"CASE WHEN {is_number} AND NOT {stored} "
-            f"THEN replace(replace({bare}, ',', '.'), '−', '-') ELSE {column} END"
+    def _is_declared_text(self, name: str) -> bool:
+        """By `text`, or by a code such as "250.10" or "1,2" that a number would not match."""
+        codes = listed_for(name, self.roles.codes) if self.roles.is_label(name) else []
+        return bool(positions(self.source.text, name)) or any(
+            kind_of(code) & (Kind.NUMBER | Kind.MONEY | Kind.DATE)
+            for code in codes
+            if isinstance(code, str) and not _KEEPS_ITS_SPELLING.fullmatch(code)
         )
-    fraction = kind & (Kind.FRACTION | (Kind.EITHER_POINT if mark == "." else Kind.EITHER_COMMA))
-    if not (kind & (Kind.WORD | Kind.PRECISE) or (fraction and Kind.LONG in kind)):
-        number = f"TRY_CAST({plain} AS {'DOUBLE' if fraction else 'BIGINT'})"
-        return (
-            f"CASE WHEN {_is_marker(column)} THEN NULL ELSE {number} END"
-            if (Kind.MISSING in kind)
-            else number
+
+    def _blanks(self, name: str) -> list[str]:
+        """The words that are blanks among numbers, unless the job gives them a meaning."""
+        words = BLANK_WORDS + ERROR_WORDS * (self.asked is None)
+        declared = {str(code).lower() for code in listed_for(name, self.roles.codes)}
+        return [word for word in words if word not in declared]
+
+    def _typed(self, name: str, seen: _Seen) -> str:
+        """Only a column that is needed as a number or a date is worth stopping for."""
+        is_label = self.roles.is_label(name)
+        try:
+            return self._parsed(name, seen, is_label)
+        except DataError:
+            if is_label or (self.asked is not None and name not in self.asked):
+                return self.cells.columns[name]
+            raise
+
+    def _parsed(self, name: str, seen: _Seen, is_label: bool) -> str:
+        column, kind, blanks = self.cells.columns[name], seen.kind, self._blanks(name)
+        has_meaning = Kind.BLANK in kind and not set(BLANK_WORDS) <= set(blanks)
+        if has_meaning or (Kind.ERROR in kind and self.asked is not None):
+            kind |= Kind.WORD
+        if kind & _DATES and not kind & (Kind.NUMBER | Kind.MONEY | Kind.WORD | Kind.CODE):
+            if Kind.DATE not in kind:
+                return f"TRY_CAST({column} AS DATE)"
+            where = f"{self.cells.label}: column {name!r}"
+            present, relation = _unless(column, blanks, column), self.cells.relation
+            dates = date_expression(self.connection, relation, present, self.source, where, name)
+            return dates or column
+        is_fraction = any(isinstance(code, float) for code in listed_for(name, self.roles.codes))
+        is_wording = is_label and not (self.source.decimal or is_fraction)
+        if kind & (Kind.CODE | _DATES) or (is_wording and kind & (Kind.PAIR | Kind.MONEY)):
+            return column
+        if Kind.MONEY in kind:
+            return self._money(name, kind & Kind.WORD)
+        if Kind.NUMBER not in kind:
+            return column
+        may_be_codes = is_label or self.asked is None or name not in self.asked
+        if may_be_codes and Kind.TENTHS | Kind.PADDED in kind and self._zeros_matter(column):
+            kind |= Kind.PRECISE
+        return self._numbers(name, column, kind, seen.lead > 0)
+
+    def _zeros_matter(self, column: str) -> bool:
+        """Whether the column holds both 250.1 and 250.10, which may be two codes."""
+        query = (
+            f"SELECT 1 FROM {self.cells.relation} WHERE regexp_matches({column}, '[.,][0-9]0?$') "
+            f"GROUP BY rtrim({column}, '0') HAVING min({column}) <> max({column}) LIMIT 1"
         )
-    if fraction and Kind.PRECISE not in kind:
-        plain = rf"regexp_replace({plain}, '^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$', '\1\2')"
-    if mostly_numbers:
-        return f"CASE WHEN {_is_marker(column)} THEN NULL ELSE {plain} END"
-    return plain
+        return bool(self.connection.execute(query).fetchall())
+
+    def _money(self, name: str, known: Kind) -> str:
+        """Amounts as spreadsheets display them are numbers, if they share one currency."""
+        column = self.cells.columns[name]
+        unsigned = f"trim(regexp_replace({column}, {literal(CURRENCY + GAP + '?')}, ''))"
+        bare = rf"trim(regexp_replace({unsigned}, '^\(([0-9].*)\)$|^([0-9].*)-$', '-\1\2'))"
+        stored = self.cells.stored_numbers.get(name, "false")
+        ((currencies, kind),) = self.connection.execute(
+            f"SELECT count(DISTINCT nullif(sign, '')), bit_or({kind_sql('cell', 'stored')}) "
+            f"FROM (SELECT regexp_extract({column}, '{CURRENCY}') AS sign, {bare} AS cell, "
+            f"{stored} AS stored FROM {self.cells.relation}) WHERE cell IS NOT NULL"
+        ).fetchall()
+        if currencies > 1 or kind & (Kind.CODE | _DATES | Kind.MONEY):
+            return column
+        return self._numbers(name, bare, known | kind, True)
+
+    def _numbers(self, name: str, column: str, kind: Kind, mostly_numbers: bool) -> str:
+        """Numbers as numbers. Beside words they stay text, in the plain spelling of a number."""
+        plain, blanks = column, self._blanks(name)
+        mark = _decimal(self.cells, name, kind, self.source)
+        if mark == "," or Kind.DRESSED in kind:
+            thousands = "." if mark == "," else ","
+            bare = f"regexp_replace({column}, {literal(f'^[+]|[{thousands}]|{GAP}')}, '', 'g')"
+            stored = self.cells.stored_numbers.get(name, "false")
+            is_number = f"regexp_full_match({column}, {literal(f'([-+−0-9.,eE]|{GAP})*[0-9]')})"
+            plain = (
+                f"CASE WHEN {is_number} AND NOT {stored} "
+                f"THEN replace(replace({bare}, ',', '.'), '−', '-') ELSE {column} END"
+            )
+        either = Kind.EITHER_POINT if mark == "." else Kind.EITHER_COMMA
+        fraction = kind & (Kind.FRACTION | either)
+        if not (kind & (Kind.WORD | Kind.PRECISE) or (fraction and Kind.LONG in kind)):
+            # Every blank word but NaN fails the cast.
+            if fraction and Kind.BLANK in kind:
+                plain = f"CASE WHEN {column} > ':' AND {column} < '{{' THEN NULL ELSE {plain} END"
+            return f"TRY_CAST({plain} AS {'DOUBLE' if fraction else 'BIGINT'})"
+        if fraction and Kind.PRECISE not in kind:
+            plain = rf"regexp_replace({plain}, '^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$', '\1\2')"
+        return _unless(column, blanks, plain) if mostly_numbers else plain
+
+
+def _is_plain(kind: Kind) -> bool:
+    """Whether `usual_sql` covers all that a column's first rows hold."""
+    is_ambiguous = Kind.EITHER_POINT in kind and Kind.POINT not in kind
+    return not (kind & _UNUSUAL or is_ambiguous) and bool(kind & ~Kind.BLANK)
+
+
+def _unless(column: str, blanks: Sequence[str], value: str) -> str:
+    return f"CASE WHEN {is_among(column, blanks)} THEN NULL ELSE {value} END"
 
 
 def _decimal(cells: Cells, name: str, kind: Kind, source: FileSource) -> str:

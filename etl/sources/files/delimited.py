@@ -3,7 +3,8 @@
 import csv
 import shutil
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -11,11 +12,12 @@ from typing import IO
 import duckdb
 
 from ...errors import DataError
-from .cells import Cells, decimal_mark
-from .extra_rows import could_be_record, has_key
+from .cells import SURPRISE, Cells
+from .extra_rows import could_be_record
 from .file_source import FileSource, setting
 from .layout import Row, beside_columns, extent
-from .names import choose_in_each, column_names, literal, path_list
+from .names import Wanted, choose_in_each, column_names, literal, path_list
+from .spellings import decimal_mark
 from .text_file import TextFile, damage_reported, open_text
 
 Record = tuple[int, list[str]]  # a line number and its values
@@ -25,19 +27,21 @@ def text_cells(
     connection: duckdb.DuckDBPyConnection,
     files: Sequence[TextFile],
     source: FileSource,
-    columns: Sequence[str] | None,
-    scratch: Path,
-    *,
+    wanted: Wanted,
+    scratch: Callable[[], Path],
+    trusting: bool,
     tidy: bool,
-) -> Cells:
-    """The files as one relation. Those that DuckDB cannot read in place are copied to `scratch`.
+) -> tuple[Cells, int]:
+    """The files as one relation, and how many rows it leaves out as not being records.
 
-    With `tidy` every row is checked on the way, which is slower and names a bad line.
+    Those that DuckDB cannot read in place are copied to `scratch`. With `tidy` every row is
+    checked on the way, which is slower and names a bad line.
     """
+    left_out = sum(file.label_rows for file in files)
     first = files[0]
-    chosen = choose_in_each([(f.path.name, column_names(f.header)) for f in files], columns)
+    chosen = choose_in_each([(f.path.name, column_names(f.header)) for f in files], wanted)
     alike = defaultdict(list)
-    for number, (file, places) in enumerate(zip(files, chosen, strict=True)):
+    for file, places in zip(files, chosen, strict=True):
         if file.delimiter != first.delimiter:
             raise DataError(
                 f"{first.path.name} and {file.path.name} have different delimiters, so their "
@@ -45,30 +49,29 @@ def text_cells(
             )
         path = file.path
         if tidy or file.header_lines > 1 or file.encoding not in ("utf_8", "utf-8"):
-            path = scratch / f"{number}.csv"
-            _copy(file, path, source, tidy)
+            path = scratch() / "copy.csv"
+            left_out += _copy(file, path, source, tidy)
         alike[tuple(file.header), tuple(places.values())].append(path)
     scans = []
     for (header, kept), paths in alike.items():
         rows = _rows(paths, first.delimiter, len(header))
-        if not could_be_record(list(header), first.sample):
-            rows = _without_header(rows, header)
-        cells = [f"nullif(trim(f{index}), '')" for index in range(len(header))]
-        keep_blank = source.blank_rows == "keep"
-        if source.blank_rows is None and not has_key(first.sample):  # a key spares the scans
-            keep_blank = _keeps_blank_rows(connection, rows, cells, first.sample)
+        cells = [_trimmed(f"f{index}") for index in range(len(header))]
+        choose = _vouched_for if trusting else partial(_records_among, connection, rows)
+        is_record, others = choose(cells, header, first.sample, source)
+        left_out += others
         values = ", ".join(f"{cells[place]} AS c{index}" for index, place in enumerate(kept))
-        scans.append(f"SELECT {values} FROM {rows} WHERE {keep_blank or _is_filled(cells)}")
+        scans.append(f"SELECT {values} FROM {rows} WHERE {is_record}")
     mark = decimal_mark(chain.from_iterable(row for file in files for row in file.sample))
     # Where the comma is the decimal mark, programs separate values by something else.
     implied = {",": ".", ";": ","}.get(first.delimiter) if len(first.header) > 1 else None
-    return Cells(
+    relation = Cells(
         label=first.path.name if len(files) == 1 else Path(source.path).name,
         relation=f"({' UNION ALL '.join(scans)})",
         columns={name: f"c{index}" for index, name in enumerate(chosen[0])},
         decimal=mark or ("." if implied == "." else None),
         is_disputed=None not in (mark, implied) and mark != implied,
     )
+    return relation, left_out
 
 
 def _rows(paths: Sequence[Path], delimiter: str, width: int) -> str:
@@ -79,36 +82,57 @@ def _rows(paths: Sequence[Path], delimiter: str, width: int) -> str:
         hive_partitioning = false, columns = {{{types}}})"""
 
 
-def _without_header(rows: str, header: Row) -> str:
-    """Files joined end to end repeat their header, perhaps after a byte-order mark."""
+def _trimmed(field: str) -> str:
+    return f"nullif(trim({field}), '')"
+
+
+def _records_among(
+    connection: duckdb.DuckDBPyConnection,
+    rows: str,
+    cells: Sequence[str],
+    header: Row,
+    sample: Sequence[Row],
+    source: FileSource,
+) -> tuple[str, int]:
+    """The condition for a record, and how many rows are blank or the header again."""
+    # Files joined end to end repeat their header, perhaps after a byte-order mark.
     fields = ["replace(f0, '\ufeff', '')", *(f"f{index}" for index in range(1, len(header)))]
-    pairs = reversed(list(zip(fields, header, strict=True)))  # the cheap comparisons first
-    differs = (f"{field} IS DISTINCT FROM {literal(name)}" for field, name in pairs if name)
-    return f"(FROM {rows} WHERE {' OR '.join(differs)})"
+    same = [
+        f"{field} = {literal(name)}" for field, name in zip(fields, header, strict=True) if name
+    ]
+    is_header = f"coalesce({' AND '.join(reversed(same))}, false)"
+    if could_be_record(list(header), sample):
+        is_header = "false"
+    is_blank = f"coalesce({', '.join(cells)}) IS NULL"
+    counts = f"count(*) FILTER ({is_header}), count(*) FILTER ({is_blank})"
+    ((headers, blanks),) = connection.execute(f"SELECT {counts} FROM {rows}").fetchall()
+    keep = source.blank_rows == "keep"
+    if blanks and source.blank_rows is None:
+        # Where every column has gaps, a row of bare separators is a record with nothing known.
+        gaps = " AND ".join(f"count({cell}) < count(*)" for cell in cells)
+        query = f"SELECT {gaps} FROM {rows} WHERE NOT {is_blank}"
+        keep = len(cells) == 1 or connection.execute(query).fetchall() == [(True,)]
+    found = {is_header: headers, is_blank: 0 if keep else blanks}
+    is_record = " AND ".join(f"NOT ({test})" for test, count in found.items() if count)
+    return is_record or "true", sum(found.values())
 
 
-def _is_filled(cells: Sequence[str]) -> str:
-    return f"coalesce({', '.join(cells)}) IS NOT NULL"
+def _vouched_for(
+    cells: Sequence[str], header: Row, sample: Sequence[Row], source: FileSource
+) -> tuple[str, int]:
+    """A condition that fails the query at any row that `_records_among` might leave out."""
+    records = list(filter(extent, sample))
+    sizes = [len(values) for _, values in beside_columns(cells, records)][: len(cells)]
+    fullest = sizes.index(max(sizes))
+    doubts = [f"ends_with(f{fullest}, {literal(header[fullest])})"]
+    has_gaps = len(cells) == 1 or sizes[fullest] < len(records)
+    if source.blank_rows == "skip" or not (has_gaps or source.blank_rows):
+        doubts.append(f"{cells[fullest]} IS NULL")
+    return f"CASE WHEN {' OR '.join(doubts)} THEN {SURPRISE} ELSE true END", 0
 
 
-def _keeps_blank_rows(
-    connection: duckdb.DuckDBPyConnection, rows: str, cells: Sequence[str], sample: Sequence[Row]
-) -> bool:
-    """Where every column has gaps, a row of bare separators is a record with nothing known."""
-    if len(cells) == 1:
-        return True
-    # One full column shows that there is no such row, for far less than a look at all of them.
-    sizes = [len(values) for _, values in beside_columns(cells, sample)][: len(cells)]
-    fullest = cells[sizes.index(max(sizes))]
-    if not connection.execute(f"SELECT 1 FROM {rows} WHERE {fullest} IS NULL LIMIT 1").fetchall():
-        return True
-    gaps = " AND ".join(f"count({cell}) < count(*)" for cell in cells)
-    query = f"SELECT {gaps} FROM {rows} WHERE {_is_filled(cells)}"
-    return connection.execute(query).fetchall() == [(True,)]
-
-
-def _copy(file: TextFile, target: Path, source: FileSource, tidy: bool) -> None:
-    """Write the header and what follows it as UTF-8."""
+def _copy(file: TextFile, target: Path, source: FileSource, tidy: bool) -> int:
+    """Write the header and what follows it as UTF-8. Returns how many rows were left out."""
     with (
         damage_reported(file.path),
         open_text(file.path, file.encoding) as text,
@@ -117,10 +141,16 @@ def _copy(file: TextFile, target: Path, source: FileSource, tidy: bool) -> None:
         deque(islice(text, file.header_lines), maxlen=0)
         writer = csv.writer(copy, delimiter=file.delimiter, lineterminator="\n")
         writer.writerow(column_names(file.header))
-        if tidy:
-            writer.writerows(_even_rows(file, text, source))
-        else:
+        if not tidy:
             shutil.copyfileobj(text, copy)
+            return 0
+        left_out = 0
+        for row in _even_rows(file, text, source):
+            if row is None:
+                left_out += 1
+            else:
+                writer.writerow(row)
+        return left_out
 
 
 def _records(file: TextFile, text: IO[str]) -> Iterator[Record]:
@@ -140,8 +170,8 @@ def _records(file: TextFile, text: IO[str]) -> Iterator[Record]:
         ) from None
 
 
-def _without_footer(records: Iterator[Record], rows: int) -> Iterator[Record]:
-    """Leave out the last `rows` rows that hold something, and the blank ones that follow them."""
+def _without_footer(records: Iterator[Record], rows: int) -> Iterator[Record | None]:
+    """None for each of the last `rows` rows that hold something, and the blank ones after them."""
     held: deque[Record] = deque()
     filled = 0
     for record in records:
@@ -150,20 +180,30 @@ def _without_footer(records: Iterator[Record], rows: int) -> Iterator[Record]:
         while held and (filled > rows or not extent(held[0][1])):
             filled -= bool(extent(held[0][1]))
             yield held.popleft()
+    yield from [None] * len(held)
 
 
-def _even_rows(file: TextFile, text: IO[str], source: FileSource) -> Iterator[list[str]]:
+def _even_rows(file: TextFile, text: IO[str], source: FileSource) -> Iterator[list[str] | None]:
+    """Each row at the header's width, or None for one that is left out."""
     width = len(file.header)
-    for line, row in _without_footer(_records(file, text), source.footer_rows or 0):
+    records = _without_footer(_records(file, text), file.footer_rows)
+    for record in records:
+        if record is None:
+            yield None
+            continue
+        line, row = record
         short = len(row) < width
         if len(row) == width or (source.ragged == "pad" and short):
             yield row + [""] * (width - len(row))
         elif not short and extent(row) <= width:
             yield row[:width]
-        elif source.ragged != "skip":
+        elif source.ragged == "skip":
+            yield None
+        else:
+            to_the_end = 1 + sum(1 for later in records if later is None or extent(later[1]))
             remedy = (
                 f"set {setting('ragged', 'pad')} if its last values are missing, "
-                f"{setting('footer_rows', 1)} if it is a closing note, or"
+                f"{setting('footer_rows', to_the_end)} if the notes start there, or"
                 if short
                 else f"put quotes around a value that holds {file.delimiter!r}, or set"
             )

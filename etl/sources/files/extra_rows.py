@@ -1,23 +1,21 @@
-"""Rows under the header that are not records: units, totals, notes and the header again.
+"""Rows under the header that are not records: units, notes and the header again.
 
 Each is told by evidence that an ordinary record would not give, so that a clean file passes.
 """
 
-import math
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ...errors import DataError
+from ...values.markers import is_marker_phrase
 from .file_source import FileSource, setting
 from .layout import (
-    NUMBER_OR_DATE,
     Row,
     are_numbers,
     beside_columns,
     extent,
-    figure,
     is_word,
-    possible_marks,
 )
 
 _MOST_LABEL_ROWS = 3
@@ -28,8 +26,9 @@ _UNIT = (
 )
 # A unit, a remark in brackets, a question or a rule.
 _LABEL = re.compile(rf"{_UNIT}|[(\[{{].*[a-z%$€£].*[)\]}}]|.*\w ?\?|---+", re.I | re.DOTALL)
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?", re.IGNORECASE)
-_SUMMARY = re.compile(rf"({_TOTAL.pattern}|all|overall|mean|average)( .*|:)?", re.IGNORECASE)
+_RULE = re.compile("---+")
+_NOTE = re.compile(r"(foot)?notes? ?:|sources? ?:|[*†‡#]+ ?\w+ \w|---", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|all|overall|mean|average)([ :].*)?", re.I)
 
 
 def could_be_record(header: Row, rows: Sequence[Row]) -> bool:
@@ -67,88 +66,61 @@ def _are_labels(rows: Sequence[Row], records: Sequence[Row]) -> bool:
             return False
         over_numbers = {cell for cell, values in columns if cell and are_numbers(values)}
         all_labels = len(cells) > 1 and all(_LABEL.fullmatch(cell) for cell, _ in cells)
-        is_unlike = all_labels or bool(over_numbers)
+        # A second row of names, as in a survey's export, has new words over a few categories.
+        over_few = [cell for cell, values in cells if 2 * len(set(values)) < len(values)]
+        is_second = len(over_few) > 1 or "Response" in over_few
+        is_unlike = all_labels or bool(over_numbers) or is_second
         is_plain |= is_unlike and (
             all_labels
             or any(map(_LABEL.fullmatch, over_numbers))
             or sum(not re.search(r"\d", cell) for cell in over_numbers) > 2
+            or over_few.count("Response") > 1
             or any(not cell and _is_key(values, records) for cell, values in columns)
         )
     # The last row may be a record with rare values, which the count must not take.
     return is_plain and is_unlike
 
 
-def has_key(rows: Sequence[Row]) -> bool:
-    """Whether one of several columns names every record."""
-    records = list(filter(extent, rows))
-    columns = beside_columns([], records)
-    return len(columns) > 1 and any(_is_key(values, records) for _, values in columns)
-
-
 def _is_key(values: Sequence[str], records: Sequence[Row]) -> bool:
     return len(set(values)) == len(records) > 9
 
 
-def refuse_footer(last_rows: Sequence[Row], header: Row, label: str, *, is_whole: bool) -> None:
-    """Stop at totals or notes under the table: read as records, they would be counted.
-
-    `is_whole` says that `last_rows` are all the rows under the header.
-    """
-    last_rows = [row for row in last_rows if row != header]
-    filled = [index for index, row in enumerate(last_rows) if extent(row)]
-    first_cells = [last_rows[index][0].strip() for index in filled]
+def footer_rows(last_rows: Sequence[Row], header: Row, source: FileSource, label: str) -> int:
+    """How many rows to leave out at the end. Notes stop the run, unless a rule sets them apart."""
+    if source.footer_rows is not None:
+        return source.footer_rows
+    rows = [row for row in last_rows if row != header]
+    filled = [index for index, row in enumerate(rows) if extent(row)]
+    # A lone first cell is also how a record with gaps looks, so it takes more to make a note.
+    lone = len(list(takewhile(lambda index: extent(rows[index]) == 1, reversed(filled))))
     notes = 0
-    for index, cell in zip(reversed(filled), reversed(first_cells), strict=True):
-        is_lone = extent(last_rows[index]) == 1 < extent(header)
-        if not is_lone or len(cell.split()) < 2 or first_cells.count(cell) > 1:
-            break
-        notes += 1
-    # A lone first cell is also how a record with gaps looks, unless an empty row sets it apart.
-    while notes and (filled[-notes] == 0 or extent(last_rows[filled[-notes] - 1])):
-        notes -= 1
+    for count in range(1, min(lone, len(filled) - 1) + 1):
+        at = filled[-count]
+        is_apart = extent(header) > 1 and not extent(rows[at - 1])
+        if _is_note(rows[at][0].strip(), [rows[index] for index in filled[:-count]], is_apart):
+            notes = count
+    if notes and extent(header) > 1 and _RULE.fullmatch(rows[filled[-notes]][0].strip()):
+        return notes
     table = filled[: len(filled) - notes]
-    totals = len(table) > 1 and _is_total(
-        last_rows[table[-1]],
-        [last_rows[index] for index in table[:-1]],
-        is_whole=is_whole,
-        is_apart=table[-1] - table[-2] > 1 and table[-2] - table[0] == len(table) - 2,
+    word = next(filter(None, map(str.strip, rows[table[-1]]))) if len(table) > 2 else ""
+    is_summary = _SUMMARY.fullmatch(word) and (
+        (table[-1] - table[-2] > 1 and table[-2] - table[0] == len(table) - 2)
+        or (notes and word.lower() == "total" and are_numbers([rows[at][0] for at in table[:-1]]))
     )
-    if count := notes + totals:
+    if count := notes + bool(is_summary):
         raise DataError(
-            f"{label} seems to end with {'a row of totals' if totals else 'notes'}. Set "
+            f"{label} seems to end with {'a summary' if is_summary else 'notes'}. Set "
             f"{setting('footer_rows', count)} to leave that out, or 0 if every row is a record."
         )
+    return 0
 
 
-def _is_total(row: Row, above: Sequence[Row], *, is_whole: bool, is_apart: bool) -> bool:
-    """Total is also a category, so the word must be out of place or the figures must add up."""
-    columns = beside_columns(row, above)
-    words = [(cell, values) for cell, values in columns if is_word(cell)]
-    figures = [(cell, values) for cell, values in columns if NUMBER_OR_DATE.fullmatch(cell)]
-    sums = [_adds_up(cell, values, is_whole) for cell, values in figures]
-    if not words:
-        # Sums with no label, in a row that lacks what every record has.
-        lacks = any(not cell and len(values) == len(above) > 4 for cell, values in columns)
-        return lacks and bool(sums) and all(sums)
-    word, values = words[0]
-    if not _SUMMARY.fullmatch(word) or word in values:
+def _is_note(cell: str, above: Sequence[Row], is_apart: bool) -> bool:
+    values = [row[0].strip() for row in above if row[0].strip()]
+    if is_marker_phrase(cell) and len(cell.split()) < 5 and not _NOTE.match(cell):
         return False
-    is_out_of_place = are_numbers(values) or (_TOTAL.fullmatch(word) and _is_key(values, above))
-    return (
-        bool(is_out_of_place and (_TOTAL.match(word) or _is_key(values, above)))
-        or is_apart
-        or any(sums)
-    )
-
-
-def _adds_up(total: str, values: Sequence[str], is_whole: bool) -> bool:
-    """Whether `total` is the sum of `values` or, if they are only some of its parts, no less."""
-    parts = [value for value in values if NUMBER_OR_DATE.fullmatch(value)]
-    exact = is_whole and len(parts) == len(values)
-    for mark in possible_marks([total, *parts]):
-        claimed, *numbers = (figure(cell, mark) for cell in (total, *parts))
-        is_sum = math.isclose(claimed, sum(numbers), rel_tol=0.005)
-        is_next = claimed <= max(numbers, default=math.inf) + 1  # as in the row numbers 1, 2, 3
-        if not is_next and (is_sum or (claimed > sum(numbers) and not exact)):
-            return True
-    return False
+    words = len(cell.split())
+    is_prose = words > 3 + max((len(value.split()) for value in values), default=0)
+    is_phrase = len(re.findall(r"[^\W\d]{2,}", cell)) > 2 and are_numbers(values)
+    is_new = cell not in values
+    return is_new and bool(_NOTE.match(cell) or is_prose or is_phrase or (is_apart and words > 1))

@@ -1,7 +1,7 @@
 """Columns held in memory, made ready for DuckDB without leaving any type to its guesses."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -11,7 +11,8 @@ import pandas as pd
 from pandas.api import types
 
 from ...errors import DataError
-from .names import choose, column_names
+from .layout import Window, window_end
+from .names import Wanted, choose, column_names
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Column:
         return f"{column}::{self.sql_type}" if self.sql_type else column
 
 
+@dataclass(frozen=True)
+class Held:
+    columns: Mapping[str, Column]
+    window: Window
+    left_out: int = 0
+
+
 def spelling(value: object) -> str:
     """A cell as text: 5.0 is "5", and a date is in ISO form."""
     if isinstance(value, bool | np.bool_):
@@ -36,7 +44,7 @@ def spelling(value: object) -> str:
     return str(value)
 
 
-def frame_columns(frame: pd.DataFrame, columns: list[str] | None) -> Mapping[str, Column]:
+def frame_columns(frame: pd.DataFrame, wanted: Wanted) -> Held:
     """The wanted columns of a DataFrame. The named levels of its index count as columns."""
     headers = [" ".join(map(str, c)) if isinstance(c, tuple) else c for c in frame.columns]
     levels = [
@@ -53,8 +61,18 @@ def frame_columns(frame: pd.DataFrame, columns: list[str] | None) -> Mapping[str
             return pd.Series(frame.index.get_level_values(levels[place]))
         return frame.iloc[:, place - len(levels)].reset_index(drop=True)
 
-    chosen = choose(names, columns, "The DataFrame")
-    return {name: typed_column(_decoded(series(place), name)) for name, place in chosen.items()}
+    chosen = choose(names, wanted, "The DataFrame")
+    columns = {name: typed_column(_decoded(series(at), name)) for name, at in chosen.items()}
+    return Held(columns, frame_window(frame.reset_index(levels) if levels else frame, names))
+
+
+def frame_window(frame: pd.DataFrame, names: Sequence[str]) -> Window:
+    end = window_end(len(names))
+    is_whole = len(frame) <= 2 * end
+    ends = frame if is_whole else frame.take(np.r_[:end, len(frame) - end : len(frame)])
+    cells = ends.to_numpy(object)
+    cells = np.where(pd.isna(cells), "", cells)
+    return Window(names, [[spelling(cell).strip() for cell in row] for row in cells], is_whole)
 
 
 def _decoded(values: pd.Series, name: str) -> pd.Series:

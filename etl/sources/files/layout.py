@@ -3,8 +3,15 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Floats
 
 from ...errors import DataError, JobError
 from ...values.columns import positions
@@ -18,6 +25,35 @@ HEAD_ROWS = 200  # the header is looked for among this many rows
 
 NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d.,/: -]*")
 _YEAR_OR_BAND = re.compile(r"(19|20)\d\d([-/]\d+)?|\d+ ?- ?\d+")  # these can name a column
+
+
+@dataclass(frozen=True)
+class Window:
+    """The first and last records of a file or a frame, in every column, for the totals check."""
+
+    names: Sequence[str]
+    rows: Sequence[Row]
+    is_whole: bool
+    footer_rows: int | None = None  # as in effect, where that setting could leave out more
+
+    @classmethod
+    def of(
+        cls, header: Row, head: Sequence[Row], tail: Sequence[Row], footer_rows: int
+    ) -> "Window":
+        """`tail` is empty where `head` is all of the rows. Either still has the footer."""
+        width = len(header)
+        rows = [row for row in (*head, *tail) if extent(row) and row != header]
+        rows = rows[: max(len(rows) - footer_rows, 0)]
+        end = window_end(width)
+        is_whole = not tail and len(rows) <= 2 * end
+        rows = rows if len(rows) <= 2 * end else [*rows[:end], *rows[-end:]]
+        even = [[*map(str.strip, row[:width]), *[""] * (width - len(row))] for row in rows]
+        return cls(column_names(header), even, is_whole, footer_rows)
+
+
+def window_end(width: int) -> int:
+    """How many rows a window takes from each end."""
+    return max(20, min(HEAD_ROWS, 2000 // width))
 
 
 def extent(row: Row) -> int:
@@ -46,16 +82,24 @@ def is_word(cell: str) -> bool:
     return bool(cell) and not NUMBER_OR_DATE.fullmatch(cell) and not is_marker_word(cell)
 
 
-def possible_marks(cells: Iterable[str]) -> str:
-    """The decimal marks to try on these cells."""
-    return ".," if any("," in cell for cell in cells) else "."
+def figures_of(cells: Any) -> Floats:
+    """The numbers in (rows, columns) of cells, under each decimal mark that they may have.
+
+    A blank is 0, and a word NaN.
+    """
+    index, values = pd.factorize(cells.ravel())
+    marks = ".," if any("," in value for value in values) else "."
+    readings = (np.array([_figure(value, mark) for value in values]) for mark in marks)
+    return np.hstack([each[index].reshape(cells.shape) for each in readings])
 
 
-def figure(cell: str, mark: str) -> float:
-    """The number in a cell if `mark` is its decimal mark, and NaN where there is none."""
-    digits = re.sub(f"[^-0-9{mark}]", "", cell) if NUMBER_OR_DATE.fullmatch(cell) else ""
+def _figure(cell: str, mark: str) -> float:
+    if not NUMBER_OR_DATE.fullmatch(cell):
+        return math.nan if cell else 0
     try:
-        return float(digits.replace(mark, "."))
+        return float(
+            cell if cell.isdigit() else re.sub(f"[^-0-9{mark}]", "", cell).replace(mark, ".")
+        )
     except ValueError:
         return math.nan
 

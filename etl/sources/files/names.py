@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import DataError, JobError, nearest, private
@@ -39,38 +40,52 @@ def column_names(header: Iterable[object]) -> list[str]:
     return [name or f"column_{position}" for position, name in enumerate(names, 1)]
 
 
-def choose(names: Sequence[str], columns: Sequence[str] | None, label: str) -> dict[str, int]:
-    """The position of each of `columns` (None: all), under the spelling that was asked for."""
-    chosen: dict[str, int] = {}
-    for wanted in names if columns is None else columns:
-        found = positions(names, wanted)
+@dataclass(frozen=True)
+class Wanted:
+    columns: Sequence[str] | None = None  # None: all of them, each under a name of its own
+    rest: bool = False  # the others too, but for those whose names repeat
+
+
+def choose(names: Sequence[str], wanted: Wanted, label: str) -> dict[str, int]:
+    """The position of each wanted column, under the spelling that was asked for."""
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(name.lower(), []).append(place)
+    chosen: dict[str, tuple[str, int]] = {}
+    for name in names if wanted.columns is None else wanted.columns:
+        found = places.get(name.lower()) or positions(names, name)
         if not found:
-            choices = nearest(wanted, names)
+            choices, asked = nearest(name, names), wanted.columns or ()
             # With no name found, the row taken for the header may be somebody's record.
-            if choices.startswith("Choose") and not any(positions(names, c) for c in columns or ()):
+            if choices.startswith("Choose") and not any(positions(names, each) for each in asked):
                 choices = private(choices, "Check its names, and that it has a row of them.")
-            raise JobError(f"{label} has no column {wanted!r}. {choices}")
+            raise JobError(f"{label} has no column {name!r}. {choices}")
         if len(found) > 1:
             raise DataError(
-                f"{label}: columns {found[0] + 1} and {found[1] + 1} are both named {wanted!r}. "
+                f"{label}: columns {found[0] + 1} and {found[1] + 1} are both named {name!r}. "
                 "Rename one of them."
             )
-        if wanted.lower() not in map(str.lower, chosen):
-            chosen[wanted] = found[0]
+        chosen.setdefault(name.lower(), (name, found[0]))
+    taken = {place for _, place in chosen.values()}
+    for key, (place, *twins) in places.items() if wanted.rest else ():
+        if not twins and place not in taken:
+            chosen.setdefault(key, (names[place], place))
     # A query that names no column still counts rows.
-    return chosen or {names[0]: 0}
+    return dict(chosen.values()) or {names[0]: 0}
 
 
 def choose_in_each(
-    headers: Sequence[tuple[str, Sequence[str]]], columns: Sequence[str] | None
+    headers: Sequence[tuple[str, Sequence[str]]], wanted: Wanted
 ) -> list[dict[str, int]]:
     """`choose` for each (label, names) of a glob, whose files may order their columns freely."""
-    first_label, first_names = headers[0]
-    wanted = list(choose(first_names, columns, first_label))
-    for label, names in headers[1:] if columns is None else ():
-        if extra := [name for name in names if not positions(wanted, name)]:
+    (first_label, first_names), *others = headers
+    columns = list(choose(first_names, wanted, first_label))
+    for label, names in others:
+        if wanted.columns is not None:
+            columns = [c for c in columns if c in wanted.columns or len(positions(names, c)) == 1]
+        elif extra := [name for name in names if not positions(columns, name)]:
             raise DataError(
                 f"{label} has a column {extra[0]!r} that {first_label} lacks. "
                 "The files of one table need the same columns."
             )
-    return [choose(names, wanted, label) for label, names in headers]
+    return [choose(names, Wanted(columns), label) for label, names in headers]

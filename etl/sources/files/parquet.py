@@ -7,13 +7,13 @@ from pathlib import Path
 import duckdb
 
 from ...errors import DataError
-from .names import choose_in_each, column_names, identifier, path_list
+from .names import Wanted, choose_in_each, column_names, identifier, path_list
 
 
 def parquet_query(
     connection: duckdb.DuckDBPyConnection,
     paths: Sequence[Path],
-    columns: Sequence[str] | None,
+    wanted: Wanted,
     *,
     partitioned: bool,
 ) -> str:
@@ -32,7 +32,7 @@ def parquet_query(
 
     headers = [(files[0].name, column_names(n for n, _ in form)) for form, files in alike.items()]
     selects = []
-    for (form, files), chosen in zip(alike.items(), choose_in_each(headers, columns), strict=True):
+    for (form, files), chosen in zip(alike.items(), choose_in_each(headers, wanted), strict=True):
         values = (f"{_value(*form[place])} AS {identifier(name)}" for name, place in chosen.items())
         selects.append(f"SELECT {', '.join(values)} FROM {scan(files)}")
     return " UNION ALL ".join(selects)

@@ -1,6 +1,9 @@
 """One sheet of a workbook."""
 
-from collections.abc import Mapping, Sequence
+import io
+import zipfile
+import zlib
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,31 +13,34 @@ from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
+    CellError,
     PasswordError,
     SheetTypeEnum,
     SheetVisibleEnum,
+    ZipError,
 )
 
-from ...errors import DataError, JobError, listed, nearest
+from ...errors import DataError, JobError, listed, nearest, plural
 from ...values.columns import positions
-from .extra_rows import could_be_record, first_record, refuse_footer
+from .extra_rows import could_be_record, first_record, footer_rows
 from .file_source import FileSource, setting
-from .frames import Column, cell_column, spelling, typed_column
-from .layout import HEAD_ROWS, find_header, names_all
-from .names import choose, column_names
-from .subtotals import refuse_subtotals
+from .formulas import uncalculated
+from .frames import Held, cell_column, spelling, typed_column
+from .layout import HEAD_ROWS, Window, find_header, names_all
+from .names import Wanted, choose, column_names
+
+_UNCALCULATED = "(never calculated)"
 
 
-def sheet_columns(
-    path: Path, source: FileSource, columns: Sequence[str] | None
-) -> Mapping[str, Column]:
+def sheet_columns(path: Path, source: FileSource, wanted: Wanted) -> Held:
+    columns = wanted.columns
     try:
-        with CalamineWorkbook.from_path(path) as workbook:
+        with _opened(path) as workbook:
             sheet = _sheet(workbook, source, columns, path)
-            rows = sheet.to_python(skip_empty_area=False)
+            rows = _cells(sheet, path)
     except PasswordError:
         raise DataError(f"{path.name} has a password. Save a copy without one.") from None
-    except CalamineError:
+    except (CalamineError, zipfile.BadZipFile, zlib.error):
         raise DataError(
             f"{path.name} is damaged or is not a workbook. Open it and save it again."
         ) from None
@@ -43,16 +49,15 @@ def sheet_columns(
     head = _as_text(rows[: HEAD_ROWS + (source.header_row or 0)])
     start = find_header(head, source, columns, label)
     header = head[start]
-    below = rows[start + 1 : _end(rows)]
-    last_rows = _as_text(below[-HEAD_ROWS:])
-    if source.footer_rows is None:
-        refuse_footer(last_rows, header, label, is_whole=len(below) <= HEAD_ROWS)
     if _tells_merges(path):
         _fill_merged_cells(rows, sheet, start)
-    records = rows[first_record(head, start, source, label) :]
-    spelt = ([spelling(cell) for cell in row] for row in records)
-    refuse_subtotals(spelt, last_rows, header, source, label)
-    for _ in range(min(source.footer_rows or 0, len(records))):
+    records = rows[first_record(head, start, source, label) : _end(rows)]
+    tail = _as_text(records[HEAD_ROWS:][-HEAD_ROWS:])
+    first_rows = _as_text(records[:HEAD_ROWS])
+    if len(records) <= 2 * HEAD_ROWS:
+        first_rows, tail = first_rows + tail, []
+    footer = footer_rows(tail or first_rows, header, source, label)
+    for _ in range(min(footer, len(records))):
         del records[max(0, _end(records) - 1) :]
     if not could_be_record(header, head[start + 1 :]):
         records = [row for row in records if row != rows[start]]
@@ -61,16 +66,48 @@ def sheet_columns(
         keep_blank = source.blank_rows is None and _blanks_are_records(header, filled)
         records = records[: _end(records)] if keep_blank else filled
 
-    choose(column_names(header), source.text, label)  # reports a misspelt name
+    choose(column_names(header), Wanted(source.text), label)  # reports a misspelt name
     found = {}
-    for name, place in choose(column_names(header), columns, label).items():
+    for name, place in choose(column_names(header), wanted, label).items():
         cells = [None if _is_blank(row[place]) else row[place] for row in records]
+        if (columns is None or name in columns) and (count := cells.count(_UNCALCULATED)):
+            raise DataError(
+                f"{label}: {name!r} has formulas that were never calculated, in "
+                f"{plural(count, 'row')}. Open the workbook in a spreadsheet program and save it."
+            )
         values = pd.Series(cells, dtype=object)
         if columns is None and not header[place].strip() and values.isna().all():
             continue  # a margin beside the table
         is_boolean = pd.api.types.infer_dtype(values, skipna=True) == "boolean"
         found[name] = typed_column(values) if is_boolean else cell_column(values)
-    return found
+    window = Window.of(header, first_rows, tail, footer)
+    return Held(found, window, _end(rows) - start - 1 - len(records))
+
+
+def _opened(path: Path) -> CalamineWorkbook:
+    try:
+        return CalamineWorkbook.from_path(path)
+    except ZipError:
+        # Some exporters write zip headers that disagree in their times, which Python overlooks.
+        repacked = io.BytesIO()
+        with zipfile.ZipFile(path) as old, zipfile.ZipFile(repacked, "w") as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name))
+        repacked.seek(0)
+        return CalamineWorkbook.from_filelike(repacked)
+
+
+def _cells(sheet: CalamineSheet, path: Path) -> list[list[Any]]:
+    """An error cell is its text, as in the sheet's CSV copy."""
+    rows: list[list[Any]] = [
+        [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        for row, column in uncalculated(path, sheet.name):
+            if row < len(rows) and column < len(rows[row]):
+                rows[row][column] = _UNCALCULATED
+    return rows
 
 
 def _sheet(

@@ -17,10 +17,9 @@ from typing import IO, cast
 from charset_normalizer import from_bytes
 
 from ...errors import DataError, JobError
-from .extra_rows import first_record, refuse_footer
+from .extra_rows import first_record, footer_rows
 from .file_source import FileSource, setting
-from .layout import HEAD_ROWS, Row, extent, find_header, names_all, usual_length
-from .subtotals import refuse_subtotals
+from .layout import HEAD_ROWS, Row, Window, extent, find_header, names_all, usual_length, window_end
 
 _DELIMITERS = ("\t", ";", "|", ",")  # on a tie the comma loses: it also occurs inside values
 _COMMA_NUMBER = re.compile(r"\s*-?[0-9.]+,[0-9]+\s*")
@@ -36,6 +35,9 @@ class TextFile:
     header: Row
     header_lines: int  # before the first record
     sample: Sequence[Row]  # the first rows under the header
+    label_rows: int  # between the header and the first record
+    footer_rows: int
+    window: Window
 
 
 def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> TextFile:
@@ -43,14 +45,16 @@ def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> Te
     with damage_reported(path):
         encoding = source.encoding or _encoding(path)
         with open_text(path, encoding) as text:
-            head = islice(text, HEAD_ROWS + (source.header_row or 0))
+            head = islice(text, most := 2 * HEAD_ROWS + (source.header_row or 0))
             lines = [line.removeprefix("\ufeff") for line in head]
         if lines and "\0" in lines[0]:
             raise UnicodeError
-        delimiter = source.delimiter or _delimiter(lines)
+        delimiter = source.delimiter or _delimiter(lines[:HEAD_ROWS])
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         rows, ends = zip(*([(row, reader.line_num) for row in reader] or [([], 0)]), strict=True)
-        index = find_header(rows, source, columns, path.name)
+        # In a very wide file, fewer rows tell as much.
+        top = rows[: (source.header_row or 0) + max(50, 2 * window_end(len(rows[-1]) + 1))]
+        index = find_header(top, source, columns, path.name)
         if (
             columns
             and len(columns) > 1
@@ -62,20 +66,20 @@ def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> Te
                 "semicolons, tabs or bars separates its values, name that, as in "
                 f"{setting('delimiter', ' ')}."
             )
-        start = min(first_record(rows, index, source, path.name), len(rows))
+        start = min(first_record(top, index, source, path.name), len(rows))
         header, sample = rows[index], rows[start:]
         # Separators at the end of the header make columns only if the rows have them too.
         header = header[: max(extent(header), usual_length(sample))]
-        is_whole = len(lines) < HEAD_ROWS
-        if source.footer_rows != 0:  # reaching the end of a gzipped file means unpacking it all
-            last_rows = sample if is_whole else _last_rows(path, encoding, delimiter)
-            if source.footer_rows is None:
-                refuse_footer(last_rows, rows[index], path.name, is_whole=is_whole)
-            with open_text(path, encoding) as text:
-                below = islice(text, ends[start - 1], None)
-                records = csv.reader(below, delimiter=delimiter, skipinitialspace=True)
-                refuse_subtotals(records, last_rows, rows[index], source, path.name)
-    return TextFile(path, encoding, delimiter, header, ends[start - 1], sample)
+        tail = []
+        if len(lines) == most and source.footer_rows != 0:  # a gzipped file is unpacked to its end
+            tail = _last_rows(path, encoding, delimiter)
+    footer = footer_rows(tail or sample, rows[index], source, path.name)
+    window = Window.of(header, sample, tail, footer)
+    labels = sum(1 for row in rows[index + 1 : start] if extent(row))
+    sample = top[start:]
+    return TextFile(
+        path, encoding, delimiter, header, ends[start - 1], sample, labels, footer, window
+    )
 
 
 def _open(path: Path) -> IO[bytes]:

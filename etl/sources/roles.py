@@ -1,0 +1,36 @@
+"""What an analysis says about its columns, which decides how a source is read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ..values.columns import positions
+
+T = TypeVar("T")
+ByColumn = Mapping[str, Sequence[object]]
+
+
+class SecondLook(Exception):
+    """A large text file is not all like its first rows. Read it again, without `trusting`."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """A column that is asked for and is not among `labels` is needed as a number or a date."""
+
+    labels: Sequence[str] = ()  # categories and keys
+    codes: ByColumn = field(default_factory=dict)  # every value that the job names
+    excluded: ByColumn = field(default_factory=dict)  # those of them that are left out
+    skipped: ByColumn = field(default_factory=dict)  # those that mark a row as no record
+    check_totals: bool = True
+    is_counted: bool = False  # each row has a count, so the GROUP BY looks for the totals
+    trusting: bool = False  # type a large file by its first rows, and check the rest in the query
+
+    def is_label(self, name: str) -> bool:
+        return bool(positions(self.labels, name))
+
+
+def listed_for(name: str, lists: Mapping[str, Sequence[T]]) -> list[T]:
+    """The values that `lists` gives for a column, however they spell its name."""
+    values = list(lists.values())
+    return [value for at in positions(list(lists), name) for value in values[at]]

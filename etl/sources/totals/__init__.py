@@ -1,0 +1,147 @@
+"""Rows that are totals of other rows, and so would count records twice.
+
+A source with counts is examined whole, from the entries of its GROUP BY. Of any other file or
+frame, the first and last rows are.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from emfit.arrays import Bools, Floats
+
+from ...database.portable import Expression, among, as_text
+from ...database.values import Type
+from ...errors import DataError, listed, private
+from ...values.advice import toml_key, toml_line
+from ...values.categories import as_number, fold, spell
+from ..files.file_source import setting
+from ..files.layout import Window, figures_of
+from ..roles import Roles, listed_for
+from .blank import LIKELY, chance_of_margins
+from .labelled import OTHER, STARTS, Table, is_generic, pattern_of, total_rows
+
+SWITCH = "add: check_totals = false"
+
+
+def label_of(column: Expression) -> Expression:
+    """For a column that is not used: its value where that may name a total, and no other value."""
+
+    def quoted(text: str) -> Expression:
+        return sa.literal_column(f"'{text}'", sa.String)
+
+    text = sa.func.lower(sa.func.trim(as_text(column)))
+    patterns = ["%total%", *STARTS, *(f"{word} %" for word in STARTS)]
+    is_label = sa.or_(*(text.like(quoted(pattern)) for pattern in patterns))
+    return sa.case((is_label, as_text(column)), (text > quoted(" "), quoted(OTHER)))
+
+
+def holds(column: Expression, kind: Type, values: Sequence[object]) -> sa.ColumnElement[bool]:
+    """Whether a row has one of the `values` of `skip_rows`, where * stands for any text."""
+    spelt = {spell(value) for value in values}
+    nulls = [None] * ("" in spelt)
+    if isinstance(kind, sa.Integer | sa.Float | sa.Numeric):
+        return among(column, [*(x for x in map(as_number, spelt) if not np.isnan(x)), *nulls])
+    text = sa.func.trim(as_text(column))
+    # SQLite leaves accented capitals as they are.
+    lowered = sorted(each.lower() for each in spelt)
+    patterns = [
+        re.sub("([/%_[])", r"/\1", each).replace("*", "%") for each in lowered if "*" in each
+    ]
+    return sa.or_(
+        among(text, [*sorted(spelt), *nulls]),
+        among(sa.func.lower(text), lowered),
+        *(sa.func.lower(text).like(pattern, escape="/") for pattern in patterns),
+    )
+
+
+def check_counts(
+    roles: Roles,
+    variables: Mapping[str, pd.Series],
+    keys: Mapping[str, pd.Series],
+    others: Mapping[str, pd.Series],
+    rows: Floats,
+    sums: Floats,
+    largest: Floats,
+    kept: Bools,
+) -> list[str]:
+    """Stop at totals among a GROUP BY's entries, or return a note on what may be one.
+
+    Each entry has `rows` rows, whose counts have these `sums` and `largest` values. `keys` are the
+    other columns in use, and `others` the unused ones as `label_of` gives them.
+    """
+    cells = {name: _spelt(column) for name, column in {**variables, **keys, **others}.items()}
+    table = Table({name: each[kept] for name, each in cells.items()}, sums[kept, None], True, True)
+    if found := total_rows(table, roles):
+        raise _labelled_error("The source", table, found, roles, list(variables), SWITCH)
+    blanks = [cells[name] for name in variables], [cells[name] for name in keys]
+    chance = chance_of_margins(*blanks, rows, sums, largest, kept)
+    if chance < LIKELY:
+        raise DataError(
+            "Some rows' counts are exactly the sums of others, so records would count twice. Leave "
+            "totals out of the source: group without ROLLUP or CUBE, or give PROC SUMMARY the "
+            f"options NWAY and MISSING.\nIf every row holds records of its own, {SWITCH}"
+        )
+    note = "The blank rows count as much as the rest. That may be chance; check they are no totals."
+    return [note] * (chance < 1)
+
+
+def check_window(window: Window, roles: Roles, label: str, switch: str = SWITCH) -> None:
+    cells = np.array(window.rows, dtype=object).reshape(-1, len(window.names))
+    is_used = np.ones(len(cells), dtype=bool)
+    for at, name in enumerate(window.names):
+        if codes := listed_for(name, roles.excluded) + listed_for(name, roles.skipped):
+            keys = re.compile(
+                "|".join(re.escape(fold(c, False)) for c in codes).replace(r"\*", ".*")
+            )
+            is_used &= np.array([not keys.fullmatch(fold(c, False)) for c in cells[:, at]], bool)
+    columns = dict(zip(window.names, cells[is_used].T, strict=True))
+    table = Table(columns, figures_of(cells[is_used]), window.is_whole, False)
+    if not (found := total_rows(table, roles)):
+        return
+    totals = np.any(list(found.values()), axis=0)
+    if window.footer_rows is not None and totals[-totals.sum() :].all() and is_used.all():
+        footer = setting("footer_rows", window.footer_rows + int(totals.sum()))
+        raise DataError(
+            f"{label} seems to end with totals. To leave them out, set {footer}.\n"
+            f"If every row is a record, {switch}"
+        )
+    if switch != SWITCH:
+        raise DataError(
+            f"{label} seems to have totals or subtotals among its records, labelled in "
+            f"{listed(found)}. Delete those rows.\nIf every row is a record, {switch}"
+        )
+    raise _labelled_error(label, table, found, roles, [], switch)
+
+
+def _labelled_error(
+    label: str,
+    table: Table,
+    found: Mapping[str, Bools],
+    roles: Roles,
+    variables: Sequence[str],
+    switch: str,
+) -> DataError:
+    lines = []
+    for name, rows in found.items():
+        key, declared = f"skip_rows.{toml_key(name)}", listed_for(name, roles.skipped)
+        labels = sorted(set(map(pattern_of, set(table.columns[name][rows]))))
+        if name in variables and "*" not in "".join(labels):
+            key, declared = f"codes.{toml_key(name)}.exclude", listed_for(name, roles.excluded)
+        line = toml_line(key, [*declared, *labels])
+        lines.append(line if all(map(is_generic, labels)) else private(line, f"{key} = <withheld>"))
+    return DataError(
+        f"{label} seems to have totals or subtotals among its records, marked in "
+        f"{listed(found)}. To leave them out, add:\n"
+        + "".join(f"  {line}\n" for line in lines)
+        + f"If every row holds records of its own, {switch}"
+    )
+
+
+def _spelt(column: pd.Series) -> Any:
+    index, values = pd.factorize(column)
+    return np.array([*map(spell, values.tolist()), ""], dtype=object)[index]

@@ -1,0 +1,113 @@
+"""Totals with no label, known by their arithmetic alone.
+
+ROLLUP, CUBE and PROC SUMMARY leave blank what a margin sums over, so it reads as records with
+unknown values. A margin m and the rows that it covers make a span, whose sum is k × m where the
+records are counted k times. Real gaps meet that equation with a chance of at most about
+1 / sqrt(2π m (1 − 1/k)), the peak of a binomial, in each span.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Bools, Floats, Ints
+
+from ...values.categories import combine
+from ...values.markers import likely_markers
+
+LIKELY = 0.002  # a coincidence with a smaller chance than this stops the run
+_ODD_SHAPE = 0.02  # the chance of a clean source that is shaped as only margins would shape it
+_MOST_TIMES = 16
+
+
+def chance_of_margins(
+    variables: Sequence[Any],
+    keys: Sequence[Any],
+    rows: Floats,
+    sums: Floats,
+    largest: Floats,
+    kept: Bools,
+) -> float:
+    """The chance that real counts add up as these entries do; 1 where nothing adds up.
+
+    Excluded entries are needed too, as a margin counts them. Only a margin that is `kept` is wrong.
+    """
+    numbers = [pd.factorize(cells)[0] for cells in (*variables, *keys)]
+    blanks = np.array([cells == "" for cells in variables])
+    gaps, unit = blanks.sum(0), _unit(sums)
+
+    def test(among: Bools, margin: Bools, by: Sequence[Ints], least_spans: int = 1) -> float:
+        if not (margin & among & kept).any():
+            return 1.0
+        span = combine([each[among] for each in by], int(among.sum()))[0]
+        is_margin, span_sums = margin[among], np.bincount(span, sums[among]).astype(float)
+        parts = np.bincount(span, rows[among] * ~is_margin * (sums[among] > 0))
+        # Real gaps may share a margin's entry, which is then the largest row there.
+        tops = np.zeros(len(parts))
+        np.maximum.at(tops, span[is_margin], largest[among][is_margin])
+        wholes = np.bincount(span, sums[among] * is_margin).astype(float)
+        # A lone part may have no subtotal.
+        tested = (parts > 1) | ((parts > 0) & (wholes > 0))
+        if not (parts > 1).any() or not (wholes[tested] > 0).all():
+            return 1.0
+        is_one_row_each = (rows[among & ~margin] == 1).all()
+        most = 2 if is_one_row_each and by else _MOST_TIMES
+        alone = _chance(span_sums[tested], wholes[tested], most, unit)
+        beside = _chance(span_sums[tested], tops[tested], most, unit)
+        # Two rows for one pattern where every other has one, or blanks beside markers of their own.
+        is_odd = beside < alone and is_one_row_each
+        is_odd |= tested.sum() >= least_spans and min(alone, beside) < 1 and has_markers()
+        return min(alone, beside) * (_ODD_SHAPE if is_odd else 1)
+
+    def has_markers() -> bool:
+        return len(variables) > 1 and all(
+            likely_markers([value for value in pd.unique(cells) if value]) for cells in variables
+        )
+
+    chances = [
+        test(gaps == blank, blank, numbers[:at] + numbers[at + 1 :], 2)
+        for at, blank in enumerate(blanks)
+    ]
+    if len(variables) > 1 or keys:
+        everything, nothing_known = np.ones(len(sums), dtype=bool), gaps == len(variables)
+        spans = [[], numbers[len(variables) :]] if keys and len(variables) > 1 else [[]]
+        chances.append(min(test(everything, nothing_known, by) for by in spans))
+    if (cells := (gaps == 0) & kept & (sums > 0)).any():
+        cell = combine([each[cells] for each in numbers], int(cells.sum()))[0]
+        chances.append(_chance_in_cells(cell, rows[cells], sums[cells], largest[cells], unit))
+    return float(np.prod(chances))
+
+
+def _chance(sums: Floats, margins: Floats, most_times: int, unit: float) -> float:
+    """Of every span's sum being as near as this to the same multiple of its margin."""
+    times = round(sums.sum() / max(margins.sum(), unit))
+    if not 2 <= times <= most_times or not margins.all():
+        return 1.0
+    off = np.abs(sums / times - margins)
+    peaks = np.sqrt(unit / (2 * np.pi * margins * (1 - 1 / times)))
+    if (off <= 1e-6 * margins).all():  # they may have been stored in four bytes
+        return float(np.prod(np.minimum(peaks, 1)))
+    # Rounded margins count only where they are evidence enough by themselves.
+    near = float(np.prod(np.minimum(peaks * (2 * off.max() / unit + 1), 1)))
+    return near if times == 2 and near < LIKELY / 10 and (off <= 0.02 * margins).all() else 1.0
+
+
+def _chance_in_cells(cell: Ints, rows: Floats, sums: Floats, largest: Floats, unit: float) -> float:
+    """Of one row in every cell being its total, over a column that is not used."""
+    tops = np.zeros(cell.max() + 1)
+    np.maximum.at(tops, cell, largest)
+    rows, sums = (np.bincount(cell, each).astype(float) for each in (rows, sums))
+    times = round(sums.sum() / tops.sum())
+    # With no more rows than that, or with counts of 0 and 1, the rows may simply be equal.
+    telling = (rows > times) & (tops > 1)
+    if telling.sum() < 2 or not np.allclose(sums, times * tops, 1e-6, 0):
+        return 1.0
+    return _chance(sums[telling], tops[telling], _MOST_TIMES, unit)
+
+
+def _unit(sums: Floats) -> float:
+    """1 for whole numbers, and else the step in which the counts move."""
+    millionths = np.rint(sums % 1 * 1e6).astype(np.int64)
+    return float(np.gcd.reduce(millionths, initial=10**6)) / 1e6

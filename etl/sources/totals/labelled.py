@@ -1,0 +1,153 @@
+"""Totals that a label marks. Total is also a degree of damage, so each needs more evidence."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Bools, Floats
+
+from ...values.categories import fold
+from ..files.layout import NUMBER_OR_DATE
+from ..roles import Roles, listed_for
+
+OTHER = "(other)"  # stands for every ordinary value of a column that is not used
+STARTS = ("all", "both", "overall", "sum")
+
+_FUNCTION = "(?:sub-?)?totals?|sum|count|average|mean|max|min"
+_CERTAIN = re.compile(f"grand ({_FUNCTION}):?|sub[- ]?totals?:?", re.IGNORECASE)
+_TOTAL = re.compile(f"{_CERTAIN.pattern}|totals?:?", re.IGNORECASE)
+_OF_GROUP = re.compile(f"(.+) (?:{_FUNCTION})|(?:sub)?totals?:? (?:for |of )?(.+)", re.IGNORECASE)
+_POSSIBLE = re.compile(
+    rf"(?!all other)({'|'.join(STARTS)}|mean|average)([ :].*)?|(.* )?(sub-?)?totals?(\W.*)?"
+    f"|.+ ({_FUNCTION})",
+    re.IGNORECASE,
+)
+_GENERIC = re.compile(
+    rf"({_TOTAL.pattern}|{'|'.join(STARTS)}|mean|average)( [a-z]{{2,10}}s)?|"
+    rf"|\* ({_FUNCTION})|(sub)?totals?:? (for |of )?\*",
+    re.IGNORECASE,
+)
+_FEW = 9  # rows, in which anything may be distinct or add up
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Mapping[str, Any]  # each (rows,) of text, with "" for a blank
+    figures: Floats  # (rows, figures); NaN for a word, and 0 for a blank
+    is_whole: bool
+    is_counts: bool  # its one figure is the job's `count`
+
+    @cached_property
+    def blanks(self) -> Bools:
+        """(rows, columns)"""
+        return np.column_stack([cells == "" for cells in self.columns.values()])
+
+
+def is_generic(label: str) -> bool:
+    """Whether a label such as "All ages" names no group, and so no person."""
+    return bool(_GENERIC.fullmatch(label))
+
+
+def pattern_of(label: str) -> str:
+    """The entry of `skip_rows` for a total's label: "* Total" for "Kent Total" and its like."""
+    group = _OF_GROUP.fullmatch(label)
+    if is_generic(label) or not group:
+        return label
+    return label.replace(group[1] or group[2], "*", 1)
+
+
+def total_rows(table: Table, roles: Roles) -> dict[str, Bools]:
+    """For each column that marks totals, the rows that it marks."""
+    if len(table.figures) < 2:
+        return {}
+    marks = [
+        (name, rows, strength)
+        for name, cells in table.columns.items()
+        for rows, strength in _marks(cells, table, listed_for(name, roles.codes))
+    ]
+    unmarked = ~np.any([rows for _, rows, _ in marks], axis=0)
+    found: dict[str, Bools] = {}
+    for name, rows, strength in sorted(marks, key=lambda mark: mark[2] == "blank"):
+        if strength == "blank" and found:
+            continue
+        if not rows.all() and _are_totals(table, table.columns[name], rows, strength, unmarked):
+            found[name] = found.get(name, False) | rows
+    return found
+
+
+def _marks(cells: Any, table: Table, declared: list[object]) -> Iterator[tuple[Bools, str]]:
+    """Sets of rows that one column may mark as totals, each with how plainly it does."""
+    index, values = pd.factorize(cells)
+    present, settled = set(values), {fold(code, False) for code in declared}
+    strengths: dict[str, list[int]] = {}
+    for at, value in enumerate(values):
+        if not _POSSIBLE.fullmatch(value) or fold(value, False) in settled:
+            continue
+        group = _OF_GROUP.fullmatch(value)
+        if _CERTAIN.fullmatch(value):
+            strengths.setdefault("certain", []).append(at)
+        elif _TOTAL.fullmatch(value):
+            strengths.setdefault("total", []).append(at)
+        elif group and ((group[1] or group[2]) in present or (group[1] and OTHER in present)):
+            strengths.setdefault("group", []).append(at)
+        else:
+            yield index == at, "possible"
+    yield from ((np.isin(index, places), strength) for strength, places in strengths.items())
+    if not table.is_counts and 0 < 2 * (cells == "").sum() < len(cells):
+        yield cells == "", "blank"
+
+
+def _are_totals(table: Table, cells: Any, rows: Bools, strength: str, unmarked: Bools) -> bool:
+    if strength == "certain":
+        return True
+    others = cells[~rows]
+    if strength == "blank":
+        # A sum with no label stands where every record has a value, or adds up to the last digit.
+        return _add_up(table, rows, exactly=rows.sum() > 1 or not _is_key(others))
+    filled = set(others) - {""}
+    is_numeric = bool(filled) and all(map(NUMBER_OR_DATE.fullmatch, filled))
+    # They leave blank a column that the records fill.
+    is_sparse = (table.blanks[rows].all(0) & (table.blanks[~rows].mean(0) < 0.5)).any()
+    is_out_of_place = {
+        "total": not filled or is_numeric or _is_key(others) or (table.is_counts and is_sparse),
+        "group": is_sparse,
+        "possible": is_numeric and _is_key(others) and not table.is_counts,
+    }[strength]
+    if is_out_of_place or not table.is_counts:
+        return bool(is_out_of_place or _add_up(table, rows, exactly=False))
+    counts = table.figures[:, 0]
+    parts = np.array([counts[~rows].sum(), counts[~rows & unmarked].sum()])
+    shares = counts[rows].sum() / parts[parts > 0]
+    if strength != "possible":
+        # Hidden small cells make a total larger than its parts, and rounding a little smaller.
+        return bool((shares > 0.9).any())
+    has_parts = len(filled) > 1 or OTHER in filled
+    is_multiple = (shares > 1) & np.isclose(shares, shares.round(), rtol=1e-4)
+    return has_parts and bool((is_multiple | ((shares > 0.98) & (shares < 1.15))).any())
+
+
+def _is_key(cells: Any) -> bool:
+    return len(cells) > _FEW and len(set(cells) - {""}) == len(cells)
+
+
+def _add_up(table: Table, rows: Bools, exactly: bool) -> bool:
+    """Whether in some column the `rows` hold the sum of the others, as far as those are seen."""
+    figures = np.nan_to_num(table.figures)
+    totals, parts = figures[rows], figures[~rows]
+    # That rules out scores and row numbers, in which 2 + 3 = 5 by chance.
+    outgrows = totals.max(0) > parts.max(0) + 1
+    runs = np.diff(np.cumsum(figures * ~rows[:, None], axis=0)[rows], axis=0, prepend=0)
+    closes_run = np.isclose(totals, runs, rtol=1e-4) & (runs > 0)
+    if (outgrows & (closes_run.sum(0) > max(1, 0.75 * len(totals)))).any():
+        return True
+    if exactly:
+        is_sum = np.isclose(totals.sum(0), parts.sum(0), rtol=1e-6) & (parts.sum(0) > 1000)
+        return table.is_whole and bool((outgrows & is_sum).any())
+    is_partly_seen = np.isnan(table.figures[~rows]).any(0) | (not table.is_whole)
+    is_sum = np.isclose(totals.sum(0), parts.sum(0), rtol=1e-3)
+    return bool((outgrows & np.where(is_partly_seen, totals.max(0) >= parts.sum(0), is_sum)).any())

@@ -1,0 +1,191 @@
+"""Values that look like missing markers and that the job has not explained, with what to add."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Bools, Floats
+from emfit.crosstab.checks import MAX_LEVELS
+
+from ..errors import DataError, is_code, listed, plural, private
+from .advice import toml_line
+from .categories import as_number, fold, spell
+from .codes import Codebook, Codes
+from .markers import (
+    BLANK_WORDS,
+    is_marker_number,
+    is_marker_word,
+    is_not_applicable,
+    likely_markers,
+    markers_in_ranges,
+)
+
+_IDENTIFYING = re.compile(r"\d{4}|@")
+
+
+@dataclass(frozen=True)
+class Line:
+    """A key of the job, with what it lists now and what it would gain."""
+
+    key: str
+    declared: Sequence[object]
+    found: Mapping[Any, float]  # each value with its rows
+
+    def __str__(self) -> str:
+        line = toml_line(self.key, [*self.declared, *self.found])
+        if all(is_wording(value, rows) for value, rows in self.found.items()):
+            return line
+        return private(line, f"{self.key} = <withheld>")
+
+
+@dataclass(frozen=True)
+class Suspects:
+    name: str
+    found: Mapping[Any, float] = field(default_factory=dict)  # each value with its rows
+    lines: Sequence[Line] = ()  # that declare them as markers
+    if_real: Sequence[Line] = ()
+
+
+def find_suspects(name: str, rows: Mapping[Any, float], book: Codebook | None = None) -> Suspects:
+    """A category's suspect values and the lines to paste, from each of its values' `rows`.
+
+    `book` is what the job says already. `str(line)` marks any value that a log must not hold.
+    """
+    book = book or Codebook(name, Codes(), (), match_case=False)
+    codes = book.codes
+    markers = book.keys([*book.unknown, *codes.unknown, *codes.exclude])
+    explained = markers | book.keys(["", *codes.named(), *(codes.level_codes() or ())])
+    left = {value: count for value, count in rows.items() if not book.keys([value]) & explained}
+    numbers = {as_number(value): value for value in left if not np.isnan(as_number(value))}
+    if codes.ranges:
+        in_ranges = markers_in_ranges({number: left[value] for number, value in numbers.items()})
+        likely = likely_markers([spell(each) for each in left if np.isnan(as_number(each))])
+        likely += [spell(numbers[number]) for number in in_ranges]
+    else:
+        of_levels = [code for each in (codes.level_codes() or {}).values() for code in each]
+        likely = likely_markers([spell(value) for value in (*left, *of_levels)], markers)
+    real = book.keys([*book.real, *codes.real])
+    found = {
+        value: count
+        for value, count in left.items()
+        if spell(value) in likely and not book.keys([value]) & real
+    }
+    if not found:
+        return Suspects(name)
+    excluded = {value: count for value, count in found.items() if is_not_applicable(spell(value))}
+    unknown = {value: count for value, count in found.items() if value not in excluded}
+    lines = [
+        Line(book.setting("unknown"), codes.unknown, unknown),
+        Line(book.setting("exclude"), codes.exclude, excluded),
+    ]
+    # Where the job lists the levels, an answer belongs among them.
+    if_real = [] if codes.levels else [Line(book.setting("real"), codes.real, found)]
+    return Suspects(name, found, [line for line in lines if line.found], if_real)
+
+
+def refuse_suspects(suspects: Iterable[Suspects]) -> None:
+    """One message for all the variables."""
+    found = [each for each in suspects if each.found]
+    if not found:
+        return
+    holdings = [
+        f"{each.name!r} holds {quoted(each.found, 12)} in {plural(sum(each.found.values()), 'row')}"
+        for each in found
+    ]
+    lines = _merged(line for each in found for line in each.lines)
+    if_real = _merged(line for each in found for line in each.if_real)
+    meaning = 'If they mean "not known"'
+    if any(line.key.endswith(".exclude") for line in lines):
+        meaning += ', or under `exclude` "not applicable"'
+    otherwise = "If one is a real answer, list it in `levels` instead."
+    if if_real:
+        otherwise = f"If one is a real answer, list it in `real` instead, as in: {if_real[0]}"
+    raise DataError(
+        "\n".join(
+            [
+                f"{'; '.join(holdings)}. Such values look like missing markers. {meaning}, add:",
+                *(f"  {line}" for line in lines),
+                otherwise,
+            ]
+        )
+    )
+
+
+def screen(
+    books: Sequence[Codebook], columns: Sequence[pd.Series], rows: Floats, kept: Bools
+) -> list[str]:
+    """Stop at suspects in the `kept` entries. Returns remarks on codes that match no entry."""
+    seen = [_rows_by_value(column, rows) for column in columns]
+    used = seen if kept.all() else [_rows_by_value(column[kept], rows[kept]) for column in columns]
+    refuse_suspects(
+        find_suspects(book.name, values, book)
+        for book, values in zip(books, used, strict=True)
+        # More suggest the wrong column, which decoding it then says.
+        if len(values) <= MAX_LEVELS or book.codes.ranges
+    )
+    notes = [
+        _unmatched(book, f"in {book.name!r}", book.codes.named(), values)
+        for book, values in zip(books, seen, strict=True)
+    ]
+    everything = {value: count for values in seen for value, count in values.items()}
+    notes.append(_unmatched(books[0], "under `unknown`", books[0].unknown, everything))
+    return list(filter(None, notes))
+
+
+def is_wording(value: object, rows: float) -> bool:
+    """Whether a value may be logged: a code, a marker, or a label that many rows share."""
+    text = spell(value)
+    is_label = len(text) <= 60 and not _IDENTIFYING.search(text) and is_code("label", rows)
+    return is_label or is_code(value, rows) or is_marker_word(text) or is_marker_number(text)
+
+
+def quoted(rows: Mapping[Any, float], limit: int = 5) -> str:
+    """`listed`, for values that are known to be markers or labels and not just any cell."""
+    shown = [value for value, count in rows.items() if is_wording(value, count)]
+    if len(shown) == len(rows):
+        return listed(rows, limit)
+    withheld = f"<{plural(len(rows) - len(shown), 'value')} withheld>"
+    return private(listed(rows, limit), ", ".join(filter(None, (listed(shown, limit), withheld))))
+
+
+def _rows_by_value(column: pd.Series, rows: Floats) -> dict[Any, float]:
+    index, values = pd.factorize(column, sort=column.dtype.kind in "iuf")
+    counts = np.bincount(index + 1, rows, len(values) + 1)[1:]
+    return dict(zip(values.tolist(), counts.tolist(), strict=True))
+
+
+def _merged(lines: Iterable[Line]) -> list[Line]:
+    """One line for each key, since a list may serve several variables."""
+    by_key: dict[str, Line] = {}
+    for line in lines:
+        before = by_key.get(line.key, line)
+        by_key[line.key] = Line(line.key, line.declared, {**before.found, **line.found})
+    return list(by_key.values())
+
+
+def _unmatched(
+    book: Codebook, where: str, codes: Iterable[object], rows: Mapping[Any, float]
+) -> str | None:
+    codes = [
+        code
+        for code in codes
+        # A file's NA may have become a blank.
+        if code not in book.codes.ranges and fold(code, False) not in ("", *BLANK_WORDS)
+    ]
+    if not codes or len(rows) > 10 * MAX_LEVELS:
+        return None
+    present = book.keys(rows)
+    idle = [code for code in codes if not book.keys([code]) & present]
+    if not idle:
+        return None
+    taken = book.keys(codes)
+    others = {fold(value, False): value for value in rows if not book.keys([value]) & taken}
+    words = (fold(code, False) for code in idle if np.isnan(as_number(code)))
+    close = [others[key] for word in words for key in get_close_matches(word, others, n=1)]
+    hint = f" Did you mean {quoted({value: rows[value] for value in close})}?" if close else ""
+    return f"No row has the code {listed(idle)}, declared {where}.{hint}"
