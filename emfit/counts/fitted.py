@@ -14,10 +14,10 @@ import numpy as np
 
 from ..arrays import Bools, Floats, only_where
 from ..results import Estimates
-from .coarsening import Coarsening
+from .coarsening import Coarsening, ratio
 from .information import influence
 from .linear import chunks
-from .quantity import Quantity
+from .quantity import Quantity, Total, positive
 from .sampling import Sampling
 from .sums import Counts
 
@@ -51,6 +51,7 @@ class Linearised(ABC):
     confidence: float
     # (terms,), pseudo-counts fitted beside the records of the whole stack.
     pseudo: Floats | None = None
+    with_errors = True  # False where standard errors cost too much
 
     @property
     @abstractmethod
@@ -82,10 +83,20 @@ class Linearised(ABC):
         return quantity.scale.interval(value, reach)
 
     def estimate(self, quantity: Quantity) -> Estimates:
-        value, variance = self.value(quantity), self.variance(quantity)
-        return reported(
-            value, variance, self.limits(quantity, value, variance), self.naive(quantity)
-        )
+        return self.assess(quantity)[0]
+
+    def assess(self, quantity: Quantity) -> tuple[Estimates, Variance]:
+        """The estimates, with the variance behind their intervals."""
+        if isinstance(quantity, Total):
+            return self._total(quantity)
+        value = self.value(quantity)
+        if not self.with_errors:
+            blank = np.full(value.shape, np.nan)
+            variance, limits = Variance(blank, blank, None), (blank, blank)
+        else:
+            variance = self.variance(quantity)
+            limits = self.limits(quantity, value, variance)
+        return reported(value, variance, limits, self.naive(quantity)), variance
 
     def slopes(self, quantity: Quantity) -> Floats:
         return quantity.slopes(self.table, self.directions)
@@ -93,18 +104,57 @@ class Linearised(ABC):
     def variance(self, quantity: Quantity) -> Variance:
         slopes = self.slopes(quantity)
         model = self.model_variance(slopes)
+        size = self.counts.size[:, None] if isinstance(quantity, Total) else np.ones(1)
         if self.counts.is_simple:
+            model *= size**2
             return Variance(model, model, None)
         # What the model fixes has slopes of rounding error, which must not set its df.
         varies = ~(model < NIL)
-        model, total, df = model * varies, np.empty_like(model), np.empty_like(model)
+        model, total, df = model * varies * size**2, np.empty_like(model), np.empty_like(model)
         for batch, z in self.influences(slopes * varies[:, None]):
-            total[:, batch], df[:, batch] = self.sampling.variance(
-                self.sampling.centred(z), model[:, batch]
-            )
+            moves = self._on_records(quantity, z, batch)
+            total[:, batch], df[:, batch] = self.sampling.variance(moves, model[:, batch])
             if (pseudo := self._pseudo_variance) is not None:
-                total[:, batch] += pseudo @ z**2
+                total[:, batch] += size**2 * (pseudo @ z**2)
         return Variance(model, total, df)
+
+    def covariance(self, quantity: Quantity, known: Bools) -> Floats:
+        """(groups, Q, Q), among the estimates that are `known` (groups, Q)."""
+        slopes = self.slopes(quantity)
+        total = self.model_covariance(slopes)
+        if not self.counts.is_simple:
+            z = self.influence(np.nan_to_num(slopes))
+            total = self.sampling.covariance(self.sampling.centred(z), total)
+            if (pseudo := self._pseudo_variance) is not None:
+                total += (z.mT * pseudo) @ z
+        return only_where(known[:, :, None] & known[:, None], total)
+
+    def model_covariance(self, slopes: Floats) -> Floats:
+        return self.sampling.independent.covariance(self.influence(np.nan_to_num(slopes)))
+
+    def record_influence(self, quantity: Quantity) -> Floats:
+        """(groups, terms, Q), as `Sampling` takes it."""
+        z = self.influence(np.nan_to_num(self.slopes(quantity)))
+        return self._on_records(quantity, z, slice(None))
+
+    def divide(self, n: Floats) -> Floats:
+        """The sum (groups, size) of what other records, `n` (groups, terms), add to the table."""
+        size = self.table.shape[1]
+        runs = chunks(size, self.counts.groups * self.terms, _INFLUENCES)
+        parts = (self.divided_influence(n, np.eye(size)[None, :, run])[0] for run in runs)
+        return np.hstack([np.einsum("gt,gtq->gq", n, part) for part in parts])
+
+    def divided_influence(self, n: Floats, gradient: Floats) -> tuple[Floats, Floats]:
+        """How `divide(n) @ gradient` moves with `n` itself, and along the `directions`.
+
+        `gradient` is (groups, size, Q). By default a record is divided to first order: it adds the
+        table and its own influence, whose sum does not move with the fit.
+        """
+        slopes = np.nan_to_num(self.directions @ gradient)
+        records = self.counts.by_group(self.counts.fitted)[:, None, None]
+        average = self.sampling.constant[:, None] * (self.table[:, None] @ gradient)
+        z = self.sampling.centred(self.influence(slopes))
+        return average + records * z, np.zeros_like(slopes)
 
     def influences(self, slopes: Floats) -> Iterator[tuple[slice, Floats]]:
         """`influence` for a batch of the estimates at a time. What has no slope gets zeros."""
@@ -114,6 +164,37 @@ class Linearised(ABC):
     @cached_property
     def sampling(self) -> Sampling:
         return Sampling(self.counts, self.terms)
+
+    def _on_records(self, quantity: Quantity, z: Floats, batch: slice) -> Floats:
+        """The influence `z` on a `batch` of the estimates, with that of the group's size."""
+        z = self.sampling.centred(z)
+        if not isinstance(quantity, Total):
+            return z
+        records = self.counts.by_group(self.counts.fitted)[:, None]
+        each = ratio(np.nan_to_num(quantity.value(self.table)[:, batch]), records)
+        z = z + each[:, None] * self.sampling.constant[:, None]
+        return z * self.counts.size[:, None, None]
+
+    def _total(self, quantity: Total) -> tuple[Estimates, Variance]:
+        """The average's interval times the size, adjusted for the size's own error."""
+        average, variance = self.assess(quantity.average)
+        size = positive(self.counts.size)[:, None]
+        total = Estimates(*(size * each for each in vars(average).values()))
+        known_size = Variance(size**2 * variance.model, size**2 * variance.total, variance.df)
+        if self.counts.is_simple or not self.with_errors:
+            return total, known_size
+        variance, value, scale = self.variance(quantity), total.estimate, quantity.scale
+        with np.errstate(divide="ignore", invalid="ignore"):
+            kept = np.fmin(variance.total / known_size.total, 1)
+            more = np.maximum(variance.total - known_size.total, 0) * scale.derivative(value) ** 2
+            more *= variance.multiple(self.confidence) ** 2
+            centre, limits = scale.link(value), []
+            for sign, limit in ((-1, total.ci_lower), (1, total.ci_upper)):
+                reach = np.sqrt(kept * (scale.link(limit) - centre) ** 2 + more)
+                limits.append(
+                    np.where(value > scale.low, scale.inverse(centre + sign * reach), limit)
+                )
+        return reported(value, variance, (limits[0], limits[1]), total.naive), variance
 
     @property
     def _pseudo_variance(self) -> Floats | None:
@@ -138,23 +219,64 @@ class AtMaximum(Linearised):
     def model_variance(self, slopes: Floats) -> Floats:
         return sum_of_squares(slopes)
 
-    def covariance(self, quantity: Quantity, known: Bools) -> Floats:
-        """(groups, Q, Q), among the estimates that are `known` (groups, Q)."""
-        slopes = self.slopes(quantity)
-        total = slopes.mT @ slopes
-        if not self.counts.is_simple:
-            z = self.influence(np.nan_to_num(slopes))
-            total = self.sampling.covariance(self.sampling.centred(z), total)
-            if (pseudo := self._pseudo_variance) is not None:
-                total += (z.mT * pseudo) @ z
-        return only_where(known[:, :, None] & known[:, None], total)
+    def model_covariance(self, slopes: Floats) -> Floats:
+        return slopes.mT @ slopes
+
+    def divide(self, n: Floats) -> Floats:
+        """p · Kᵀ(n / q), the E-step."""
+        kernel, p = self.coarsening, self.table
+        return p * kernel.apply_transpose(ratio(n, kernel.apply(p)))
+
+    def divided_influence(self, n: Floats, gradient: Floats) -> tuple[Floats, Floats]:
+        """A record adds e = K(p g) / q, and the sum moves with p by g Kᵀ(n / q) − Kᵀ(n e / q)."""
+        kernel, p = self.coarsening, np.nan_to_num(self.table)
+        q = kernel.apply(p)
+        y, each, moves = ratio(n * (q > 0), q), [], []
+        for g in np.moveaxis(gradient, 2, 0):
+            each.append(ratio(kernel.apply(p * g), q))
+            moves.append(g * kernel.apply_transpose(y) - kernel.apply_transpose(y * each[-1]))
+        return np.stack(each, axis=2), np.nan_to_num(self.directions) @ np.stack(moves, axis=2)
+
+
+class Estimator(ABC):
+    """Fits to some rows of results: groups, or groups together."""
+
+    @abstractmethod
+    def runs(self) -> Iterator[tuple[slice, Linearised]]:
+        """Each run of rows, in order, with its fit."""
+
+    def estimate(self, *quantities: Quantity) -> list[Estimates]:
+        """Each of `quantities` for every row, (rows, Q)."""
+        by_run = [[part.estimate(each) for each in quantities] for _, part in self.runs()]
+        return [Estimates.joined(parts) for parts in zip(*by_run, strict=True)]
+
+    def value(self, quantity: Quantity) -> Floats:
+        """The estimates alone, (rows, Q)."""
+        return np.concatenate([part.value(quantity) for _, part in self.runs()])
+
+
+class Stacked(Estimator):
+    """The rows of several estimators, end to end."""
+
+    def __init__(self, *estimators: Estimator) -> None:
+        self.estimators = estimators
+
+    def runs(self) -> Iterator[tuple[slice, Linearised]]:
+        start = 0
+        for estimator in self.estimators:
+            for _, part in estimator.runs():
+                yield slice(start, start + part.counts.groups), part
+                start += part.counts.groups
 
 
 Run = TypeVar("Run", bound=Linearised, covariant=True)
 
 
-class Fitted(ABC, Generic[Run]):
+class Fitted(Estimator, Generic[Run]):
     """A model fitted to every group of `counts`. It linearises a run of groups at a time."""
+
+    # Whether groups together are one fit to their counts, and not the sum of their tables.
+    pools_groups = False
 
     def __init__(self, counts: Counts, width: int) -> None:
         """`width` is how many numbers one group needs while it is linearised."""
@@ -169,25 +291,21 @@ class Fitted(ABC, Generic[Run]):
     def refit(self, counts: Counts) -> Self:
         """The same model fitted to other counts of the same patterns, such as pooled groups."""
 
+    def unsmoothed(self) -> Self:
+        """The fit without pseudo-counts, which would pile up in a sum over groups."""
+        return self
+
     def runs(self) -> Iterator[tuple[slice, Run]]:
         if len(self._runs) == 1:
-            yield self._runs[0], self._only_run
+            yield self._runs[0], self.whole
         else:
             for run, counts in self.counts.split(self._runs):
                 yield run, self.linearise(run, counts)
 
-    def estimate(self, *quantities: Quantity) -> list[Estimates]:
-        """Each of `quantities` for every group, (groups, Q)."""
-        by_run = [[part.estimate(each) for each in quantities] for _, part in self.runs()]
-        return [Estimates.joined(parts) for parts in zip(*by_run, strict=True)]
-
-    def value(self, quantity: Quantity) -> Floats:
-        """The estimates alone, (groups, Q)."""
-        return np.concatenate([part.value(quantity) for _, part in self.runs()])
-
     @cached_property
-    def _only_run(self) -> Run:
-        return self.linearise(self._runs[0], self.counts)
+    def whole(self) -> Run:
+        """All the groups as one run."""
+        return self.linearise(slice(0, self.counts.groups), self.counts)
 
 
 def reported(

@@ -61,6 +61,8 @@ class Quantity:
     scale: Scale = SHARE
     # The variables that a record must have to count towards `naive`. None is all of them.
     variables: Sequence[int] | None = None
+    # Whether a difference between two of its values means something. Not so for an odds ratio.
+    additive = True
 
     def value(self, table: Floats) -> Floats:
         """(groups, Q). NaN where it is undefined."""
@@ -118,6 +120,23 @@ class Quotient(Quantity):
         top_slope, bottom_slope = self.part_slopes(table[:, None], directions)
         bottom = positive(bottom)
         return (top_slope - top / bottom * bottom_slope) / bottom
+
+
+class Total(Quantity):
+    """An average for one record, times the group's records or their weights.
+
+    `value` and `slopes` stay those of the average: the fit supplies each group's size.
+    """
+
+    def __init__(self, average: Quantity) -> None:
+        self.average, self.variables = average, average.variables
+        self.scale = RATIO if average.scale.low == 0 else REAL
+
+    def value(self, table: Floats) -> Floats:
+        return self.average.value(table)
+
+    def slopes(self, table: Floats, directions: Floats) -> Floats:
+        return self.average.slopes(table, directions)
 
 
 def positive(x: Floats) -> Floats:

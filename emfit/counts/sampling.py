@@ -58,6 +58,10 @@ class Squares:
             result[:, batch] = by_group @ self.totals(influence[:, :, batch]) ** 2
         return result
 
+    def products(self, first: Floats, second: Floats) -> Floats:
+        """(groups, Q), the covariance of each estimate of one influence with that of another."""
+        return self.by_group(len(first)) @ (self.totals(first) * self.totals(second))
+
     def covariance(self, influence: Floats) -> Floats:
         groups, _, estimates = influence.shape
         totals = self.totals(influence)
@@ -121,6 +125,18 @@ class Sampling:
         np.maximum(diagonal, 0, out=diagonal)
         return total
 
+    @property
+    def shared(self) -> list[Squares]:
+        """The parts of the variance whose totals other groups may share."""
+        return [part for part in (*self.within, *self.between) if part.key is not None]
+
+    def own_covariance(self, first: Floats, second: Floats) -> Floats:
+        """(groups, Q), between two influences, from the parts that are not `shared`."""
+        if self.counts.design is None:
+            return self.counts.linkages * self.independent.products(first, second)
+        parts = (part.products(first, second) for part in self.within if part.key is None)
+        return sum(parts, np.zeros((len(first), first.shape[2])))
+
     @cached_property
     def df(self) -> Floats:
         return sampling_df(self.counts)
@@ -139,7 +155,8 @@ class Sampling:
         It is `Σ n/(n−1) · (Σ t² − (Σ t)²/n)` over strata of `n` units with totals `t`.
         """
         design, y = self._entries.design, self._entries.outcome
-        assert design is not None
+        if design is None:
+            return []
         units = design.units_in_stratum[design.stratum]
         factor = self.counts.linkages * units / (units - 1)
         strata = self._squares(-factor / units, self._key(design.stratum))

@@ -92,6 +92,11 @@ class Counts:
         """(entries,), the counts to fit: `n`, or the weights times `weight_scale`."""
         return self.n if self.design is None else self.weight * self.weight_scale[self.group]
 
+    @property
+    def size(self) -> Floats:
+        """(groups,), the records or their weights in one average linkage."""
+        return self.by_group(self.weight) / self.linkages
+
     def by_group(self, values: Floats) -> Floats:
         """`values` (entries,) summed by group."""
         return np.bincount(self.group, values, self.groups).astype(float, copy=False)
@@ -100,6 +105,12 @@ class Counts:
         """`values` (entries,) summed by group and pattern: (groups, patterns)."""
         sums = np.bincount(self.group * patterns + self.pattern, values, self.groups * patterns)
         return sums.reshape(self.groups, patterns).astype(float, copy=False)
+
+    def term_sums(self, terms: int, among: Bools) -> Floats:
+        """(groups, terms): the fitted counts `among` the entries, and with an outcome its sums."""
+        sums = [self.weight, self.outcome.total] if self.outcome else [self.weight]
+        tables = [self.table(each * among, terms // len(sums)) for each in sums]
+        return np.hstack(tables) * self.weight_scale[:, None]
 
     def take(self, entries: Ints | Bools) -> "Counts":
         return replace(

@@ -8,16 +8,15 @@ import numpy as np
 
 from ..arrays import Floats, Ints, only_where
 from ..counts import Maximum, Solver
-from ..counts.fitted import AtMaximum, Fitted, Variance, reported
+from ..counts.fitted import AtMaximum, Fitted, Variance
 from ..counts.flatness import is_level
 from ..counts.quantity import Cells, Quantity
 from ..counts.sums import Counts
-from ..results import Estimates
 from .checks import wants_errors
 from .coarsenings import members
 from .copies import draw_copies
 from .intervals import Intervals
-from .models import Model
+from .models import Model, model_of
 from .sample import Sample
 
 
@@ -35,6 +34,7 @@ class CrosstabRun(AtMaximum):
         self.counts, self.confidence = sample.counts, options.confidence
         self.coarsening, self.terms = sample.table.coarsening, len(sample.table.patterns)
         self.pseudo = sample.pseudo if sample.pseudo.any() else None
+        self.with_errors = wants_errors(sample.table.cells, options)
         # A prior is a request for estimates whatever the data; `add` only smooths them.
         self._judge = smoothed if options.prior else observed
         usable = smoothed.converged & observed.converged
@@ -64,13 +64,6 @@ class CrosstabRun(AtMaximum):
     ) -> tuple[Floats, Floats]:
         return self._intervals.of(quantity, value, variance)
 
-    def estimate(self, quantity: Quantity) -> Estimates:
-        if wants_errors(self.sample.table.cells, self.sample.table.options):
-            return super().estimate(quantity)
-        value = self.value(quantity)
-        blank = np.full(value.shape, np.nan)
-        return reported(value, Variance(blank, blank, None), (blank, blank), self.naive(quantity))
-
     @cached_property
     def _intervals(self) -> Intervals:
         return Intervals(self, self.model, self.sample, self.maxima.observed.p)
@@ -98,6 +91,12 @@ class FittedCrosstab(Fitted[CrosstabRun]):
 
     def refit(self, counts: Counts) -> Self:
         return type(self)(self.model, counts)
+
+    def unsmoothed(self) -> Self:
+        table = self.model.table
+        if not (table.options.add or table.options.prior):
+            return self
+        return type(self)(model_of(table.without_pseudo_counts()), self.counts)
 
     def cell_probabilities(self, group: Ints, pattern: Ints) -> tuple[Ints, Ints, Floats]:
         """For rows with this `group` and `pattern`: each row, cell that it allows, and its chance.

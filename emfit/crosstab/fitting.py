@@ -65,7 +65,7 @@ def report(fitted: FittedCrosstab, progress: Progress | None = None) -> Crosstab
         fits.append(_report_run(fitted, run, part))
         if progress:
             progress(run.stop, fitted.counts.groups)
-    return _stacked(fits) if len(fits) > 1 else fits[0]
+    return stacked(fits) if len(fits) > 1 else fits[0]
 
 
 def _check_records(table: Table, counts: Counts) -> None:
@@ -138,7 +138,7 @@ def _tilted(fit: CrosstabRun, p: Floats, tilt: Tilt) -> Floats:
     return np.stack([fit.model.project(each, p) for each in tables], axis=1)
 
 
-def _stacked(parts: Sequence[Any]) -> Any:
+def stacked(parts: Sequence[Any]) -> Any:
     """The results of consecutive runs of groups as one."""
     first = parts[0]
     if isinstance(first, np.ndarray):
@@ -146,9 +146,9 @@ def _stacked(parts: Sequence[Any]) -> Any:
     if any(isinstance(part, Trace) for part in parts):
         return Trace.joined([part for part in parts if part])
     if is_dataclass(first):
-        return type(parts[0])(**_stacked([vars(part) for part in parts]))
+        return type(parts[0])(**stacked([vars(part) for part in parts]))
     if isinstance(first, dict):
-        return {key: _stacked([part[key] for part in parts]) for key in first}
+        return {key: stacked([part[key] for part in parts]) for key in first}
     if isinstance(first, tuple):
-        return tuple(_stacked(each) for each in zip(*parts, strict=True))
+        return tuple(stacked(each) for each in zip(*parts, strict=True))
     return first

@@ -102,6 +102,7 @@ class OddsRatio(Quotient):
     """a d / (b c), which is infinite where only the bottom is zero."""
 
     scale = RATIO
+    additive = False
 
     def parts(self, x: Floats) -> tuple[Floats, Floats]:
         return x[..., :1] * x[..., 3:4], x[..., 1:2] * x[..., 2:3]

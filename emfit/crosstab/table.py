@@ -1,7 +1,8 @@
 """The cells of a crosstab, and the patterns through which they are seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -50,6 +51,12 @@ class Table:
         self.cells_allowed = self.coarsening.cells_allowed(self.possible)
         # A pattern that allows every cell does not move the maximum; it only slows EM.
         self.informative = self.cells_allowed < self.possible.sum()
+
+    def without_pseudo_counts(self) -> "Table":
+        """The same table, with its patterns numbered alike."""
+        table = copy(self)
+        table.options = replace(self.options, add=0, prior=0, method="auto", trace=False)
+        return table
 
     def pseudo_counts(self, linkages: int) -> Floats:
         """What `add` and `prior` put on each pattern of the whole stack, (patterns,)."""

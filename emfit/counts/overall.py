@@ -1,0 +1,176 @@
+"""Groups together: the sum of their completed tables.
+
+Gaps differ between groups, which one fit to their pooled counts would ignore. That fit only divides
+the records of groups that cannot be estimated alone. With N the records of all groups together and
+θ their table, a record of group g moves θ by `(N_g z + θ_g − θ) / N`, where z is its influence on
+its own group's θ_g. A model whose gaps are known, as a diary's are, uses the pooled fit itself.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Floats, Ints, only_where
+from ..errors import InputError
+from .coarsening import ratio
+from .fitted import Estimator, Fitted, Linearised, Variance
+from .linear import distinct
+from .quantity import Cells, Quantity, positive
+
+MAX_SQUARES = 70_000_000
+
+
+class Together(Estimator):
+    """A row for each set of groups that share an `owner` (groups,), numbered from 0."""
+
+    def __init__(self, fitted: Fitted[Linearised], owner: Ints) -> None:
+        self.owner, self.pooled = owner, fitted.refit(fitted.counts.regrouped(owner))
+        self.summed = None if fitted.pools_groups else SummedTables(fitted, owner, self.pooled)
+
+    def runs(self) -> Iterator[tuple[slice, Linearised]]:
+        if self.summed:
+            yield slice(0, self.summed.counts.groups), self.summed
+        else:
+            yield from self.pooled.runs()
+
+    def influence_on(self, quantity: Quantity) -> Callable[[slice, Linearised], Floats]:
+        """For a run of the groups, their records' influence on the estimate of their own set."""
+        z = np.concatenate([part.record_influence(quantity) for _, part in self.runs()])
+        z *= self.pooled.counts.weight_scale[:, None, None]
+
+        def of(run: slice, part: Linearised) -> Floats:
+            own = self.summed.by_group(z, run) if self.summed else z[self.owner[run]]
+            scale = part.counts.weight_scale[:, None, None]
+            return own * ratio(scale > 0, scale)
+
+        return of
+
+
+class SummedTables(Linearised):
+    """Its patterns are the pairs of a group and a pattern that occur in each set."""
+
+    def __init__(
+        self, fitted: Fitted[Linearised], owner: Ints, pooled_fit: Fitted[Linearised]
+    ) -> None:
+        self._members, self._owner = fitted.unsmoothed(), owner
+        own, pooled, tables = fitted.counts, pooled_fit.counts, self._members.value(Cells())
+        self._check_size(pooled.groups, tables.shape[1], next(fitted.runs())[1].with_errors)
+        self.pooled = pooled_fit.whole
+        self.confidence, self.with_errors = self.pooled.confidence, self.pooled.with_errors
+
+        example, pair = distinct(pooled.group, own.group, own.pattern)
+        self._group, self._pattern = own.group[example], own.pattern[example]
+        self._set = owner[self._group]
+        self._place = np.arange(len(example)) - np.searchsorted(self._set, self._set)
+        self._moments = 2 if own.outcome else 1
+        self.terms = self._moments * (int(self._place.max()) + 1)
+        self.counts = replace(pooled, pattern=self._place[pair])
+
+        # The groups that cannot be estimated alone, and their records.
+        self.borrowing = np.isnan(tables.sum(1)) & (own.size > 0)
+        self._tables = np.where(self.borrowing[:, None], 0, np.nan_to_num(tables))
+        self._divided = pooled.term_sums(self.pooled.terms, self.borrowing[own.group])
+        self._records = positive(pooled.by_group(pooled.fitted))
+        self.shares = ratio(own.size, pooled.size[owner])  # (groups,), of their sets
+        self.table = only_where(pooled.size[:, None] > 0, self.average(self._tables))
+        self._borrows = np.bincount(owner, self.borrowing) > 0
+        if (sets := self._borrows).any():
+            self.table[sets] += (self.pooled.divide(self._divided) / self._records[:, None])[sets]
+
+    def average(self, values: Floats) -> Floats:
+        """`values` (groups, ...) averaged over each set, by the groups' sizes."""
+        total = np.zeros((self.counts.groups, *values.shape[1:]))
+        used = self.shares > 0
+        np.add.at(total, self._owner[used], (values[used].T * self.shares[used]).T)
+        return total
+
+    @cached_property
+    def directions(self) -> Floats:
+        sets, size = self.table.shape
+        return np.broadcast_to(np.eye(size), (sets, size, size))
+
+    def influence(self, slopes: Floats) -> Floats:
+        moves = np.zeros((self._moments, len(self._group), slopes.shape[2]))
+        for run, part in self._members.runs():
+            gradient = slopes[self._owner[run]] * ~self.borrowing[run, None, None]
+            z = part.sampling.centred(part.influence(np.nan_to_num(part.directions) @ gradient))
+            z *= part.counts.by_group(part.counts.fitted)[:, None, None]
+            z += part.sampling.constant[:, None] * (self._tables[run, None] @ gradient)
+            pairs = self._pairs_in(run)
+            moves[:, pairs] = self._picked(z, self._group[pairs] - run.start, pairs)
+        if self._borrows.any():
+            direct, through_fit = self.pooled.divided_influence(self._divided, slopes)
+            indirect = self.pooled.sampling.centred(self.pooled.influence(through_fit))
+            moves += self._picked(indirect, self._set, slice(None))
+            pairs = np.flatnonzero(self.borrowing[self._group])
+            moves[:, pairs] += self._picked(direct, self._set[pairs], pairs)
+        moves[0] -= (self.table[:, None] @ slopes)[self._set, 0]
+        z = np.zeros((len(slopes), self._moments, self.terms // self._moments, slopes.shape[2]))
+        z[self._set, :, self._place] = np.moveaxis(moves / self._records[self._set, None], 0, 1)
+        return np.nan_to_num(z.reshape(len(slopes), self.terms, -1))
+
+    def value(self, quantity: Quantity) -> Floats:
+        value = quantity.value(self.table)
+        if not self._borrows.any():
+            return value
+        return only_where(~(self._borrows[:, None] & np.isnan(self.pooled.value(quantity))), value)
+
+    def naive(self, quantity: Quantity) -> Floats:
+        return self.pooled.naive(quantity)
+
+    def limits(
+        self, quantity: Quantity, value: Floats, variance: Variance
+    ) -> tuple[Floats, Floats]:
+        """The pooled fit's interval, moved to this value and stretched if this error is larger.
+
+        That interval knows about thin cells. It is never shrunk, as small groups understate their
+        own errors. Where either value lies at an end of the range, it is joined to the plain one.
+        """
+        scale, pooled_value = quantity.scale, self.pooled.value(quantity)
+        pooled = self.pooled.variance(quantity)
+        reach = variance.multiple(self.confidence) * np.sqrt(variance.total)
+        pooled_reach = pooled.multiple(self.confidence) * np.sqrt(pooled.total)
+        lower, upper = self.pooled.limits(quantity, pooled_value, pooled)
+        upper = np.where(np.isnan(upper), scale.high, upper)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            stretch = reach * scale.derivative(value)
+            stretch = np.maximum(stretch / (pooled_reach * scale.derivative(pooled_value)), 1)
+            moved = [
+                scale.link(value) + stretch * (scale.link(limit) - scale.link(pooled_value))
+                for limit in (lower, upper)
+            ]
+            inside = np.isfinite(stretch) & np.isfinite(scale.link(value))
+            lower = np.where(inside, scale.inverse(moved[0]), np.fmin(lower, value - reach))
+            upper = np.where(inside, scale.inverse(moved[1]), np.fmax(upper, value + reach))
+        known = ~np.isnan(reach) | np.isinf(value)
+        return (
+            only_where(known, np.clip(lower, scale.low, value)),
+            only_where(known, np.clip(upper, value, scale.high)),
+        )
+
+    def by_group(self, z: Floats, run: slice) -> Floats:
+        """An influence on the sets, laid out by the groups in `run` and the model's patterns."""
+        groups, estimates, pairs = run.stop - run.start, z.shape[2], self._pairs_in(run)
+        own = np.zeros((groups, self._moments, self.pooled.terms // self._moments, estimates))
+        by_moment = z.reshape(len(z), self._moments, -1, estimates)
+        found = by_moment[self._set[pairs], :, self._place[pairs]]
+        own[self._group[pairs] - run.start, :, self._pattern[pairs]] = found
+        return own.reshape(groups, -1, estimates)
+
+    def _pairs_in(self, run: slice) -> Ints:
+        return np.flatnonzero((self._group >= run.start) & (self._group < run.stop))
+
+    def _picked(self, z: Floats, group: Ints, pairs: Ints | slice) -> Floats:
+        """(moments, pairs, Q), from an influence by the model's own patterns."""
+        by_moment = z.reshape(len(z), self._moments, -1, z.shape[2])
+        return np.moveaxis(by_moment[group, :, self._pattern[pairs]], 1, 0)
+
+    @staticmethod
+    def _check_size(sets: int, size: int, with_errors: bool) -> None:
+        if with_errors and sets * size**2 > MAX_SQUARES:
+            raise InputError(
+                f"The errors of groups together would take {sets * size**2:,} numbers, and the "
+                f"limit is {MAX_SQUARES:,}. Use fewer variables or levels, or fewer `by` columns."
+            )

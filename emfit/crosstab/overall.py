@@ -1,0 +1,76 @@
+"""A crosstab's results for its groups together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Floats, Texts
+from ..counts.fitting import statuses
+from ..counts.overall import SummedTables, Together
+from ..results import Outcome
+from .fitting import stacked
+from .options import CrosstabOptions
+from .quantities import MarginShares, margin_shares, statistics
+from .results import CrosstabFit, ModelTest
+from .table import Variable, possible_cells
+
+
+def with_overall(
+    fit: CrosstabFit, together: Together, variables: Sequence[Variable], options: CrosstabOptions
+) -> CrosstabFit:
+    """`fit` with one more group, last, for all of them `together`."""
+    summed = together.summed
+    assert summed is not None
+    table = MarginShares(fit.shape, range(len(fit.shape)))
+    cells, blank = summed.estimate(table), np.full(1, np.nan)
+    status, reason = _diagnosis(summed, fit, cells.estimate, options)
+    n, complete = (each.sum(keepdims=True) for each in (fit.outcome.n, fit.outcome.n_complete))
+    overall = CrosstabFit(
+        shape=fit.shape,
+        outcome=Outcome(status, reason, n, complete, np.zeros(1, int), blank, options.method),
+        cells=cells,
+        bound_lower=summed.average(fit.bound_lower),
+        bound_upper=np.minimum(summed.average(fit.bound_upper), 1),
+        complete_cases=fit.complete_cases.sum(0, keepdims=True),
+        statistics={
+            name: summed.estimate(each)[:, 0]
+            for name, each in statistics(variables, options).items()
+        },
+        margins=tuple(summed.estimate(margin_shares(fit.shape, each)) for each in options.margins),
+        model_test=fit.model_test and ModelTest(blank, blank, blank, blank),
+        sensitivity=None if fit.sensitivity is None else _tilted(summed, fit, cells.estimate),
+        covariance=(
+            summed.covariance(table, ~np.isnan(cells.std_error)) if options.covariance else None
+        ),
+        trace=None,
+        fitted=fit.fitted,
+    )
+    return stacked([fit, overall])
+
+
+def _tilted(summed: SummedTables, fit: CrosstabFit, cells: Floats) -> Floats:
+    """The overall cells, moved by the average of what the tilt does to each group's."""
+    assert fit.sensitivity is not None
+    moves = summed.average(fit.sensitivity - fit.cells.estimate[:, None])
+    return np.clip(cells[:, None] + moves, 0, 1)
+
+
+def _diagnosis(
+    summed: SummedTables, fit: CrosstabFit, cells: Floats, options: CrosstabOptions
+) -> tuple[Texts, Texts]:
+    groups = fit.outcome
+    unknown, at_zero = np.isnan(cells), (cells == 0) & possible_cells(fit.shape, options)
+    empty, never = np.array([np.isnan(groups.loglik).all()]), np.zeros(1, dtype=bool)
+    sentences = []
+    if (borrowing := summed.borrowing).any():
+        sentences.append(
+            f"{groups.n[borrowing].sum():,.0f} records, in {borrowing.sum():,} of the "
+            f"{len(borrowing):,} groups, were divided by the fit to all groups pooled, because "
+            "their own group does not determine every cell."
+        )
+    if unknown.any():
+        sentences.append("What the pooled groups do not determine either is left empty.")
+    elif at_zero.any():
+        sentences.append("A cell is estimated at zero: read its interval.")
+    status = statuses(empty, never, np.any(unknown, axis=1), np.any(at_zero, axis=1))
+    return status, np.array([" ".join(sentences) or None], dtype=object)
