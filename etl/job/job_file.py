@@ -31,6 +31,8 @@ class _JobFile(Settings):
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
         None, description="The job's identity in the ledger. By default it is the file's stem."
     )
+    title: str | None = Field(None, description="The heading of the report and the workbook.")
+    description: str | None = Field(None, description="What the job is about, under its title.")
     partition: OneOrMore[str] = Field(
         [], description="The `partition` of every analysis whose sources use these parameters."
     )
@@ -52,6 +54,8 @@ class Job:
     each: Mapping[str, Sequence[object]] = field(default_factory=dict)  # by `for_each`
     file: Path | None = None
     is_named: bool = True  # or else its name is just its file's stem
+    title: str | None = None
+    description: str | None = None
 
     @property
     def all_analyses(self) -> dict[str, Analysis]:
@@ -155,6 +159,8 @@ def load_job(
         folder=path.resolve().parent,
         database=DatabaseSettings.parse(database, "[database]"),
         file=path.resolve(),
+        title=given.title,
+        description=given.description,
         is_named=given.name is not None,
         params=overridden(given.params, params or {}),
         analyses={

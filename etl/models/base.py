@@ -15,6 +15,7 @@ from ..outputs.declaration import Column, Output, Role
 from ..outputs.result_table import ResultTable
 from ..sources.reader import Reader, SourceSpec
 from ..validation import OneOrMore, Settings
+from ..values.codes import Labelled
 from .part import Part, Tables
 
 
@@ -60,6 +61,11 @@ class Analysis(Settings):
     partition: OneOrMore[str] = Field(
         [], description="Parameters whose values each keep their own rows in the result tables."
     )
+    # What only readers see is left out of the settings' hash, so that changing it needs no run.
+    title: str | None = Field(None, exclude=True, description="The analysis's heading for readers.")
+    description: str | None = Field(
+        None, exclude=True, description="What the analysis is about, shown under its title."
+    )
 
     @abstractmethod
     def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
@@ -80,6 +86,18 @@ class Analysis(Settings):
     def group_columns(self) -> list[str]:
         """The source's columns that tell one fit from another."""
         return self.by
+
+    @property
+    def labels(self) -> Mapping[str, Labelled]:
+        """The job's `codes` tables."""
+        return {}
+
+    def label(self, name: str) -> str:
+        """A column's name for readers."""
+        found = (
+            each.label for key, each in self.labels.items() if key.casefold() == name.casefold()
+        )
+        return next(found, None) or name
 
     def leading_columns(self) -> list[Column]:
         return Role.GROUP.columns(self.group_columns, "The group's value of {name}.")

@@ -1,8 +1,9 @@
 """The keys that all models of counts share."""
 
-from typing import Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_serializer
 
 from ..outputs.frames import refuse_long_table
 from ..validation import OneOrMore
@@ -31,6 +32,22 @@ class CountAnalysis(Analysis):
     @property
     def design_columns(self) -> list[str]:
         return [name for name in (self.weight, self.psu, self.strata) if name is not None]
+
+    @property
+    def labels(self) -> Mapping[str, Codes]:
+        return self.codes
+
+    @model_serializer(mode="wrap")
+    def _dumped(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return self.as_hashed(dump(self))
+
+    def as_hashed(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The keys that results depend on. Adding a label must not make them look stale."""
+        codes = given.get("codes", {})
+        kept = {name: each for name, each in codes.items() if not self.codes[name].is_label_alone}
+        return {
+            key: kept if key == "codes" else given[key] for key in given if kept or key != "codes"
+        }
 
     def codebook(self, name: str) -> Codebook:
         by_name = {key.casefold(): codes for key, codes in self.codes.items()}

@@ -1,6 +1,6 @@
 """The rows of the tables that more than one model writes. `standard` declares them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -13,6 +13,7 @@ from emfit.results import Estimates, Outcome, Trace
 from ..counting.groups import Groups, Types
 from ..errors import DataError
 from .result_table import ResultTable
+from .standard import LEVELS
 
 ESTIMATE_COLUMNS = tuple(field.name for field in fields(Estimates))
 
@@ -117,6 +118,11 @@ def simulated_tables(
             groups, group.repeat(whole), _take(keys, cell.repeat(whole))
         )
     return tables
+
+
+def levels_table(levels: Mapping[str, Sequence[str]]) -> ResultTable:
+    rows = [(name, level, at) for name in levels for at, level in enumerate(levels[name], 1)]
+    return ResultTable(pd.DataFrame(rows, columns=LEVELS.names()))
 
 
 def _take(keys: Keys, index: Any) -> dict[str, pd.Categorical]:

@@ -77,3 +77,16 @@ def requested_outputs(keys: Sequence[Column], trace: bool, covariance: bool) -> 
 
 
 DRAW = Role.KEY.column("draw", "The number of the imputed copy, from 1.")
+LEVELS = Output(
+    "levels",
+    "The order of the levels, for sorting, with one row for each level of each variable.",
+    [
+        Role.KEY.column("variable", "The name of the variable."),
+        Role.KEY.column("level", "The level, as the other tables spell it."),
+        Role.KEY.column(
+            "sort_order", "Its place from 1: as the job lists the levels, or else sorted."
+        ),
+    ],
+    grouped=False,
+    reported=False,
+)

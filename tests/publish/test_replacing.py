@@ -17,7 +17,7 @@ def test_a_second_run_replaces_the_first(warehouse):
     run_id = warehouse.run()["helmet"].run_id
     second = warehouse.contents()
     assert set(second) == {
-        f"helmet_{s}" for s in ("fit", "estimates", "stats", "counts", "simulated")
+        f"helmet_{s}" for s in ("fit", "estimates", "stats", "counts", "simulated", "levels")
     }
     for name, (columns, rows) in second.items():
         assert columns[-1] == "run_id"

@@ -94,9 +94,8 @@ def _intervals(results: Results[CrosstabSettings]) -> str:
     errors = "Standard errors rest on the observed information. "
     return (
         f"{'' if results.settings.design_columns else errors}The {shared.level(results)} intervals "
-        "for cells were formed on the logit scale or, for a share too uncertain for that, on the "
-        "plain scale. Where a table had an empty cell, they were widened to include Wilson's "
-        "interval."
+        "for cells were formed on the logit scale. Where a cell had fewer than five complete "
+        "cases, they allowed for the skewness of the few records, much as mid-p limits do."
     )
 
 

@@ -1,10 +1,9 @@
 """The keys of a crosstab analysis, and what can be checked without any data."""
 
 import re
-from collections.abc import Callable
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_serializer, model_validator
+from pydantic import Field, model_validator
 
 from ...validation import OneOrMore, Settings
 from ...values.codes import Code
@@ -77,11 +76,10 @@ class CrosstabSettings(TableAnalysis):
     def record_columns(self) -> list[str]:
         return self.outside_by(self.id) if self.copies else []
 
-    @model_serializer(mode="wrap")
-    def _in_stored_order(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+    def as_hashed(self, given: dict[str, Any]) -> dict[str, Any]:
         """The hashes in users' ledgers depend on the order of the keys, with these last."""
         last = ("margins", "terms", "impossible", "tilt", "copies", "standard_errors")
-        given = dump(self)
+        given = super().as_hashed(given)
         return {key: given[key] for key in given if key not in last} | {
             key: given[key] for key in last if key in given
         }

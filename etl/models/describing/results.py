@@ -100,8 +100,7 @@ class Results(Generic[S]):
 
     def label(self, name: str) -> str:
         """A column's name for readers."""
-        named = {key.casefold(): each for key, each in getattr(self.settings, "codes", {}).items()}
-        return getattr(named.get(name.casefold()), "label", None) or name
+        return self.settings.label(name)
 
     def heading(self, names: Iterable[str]) -> str:
         return " / ".join(map(self.label, names))

@@ -56,6 +56,7 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
     share = Role.ESTIMATE.column("estimate", "The estimated share, before rounding.")
     yield from standard.simulated_outputs([frequency, called], settings.simulate_rows, share)
     yield from standard.requested_outputs([frequency], settings.trace, settings.covariance)
+    yield standard.LEVELS
 
 
 def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
@@ -86,6 +87,7 @@ def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
             groups, cells, simulated, settings.simulate_rows, estimate=shares
         ),
         **frames.requested_tables(groups, classes, fit.trace, fit.covariance),
+        "levels": frames.levels_table({settings.frequency: names}),
     }
 
 

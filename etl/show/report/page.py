@@ -14,9 +14,11 @@ from ...errors import JobError, plural
 from ...job.job_file import Job
 from ...models.base import Analysis
 from ...models.describing import description
-from ...models.describing.results import Results
-from ...outputs.blocks import Section
-from ...publish import Published, read_results, settings_hash
+from ...outputs.blocks import NO_VALUE, Section, Table
+from ...outputs.partition import assignments
+from ...publish import Published, read_results
+from ...publish.guide import current_results
+from ...publish.published import when
 from ...staged_files import staged_files
 from ..terminal.text import plain
 from .plots import draw
@@ -32,6 +34,7 @@ class Chapter:
     settings: Analysis
     warnings: Sequence[str]  # why the results are absent, or older than the reader may think
     provenance: str = ""
+    partitions: Table | None = None
     overview: str = ""
     findings: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -53,49 +56,50 @@ def write_report(job: Job, path: Path) -> list[str]:
 
 
 def _chapter(job: Job, name: str, published: Published) -> Chapter:
-    settings, run, latest = job.analyses[name], published.run, published.latest
-    if run is None:
-        return Chapter(name, settings, [f"{name} has no results yet. Use `emfit run` first."])
-    # The ledger has only a hash of the settings. With other settings, the page would label
-    # the tables wrongly and describe methods that were never run.
-    if run["settings_hash"] != settings_hash(settings, job.folder):
-        changed = (
-            f"The settings or SQL of {name} have changed since its run of {_when(run)}, so its "
-            "results are left out. Use `emfit run` to bring them up to date."
-        )
-        return Chapter(name, settings, [changed])
-    warnings = []
-    if latest and latest["run_id"] != run["run_id"]:
-        warnings.append(
-            f"The latest run of {name}, at {_when(latest)}, has the status {latest['status']}. "
-            f"These are the results of {_when(run)}."
-        )
-    tables = {suffix: table.frame for suffix, table in published.tables.items()}
-    results = Results.of(settings, tables)
-    software = f"The analysis was run with emfit {run['emfit_version']}."
+    settings, run, warnings = job.analyses[name], published.run, published.notices
+    if any(each.run and not each.is_current for each in published.partitions):
+        warnings.append(f"The results of {name} under other settings are left out.")
+    results = current_results(settings, published)
+    if results is None or run is None:
+        return Chapter(name, settings, warnings)
+    version = run["emfit_version"]
+    software = f"The analysis was run with emfit{f' {version}' if version else ''}."
+    notes = (
+        note
+        for each in published.partitions
+        if each.run and each.is_current
+        for note in json.loads(each.run["notes"] or "[]")
+    )
     return Chapter(
         name,
         settings,
         warnings,
-        _provenance(run),
+        _provenance(published, run),
+        _partitions(published),
         description.overview(results),
         description.findings(results),
-        json.loads(run["notes"] or "[]")[:_MAX_NOTES],
+        list(dict.fromkeys(notes))[:_MAX_NOTES],
         description.sections(results, software),
     )
 
 
-def _provenance(run: dict[str, Any]) -> str:
-    params = ", ".join(f"{name} = {value}" for name, value in json.loads(run["params"]).items())
-    return (
-        f"Run of {_when(run)}: "
-        f"{plural(run['rows_read'], 'source row')} read, {run['rows_excluded']:,} excluded. "
-        f"{f'Job parameters: {params}. ' if params else ''}Run id: {run['run_id']}."
-    )
+def _provenance(published: Published, run: dict[str, Any]) -> str:
+    sentences = [f"{'Last run' if published.partitions[0].values else 'Run'} of {when(run)}."]
+    if run["rows_read"] is not None:
+        read = plural(run["rows_read"], "source row")
+        sentences.append(f"It read {read}, and excluded {run['rows_excluded']:,}.")
+    if published.parameters:
+        sentences.append(f"Parameters: {published.parameters}.")
+    return " ".join([*sentences, f"Run id: {run['run_id']}."])
 
 
-def _when(run: dict[str, Any]) -> str:
-    return f"{run['started_at']:%Y-%m-%d %H:%M} UTC"
+def _partitions(published: Published) -> Table | None:
+    rows = [
+        [assignments(each.values), each.state, when(each.run) if each.run else NO_VALUE]
+        for each in published.partitions
+        if each.values
+    ]
+    return Table("", ["partition", "state", "results of"], rows, labels=3) if rows else None
 
 
 def _template() -> jinja2.Template:

@@ -31,6 +31,8 @@ def print_report(report: RunReport) -> None:
         if position:
             print_line()
         print_line(f"== {name} ({analysis.settings.model}) ==", bold=True)
+        if analysis.settings.title:
+            print_line(analysis.settings.title)
         if others:
             print_blocks(_backfill([analysis, *others], report.place))
             continue

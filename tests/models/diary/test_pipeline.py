@@ -65,7 +65,7 @@ def test_every_table_has_its_columns_in_order(diary):
         "estimates": f"planned {estimate}",
         "stats": f"statistic {estimate}",
         "counts": "window_days called planned n",
-        "simulated": "planned called n",
+        "simulated": "planned called n estimate",
         "simulated_rows": "planned called",
         "trace": "iteration loglik planned estimate",
         "covariance": "planned other_planned covariance",

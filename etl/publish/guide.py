@@ -1,0 +1,72 @@
+"""What a workbook says before its tables: the findings, and what each table holds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ..errors import plural
+from ..job.job_file import Job
+from ..models.base import Analysis
+from ..models.describing import description
+from ..models.describing.results import Results
+from ..outputs.declaration import Output
+from .descriptions import stored_outputs
+from .published import Published
+
+_OWN_TABLES = {
+    "emfit_runs": "The ledger, with one row for each attempt to run an analysis.",
+    "emfit_contents": "The parameters and the state of each analysis's results.",
+}
+
+
+@dataclass(frozen=True)
+class Guide:
+    title: str
+    description: str
+    findings: Sequence[tuple[str, Sequence[str]]]  # each analysis's title, with its sentences
+    outputs: Mapping[str, Output]  # by the table's name
+
+    def describe(self, table: str, rows: int) -> str:
+        output = self.outputs.get(table)
+        about = output.description if output else _OWN_TABLES.get(table, "")
+        return f"{about} {plural(rows, 'row')}.".strip()
+
+
+def current_results(settings: Analysis, published: Published) -> Results[Analysis] | None:
+    """The one way from published tables to anything that is said about them.
+
+    Rows of other settings are left out, as they would be labelled and described wrongly.
+    """
+    current = [each for each in published.partitions if each.is_current]
+    if not current or "fit" not in published.tables:
+        return None
+    kept = published if len(current) == len(published.partitions) else published.only(current)
+    frames = {suffix: table.frame for suffix, table in kept.tables.items()}
+    return Results.of(settings, frames, partition=list(current[0].values))
+
+
+def guide_to_job(job: Job, results: Mapping[str, Published]) -> Guide:
+    findings, outputs = [], {}
+    for name, published in results.items():
+        settings = job.analyses[name]
+        current = current_results(settings, published)
+        parameters = [f"Parameters: {published.parameters}."] * bool(published.parameters)
+        said = [*published.notices, *(_sentences(current) if current else ()), *parameters]
+        findings.append((settings.title or name, said))
+        for suffix, output in stored_outputs(settings).items():
+            if suffix in published.tables:
+                outputs[f"{name}_{suffix}"] = output
+    return Guide(job.title or job.name, job.description or "", findings, outputs)
+
+
+def guide_to_analysis(name: str, settings: Analysis, tables: Mapping[str, pd.DataFrame]) -> Guide:
+    """For tables that were never published."""
+    outputs = {f"{name}_{suffix}": output for suffix, output in settings.outputs.items()}
+    findings = [(name, _sentences(Results.of(settings, tables)))]
+    return Guide(settings.title or name, "", findings, outputs)
+
+
+def _sentences(results: Results[Analysis]) -> list[str]:
+    about = [results.settings.description] if results.settings.description else []
+    return [*about, *description.findings(results), f"From {description.overview(results)}"]
