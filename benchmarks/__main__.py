@@ -8,7 +8,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from . import crosstabs, scans, t
+from . import crosstabs, exports, scans, t
 from .bench import Bench
 from .rows import HEADER
 
@@ -22,6 +22,7 @@ CASES = {
     "hard": crosstabs.hard_groups,
     "sparse": crosstabs.sparse,
     "t": t.t_model,
+    "workbook": exports.workbook,
 }
 
 

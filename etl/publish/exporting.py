@@ -15,6 +15,7 @@ from ..sources.files.file_source import FileSource
 from ..sources.files.formats import is_path
 from ..sources.reader import is_file, sources_of
 from . import Published, read_ledger, read_results
+from .guide import guide_to_job
 from .writing import Destination
 
 
@@ -46,7 +47,8 @@ def export_results(
     tables["emfit_runs"] = read_ledger(job)
     if any(each.params or each.values for one in results.values() for each in one.partitions):
         tables["emfit_contents"] = _contents(results)
-    paths = destination.write(tables, owners=[*results, "emfit"])
+    guide = guide_to_job(job, results) if destination.format == "xlsx" else None
+    paths = destination.write(tables, [*results, "emfit"], guide)
     warnings = [notice for published in results.values() for notice in published.notices]
     params = [f"{name}: {text}." for name, each in results.items() if (text := each.parameters)]
     return Exported(paths, list(tables), warnings, params)

@@ -13,6 +13,7 @@ from ..sources.files.formats import is_data_file
 from ..sources.files.frames import typed_column
 from ..sources.files.names import identifier, literal
 from ..staged_files import staged_files
+from .guide import Guide
 
 FORMATS = ("csv", "parquet", "xlsx")
 
@@ -58,7 +59,12 @@ class Destination:
     def holds_one_table(self) -> bool:
         return not self.is_folder and self.format != "xlsx"
 
-    def write(self, tables: Mapping[str, pd.DataFrame], owners: Sequence[str] = ()) -> list[Path]:
+    def write(
+        self,
+        tables: Mapping[str, pd.DataFrame],
+        owners: Sequence[str] = (),
+        guide: Guide | None = None,
+    ) -> list[Path]:
         """Write `tables`. Earlier files of the analyses `owners` go, lest they pass for current."""
         if self.holds_one_table and len(tables) > 1:
             raise JobError(
@@ -72,7 +78,7 @@ class Destination:
             if self.format == "xlsx":
                 from .workbook import write_workbook
 
-                write_workbook(tables, scratch / self.path.name)
+                write_workbook(tables, scratch / self.path.name, guide)
             else:
                 for path, frame in zip(paths, tables.values(), strict=True):
                     _write_table(frame, scratch / path.name, self.format)
@@ -80,11 +86,13 @@ class Destination:
                 self._update_listing(paths, owners, scratch)
         return paths
 
-    def write_analysis(self, name: str, tables: Mapping[str, pd.DataFrame], main: str) -> list[str]:
+    def write_analysis(
+        self, name: str, tables: Mapping[str, pd.DataFrame], main: str, guide: Guide | None = None
+    ) -> list[str]:
         """Write `tables`, by suffix, or just `main` where only one fits. Returns their names."""
         suffixes = [main] if self.holds_one_table else list(tables)
         named = {f"{name}_{suffix}": tables[suffix] for suffix in suffixes}
-        self.write(named, owners=[name])
+        self.write(named, [name], guide)
         return list(named)
 
     def _file(self, table: str) -> Path:
