@@ -14,13 +14,13 @@ from emfit.loop import Progress
 
 from ...counting.fetching import fetch_counts, fingerprint, rounded
 from ...counting.ids import check_ids, id_query
-from ...errors import DataError, plural
+from ...errors import DataError, listed, plural
 from ...outputs.frames import refuse_long_table
 from ..base import Extraction
 from ..part import Part, Tables
 from .arrivals import check_repeats
 from .calls import Calls, declared_spellings, understand_calls
-from .observed import Observed, changed_meanwhile, logged_calls, observe, refuse_too_many_subjects
+from .observed import Observed, call_rows, changed_meanwhile, observe, refuse_too_many_subjects
 from .outputs import DIARY, Completed, blank_and_conflicting
 from .query import Queries
 from .roster import understand_roster
@@ -38,7 +38,7 @@ class DiaryAnalysis(DiarySettings):
         queries = Queries.open(self, reader)
         return {
             "respondents": queries.respondents(),
-            "repeated respondents": id_query(reader, queries.roster, [self.respondent]),
+            "repeated respondents": id_query(reader, queries.keyed_roster, self.diary_key),
             "spellings": queries.spellings(),
             "called respondents (a run lists the spellings that it found)": queries.called(
                 declared_spellings(queries)
@@ -49,8 +49,8 @@ class DiaryAnalysis(DiarySettings):
         queries = Queries.open(self, reader)
         everyone = fetch_counts(reader, queries.respondents(), queries.roster.label)
         roster = understand_roster(queries, everyone)
-        named = replace(queries.roster, label=f"the roster {queries.roster.label}")
-        check_ids(reader, named, [self.respondent], role="respondent")
+        named = replace(queries.keyed_roster, label=f"the roster {queries.roster.label}")
+        check_ids(reader, named, self.diary_key, role="respondent")
         spellings = fetch_counts(reader, queries.spellings(), queries.calls.label)
         calls = understand_calls(queries, spellings)
         refuse_too_many_subjects(roster, calls)
@@ -64,7 +64,7 @@ class DiaryAnalysis(DiarySettings):
             rows_excluded=calls.rows_read - calls.rows_used,
             rows_used=calls.rows_used,
             input_hash=fingerprint(rounded(everyone), spellings, rounded(called)),
-            notes=(*roster.groups.notes, *calls.notes, *repeats, *self._notes(observed)),
+            notes=(*roster.groups.notes, *calls.notes, *repeats, *self._notes(observed, calls)),
             fit=partial(self._fit, observed),
         )
 
@@ -82,9 +82,14 @@ class DiaryAnalysis(DiarySettings):
             rows = groups * (len(self.classes) + 1) ** 2
             refuse_long_table(rows, "The covariance", "Fit fewer groups, or switch it off.")
 
-    def _notes(self, observed: Observed) -> list[str]:
-        notes = []
-        blank, conflicting = (counts.sum() for counts in blank_and_conflicting(observed))
+    def _notes(self, observed: Observed, calls: Calls) -> list[str]:
+        notes, counts = [], observed.counts
+        if same_day := calls.rows_used - counts.n @ observed.diary.logs.calls[counts.pattern]:
+            notes.append(
+                "A respondent's rows for one subject and day are one call, so "
+                f"{calls.rows_used:,} rows make {plural(calls.rows_used - same_day, 'call')}."
+            )
+        blank, conflicting = (each.sum() for each in blank_and_conflicting(observed))
         if blank or conflicting:
             whom = "respondents" if self.subject is None else "respondent and subject pairs"
             notes.append(
@@ -103,7 +108,7 @@ def _check_callers(
     queries: Queries, calls: Calls, spellings: pd.DataFrame, called: pd.DataFrame
 ) -> None:
     """Every call must have met its respondent on the roster."""
-    if not (strays := calls.rows_used - logged_calls(called).sum()):
+    if not (strays := calls.rows_used - call_rows(called).sum()):
         return
     # Without a snapshot, as on Trino, a table being loaded looks the same.
     if strays < 0 or fingerprint(queries.reader.fetch(queries.spellings())) != fingerprint(
@@ -111,7 +116,8 @@ def _check_callers(
     ):
         raise changed_meanwhile(queries)
     raise DataError(
-        f"{queries.calls.label} has {plural(strays, 'call')} whose {queries.settings.respondent!r} "
-        f"is not on the roster {queries.roster.label}. Add those respondents, or leave their calls "
-        "out in the source. Keys must match exactly: letter case, spaces and leading zeros count."
+        f"{queries.calls.label} has {plural(strays, 'call')} whose "
+        f"{listed(queries.settings.diary_key)} is not on the roster {queries.roster.label}. Add "
+        "those respondents, or leave their calls out in the source. Keys must match exactly: "
+        "letter case, spaces and leading zeros count."
     )

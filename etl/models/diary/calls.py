@@ -16,7 +16,9 @@ from ...database.values import python_values
 from ...errors import DataError, listed, plural
 from ...values.categories import spell
 from ...values.codes import Codes, Coding
-from .query import NO_SUBJECT, Queries, Spellings, call_columns
+from .dates import inside_windows
+from .query import NO_SUBJECT, Queries, Spellings
+from .records import call_columns
 
 # Each is written into the query.
 MAX_MERGED_SPELLINGS = 30_000
@@ -49,12 +51,15 @@ def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
     found = found[~np.any(list(left_out.values()), axis=0)]
     if found.empty:
         raise all_excluded(label)
+    found, outside = inside_windows(queries, found)
     rows = doubles(found["row_count"])
-    if nameless := (rows - doubles(found["id_count"])).sum():
-        raise DataError(
-            f"The respondent {settings.respondent!r} is NULL in {plural(nameless, 'row')} of "
-            f"{label}. Give every call its respondent, or leave those rows out in the source."
-        )
+    for key, name in queries.ids.items():
+        if nameless := (rows - doubles(found[f"{key}_rows"])).sum():
+            role = "wave" if name == settings.wave else "respondent"
+            raise DataError(
+                f"The {role} {name!r} is NULL in {plural(nameless, 'row')} of {label}. Give every "
+                f"call its {role}, or leave those rows out in the source."
+            )
     coding = _classes(queries, found["frequency"], rows)
     frequencies = {
         int(code): _distinct(found["frequency"], coding.code == code)
@@ -64,7 +69,7 @@ def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
     subjects, subject = _subjects(queries, found, rows)
     raw = python_values(found["subject"]) if settings.subject else [None] * len(found)
     subject_of = dict(zip(raw, subject.tolist(), strict=True))
-    notes = [*subjects.notes, *coding.notes]
+    notes = [*outside, *subjects.notes, *coding.notes]
     nameless_subject = len(subjects) - 1 if subjects.keys.isna().any(axis=None) else None
     if nameless_subject is not None:
         count = plural(rows[subject == nameless_subject].sum(), "call")

@@ -13,10 +13,12 @@ from emfit.diary.model import Logs
 
 from ...counting.amounts import doubles
 from ...counting.groups import Groups
-from ...errors import DataError, RetryError
+from ...database.values import python_values
+from ...errors import DataError, RetryError, source_values
 from ...values.categories import combine
 from ...values.codes import Coding
 from .calls import Calls
+from .dates import check_spans
 from .matching import find_rows
 from .query import Queries
 from .roster import Roster, sums_of, totals
@@ -64,6 +66,8 @@ def observe(
     if (entry < 0).any() or (subject < 0).any():
         raise changed_meanwhile(queries)
     _check_subjects_kept_apart(queries, calls, subject, called)
+    check_spans(queries, called, roster.windows[roster.window[roster.cell[entry]]])
+    _check_waves_have_calls(queries, roster, roster.group[roster.cell[entry]])
     pair, sums = roster.cell[entry] * subjects + subject, sums_of(called)
     uncalled = _uncalled(roster.sums.repeat(subjects, axis=0), pair, sums)
     if (uncalled[:, 0] < 0).any():
@@ -87,8 +91,10 @@ def observe(
     return Observed(groups, diary, note, labels, conflicting, counts, universe)
 
 
-def logged_calls(called: pd.DataFrame) -> Floats:
-    """The calls behind each row of the answer to `queries.called()`."""
+def call_rows(called: pd.DataFrame) -> Floats:
+    """The source's rows behind each row of the answer to `queries.called()`."""
+    if "call_rows" in called:
+        return doubles(called["call_rows"])
     return doubles(called["call_count"]) * doubles(called["row_count"])
 
 
@@ -132,12 +138,27 @@ def _check_codes_matched(queries: Queries, calls: Calls, bits: Ints) -> None:
 def _check_subjects_kept_apart(
     queries: Queries, calls: Calls, subject: Ints, called: pd.DataFrame
 ) -> None:
-    counted = np.bincount(subject, logged_calls(called), len(calls.subjects))
+    counted = np.bincount(subject, call_rows(called), len(calls.subjects))
     if (counted != calls.by_subject).any():
         raise DataError(
             f"The database takes different values of {queries.settings.subject!r} for the same, as "
             "a collation that ignores accents does. Make their spellings agree, or give that "
             "column a binary collation in a source query. If the calls were loading, run again."
+        )
+
+
+def _check_waves_have_calls(queries: Queries, roster: Roster, with_calls: Ints) -> None:
+    """A wave whose calls are not loaded yet would otherwise get a reach of zero."""
+    if (name := queries.settings.wave) is None:
+        return
+    waves = roster.groups.keys[name]
+    if len(silent := waves[~waves.isin(waves.iloc[np.unique(with_calls)])]):
+        sizes = np.bincount(roster.group, roster.sums[:, 0])[silent.index]
+        rows = pd.Series(sizes).groupby(np.array(python_values(silent), dtype=object)).sum()
+        raise DataError(
+            f"{queries.calls.label} has no call within the diaries whose {name!r} is "
+            f"{source_values(rows.to_dict())}. Load that wave's calls, check its dates, or leave "
+            "it off the roster."
         )
 
 

@@ -14,7 +14,9 @@ from ...counting.groups import Groups, find_groups
 from ...counting.survey import Survey
 from ...errors import DataError, plural
 from ...values.categories import combine
-from .query import Queries, by_columns, roster_numbers
+from .dates import check_starts
+from .query import Queries
+from .records import by_columns, roster_numbers
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,10 @@ def understand_roster(queries: Queries, counts: pd.DataFrame) -> Roster:
     settings, rows = queries.settings, doubles(counts["row_count"])
     if not rows.sum():
         raise empty_source(f"The roster {queries.roster.label}")
+    check_starts(queries, counts)
     numbers = _numbers(queries, counts, rows)
     columns = {name: counts[label] for label, name in by_columns(settings).items()}
-    types = {name: queries.roster.type_of(name) for name in settings.by}
+    types = {name: queries.roster.type_of(name) for name in columns}
     groups, group = find_groups(columns, types, rows, settings.match_case)
     windows, window = np.unique(numbers["window_days"], return_inverse=True)
     design = Survey(settings).design(counts, rows, rows)

@@ -1,5 +1,7 @@
 """The keys of a diary analysis, and what can be checked without any data."""
 
+import datetime
+import re
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -23,7 +25,9 @@ class DiarySettings(CountAnalysis):
     roster: SourceSpec = Field(
         description="A source with a row for everyone who returned a diary, calls or none."
     )
-    respondent: str = Field(description="The key that names a respondent in the roster and calls.")
+    respondent: str | Annotated[list[str], Field(min_length=1)] = Field(
+        description="The column or columns that name a respondent, in both roster and calls."
+    )
     frequency: str = Field(description="The column with the planned frequency noted with a call.")
     subject: str | None = Field(
         None, description="The column that says who or what a call was for, such as a company."
@@ -39,7 +43,7 @@ class DiarySettings(CountAnalysis):
     arrivals: Arrivals | None = Field(
         None,
         description="How calls are spread in time: `regular`, `random`, or `observed` from repeat "
-        "calls; left out, it is `regular` unless the calls contradict that.",
+        "calls; left out, it is `observed` with a `date`, and otherwise `regular`.",
     )
     detection: dict[str, Annotated[Positive, Field(le=1)]] | None = Field(
         None, description="Each class's chance of showing up in the diary, in place of `arrivals`."
@@ -49,10 +53,33 @@ class DiarySettings(CountAnalysis):
         None, description="The population to project to: a number, or a roster column."
     )
 
+    date: str | None = Field(
+        None, description="The column with each call's date; one day's rows are then one call."
+    )
+    start: datetime.date | str | None = Field(
+        None, description="The first day of the diary: a date, or a roster column."
+    )
+    wave: str | None = Field(
+        None, description="The column, in both roster and calls, that names a panel's wave."
+    )
+
     @property
     def timing(self) -> Arrivals:
         """`arrivals`, or its default."""
-        return self.arrivals or "regular"
+        return self.arrivals or ("regular" if self.date is None else "observed")
+
+    @property
+    def respondent_columns(self) -> list[str]:
+        return [self.respondent] if isinstance(self.respondent, str) else self.respondent
+
+    @property
+    def diary_key(self) -> list[str]:
+        """The columns that name one diary."""
+        return self.respondent_columns + ([] if self.wave is None else [self.wave])
+
+    @property
+    def roster_groups(self) -> list[str]:
+        return self.by if self.wave is None else [*self.by, self.wave]
 
     @property
     def class_names(self) -> list[str]:
@@ -60,7 +87,7 @@ class DiarySettings(CountAnalysis):
 
     @property
     def group_columns(self) -> list[str]:
-        return self.by if self.subject is None else [*self.by, self.subject]
+        return self.roster_groups + ([] if self.subject is None else [self.subject])
 
     def detection_chances(self) -> list[float] | None:
         if self.detection is None:
@@ -90,6 +117,26 @@ class DiarySettings(CountAnalysis):
         if isinstance(given, str) and given.strip().replace(".", "", 1).isdecimal():
             raise ValueError(f"text names a roster column. For a number, write {given} unquoted.")
         return given
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _start_is_a_day(cls, given: Any) -> Any:
+        if isinstance(given, datetime.datetime):
+            return given.date()
+        if isinstance(given, str | int | float) and re.fullmatch(r"[\d\s/.-]+", str(given)):
+            try:
+                return datetime.date.fromisoformat(str(given).strip())
+            except ValueError:
+                raise ValueError("write a date as 2024-03-31, or name a roster column.") from None
+        return given
+
+    @model_validator(mode="after")
+    def _start_opens_a_window(self) -> Self:
+        if self.start is not None and (self.date is None or self.window_days is None):
+            raise ValueError(
+                "`start` needs `date`, the column with each call's date, and `window_days`."
+            )
+        return self
 
     @model_validator(mode="after")
     def _classes_are_distinct(self) -> Self:
@@ -146,9 +193,14 @@ class DiarySettings(CountAnalysis):
                 )
         if self.subject is not None and self.codebook(self.subject).codes.partial:
             raise ValueError(f"codes.{self.subject}.partial: a subject cannot be partly known.")
-        if self.respondent.casefold() in map(str.casefold, [*self.by, *coded]):
-            raise ValueError(
-                f"{self.respondent!r} identifies respondents, so it cannot also be the frequency, "
-                "the subject or in `by`. Name another column."
-            )
+        # One column of several, such as a region within which numbers restart, may be in `by`.
+        grouping = self.by if len(self.respondent_columns) == 1 else []
+        for name in self.respondent_columns:
+            if name.casefold() in map(str.casefold, [*grouping, *coded, self.wave or ""]):
+                raise ValueError(
+                    f"{name!r} identifies respondents, so it cannot also be the frequency, the "
+                    "subject, the wave or in `by`. Name another column."
+                )
+        if self.wave is not None and not self.outside_by([self.wave]):
+            raise ValueError(f"each wave is a group already. Leave {self.wave!r} out of `by`.")
         return self
