@@ -91,7 +91,12 @@ class DiaryKeys(CountKeys):
     unknown: Annotated[
         Texts, option("--unknown", "CODES", "Frequencies that mean not known."), codes
     ] = None
-    arrivals: Annotated[Text, option("--arrivals", "NAME", "regular or random.")] = None
+    arrivals: Annotated[Text, option("--arrivals", "NAME", "regular, random or observed.")] = None
+    date: Annotated[Text, option("--date", "COLUMN", "Each call's date.")] = None
+    start: Annotated[
+        Text, option("--start", "DATE", "The diary's first day: a date or a roster column.")
+    ] = None
+    wave: Annotated[Text, option("--wave", "COLUMN", "A panel's wave, in both.")] = None
     universe: Annotated[
         Text, option("--universe", "N", "The population: a number or a roster column."), plain_value
     ] = None

@@ -60,7 +60,7 @@ def diary(
             "One row a respondent. Give its own settings as in --set roster.header_row=3.",
         ),
     ],
-    respondent: Annotated[str, option("--respondent", "COLUMN", "The key in both.")],
+    respondent: Annotated[list[str], option("--respondent", "COLUMNS", "The key in both.")],
     frequency: Annotated[str, option("--frequency", "COLUMN", "The planned frequency.")],
     classes: Annotated[
         list[str], option("--classes", "NAME=DAYS,...", "Each frequency with its period.")
@@ -88,7 +88,7 @@ def diary(
     settings = {
         "source": {"path": source, **calls_file},
         "roster": {"path": roster, **roster_file},
-        "respondent": respondent,
+        "respondent": key if len(key := names(respondent)) > 1 else key[0],
         "frequency": frequency,
         "classes": pairs("--classes", names(classes)),
         **keys.given(),
