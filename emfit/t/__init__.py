@@ -1,9 +1,9 @@
 """The multivariate t with missing values."""
 
+from .filling import Filled
 from .groups import GroupFits, fit_t_groups
 from .options import Options
 from .parameters import parameter_labels
-from .prediction import Filled
 from .single import TFit, fit_t
 from .variables import Variables
 

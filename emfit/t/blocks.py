@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .parameters import diagonal, pack
+from .parameters import MOST_DF, diagonal, pack
 
 BLOCK_CELLS = 2**17
 
@@ -59,6 +59,14 @@ class Block:
         seen = np.where(source < 0, 0.0, p - row_lacks.reshape(source.shape))
         return cls(values, source, seen, starts, tuple(gaps))
 
+    def only(self, kept: Bools) -> "Block":
+        """The rows that are `kept` (groups, n), padded anew."""
+        kept = kept & (self.source >= 0)
+        rows = np.argsort(~kept, axis=1, kind="stable")[:, : max(kept.sum(1).max(), 1)]
+        source = np.take_along_axis(np.where(kept, self.source, -1), rows, 1)
+        values = np.take_along_axis(self.values, rows[:, None], 2)
+        return Block.of(np.where(source[:, None] < 0, 0, values), source)
+
     def observed(self) -> Bools:
         """(groups, p, n)"""
         return ~np.isnan(self.values) & (self.source >= 0)[:, None]
@@ -69,12 +77,14 @@ class Sample:
     """All the rows of some groups."""
 
     blocks: tuple[Block, ...]
+    least_df: Floats  # (groups,)
 
     def take(self, groups: Ints) -> "Sample":
         """The sample of some groups, given in rising order."""
         if len(groups) == len(self.blocks[0].values):
             return self
-        return Sample(tuple(Block.of(b.values[groups], b.source[groups]) for b in self.blocks))
+        blocks = (Block.of(block.values[groups], block.source[groups]) for block in self.blocks)
+        return Sample(tuple(blocks), self.least_df[groups])
 
     def thinned(self, step: int) -> "Sample":
         """Every `step`th row, which keeps the share of each common pattern."""
@@ -86,8 +96,14 @@ class Sample:
                     np.concatenate([block.source[:, ::step] for block in part], axis=1),
                 )
                 for part in parts
-            )
+            ),
+            self.least_df,
         )
+
+    def within_limits(self, df: Floats) -> Floats:
+        """The nearest ν (groups,) that is allowed. Within rounding of a limit is at that limit."""
+        df = np.where(df > MOST_DF - 1e-9, MOST_DF, df)
+        return np.where(df < self.least_df * (1 + 2e-12), self.least_df, df)
 
     @property
     def variables(self) -> int:

@@ -8,8 +8,7 @@ from ..arrays import Bools, Floats, Ints
 from ..results import Status
 from .columns import Columns
 from .options import Options
-from .parameters import Distribution, diagonal, layout, unpack
-from .tails import LEAST_DF, MOST_DF
+from .parameters import LEAST_DF, MOST_DF, Distribution, diagonal, layout, unpack
 from .variables import rows_text
 
 # With 1 − R² below this, the information matrix is too near singular to invert in doubles.
@@ -89,11 +88,19 @@ class Findings:
             "Look for errors in the data, or try a transform."
         )
         for group, value in zip(groups, df, strict=True):
-            self._add(group, Status.BOUNDARY, light if value == MOST_DF else heavy)
+            sentence = light if value == MOST_DF else heavy
+            if value not in (LEAST_DF, MOST_DF) or not self.options.estimates_df:
+                tied = self._named(np.flatnonzero(self.columns.tied[group] * self._usable(group)))
+                sentence = (
+                    f"df was held up at {value:.3g}, because many rows share one value of {tied}. "
+                    "Heavier tails would take all the other rows for outliers."
+                )
+            self._add(group, Status.BOUNDARY, sentence)
 
     def _unusable_columns(self, group: int) -> None:
         columns = self.columns
-        count, varies, usable = columns.count[group], columns.varies[group], self._usable(group)
+        count = np.ceil(columns.count[group] / columns.linkages)
+        varies, usable = columns.varies[group], self._usable(group)
         if not count.any():
             self._add(
                 group, Status.EMPTY, f"No value of {self._named(range(len(count)))} is known."

@@ -10,7 +10,7 @@ from .blocks import Sample
 from .conditional import condition, moments, robust_weight, total_spread
 from .information import free_parameters, newton_step
 from .parameters import Distribution, diagonal, unpack
-from .tails import LEAST_DF, MOST_DF, Tails
+from .tails import Tails
 
 START_DF = 10.0
 _THINNING = 24
@@ -24,7 +24,7 @@ COLLAPSED = 1e-11
 DfUpdate = Callable[[Tails], Floats]
 
 
-def robust_start(sample: Sample, df: float) -> Floats:
+def robust_start(sample: Sample, df: Floats) -> Floats:
     """Medians and quartiles, which are 0 and 1 in standardised units, and no correlation."""
     return sample.pack(np.zeros(1), np.eye(sample.variables), df)
 
@@ -43,7 +43,7 @@ def warm_start(sample: Sample, start: Floats, estimate_df: bool) -> Floats:
     return run.parameters if run.converged.all() else start
 
 
-def textbook_start(sample: Sample, df: float) -> Floats:
+def textbook_start(sample: Sample, df: Floats) -> Floats:
     """Each variable's observed mean and variance, and no correlation."""
     count = diagonal(sample.together)
     mean = sum(np.nansum(block.values, 2) for block in sample.blocks) / count
@@ -187,7 +187,7 @@ class Accelerated(_Stepper):
             stride[newton] = (self.length(move, at) / length)[newton]
         leap = parameters + move
         if self.estimate_df:
-            leap[:, -1] = np.clip(parameters[:, -1] * np.exp(move[:, -1]), LEAST_DF, MOST_DF)
+            leap[:, -1] = sample.within_limits(parameters[:, -1] * np.exp(move[:, -1]))
         loglik_leap, landed = update(sample, Distribution.at(leap), next_df)
 
         gained = loglik_leap >= loglik_once - 1e-14 * np.abs(loglik_once)

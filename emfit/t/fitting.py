@@ -16,11 +16,11 @@ from .diagnosis import Findings, singular
 from .em import START_DF, Accelerated, Textbook, robust_start, textbook_start, warm_start
 from .estimates import estimates_of
 from .information import covariance_of, free_parameters
+from .linkages import Linkages
 from .model import Model
 from .options import DEFAULTS, Options
-from .parameters import Distribution, diagonal, support
+from .parameters import MOST_DF, Distribution, diagonal, support
 from .simulation import Streams
-from .tails import LEAST_DF, MOST_DF
 from .variables import Variables
 
 # A chain has settled when its average is this near the maximum, in standard errors.
@@ -49,12 +49,14 @@ def fit_batch(
     variables: Variables,
     options: Options,
     keys: Texts,
+    linkages: Linkages,
     advance: Callable[[float], None] = lambda share: None,
 ) -> BatchFit:
     """`keys` (groups,) name the random streams, and `advance` hears the share done."""
-    columns, sample = standardise(values, batch, variables)
-    findings = Findings(columns, sample.together, options)
-    start = robust_start(sample, START_DF if options.df == "estimate" else options.df)
+    fixed_df, m = None if options.df == "estimate" else options.df, linkages.count
+    columns, sample = standardise(values, batch, variables, fixed_df, m)
+    findings = Findings(columns, sample.together / m, options)
+    start = robust_start(sample, np.maximum(fixed_df or START_DF, sample.least_df))
 
     run = _maximise(sample, start, options)
     collapsed = (sample.n > 0) & (np.isnan(run.loglik) | singular(run.parameters))
@@ -62,7 +64,8 @@ def fit_batch(
     findings.gave_up(np.flatnonzero((sample.n > 0) & ~collapsed & ~run.converged))
     fitted = run.converged & ~collapsed
 
-    at_limit = np.isin(run.parameters[:, -1], (LEAST_DF, MOST_DF)) & options.estimates_df
+    df = run.parameters[:, -1]
+    at_limit = df != fixed_df if fixed_df else (df <= sample.least_df) | (df >= MOST_DF)
     at = Distribution.at(np.where(fitted[:, None], run.parameters, start))
     free = free_parameters(sample, at.df, options.estimates_df) & fitted[:, None]
     covariance = covariance_of(sample, at, free)
@@ -89,20 +92,23 @@ def fit_batch(
 
     parameters = np.where(fitted[:, None], run.parameters, start)
     covariance[~fitted] = 0
-    model = Model(columns, options.estimates_df, fitted, parameters, covariance, findings.paired)
+    covariance, error_df = linkages.pooled(sample, at, covariance, support(findings.paired) - 1)
+    model = Model(columns, fitted, parameters, covariance, findings.paired, sample.least_df)
     # Standardising divided each density by the scales of the values in it.
     jacobian = (diagonal(sample.together) * np.log(columns.scale)).sum(1)
     outcome = Outcome(
         findings.status,
         findings.reason,
-        np.count_nonzero(batch.source >= 0, axis=1) * 1.0,
-        batch.n_complete,
+        np.count_nonzero(batch.source >= 0, axis=1) / m,
+        batch.n_complete / m,
         run.iterations,
-        np.where(fitted, run.loglik - jacobian, np.nan),
+        np.where(fitted, (run.loglik - jacobian) / m, np.nan),
         options.method,
     )
     trace = run.trace and _in_units(run.trace, model, jacobian)
-    return BatchFit(outcome, estimates_of(model, sample, options.confidence), trace, model, sample)
+    return BatchFit(
+        outcome, estimates_of(model, sample, error_df, options.confidence), trace, model, sample
+    )
 
 
 def _maximise(sample: Sample, start: Floats, options: Options) -> Run:
@@ -114,7 +120,7 @@ def _maximise(sample: Sample, start: Floats, options: Options) -> Run:
         step: Stepper
         if options.method == "em":
             step = Textbook(part, options.estimates_df, setting("tolerance"))
-            first = textbook_start(part, start[0, -1])
+            first = textbook_start(part, start[groups, -1])
         else:
             step = Accelerated(part, options.estimates_df, setting("tolerance"))
             first = warm_start(part, start[groups], options.estimates_df)
@@ -147,4 +153,5 @@ def _offsets(average: Floats, maximum: Floats, covariance: Floats, free: Bools) 
 def _in_units(trace: Trace, model: Model, jacobian: Floats) -> Trace:
     units = np.where(support(model.together) > 0, model.columns.units, np.nan)
     parameters = model.columns.origin[trace.group] + units[trace.group] * trace.parameters
-    return replace(trace, loglik=trace.loglik - jacobian[trace.group], parameters=parameters)
+    loglik = (trace.loglik - jacobian[trace.group]) / model.columns.linkages
+    return replace(trace, loglik=loglik, parameters=parameters)

@@ -6,16 +6,20 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import Floats, Ints
 from ..errors import InputError
 from ..loop import Progress
 from ..results import Estimates, Outcome, Trace
 from .batches import batches
+from .bounds import Bounds
+from .filling import Filled, fill
 from .fitting import fit_batch
-from .imputation import draw_batch
+from .imputation import draw
+from .linkages import Linkages
 from .options import Options
-from .prediction import Filled, fill_blocks
+from .simulation import Streams
 from .variables import Variables
 
 Result = TypeVar("Result", Outcome, Estimates)
@@ -42,18 +46,22 @@ def fit_t_groups(
     *,
     copies: int = 0,
     covariance: bool = False,
+    imputation: ArrayLike | None = None,
     rank: Ints | None = None,
     progress: Progress | None = None,
 ) -> GroupFits:
     """Fit, fill in and copy `values` (rows, variables), whose rows lie in `keys[group]`.
 
-    A group's results follow from its rows, its key and the seed, and from nothing else. Identical
-    rows take their draws in the order of `rank` (rows,), such as that of their ids.
+    A group's results follow from its rows, its key, the seed and the variables' bounds. Identical
+    rows take their draws in the order of `rank` (rows,), such as that of their ids. `imputation`
+    (rows,) numbers stacked linkages.
     """
     options = options or Options()
     variables.check(values)
     if not keys or group.shape != (len(values),) or ((group < 0) | (group >= len(keys))).any():
         raise InputError("group must hold, for each row, the position of its key in keys.")
+    linkages = Linkages.of(imputation, len(values))
+    bounds = Bounds.of(values, variables, linkages.count)
     filled, draws = None, np.repeat(values[None], copies, axis=0)
     spelt, done = np.array(keys, dtype=object), 0
 
@@ -64,12 +72,16 @@ def fit_t_groups(
     members, outcomes, estimates, covariances, traces = [], [], [], [], []
     for batch in batches(values, group, len(keys), rank):
         rows, own_keys = np.count_nonzero(batch.source >= 0), spelt[batch.groups]
-        fit = fit_batch(values, batch, variables, options, own_keys, partial(advance, int(rows)))
+        fit = fit_batch(
+            values, batch, variables, options, own_keys, linkages, partial(advance, int(rows))
+        )
         # The largest group comes first, and its fit is over before these arrays are made.
         filled = filled or Filled.blank(values)
-        fill_blocks(filled, fit.sample.blocks, fit.model, options.confidence)
-        if copies:
-            draw_batch(draws, fit.sample, fit.model, options.seed, own_keys)
+        streams = Streams.of(options.seed, own_keys if copies else [], "copies")
+        for blocks in linkages.split(fit.sample.blocks):
+            fill(filled, blocks, blocks, values, fit.model, bounds, options.confidence)
+            if copies:
+                draw(draws, values, blocks, fit.model, bounds, options.draws, streams)
         members.append(batch.groups)
         outcomes.append(fit.outcome)
         estimates.append(fit.estimates)
@@ -79,7 +91,7 @@ def fit_t_groups(
             traces.append(replace(fit.trace, group=batch.groups[fit.trace.group]))
         advance(int(rows), 1)
         done += int(rows)
-        del fit
+        del fit, blocks
 
     assert filled is not None
     order = np.argsort(np.concatenate(members))

@@ -1,128 +1,141 @@
-"""Proper multiple imputation, by data augmentation started at the estimate.
+"""Multiple imputation. Each copy rests on its own draw of the parameters, and of the donors."""
 
-Each copy rests on its own draw of (μ, Σ, ν) from the posterior. The prior is flat in μ and log ν
-and Jeffreys' in Σ, with one row's worth of the fitted scatter to keep small samples proper.
-"""
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Texts
-from .blocks import Sample
+from ..arrays import Floats, Ints
+from .blocks import Block
+from .bounds import Bounds
+from .conditional import condition, each_row
+from .donors import Column, Donors, predictions
 from .model import Model
-from .parameters import Distribution, diagonal, layout, pack, unpack
-from .simulation import Simulation, Streams
-from .tails import LEAST_DF, MOST_DF, Tails
-
-_LEAST_SPACING, _MOST_SPACING = 8, 64
+from .options import Draws
+from .parameters import MOST_DF, Distribution, diagonal, pack, unpack
+from .simulation import Streams, completed_rows
 
 
 @np.errstate(all="ignore")
-def draw_batch(draws: Floats, sample: Sample, model: Model, seed: int, keys: Texts) -> None:
-    """Fill the batch's gaps in `draws` (copies, rows, variables)."""
-    present = diagonal(model.together) > 0
-    unpaired = (model.together == 0) & present[:, None] & present[:, :, None]
-    drawable = model.fitted & ~unpaired.any((1, 2))
-    spacings = _spacings(model, sample.n)
-    for spacing in np.unique(spacings[drawable]):
-        groups = np.flatnonzero(drawable & (spacings == spacing))
-        streams = Streams.of(seed, keys[groups], "copies")
-        chain = _Chain(sample.take(groups), model.take(groups), streams)
-        for copy in draws:
-            if spacing > _MOST_SPACING:
-                chain.restart()
-            for _ in range(min(spacing, _MOST_SPACING)):
-                chain.step()
-            chain.write(copy)
+def draw(
+    copies: Floats,
+    values: Floats,
+    blocks: Sequence[Block],
+    model: Model,
+    bounds: Bounds,
+    kind: Draws,
+    streams: Streams,
+) -> None:
+    """Fill the gaps of `blocks` in `copies` (copies, rows, p), each a copy of `values`."""
+    posterior = Posterior(model)
+    if kind == "model":
+        for copy in copies:
+            at = posterior.draw(streams)
+            for block in blocks:
+                _draw_from_model(copy, block, at, model, bounds, streams)
+        return
+    source = np.concatenate([block.source for block in blocks], axis=1)
+    columns = [Column.of(model, bounds, j, values, source) for j in range(values.shape[1])]
+    for copy in copies:
+        _draw_from_donors(copy, blocks, posterior.draw(streams), model, columns, streams)
 
 
-def _spacings(model: Model, n: Floats) -> Ints:
-    """Steps between copies, (groups,): enough for the slowest direction to forget 95% of its past.
+class Posterior:
+    """The normal approximation to the parameters' posterior, on scales that keep them valid.
 
-    That direction decays by 1 − 1/λ a step, where λ is the largest ratio of the estimates' variance
-    to what complete rows would give. Power iteration finds it.
+    Those are log ν, and Σ's Cholesky factor with the log of its diagonal. The best observed
+    variables come first in that factor, which then holds the regressions of the rest on them.
     """
-    precision = Distribution.at(model.parameters).precision
-    half = layout(precision.shape[1]).half
-    direction = np.cos(np.arange(len(half))) * np.ones((len(n), 1))
-    for _ in range(20):
-        location, scatter, _ = unpack(direction)
-        pulled = pack(
-            (precision @ location[:, :, None])[:, :, 0], precision @ scatter @ precision, 0
-        )
-        direction = (model.covariance @ (n[:, None] * half * pulled)[:, :, None])[:, :, 0]
-        ratio = np.sqrt((direction[:, :-1] ** 2).sum(1))
-        direction /= ratio[:, None]
-    steps = np.fmin(np.fmax(3 * ratio, _LEAST_SPACING), 2 * _MOST_SPACING)
-    return 2 ** np.ceil(np.log2(steps)).astype(np.int64)
 
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        variances = diagonal(model.covariance)
+        self.free, each = variances > 0, np.arange(variances.shape[1])
+        covariance = model.covariance.copy()
+        # The factor is a little above 1, so that rounding cannot make the matrix indefinite.
+        covariance[:, each, each] = np.where(self.free, variances * (1 + 4e-15 * len(each)), 1)
+        self.factor = np.linalg.cholesky(covariance)
+        counts = diagonal(model.together)
+        self.order = np.eye(counts.shape[1])[np.argsort(-counts, axis=1, kind="stable")]
+        location, scatter, df = unpack(model.parameters)
+        self.ordered = Distribution.at(pack(location, self.order @ scatter @ self.order.mT, df))
+        # The information takes no account of the coefficients fitted, nor of its own error.
+        self.rows = np.where(counts > 0, counts, counts.max(1, keepdims=True)).min(1)
+        self.spare = np.maximum(self.rows - (counts > 0).sum(1), 1)
 
-class _Chain:
-    def __init__(self, sample: Sample, model: Model, streams: Streams) -> None:
-        self.sample, self.model, self.streams = sample, model, streams
-        self.at = self.fitted = Distribution.at(model.parameters)
-        self.each = np.arange(len(sample.n))
-
-    def restart(self) -> None:
-        """Jump to a draw from the estimate's normal approximation, where steps are too slow."""
-        fitted, covariance = self.fitted, self.model.covariance
-        fixed = diagonal(covariance) == 0
-        factor = np.linalg.cholesky(covariance + fixed[:, None] * np.eye(fixed.shape[1]))
-        noise = factor @ self.streams.normal(self.each, fixed.shape[1]).T[:, :, None]
-        shift, change, df_change = unpack(np.where(fixed, 0, noise[:, :, 0]))
-        # To first order this is Σ + dΣ, but it stays positive definite.
-        lower = fitted.scatter @ fitted.root.mT
-        relative = fitted.root @ change @ fitted.root.mT
+    def draw(self, streams: Streams) -> Distribution:
+        fitted, each = self.ordered, np.arange(len(self.free))
+        noise = self.factor @ streams.normal(each, self.free.shape[1]).T[:, :, None]
+        noise = np.where(self.free, noise[:, :, 0], 0) * np.sqrt(self.rows / self.spare)[:, None]
+        shift, change, df_change = unpack(noise)
+        # To first order this is Σ + dΣ.
+        whiten = fitted.root @ self.order
+        relative = whiten @ change @ whiten.mT
         growth = np.exp(diagonal(relative) / 2)[:, None] * np.eye(relative.shape[1])
-        root = lower @ (np.tril(relative, -1) + growth)
-        df = fitted.df
-        if self.model.estimates_df:
-            df = np.clip(df * np.exp(df_change / df), LEAST_DF, MOST_DF)
-        self.at = Distribution.at(self.sample.pack(fitted.location + shift, root @ root.mT, df))
+        lower = self.order.mT @ fitted.scatter @ fitted.root.mT @ (np.tril(relative, -1) + growth)
+        df = np.clip(fitted.df * np.exp(df_change / fitted.df), self.model.least_df, MOST_DF)
+        df = np.where(self.free[:, -1], df, fitted.df)
+        return Distribution.at(pack(fitted.location + shift, lower @ lower.mT, df))
 
-    def step(self) -> None:
-        sample, streams, p = self.sample, self.streams, self.sample.variables
-        simulation = Simulation.start(sample, self.at, streams)
-        df = self._next_df(simulation.tails) if self.model.estimates_df else self.at.df
-        total, shift, squares = simulation.complete(simulation.weights(df, streams))
-        if np.isfinite(df).all():
-            # Redrawing the weights' common scale (Liu and Wu, 1999) frees that of the scatter.
-            factor = streams.chi_square(self.each, sample.n * df) / (df * total)
-            total, squares = total * factor, squares * factor[:, None, None]
 
-        # With RᵀR the inverse of the sum of squares, RᵀTTᵀR is a draw of the precision.
-        summed = Distribution.at(sample.pack(shift, squares + self.fitted.scatter, df))
-        absent = (diagonal(sample.together) == 0).sum(1)
-        wishart = streams.wishart_root(self.each, sample.n + absent, p).T.copy()
-        root = wishart @ summed.root
-        inverse = Distribution.at(pack(shift, root.mT @ root, df))
-        noise = inverse.root.mT @ streams.normal(self.each, p).T[:, :, None]
-        location = self.at.location + shift + noise[:, :, 0] / np.sqrt(total)[:, None]
-        self.at = Distribution.at(sample.pack(location, inverse.precision, df))
+def _draw_from_model(
+    copy: Floats, block: Block, at: Distribution, model: Model, bounds: Bounds, streams: Streams
+) -> None:
+    """y_m = centre + N(0, C / τ), with τ | y_o ~ χ²(ν + k) / (ν + δ)."""
+    given = condition(block, at)
+    weight = streams.weights(at.df, block.seen, given.distance)
+    for gaps, root in zip(block.gaps, given.roots, strict=True):
+        noise = each_row(root, gaps, streams.normal(gaps.group[gaps.pattern], len(root)))
+        # The estimate of C is not charged for the coefficients fitted.
+        seen = block.seen.take(block.starts[gaps.run])
+        widening = 1 + (seen + 1) / model.spare_rows(gaps.group, gaps.columns, seen)
+        variance = widening.take(gaps.pattern, 1) / weight.take(gaps.rows)
+        given.residual.reshape(-1)[gaps.cells] += noise * np.sqrt(variance)
+    for j, (group, row), source in model.gaps_to_fill(block, model.drawable[:, None, None]):
+        drawn = at.location[group, j] + given.residual[group, j, row]
+        copy[source, j] = bounds.clip(j, model.restore(j, group, drawn))
 
-    def _next_df(self, tails: Tails) -> Floats:
-        """One Metropolis step in log ν, on the likelihood of the observed values."""
-        df, error = self.at.df, np.sqrt(self.model.covariance[:, -1, -1]) / self.fitted.df
-        stride = np.where(error > 0, np.minimum(2 * error, 1.5), 1.5)
-        proposed = df * np.exp(stride * self.streams.normal(self.each))
-        log_uniform = -self.streams.chi_square(self.each, np.full(len(df), 2.0)) / 2
-        accepted = (
-            tails.at(np.clip(proposed, LEAST_DF, MOST_DF)).loglik - tails.loglik > log_uniform
-        )
-        return np.where(accepted & (proposed >= LEAST_DF) & (proposed <= MOST_DF), proposed, df)
 
-    def write(self, copy: Floats) -> None:
-        """Draw the gaps at the present parameters, into `copy` (rows, variables)."""
-        simulation = Simulation.start(self.sample, self.at, self.streams)
-        weights = simulation.weights(self.at.df, self.streams)
-        for block, residual, noises, weight in zip(
-            self.sample.blocks, simulation.residuals, simulation.noises, weights, strict=True
-        ):
-            for gaps, noise in zip(block.gaps, noises, strict=True):
-                # Jeffreys' prior does not charge the residual variance for the coefficients fitted.
-                seen = block.seen.take(block.starts[gaps.run])
-                widening = 1 + seen / self.model.spare_rows(gaps.group, gaps.columns, seen)
-                variance = widening.take(gaps.pattern, 1) / weight.take(gaps.rows)
-                residual.reshape(-1)[gaps.cells] += noise * np.sqrt(variance)
-            for variable, (group, row), source in self.model.gaps_to_fill(block):
-                drawn = self.at.location[group, variable] + residual[group, variable, row]
-                copy[source, variable] = self.model.restore(variable, group, drawn)
+def _draw_from_donors(
+    copy: Floats,
+    blocks: Sequence[Block],
+    at: Distribution,
+    model: Model,
+    columns: list[Column],
+    streams: Streams,
+) -> None:
+    """Draw all the gaps from the model `at`, then match them, one variable after another."""
+    every = np.arange(len(at.df))
+
+    def noise(block: Block) -> Floats:
+        return streams.normal(every, *block.values.shape[:0:-1]).T
+
+    completed, source = completed_rows(blocks, at, noise)
+    # For each variable and row, one number for the donor's weight or the gap's choice.
+    lots = streams.uniform(completed.shape[:0:-1]).mT
+    for j, column in enumerate(columns):
+        wanted = model.drawable & model.columns.usable[:, j] & (column.count > 0)
+        group, row = np.nonzero(column.gaps & wanted[:, None])
+        if len(group):
+            fitted, redrawn = (predictions(completed, each, j) for each in (model.distribution, at))
+            drawn = _matched(column, group, row, fitted, redrawn, lots[:, j])
+            copy[source[group, row], j] = drawn
+            completed[group, j, row] = model.standardise(j, group, drawn)
+
+
+def _matched(
+    column: Column, group: Ints, row: Ints, fitted: Floats, redrawn: Floats, lots: Floats
+) -> Floats:
+    """A value for each gap. The rows' predictions (groups, n) are at two sets of parameters.
+
+    Donors are matched at the `fitted` ones. Their bootstrap carries the error of the level, and
+    the `redrawn` parameters add that of the slopes.
+    """
+    donors, own = Donors(column, fitted), fitted[group, row]
+    each = donors.windows.each
+    error = column.centred(donors.trend(each, redrawn) - donors.trend(each, fitted))[group, row]
+    if column.logged:
+        # This is near the error itself, but its exponential averages 1 however few the rows.
+        error = np.log1p(np.tanh(error))
+    donor = donors.windows.pick(group, own, lots, lots[group, row])
+    value = donors.value(group, own, donor, error)
+    return column.nearest_known(group, value, donors.windows.beyond(group, own))

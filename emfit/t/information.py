@@ -12,9 +12,9 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from .blocks import Block, Sample, spans
-from .conditional import Conditional, condition, robust_weight
-from .parameters import Distribution, diagonal, layout, pack, support
-from .tails import LEAST_DF, MOST_DF, Tails
+from .conditional import Conditional, condition, robust_weight, total_spread
+from .parameters import MOST_DF, Distribution, diagonal, layout, pack, support
+from .tails import Tails
 
 # The least share of a parameter's information that the other parameters may leave unexplained.
 _DETERMINED = 1e-15
@@ -25,7 +25,7 @@ _SMALL = 250
 def free_parameters(sample: Sample, df: Floats, estimate_df: bool) -> Bools:
     """(groups, q): those that some row bears on, but for a ν that is fixed or at a limit."""
     free = support(sample.together) > 0
-    free[:, -1] &= estimate_df & (df > LEAST_DF) & (df < MOST_DF)
+    free[:, -1] &= estimate_df & (df > sample.least_df) & (df < MOST_DF)
     return free
 
 
@@ -33,13 +33,30 @@ def covariance_of(sample: Sample, at: Distribution, free: Bools) -> Floats:
     """(groups, q, q), with 0 for what is not `free` (groups, q); all NaN where it is singular."""
     if not free.any():
         return np.zeros((*free.shape, free.shape[1]))
-    return _inverse(derivatives(sample, at)[1], free)
+    return _inverse(information(sample, at), free)
 
 
 def newton_step(sample: Sample, at: Distribution, free: Bools) -> Floats:
     """(groups, q), NaN where the log-likelihood is not concave."""
-    score, information = derivatives(sample, at)
-    return (_inverse(information, free) @ np.where(free, score, 0)[:, :, None])[:, :, 0]
+    gradient = np.where(free, score(sample, at), 0)
+    return (covariance_of(sample, at, free) @ gradient[:, :, None])[:, :, 0]
+
+
+def score(sample: Sample, at: Distribution) -> Floats:
+    """(groups, q): P Σ w r for μ, and ½ P (Σ w r rᵀ + Σ C − n Σ) P for Σ, with r = y − μ."""
+    first, second, distances = np.zeros(1), -sample.n[:, None, None] * at.scatter, []
+    for block in sample.blocks:
+        given = condition(block, at)
+        distances.append(given.distance)
+        weight = robust_weight(at.df, block.seen, given.distance) * (block.seen > 0)
+        weighted = given.residual * weight[:, None]
+        each = (gaps.count * one for gaps, one in zip(block.gaps, given.spreads, strict=True))
+        first = first + weighted.sum(2, keepdims=True)
+        second += weighted @ given.residual.mT + total_spread(block, each)
+    packed = pack((at.precision @ first)[:, :, 0], at.precision @ second @ at.precision, 0)
+    packed *= layout(sample.variables).half
+    packed[:, -1] = Tails(sample, np.concatenate(distances, axis=1), at.df).derivatives()[0]
+    return packed
 
 
 def _inverse(matrices: Floats, free: Bools) -> Floats:
@@ -79,12 +96,12 @@ def _invert_large(matrix: Floats) -> None:
     matrix[np.diag_indices_from(matrix)] /= 2
 
 
-def derivatives(sample: Sample, at: Distribution) -> tuple[Floats, Floats]:
-    """The score (groups, q) and the information (groups, q, q). Ignore ν's part if infinite."""
+def information(sample: Sample, at: Distribution) -> Floats:
+    """(groups, q, q). Ignore ν's part if infinite."""
     pairs = layout(sample.variables)
     groups, q = len(at.df), len(pairs.first)
     total, by_pattern = np.zeros((groups, q, q)), np.zeros((groups, q, q))
-    score, with_df, distances = np.zeros((groups, q)), np.zeros((groups, q)), []
+    with_df, distances = np.zeros((groups, q)), []
     heavy_tailed = np.isfinite(at.df).all()
     for block in sample.blocks:
         given = condition(block, at)
@@ -103,7 +120,6 @@ def derivatives(sample: Sample, at: Distribution) -> tuple[Floats, Floats]:
         sums = np.ascontiguousarray(sums.T - rows[:, None] * inverses / 2)
         for group, runs in spans(block.starts // n):
             by_pattern[group] += inverses[runs].T @ sums[runs]
-            score[group] += sums[runs].sum(0) - rows[runs] @ inverses[runs] / 2
 
         if heavy_tailed:
             stacked = products.reshape(q, groups, n).transpose(1, 0, 2)
@@ -121,10 +137,9 @@ def derivatives(sample: Sample, at: Distribution) -> tuple[Floats, Floats]:
     total *= pairs.half
     total *= pairs.half[:, None]
     total[:, -1] = total[:, :, -1] = with_df * pairs.half
-    score *= pairs.half
-    score[:, -1], bend = Tails(sample, np.concatenate(distances, axis=1), at.df).derivatives()
+    _, bend = Tails(sample, np.concatenate(distances, axis=1), at.df).derivatives()
     total[:, -1, -1] = -bend
-    return score, total
+    return total
 
 
 def augmented(vectors: Floats) -> Floats:

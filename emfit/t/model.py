@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .blocks import Block
 from .columns import Columns
-from .parameters import diagonal
+from .parameters import Distribution, diagonal
 
 
 @dataclass(frozen=True)
@@ -16,17 +17,22 @@ class Model:
     """In standardised units. A group that was not `fitted` holds harmless stand-ins."""
 
     columns: Columns
-    estimates_df: bool
     fitted: Bools  # (groups,)
     parameters: Floats  # (groups, q)
     covariance: Floats  # (groups, q, q), 0 for what is fixed or undetermined
-    together: Floats  # (groups, p, p), the number of rows that observe both variables
+    together: Floats  # (groups, p, p), the number of a linkage's rows that observe both variables
+    least_df: Floats  # (groups,)
 
-    def take(self, groups: Ints) -> "Model":
-        if len(groups) == len(self.fitted):
-            return self
-        arrays = (array[groups] for array in (self.parameters, self.covariance, self.together))
-        return Model(self.columns.take(groups), self.estimates_df, self.fitted[groups], *arrays)
+    @cached_property
+    def distribution(self) -> Distribution:
+        return Distribution.at(self.parameters)
+
+    @cached_property
+    def drawable(self) -> Bools:
+        """(groups,): fitted, with no pair of variables whose relation is unknown."""
+        present = diagonal(self.together) > 0
+        unpaired = (self.together == 0) & present[:, None] & present[:, :, None]
+        return self.fitted & ~unpaired.any((1, 2))
 
     def spare_rows(self, group: Ints, variable: Ints, predictors: Floats | int) -> Floats:
         """The residual degrees of freedom of a variable's regression on some others."""
@@ -40,6 +46,11 @@ class Model:
         for variable in range(wanted.shape[1]):
             group, row = np.divmod(np.flatnonzero(wanted[:, variable]), wanted.shape[2])
             yield variable, (group, row), block.source[group, row]
+
+    def standardise(self, variable: int, group: Ints, values: Floats) -> Floats:
+        columns = self.columns
+        modelled = columns.variables.forward(variable, values)
+        return (modelled - columns.centre[group, variable]) / columns.scale[group, variable]
 
     def restore(self, variable: int, group: Ints, standard: Floats) -> Floats:
         """Standardised values of one variable, back on its own scale."""

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
-from ..checks import check_confidence, check_whole, is_between
+from ..checks import check_confidence, check_tolerance, check_whole, is_between
 from ..errors import InputError
 
 Method = Literal["auto", "em", "sem", "mcem"]
+Draws = Literal["matched", "model"]
 
 # The options that belong to each method, with their defaults.
 DEFAULTS: Mapping[str, Mapping[str, float]] = {
@@ -36,6 +37,7 @@ class Options:
     confidence: float = 0.95
     seed: int = 0
     trace: bool = False
+    draws: Draws = "matched"
 
     def __post_init__(self) -> None:
         if self.method not in DEFAULTS:
@@ -44,9 +46,11 @@ class Options:
             raise InputError(
                 'df must be "estimate", a number above 0, or inf for the normal model.'
             )
+        if self.draws not in get_args(Draws):
+            raise InputError(f'draws must be "matched" or "model", not {self.draws!r}.')
         check_confidence(self.confidence)
-        if self.tolerance is not None and not is_between(self.tolerance, 0, 1):
-            raise InputError("tolerance must lie between 0 and 1, such as 0.001.")
+        if self.tolerance is not None:
+            check_tolerance(self.tolerance)
         check_whole("seed", self.seed, 0, 2**63 - 1)
         for name in ("tolerance", *_LEAST):
             if (value := getattr(self, name)) is None:

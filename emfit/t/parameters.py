@@ -10,6 +10,8 @@ import numpy as np
 from ..arrays import Floats, Ints
 from .matrices import inverse_root
 
+LEAST_DF, MOST_DF = 0.5, 1000.0
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -80,6 +82,11 @@ class Distribution:
     def unexplained(self) -> Floats:
         """(groups,): the least 1 − R² of any variable on the others."""
         return 1 / (diagonal(self.precision) * diagonal(self.scatter)).max(1)
+
+    @property
+    def variance_ratio(self) -> Floats:
+        """(groups,): about how far the variance of the bulk of the rows exceeds the scatter."""
+        return 1 + 2 / (self.df + self.location.shape[1])
 
 
 def parameter_labels(names: Sequence[str]) -> list[tuple[str, str | None, str | None]]:

@@ -1,19 +1,16 @@
-"""Filled values and their predictive intervals.
+"""The predictive intervals of gaps.
 
 Were the parameters known, a gap would be t with ν + k degrees of freedom and scatter C / w. They
 are not, so the interval is widened as a regression's is: C is corrected for the coefficients
 fitted, the variance of the centre is added, and the degrees of freedom allow for C's own error.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import stdtrit
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Floats, Ints
 from .blocks import Block, Gaps, spans
-from .conditional import Conditional, condition, robust_weight
+from .conditional import Conditional
 from .information import augmented, pair_products
 from .model import Model
 from .parameters import Distribution, diagonal, layout
@@ -22,66 +19,11 @@ from .parameters import Distribution, diagonal, layout
 _MOST_FOR_DELTA_METHOD = 25
 
 
-@dataclass(frozen=True)
-class Filled:
-    """On the variables' own scales. A gap that the data do not determine stays NaN."""
-
-    values: Floats  # (rows, variables); observed values are unchanged
-    ci_lower: Floats  # (rows, variables); NaN where the value was observed
-    ci_upper: Floats
-    robust_weight: Floats  # (rows,); near 1 for a typical row and near 0 for an outlier
-
-    @classmethod
-    def blank(cls, values: Floats) -> "Filled":
-        lower, upper = np.full(values.shape, np.nan), np.full(values.shape, np.nan)
-        return cls(values.copy(), lower, upper, np.full(len(values), np.nan))
-
-
-@np.errstate(all="ignore")
-def fill_blocks(filled: Filled, blocks: Iterable[Block], model: Model, confidence: float) -> None:
-    """Write the rows of `blocks` in `filled`."""
-    at = Distribution.at(model.parameters)
-    for block in blocks:
-        _fill_block(filled, block, at, model, confidence)
-
-
-def _fill_block(
-    filled: Filled, block: Block, at: Distribution, model: Model, confidence: float
-) -> None:
-    given = condition(block, at)
-    weight = robust_weight(at.df, block.seen, given.distance)
-    margin = _margins(block, given, weight, at, model, confidence)
-    rows_known, gaps_known = _determined(block, model)
-    filled.robust_weight[block.source[rows_known]] = weight[rows_known]
-    for variable, (group, row), source in model.gaps_to_fill(block, gaps_known):
-        centre = at.location[group, variable] + given.residual[group, variable, row]
-        half = margin[group, variable, row]
-        filled.values[source, variable] = model.restore(variable, group, centre)
-        filled.ci_lower[source, variable] = model.restore(variable, group, centre - half)
-        filled.ci_upper[source, variable] = model.restore(variable, group, centre + half)
-
-
-def _determined(block: Block, model: Model) -> tuple[Bools, Bools]:
-    """The rows (groups, n) and gaps (groups, p, n) that rest on no pair never seen together."""
-    rows = model.fitted[:, None] & (block.source >= 0)
-    if model.together.all():
-        return rows, rows[:, None]
-    observed = block.observed()
-    clashes = (model.together == 0).astype(float) @ observed > 0
-    rows &= ~(clashes & observed).any(1)
-    return rows, rows[:, None] & ~clashes
-
-
-def _margins(
-    block: Block,
-    given: Conditional,
-    weight: Floats,
-    at: Distribution,
-    model: Model,
-    confidence: float,
+def margins(
+    block: Block, given: Conditional, weight: Floats, model: Model, confidence: float
 ) -> Floats:
     """Half the width of each gap's interval, (groups, p, n)."""
-    p = block.values.shape[1]
+    p, at = block.values.shape[1], model.distribution
     margin = np.zeros(block.values.shape)
     pull = augmented(at.precision @ given.residual)
     for gaps, spread in zip(block.gaps, given.spreads, strict=True):

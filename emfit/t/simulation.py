@@ -1,6 +1,6 @@
 """The random E-step, shared by stochastic EM, Monte Carlo EM and multiple imputation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +37,20 @@ class Streams:
         for group, span in spans(owner):
             drawn[span] = self.generators[group].standard_gamma(drawn[span])
         return 2 * drawn
+
+    def uniform(self, shape: tuple[int, ...]) -> Floats:
+        """(groups, *shape)"""
+        drawn = np.empty((len(self.generators), *shape))
+        for generator, own in zip(self.generators, drawn, strict=True):
+            generator.random(out=own)
+        return drawn
+
+    def weights(self, df: Floats, seen: Floats, distance: Floats, samples: int = 1) -> Floats:
+        """(groups, n): the mean of some draws of τ | y_o, each χ²(ν + k) / (ν + δ)."""
+        if np.isinf(df).all():
+            return np.ones_like(seen)
+        drawn = self.chi_square(np.arange(len(df)), samples * (df[:, None] + seen))
+        return drawn / (samples * (df[:, None] + distance))
 
     def wishart_root(self, owner: Ints, df: Floats, size: int) -> Floats:
         """Bartlett's triangle T (size, size, draws): TTᵀ is Wishart(`df`, I), even if singular."""
@@ -85,11 +99,7 @@ class Simulation:
 
     def weights(self, df: Floats, streams: Streams) -> list[Floats]:
         """Draw τ | y_o, as (groups, n) for each block."""
-        seen, nu = self.tails.sample.seen, df[:, None]
-        weight = np.ones_like(seen)
-        if np.isfinite(df).all():
-            drawn = streams.chi_square(np.arange(len(df)), self.samples * (nu + seen))
-            weight = drawn / (self.samples * (nu + self.tails.distance))
+        weight = streams.weights(df, self.tails.sample.seen, self.tails.distance, self.samples)
         return np.split(weight, np.cumsum([r.shape[2] for r in self.residuals])[:-1], axis=1)
 
     def complete(self, weights: list[Floats]) -> tuple[Floats, Floats, Floats]:
@@ -104,6 +114,24 @@ class Simulation:
             weighted.append((residual, weight * (block.seen > 0)))
         total, shift, squares = moments(weighted)
         return total, shift, squares + self.spread
+
+
+def completed_rows(
+    blocks: Iterable[Block], at: Distribution, noise: Callable[[Block], Floats]
+) -> tuple[Floats, Ints]:
+    """The rows (groups, p, n) with normal draws in their gaps, and their `source` (groups, n).
+
+    `noise` gives standard normal numbers that broadcast to a block's values.
+    """
+    rows, sources = [], []
+    for block in blocks:
+        given = condition(block, at)
+        normal = noise(block) * np.sqrt(at.variance_ratio)[:, None, None]
+        for gaps, root in zip(block.gaps, given.roots, strict=True):
+            given.residual.reshape(-1)[gaps.cells] += each_row(root, gaps, normal.take(gaps.cells))
+        rows.append(given.residual + at.location[:, :, None])
+        sources.append(block.source)
+    return np.concatenate(rows, axis=2), np.concatenate(sources, axis=1)
 
 
 def _spread(block: Block, roots: list[Floats], streams: Streams, samples: int) -> Floats:

@@ -1,7 +1,8 @@
 """`fit_t`: one table of numbers in, one fitted model out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -12,13 +13,16 @@ from ..checks import check_whole
 from ..errors import InputError
 from ..results import Estimates, Status, Trace
 from .batches import Batch, batches
-from .blocks import Block, Sample
+from .blocks import Block
+from .bounds import Bounds
+from .filling import Filled, fill
 from .fitting import fit_batch
-from .imputation import draw_batch
+from .imputation import draw
+from .linkages import Linkages
 from .model import Model
-from .options import MOST, Method, Options
+from .options import MOST, Draws, Method, Options
 from .parameters import parameter_labels, unpack
-from .prediction import Filled, fill_blocks
+from .simulation import Streams
 from .variables import Transforms, Variables, as_matrix
 
 _KEYS = np.array([""], dtype=object)
@@ -43,6 +47,7 @@ class TFit:
     trace: Trace | None = field(repr=False)
     _values: Floats = field(repr=False)
     _batch: Batch = field(repr=False)
+    _linkages: Linkages = field(repr=False)
     _model: Model = field(repr=False)
     _options: Options = field(repr=False)
 
@@ -53,13 +58,25 @@ class TFit:
     def fill(self, rows: ArrayLike | None = None) -> Filled:
         """Fill the gaps of new `rows` (rows, variables), or of the rows that were fitted."""
         self._require_estimates()
-        values, batch = self._values, self._batch
+        values = self._values if rows is None else as_matrix(_by_name(rows, self.names))
+        self._model.columns.variables.check(values)
+        filled, donors = Filled.blank(values), self._blocks(self._values, self._batch)
         if rows is not None:
-            values = as_matrix(_by_name(rows, self.names))
-            self._model.columns.variables.check(values)
-            batch = _one_batch(values)
-        filled = Filled.blank(values)
-        fill_blocks(filled, self._blocks(values, batch), self._model, self._options.confidence)
+            parts = [(self._blocks(values, _one_batch(values)), donors)]
+        elif self._linkages.count == 1:
+            parts = [(self._blocks(values, self._batch), donors)]
+        else:
+            parts = [(iter(own), iter(own)) for own in self._linkages.split(list(donors))]
+        for blocks, donors in parts:
+            fill(
+                filled,
+                blocks,
+                donors,
+                self._values,
+                self._model,
+                self._bounds,
+                self._options.confidence,
+            )
         return filled
 
     def draw(self, copies: int, seed: int | None = None) -> Floats:
@@ -68,10 +85,15 @@ class TFit:
         seed = self._options.seed if seed is None else seed
         check_whole("copies", copies, 1, MOST)
         check_whole("seed", seed, 0, 2**63 - 1)
-        draws = np.repeat(self._values[None], copies, axis=0)
-        sample = Sample(tuple(self._blocks(self._values, self._batch)))
-        draw_batch(draws, sample, self._model, seed, _KEYS)
+        values, streams = self._values, Streams.of(seed, _KEYS, "copies")
+        draws = np.repeat(values[None], copies, axis=0)
+        for blocks in self._linkages.split(list(self._blocks(values, self._batch))):
+            draw(draws, values, blocks, self._model, self._bounds, self._options.draws, streams)
         return draws
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds.of(self._values, self._model.columns.variables, self._linkages.count)
 
     def _blocks(self, values: Floats, batch: Batch) -> Iterator[Block]:
         columns = self._model.columns
@@ -87,6 +109,9 @@ def fit_t(
     *,
     names: Sequence[str] | None = None,
     transform: Transforms = "none",
+    bounds: Mapping[str, Sequence[float]] | None = None,
+    imputation: ArrayLike | None = None,
+    draws: Draws = "matched",
     df: float | Literal["estimate"] = "estimate",
     method: Method = "auto",
     tolerance: float | None = None,
@@ -102,18 +127,30 @@ def fit_t(
 
     `names` are by default a data frame's columns, else "0", "1" and so on. `transform` is "log",
     "log1p" or "none": one for all, one for each, or some by name. `df` is "estimate", a number, or
-    `inf` for the normal model. Look at the result's `status` before you use it.
+    `inf` for the normal model. `bounds` gives some variables' least and greatest possible values,
+    by name. `imputation` (rows,) numbers stacked linkages. `draws` is "matched" or "model".
+    Look at the result's `status` before you use it.
     """
     options = Options(
-        df, method, tolerance, max_iterations, burn_in, iterations, samples, confidence, seed, trace
+        df,
+        method,
+        tolerance,
+        max_iterations,
+        burn_in,
+        iterations,
+        samples,
+        confidence,
+        seed,
+        trace,
+        draws,
     )
     matrix = as_matrix(values if names is None else _by_name(values, names))
     if names is None:
         names = [str(name) for name in getattr(values, "columns", range(matrix.shape[1]))]
-    variables = Variables.of(names, transform)
+    variables = Variables.of(names, transform, bounds)
     variables.check(matrix)
-    batch = _one_batch(matrix)
-    fit = fit_batch(matrix, batch, variables, options, _KEYS)
+    batch, linkages = _one_batch(matrix), Linkages.of(imputation, len(matrix))
+    fit = fit_batch(matrix, batch, variables, options, _KEYS, linkages)
     outcome = fit.outcome
     location, scatter, fitted_df = unpack(fit.estimates.estimate)
     return TFit(
@@ -124,14 +161,15 @@ def fit_t(
         scatter=scatter[0],
         df=float(fitted_df[0]),
         loglik=float(outcome.loglik[0]),
-        n=int(outcome.n[0]),
-        n_complete=int(outcome.n_complete[0]),
+        n=round(outcome.n[0]),
+        n_complete=round(outcome.n_complete[0]),
         iterations=int(outcome.iterations[0]),
         estimates=Estimates(*(array[0] for array in vars(fit.estimates).values())),
         covariance=fit.covariance()[0],
         trace=fit.trace,
         _values=matrix,
         _batch=batch,
+        _linkages=linkages,
         _model=fit.model,
         _options=options,
     )

@@ -7,8 +7,8 @@ from scipy.special import betaln, digamma, gammaln, zeta
 
 from ..arrays import Floats
 from .blocks import Sample
+from .parameters import MOST_DF
 
-LEAST_DF, MOST_DF = 0.5, 1000.0
 # After a step of Newton's method this small, what is left is far smaller and surely uphill.
 _SMALL_STEP = 0.05
 
@@ -51,10 +51,10 @@ class Tails:
             df, (first, second) = here.df, here.derivatives()
             bend = df * second + 2 * first
             factor = np.where(bend < 0, 1 + first / bend, np.where(first > 0, 0.5, 2))
-            step = np.log(np.clip(df / np.clip(factor, 0.125, 4), LEAST_DF, MOST_DF) / df)
+            step = np.log(self.sample.within_limits(df / np.clip(factor, 0.125, 4)) / df)
             step = np.where(going & np.isfinite(first), step, 0)
             while True:
-                there = self.at(_within_limits(df * np.exp(step)))
+                there = self.at(self.sample.within_limits(df * np.exp(step)))
                 going = np.abs(step) > _SMALL_STEP
                 if not going.any():
                     return there.df
@@ -78,7 +78,7 @@ class Tails:
         for _ in range(3):
             error = np.log(half) - digamma(half) - target
             half = 1 / (1 / half + error / (half - half**2 * zeta(2, half)))
-        return _within_limits(2 * half)
+        return self.sample.within_limits(2 * half)
 
     @cached_property
     def _logs(self) -> tuple[Floats, Floats]:
@@ -97,8 +97,3 @@ class Tails:
     def _over_sizes(self, terms: Floats) -> Floats:
         """The sum over rows of a term that depends on k alone."""
         return (self.sample.rows_by_seen * terms).sum(1)
-
-
-def _within_limits(df: Floats) -> Floats:
-    """Within rounding of a limit is at that limit."""
-    return np.where(df > MOST_DF - 1e-9, MOST_DF, np.where(df < LEAST_DF + 1e-12, LEAST_DF, df))

@@ -11,6 +11,7 @@ from ..errors import InputError
 
 Transform = Literal["none", "log", "log1p"]
 Transforms = Transform | Sequence[Transform] | Mapping[str, Transform]
+Range = tuple[float, float]
 
 # The information matrix has about (p² / 2)² entries: a gigabyte at this limit.
 MAX_VARIABLES = 150
@@ -22,10 +23,22 @@ LARGEST = 1e60
 class Variables:
     names: tuple[str, ...]
     transforms: tuple[Transform, ...]
+    bounds: tuple[Range | None, ...]  # None where the values are to suggest them
 
     @classmethod
-    def of(cls, names: Sequence[str], transform: Transforms = "none") -> "Variables":
+    def of(
+        cls,
+        names: Sequence[str],
+        transform: Transforms = "none",
+        bounds: Mapping[str, Sequence[float]] | None = None,
+    ) -> "Variables":
         """`transform` is one for all variables, one for each in order, or some by name."""
+        bounds = bounds or {}
+        for setting, given in (("transform", transform), ("bounds", bounds)):
+            if isinstance(given, Mapping) and (
+                strays := [key for key in given if key not in names]
+            ):
+                raise InputError(f"{setting} names {strays[0]!r}, which is not a variable.")
         if not 1 <= len(names) <= MAX_VARIABLES:
             raise InputError(
                 f"The t model takes 1 to {MAX_VARIABLES} variables, not {len(names):,}. "
@@ -36,12 +49,11 @@ class Variables:
         if isinstance(transform, str):
             transform = [transform] * len(names)
         elif isinstance(transform, Mapping):
-            if strays := [name for name in transform if name not in names]:
-                raise InputError(f"transform names {strays[0]!r}, which is not a variable.")
             transform = [transform.get(name, "none") for name in names]
         if len(transform) != len(names) or not set(transform) <= set(get_args(Transform)):
             raise InputError('Give each variable one transform: "log", "log1p" or "none".')
-        return cls(tuple(names), tuple(transform))
+        ranges = (_range(name, bounds[name]) if name in bounds else None for name in names)
+        return cls(tuple(names), tuple(transform), tuple(ranges))
 
     def check(self, values: Floats) -> None:
         """Refuse `values` (rows, variables) that the model or the transforms cannot take."""
@@ -53,7 +65,13 @@ class Variables:
         largest = max(
             np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0)
         )
-        for name, transform, column in zip(self.names, self.transforms, values.T, strict=True):
+        each = zip(self.names, self.transforms, self.bounds, values.T, strict=True)
+        for name, transform, ends, column in each:
+            if ends and (count := np.count_nonzero((column < ends[0]) | (column > ends[1]))):
+                raise InputError(
+                    f"{name!r} is outside its bounds of {ends[0]:g} to {ends[1]:g} in "
+                    f"{rows_text(count)}. Mark those values as unknown, or widen the bounds."
+                )
             if largest > LARGEST and (count := np.count_nonzero(np.abs(column) > LARGEST)):
                 raise InputError(
                     f"{name!r} is infinite or beyond {LARGEST:g} in {rows_text(count)}. "
@@ -75,7 +93,9 @@ class Variables:
         return [at for at, transform in enumerate(self.transforms) if transform != "none"]
 
     def forward(self, variable: int, values: Floats) -> Floats:
-        """The values of one of the `transformed` variables, on the scale of the model."""
+        """One variable's values on the scale of the model."""
+        if self.transforms[variable] == "none":
+            return values
         return np.log(values) if self.transforms[variable] == "log" else np.log1p(values)
 
     def back(self, variable: int, values: Floats) -> Floats:
@@ -86,6 +106,19 @@ class Variables:
         if self.transforms[variable] == "log":
             return np.exp(finite)
         return np.maximum(np.expm1(finite), 0)
+
+
+def _range(name: str, ends: Sequence[float]) -> Range:
+    try:
+        lower, upper = map(float, ends)
+    except (TypeError, ValueError):
+        lower = upper = np.nan
+    if not lower < upper:
+        raise InputError(
+            f"The bounds of {name!r} must be its least and greatest possible values, in that "
+            "order, such as [3, 15] or [0, inf]."
+        )
+    return lower, upper
 
 
 def as_matrix(values: Any) -> Floats:

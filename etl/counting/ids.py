@@ -10,6 +10,8 @@ from ..errors import DataError, listed, plural
 from ..sources.reader import Reader, Source
 from .amounts import doubles
 
+MAX_LINKAGES = 1_000
+
 
 def id_query(
     reader: Reader, source: Source, ids: Sequence[str], within: str | None = None
@@ -42,4 +44,18 @@ def check_ids(
             f"The {role} {listed(ids)} repeats: {source.label} lists {plural(repeated, role)} more "
             f"than once{' within one linkage' if within else ''}. Has a join fanned out? Make the "
             f"source return one row for each {role}{stacked}."
+        )
+
+
+def check_linkages(column: str, linkages: int, null_rows: float) -> None:
+    """`column` numbers stacked linkages, and has that many different values."""
+    if null_rows:
+        raise DataError(
+            f"The imputation column {column!r} is NULL in {plural(null_rows, 'row')}. Repeat such "
+            "records in every linkage, or leave them out in the source."
+        )
+    if linkages > MAX_LINKAGES:
+        raise DataError(
+            f"The imputation column {column!r} has {linkages:,} different values, past the limit "
+            f"of {MAX_LINKAGES:,} linkages. Is it the right column?"
         )

@@ -95,7 +95,7 @@ def test_transforms_come_back_on_the_original_scale():
     by_hand = fit_t(np.column_stack([logs[:, 0], np.log1p(values[:, 1]), logs[:, 2]]))
     filled, draws, seen = fit.fill(), fit.draw(3), ~np.isnan(values)
     assert fit.location == pytest.approx(by_hand.location)
-    assert filled.values[:, 0] == pytest.approx(np.exp(by_hand.fill().values[:, 0]))
+    assert filled.median[:, 0] == pytest.approx(np.exp(by_hand.fill().median[:, 0]), nan_ok=True)
     assert np.nanmin(filled.ci_lower[:, 0]) > 0 == np.nanmin(filled.ci_lower[:, 1])
     assert np.isfinite(draws).all()
     assert draws[:, :, :2].min() == 0
@@ -104,23 +104,25 @@ def test_transforms_come_back_on_the_original_scale():
 
 
 @pytest.mark.parametrize(("rows", "df"), [(50, "estimate"), (100, np.inf)])
-def test_pooled_intervals_cover_a_known_mean(rows, df):
+@pytest.mark.parametrize("kind", ["matched", "model"])
+def test_pooled_intervals_cover_a_known_mean(rows, df, kind):
     samples = 300
     whole, values = sample(samples * rows, 3, 5 if df == "estimate" else df, missing=0.1)
     # Missing at random, but not completely: the observed mean is far off.
     values[:, 0], values[whole[:, 0] > 0.3, 1] = whole[:, 0], np.nan
     assert np.nanmean(values[:, 1]) < -0.25
-    draws = fit_groups(values, rows, copies=6, df=df).draws.reshape(6, samples, rows, 3)
+    draws = fit_groups(values, rows, copies=6, df=df, draws=kind).draws.reshape(6, samples, rows, 3)
     errors = draws.std(2, ddof=1) / np.sqrt(rows)
     pooled = pool(draws.mean(2), std_errors=errors, complete_df=rows - 1)
     assert ((pooled.ci_lower < 0) & (pooled.ci_upper > 0)).mean(0) == pytest.approx(0.95, abs=0.03)
 
 
 @pytest.mark.parametrize("observed", [30, 400])
-def test_copies_carry_the_uncertainty_of_the_parameters(observed):
+@pytest.mark.parametrize("kind", ["matched", "model"])
+def test_copies_carry_the_uncertainty_of_the_parameters(observed, kind):
     values, _ = sample(1000, 2, np.inf)
     values[observed:, 1] = np.nan
-    fit = fit_t(values, df=np.inf)
+    fit = fit_t(values, df=np.inf, draws=kind)
     draws = fit.draw(60)[:, :, 1]
     pooled = pool(draws.mean(1), std_errors=draws.std(1, ddof=1) / np.sqrt(1000))
     assert pooled.std_error == pytest.approx(fit.estimates.std_error[1], rel=0.2)

@@ -59,10 +59,28 @@ def test_a_strong_correlation_is_not_collinearity():
     assert with_column(WHOLE[:, 0] + np.random.default_rng(9).normal(0, 0.002, 300)).status == "ok"
 
 
-def test_a_column_of_mostly_one_value_is_named():
-    fit = with_column(np.where(np.arange(300) < 20, np.arange(300), 0))
-    assert fit.status == "unidentified"
-    assert "scatter of 'odd' shrinks" in fit.reason
+@pytest.mark.parametrize("options", [{}, {"df": 4}, {"method": "em"}, {"method": "mcem"}])
+@pytest.mark.parametrize("others", [np.arange(300), 1], ids=["mostly zero", "0 or 1"])
+def test_a_column_of_mostly_one_value_holds_df_up(others, options):
+    fit = with_column(np.where(np.arange(300) < 20, others, 0), **options)
+    assert fit.status == "boundary"
+    assert "many rows share one value of 'odd'" in fit.reason
+    assert np.isfinite(fit.estimates.std_error[:-1]).all()
+    assert fit.location[:3] == pytest.approx(fit_t(VALUES, df=fit.df).location, abs=0.03)
+    assert np.isfinite(fit.draw(1)).all()
+
+
+def test_columns_that_are_zero_together_or_almost_always_are_fitted():
+    whole, values = sample(20_000, 4)
+    stayed, rare = whole[:, 0] > 1, np.arange(20_000) < 4
+    together = np.column_stack([values[:, :2], stayed[:, None] * np.abs(whole[:, 2:])])
+    for table in together, np.column_stack([values, rare]):
+        assert fit_t(table).location[:2] == pytest.approx(0, abs=0.1)
+
+
+def test_a_balanced_flag_leaves_a_chosen_df_alone():
+    fit = with_column(np.arange(300) % 3 == 0, df=4)
+    assert (fit.status, fit.df) == ("ok", 4)
 
 
 def test_a_pair_never_observed_together():
@@ -141,6 +159,13 @@ def test_any_small_table_gets_an_answer_or_a_reason(seed):
         ([[1, 2]], {"names": ["a"]}, "shape"),
         ([1, 2], {}, "shape"),
         (np.ones((2, 151)), {}, "1 to 150 variables"),
+        (VALUES, {"bounds": {"0": (0, 1)}}, "'0' is outside its bounds of 0 to 1 in"),
+        (VALUES, {"bounds": {"0": (1, 0)}}, "least and greatest"),
+        (VALUES, {"bounds": {"0": 3}}, "least and greatest"),
+        (VALUES, {"bounds": {"x": (0, 1)}}, "'x', which is not a variable"),
+        (VALUES, {"draws": "pmm"}, "draws must be"),
+        (VALUES, {"imputation": [1, 2]}, "for each row"),
+        (VALUES, {"imputation": [None, 1] * 150}, "for each row"),
         (VALUES, {"df": 0}, "df must be"),
         (VALUES, {"df": np.nan}, "df must be"),
         (VALUES, {"method": "gibbs"}, "method must be"),

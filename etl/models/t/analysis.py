@@ -34,14 +34,16 @@ class TAnalysis(TSettings):
 
     def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
         source = open_source(self, reader)
-        ids = {"repeated ids": id_query(reader, source, self.id)} if self.id else {}
+        ids = (
+            {"repeated ids": id_query(reader, source, self.id, self.imputation)} if self.id else {}
+        )
         return {"size": size_query(self, source), **ids, "rows": rows_query(self, reader, source)}
 
     def extract(self, reader: "Reader") -> Extraction:
         source = open_source(self, reader)
         self._refuse_size(source, int(reader.fetch(size_query(self, source))["row_count"][0]))
         if self.id:
-            check_ids(reader, source, self.id)
+            check_ids(reader, source, self.id, self.imputation)
         frame = reader.fetch(rows_query(self, reader, source))
         # Where the backend has no snapshots, the source may have changed since it was counted.
         self._refuse_size(source, len(frame))
@@ -65,6 +67,7 @@ class TAnalysis(TSettings):
             self.fit_options(),
             copies=self.copies,
             covariance=self.covariance,
+            imputation=rows.linkage,
             rank=rows.id_rank(),
             progress=progress,
         )

@@ -40,10 +40,12 @@ def _outputs(settings: TSettings) -> Iterator[Output]:
     ids = Role.ROW_ID.columns(settings.own_id_columns, "The row's {name}.")
     if not settings.id:
         ids = [Role.ROW_ID.column(ROW_NUMBER, "The row's place in the source, from 1.")]
+    ids = [*Role.ROW_ID.columns(settings.linkage_columns, "The row's linkage."), *ids]
     columns = [
         *ids,
         Role.KEY.column("variable", "The variable that had the gap."),
-        Role.RECORD.column("value", "The filled value, on the original scale."),
+        Role.RECORD.column("value", "The filled value: a mean, on the original scale."),
+        Role.RECORD.column("median", "The median of what the gap could hold."),
         Role.RECORD.column("ci_lower", "The lower limit of its predictive interval."),
         Role.RECORD.column("ci_upper", "The upper limit of its predictive interval."),
     ]
@@ -97,6 +99,7 @@ def _imputed(names: list[str], rows: Rows, fits: GroupFits) -> ResultTable:
     columns = {
         "variable": pd.Categorical.from_codes(variable, pd.Index(names)),
         "value": filled.values.take(cells),
+        "median": filled.median.take(cells),
         "ci_lower": filled.ci_lower.take(cells),
         "ci_upper": filled.ci_upper.take(cells),
     }

@@ -14,7 +14,10 @@ MAX_VALUES = 100_000_000
 
 
 def open_source(settings: TSettings, reader: "Reader") -> "Source":
-    return reader.source(settings.source, [*settings.by, *settings.id, *settings.variables])
+    return reader.source(
+        settings.source,
+        [*settings.by, *settings.linkage_columns, *settings.id, *settings.variables],
+    )
 
 
 def max_rows(settings: TSettings) -> int:
@@ -30,8 +33,9 @@ def size_query(settings: TSettings, source: "Source") -> Select[Any]:
 
 
 def rows_query(settings: TSettings, reader: "Reader", source: "Source") -> Select[Any]:
-    """The group columns, the id and the variables, in that order."""
-    keys = [source.column(name) for name in (*settings.by, *settings.own_id_columns)]
+    """The group columns, the linkage, the id and the variables, in that order."""
+    names = (*settings.by, *settings.linkage_columns, *settings.own_id_columns)
+    keys = [source.column(name) for name in names]
     # Text is parsed in Python, because SQLite and MariaDB would cast any word to 0.
     variables = [
         reader.as_double(source.column(name)) if source.is_numeric(name) else source.column(name)

@@ -26,6 +26,7 @@ from . import summary
 from .settings import TSettings
 
 _MAX_HISTOGRAMS = 9
+_DRAWN = {"matched": "predictive mean matching with local residuals", "model": "model-based draws"}
 
 
 def sections(results: Results[TSettings]) -> list[Section]:
@@ -68,7 +69,7 @@ def _histograms(results: Results[TSettings], values: pd.DataFrame, filled: Bools
         drawn[name] = (observed, column[filled[:, at]], transforms.get(name) == "log")
     caption = (
         "The middle 99% of values, each histogram scaled to the same area. Filled values are "
-        "centres of their predictive distributions, so they vary less than observed ones."
+        "means of their predictive distributions, so they vary less than observed ones."
     )
     if (counts > 0).sum() > len(shown):
         caption += f" These are the {len(shown)} variables with most filled values."
@@ -88,18 +89,20 @@ def methods(results: Results[TSettings]) -> list[str]:
     return [
         f"We modelled {in_words(settings.variables, 30)} in {counted(n, 'row')}, of which "
         f"{count(complete)} ({percent(complete, n)}) were complete, by a multivariate {model}.",
-        f"Transformed variables entered as {in_words(scales, 30)}; their filled values were "
-        "transformed back, and so are medians rather than means." * bool(scales),
+        f"Transformed variables entered as {in_words(scales, 30)}." * bool(scales),
         _algorithm(results),
         shared.at_random(results, "row"),
         "The model also assumes independent rows and, on the fitted scale, linear relations with "
         "symmetric errors.",
         shared.groups(results),
-        "Standard errors come from the observed information. Each gap was filled with the centre "
-        f"of its conditional distribution, with a {shared.level(results)} predictive interval "
-        "that allows for the uncertainty of the parameters.",
+        "Standard errors come from the observed information.",
+        "They were combined over the stacked linkages by Rubin's rules, and counts are those of "
+        "an average linkage." * bool(settings.imputation),
+        f"Each gap was filled with its conditional mean, with a {shared.level(results)} predictive "
+        "interval. For a transformed, skewed or bounded variable, that mean came from the rows "
+        "with the nearest predictions.",
         f"Multiple imputation gave {counted(settings.copies, 'completed data set')} "
-        f"(seed {settings.seed})." * bool(settings.copies),
+        f"by {_DRAWN[settings.draws]} (seed {settings.seed})." * bool(settings.copies),
         "Naive estimates use complete rows only.",
     ]
 

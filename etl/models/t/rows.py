@@ -11,6 +11,7 @@ from emfit.arrays import Floats, Ints
 from emfit.errors import InputError
 
 from ...counting.groups import Groups, Types, find_groups
+from ...counting.ids import check_linkages
 from ...errors import DataError
 from ...values.advice import toml_key
 from ...values.categories import combine
@@ -29,7 +30,8 @@ class Rows:
     values: Floats  # (rows, variables)
     groups: Groups
     group: Ints  # (rows,)
-    ids: dict[str, pd.Series]
+    linkage: Ints | None  # (rows,)
+    ids: dict[str, pd.Series]  # with the linkage's column first
     id_types: Types
 
     def id_rank(self) -> Ints:
@@ -43,14 +45,19 @@ def checked_rows(settings: TSettings, source: "Source", frame: pd.DataFrame) -> 
     columns = (column for _, column in frame.items())
     by = {name: next(columns) for name in settings.by}
     # Copies, so that no column keeps the whole frame alive.
-    ids = {name: next(columns).copy() for name in settings.own_id_columns}
+    names = (*settings.linkage_columns, *settings.own_id_columns)
+    ids = {name: next(columns).copy() for name in names}
     values = _values(settings, source, list(columns))
     by_types = {name: source.type_of(name) for name in by}
     groups, group = find_groups(by, by_types, np.ones(len(frame)), settings.match_case)
     id_types = {name: source.type_of(name) for name in ids}
     if not settings.id:
-        ids = {ROW_NUMBER: pd.Series(np.arange(1, len(frame) + 1))}
-    return Rows(values, groups, group, ids, id_types)
+        ids[ROW_NUMBER] = pd.Series(np.arange(1, len(frame) + 1))
+    linkage = None
+    if settings.imputation is not None:
+        linkage, labels = pd.factorize(ids[settings.imputation], sort=True)
+        check_linkages(settings.imputation, len(labels), (linkage < 0).sum())
+    return Rows(values, groups, group, linkage, ids, id_types)
 
 
 def _values(settings: TSettings, source: "Source", columns: list[pd.Series]) -> Floats:
@@ -59,7 +66,9 @@ def _values(settings: TSettings, source: "Source", columns: list[pd.Series]) -> 
     transforms = settings.each_variable(settings.transform)
     values = np.empty((len(columns[0]), len(names)))
     for at, (name, column) in enumerate(zip(names, columns, strict=True)):
-        values[:, at] = doubles = doubles_of(name, column, unknown[at], settings.match_case)
+        values[:, at] = doubles = doubles_of(
+            name, column, unknown[at], real[at], settings.match_case
+        )
         ordered = np.sort(doubles[np.isfinite(doubles)])
         whole = isinstance(source.type_of(name), Integer) or column.dtype.kind in "iu"
         if whole and np.abs(ordered).max(initial=0) >= 2**53:

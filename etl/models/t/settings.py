@@ -1,15 +1,16 @@
 """The keys of a t analysis, and what can be checked without any data."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, StrictFloat, StrictInt, StrictStr, field_validator, model_validator
 
 from emfit.t import Options, Variables
-from emfit.t.options import Method
+from emfit.t.options import Draws, Method
 from emfit.t.variables import Transform
 
 from ...validation import OneOrMore
+from ...values.codes import Labelled
 from ..base import Analysis, position
 
 # Stands in for `id` where the job names none: the row's place in the source, from 1.
@@ -20,24 +21,52 @@ T = TypeVar("T")
 
 
 class TSettings(Analysis):
-    variables: OneOrMore[str]
-    id: OneOrMore[str] = Field(default_factory=list)
-    unknown: dict[str, Values] | Values = Field(default_factory=list)
-    real: dict[str, Values] | Values = Field(default_factory=list)
-    transform: Transform | dict[str, Transform] | None = None
-    df: float | Literal["estimate"] = "estimate"
-    method: Method = "auto"
-    burn_in: int | None = None
-    iterations: int | None = None
-    samples: int | None = None
-    copies: Annotated[int, Field(ge=0, le=10_000)] = 0
+    variables: OneOrMore[str] = Field(description="The numeric columns to model and fill in.")
+    id: OneOrMore[str] = Field([], description="The columns that name each row once.")
+    unknown: dict[str, Values] | Values = Field(
+        [], description="Numbers or words that mean not known, for all variables or by name."
+    )
+    real: dict[str, Values] | Values = Field(
+        [], description="Values that look like markers or limits, but are to be read as numbers."
+    )
+    transform: Transform | dict[str, Transform] | None = Field(
+        None, description="The scale on which to model the variables, for all or by name."
+    )
+    df: float | Literal["estimate"] = Field(
+        "estimate", description="The degrees of freedom, or `inf` for the normal model."
+    )
+    method: Method = Field("auto", description="The kind of EM that finds the estimates.")
+    burn_in: int | None = Field(None, description="The iterations that `sem` or `mcem` discards.")
+    iterations: int | None = Field(
+        None, description="The iterations that `sem` or `mcem` averages after the burn-in."
+    )
+    samples: int | None = Field(
+        None, description="The draws for each row in each iteration of `mcem`."
+    )
+    copies: int = Field(
+        0, ge=0, le=10_000, description="How many multiply imputed copies to write to `NAME_draws`."
+    )
+    draws: Draws = Field(
+        "matched", description="Whether the copies take values from similar rows or from the model."
+    )
+    bounds: dict[str, list[float]] = Field(
+        {}, description="The least and greatest possible value of some variables, by name."
+    )
+    imputation: str | None = Field(
+        None, description="The column that numbers stacked imputed linkages."
+    )
+    codes: dict[str, Labelled] = Field(
+        {}, exclude=True, description="Labels for readers, as `codes.VAR.label`."
+    )
 
     def fit_options(self) -> Options:
         return Options(**{name: getattr(self, name) for name in Options.__dataclass_fields__})
 
     def fit_variables(self) -> Variables:
         declared = self.each_variable(self.transform)
-        return Variables.of(self.variables, [transform or "none" for transform in declared])
+        names = self.variables
+        bounds = {names[position(key, names, "bounds")]: ends for key, ends in self.bounds.items()}
+        return Variables.of(names, [transform or "none" for transform in declared], bounds)
 
     def each_variable(self, setting: Mapping[str, T] | T) -> list[T | None]:
         """A setting that is given for all variables or by name, as one value for each."""
@@ -47,8 +76,14 @@ class TSettings(Analysis):
         return [by_name.get(name.casefold()) for name in self.variables]
 
     @property
+    def linkage_columns(self) -> list[str]:
+        return [] if self.imputation is None else [self.imputation]
+
+    @property
     def own_id_columns(self) -> list[str]:
-        return self.outside_by(self.id)
+        """The id's columns, but for those that the row tables have as a group or a linkage."""
+        linkage = [name.casefold() for name in self.linkage_columns]
+        return [name for name in self.outside_by(self.id) if name.casefold() not in linkage]
 
     @field_validator("df", mode="before")
     @classmethod
@@ -62,7 +97,7 @@ class TSettings(Analysis):
 
     @model_validator(mode="after")
     def _settings_go_together(self) -> Self:
-        for setting in ("unknown", "real", "transform"):
+        for setting in ("unknown", "real", "transform", "bounds"):
             if isinstance(given := getattr(self, setting), dict):
                 places = [position(name, self.variables, setting) for name in given]
                 if len(set(places)) < len(places):

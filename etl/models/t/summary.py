@@ -18,6 +18,8 @@ _MAX_SERIES = 15
 def overview(results: Results[TSettings]) -> Iterator[str]:
     n, complete = results.fit[["n", "n_complete"]].sum()
     filled = counted(len(results.tables["imputed"]), "value")
+    if column := results.settings.imputation:
+        filled += f" in {counted(results.tables['completed'][column].nunique(), 'linkage')}"
     yield (
         f"{counted(n, 'row')}, {count(complete)} of them complete ({percent(complete, n)}); "
         f"{filled} filled.{status_counts(results)}"

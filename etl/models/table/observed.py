@@ -14,6 +14,7 @@ from emfit.crosstab.checks import MAX_LEVELS
 from ...counting.amounts import doubles
 from ...counting.fetching import all_excluded, labelled
 from ...counting.groups import Groups, Types, find_groups
+from ...counting.ids import check_linkages
 from ...counting.margin_rows import refuse_margin_rows
 from ...counting.survey import Survey
 from ...counting.totals import refuse_total_level
@@ -26,7 +27,6 @@ from .settings import TableAnalysis
 if TYPE_CHECKING:
     from ...sources.reader import Source
 
-MAX_LINKAGES = 1_000
 # Below this many levels, a small sample may well have a level for nearly every record.
 _FEW_LEVELS = 50
 
@@ -68,7 +68,9 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
 
     groups, group = grouped("by", settings.by)
     linkages, linkage = grouped("linkage", settings.linkage_columns)
-    _check_linkages(settings, linkages, rows[linkage == len(linkages) - 1].sum())
+    if settings.imputation is not None:
+        null = linkages.keys[settings.imputation].isna().to_numpy()
+        check_linkages(settings.imputation, len(linkages), rows[null[linkage]].sum())
     design = Survey(settings).design(counts, rows, n, len(linkages))
 
     books = {
@@ -126,20 +128,6 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
         id_types={name: source.type_of(name) for name in ids.values()},
         rows_used=int(rows.sum()),
     )
-
-
-def _check_linkages(settings: TableAnalysis, linkages: Groups, rows_in_last: float) -> None:
-    if linkages.keys.isna().any(axis=None):
-        raise DataError(
-            f"The imputation column {settings.imputation!r} is NULL in "
-            f"{plural(rows_in_last, 'row')}. Repeat such records in every linkage, or leave them "
-            "out in the source."
-        )
-    if len(linkages) > MAX_LINKAGES:
-        raise DataError(
-            f"The imputation column {settings.imputation!r} has {len(linkages):,} different "
-            f"values, past the limit of {MAX_LINKAGES:,} linkages. Is it the right column?"
-        )
 
 
 def _refuse_identifier(name: str, levels: int, records: float) -> None:

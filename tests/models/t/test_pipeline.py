@@ -8,6 +8,7 @@ from emfit.etl.dataframes import impute
 from emfit.etl.errors import DataError, JobError
 from emfit.etl.models.t import analysis, query
 from emfit.t import fit_t
+from support.t_populations import coma_score, mostly_zero_stay
 from support.t_samples import sample
 
 NAMES = ["cost", "days", "score"]
@@ -58,7 +59,7 @@ def test_the_tables(project):
     shapes = {
         "fit": "status reason n n_complete iterations loglik method",
         "estimates": f"{key} estimate std_error ci_lower ci_upper naive",
-        "imputed": "stay variable value ci_lower ci_upper",
+        "imputed": "stay variable value median ci_lower ci_upper",
         "completed": "stay cost days score robust_weight",
         "draws": "draw stay cost days score",
         "trace": f"iteration loglik {key} estimate",
@@ -138,7 +139,7 @@ def changed(column, values):
     ("source", "words"),
     [
         (changed("score", ["U", ".A"]), """unknown.score = [".A", "U"]"""),
-        (changed("cost", ["$1,200"]), "'cost' holds the text '$1,200' in 1 row"),
+        (changed("cost", ["$1,200"]), "'cost' holds the text <1 value withheld> in 1 row"),
         (changed("score", [np.inf]), "'score' is infinite"),
         (changed("score", [999, 999]), "unknown.score = [999]"),
         (changed("days", [-9, -9]), "unknown.days = [-9]"),
@@ -204,3 +205,63 @@ def test_a_source_past_the_limit_is_refused_unread(project, monkeypatch):
     finished = project.run(JOB)
     assert finished.code == 3
     assert f"{query.MAX_VALUES // 4:,} rows" in finished.err
+
+
+def test_no_source_value_reaches_a_message():
+    for text in "Jane Roe 4471234", "> 4471234":
+        with pytest.raises(DataError) as refusal:
+            impute(changed("score", [text]), NAMES, transform="log1p")
+        assert "4471234" not in str(refusal.value)
+        assert text in refusal.value.details
+
+
+@pytest.mark.parametrize(("text", "number"), [("120 +", 120), ("<0.04", 0.04), ("90 or more", 90)])
+def test_a_limit_is_kept_at_its_number(text, number):
+    source = changed("days", [text] * 4)
+    with pytest.raises(DataError, match="is not a gap") as refusal:
+        impute(source, NAMES, transform="log1p")
+    assert f'real.days = ["{text}"]' in str(refusal.value)
+    assert "unknown" not in refusal.value.details
+    completed = impute(source, NAMES, transform="log1p", real={"days": [text]}).completed
+    assert completed["days"][:4].tolist() == [number] * 4
+
+
+def test_a_column_of_dollars_is_read_as_numbers():
+    source = stays().round(2)
+    dollars = source.assign(cost=source["cost"].map("${:,.2f}".format, na_action="ignore"))
+    found, expected = (
+        impute(each, NAMES, transform="log1p").completed for each in (dollars, source)
+    )
+    pd.testing.assert_frame_equal(found[NAMES], expected[NAMES])
+
+
+def test_scores_stays_and_flags_stay_on_their_scales():
+    random = np.random.default_rng(0)
+    x = random.normal(size=400)
+    source = pd.DataFrame(
+        {"x": x, "gcs": coma_score(random, x), "days": mostly_zero_stay(random, x)}
+    )
+    source = source.assign(died=pd.array(x > 1.5, "boolean")).mask(random.random((400, 4)) < 0.2)
+    tables = impute(source, list(source), copies=3, bounds={"GCS": [3, 15]})
+    filled = tables.imputed.set_index("variable")[["value", "median", "ci_lower", "ci_upper"]]
+    assert len(filled) == source.isna().sum(axis=None).sum()
+    for name, least, most in ("gcs", 3, 15), ("days", 0, np.inf), ("died", 0, 1):
+        assert filled.loc[name].stack().between(least, most).all()
+        assert tables.draws[name].between(least, most).all()
+        assert (tables.draws[name] % 1 == 0).all()
+    with pytest.raises(DataError, match="'gcs' is outside its bounds"):
+        impute(source, list(source), bounds={"gcs": [3, 14]})
+
+
+def test_stacked_linkages_keep_the_standard_errors_of_one(project):
+    stacked = pd.concat([stays().assign(linkage=number) for number in range(1, 6)])
+    project.load(hospital=stacked)
+    assert "`imputation`" in project.run(JOB).err
+    project.succeed(JOB + 'imputation = "linkage"\ncopies = 2')
+    one = fit_t(stays()[NAMES], transform=["log", "log1p", "none"])
+    assert project.table("stays_fit")["n"][0] == 240
+    errors = project.table("stays_estimates")["std_error"]
+    assert errors.tolist() == pytest.approx(one.estimates.std_error, rel=1e-4)
+    assert list(project.table("stays_draws"))[:3] == ["draw", "linkage", "stay"]
+    project.load(hospital=stacked.replace({"linkage": {5: np.nan}}))
+    assert "'linkage' is NULL in 240 rows" in project.run(JOB + 'imputation = "linkage"').err

@@ -1,0 +1,143 @@
+"""Filled values and matched copies where a t describes the data badly. All data are synthetic."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from emfit.t import fit_t
+from support import t_populations as populations
+from support.t_populations import at_random, beyond_the_donors, trial
+
+CHARGES = [populations.lognormal, populations.exponential, populations.with_tokens]
+
+
+def table(outcome, rows=2000, lose=at_random):
+    """The outcome whole, and a table of a predictor and the outcome with gaps."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=rows)
+    y = outcome(random, x)
+    return y, np.column_stack([x, np.where(lose(random, x), np.nan, y)])
+
+
+@pytest.mark.parametrize("outcome", CHARGES)
+def test_totals_of_charges_are_unbiased(outcome):
+    scores = trial(outcome, "log", 2000, 30, copies=2)
+    assert scores.filled_total == pytest.approx(0, abs=0.02)
+    assert scores.drawn_total == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lose", [at_random, beyond_the_donors])
+@pytest.mark.parametrize("outcome", CHARGES)
+def test_pooled_intervals_cover_mean_charges(outcome, lose):
+    scores = trial(outcome, "log", 1000, 600, lose)
+    assert 0.92 <= scores.pooled_coverage <= 0.98
+    assert (scores.filled_total, scores.drawn_total) == pytest.approx((0, 0), abs=0.02)
+
+
+@pytest.mark.parametrize("outcome", CHARGES)
+def test_totals_over_small_groups_are_unbiased(outcome):
+    scores = trial(outcome, "log", 50, 800, copies=3)
+    assert scores.filled_total == pytest.approx(0, abs=0.02)
+    assert scores.drawn_total == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "transform"),
+    [
+        (populations.coma_score, "none"),
+        (populations.zero_or_one, "none"),
+        (populations.mostly_zero_stay, "none"),
+        (populations.mostly_zero_stay, "log1p"),
+        (populations.mostly_zero_charges, "log1p"),
+    ],
+)
+def test_values_that_pile_up_are_fitted_and_keep_their_total(outcome, transform):
+    scores = trial(outcome, transform, 3000, 15, copies=2)
+    assert scores.fitted == 1
+    assert scores.filled_total == pytest.approx(0, abs=0.03)
+    assert scores.drawn_total == pytest.approx(0, abs=0.03)
+    assert scores.gap_coverage >= 0.94
+
+
+@pytest.mark.parametrize(
+    "predictor",
+    [lambda random, x: 1.0 * (x > 1.5), lambda random, x: np.exp(x)],
+    ids=["0/1", "skewed"],
+)
+def test_an_awkward_predictor_does_not_bias_the_total(predictor):
+    def lose(random, x):
+        return random.random(x.shape) < 0.3 + 0.3 * (x > 1.5)
+
+    scores = trial(populations.lognormal, "log", 3000, 15, lose, predictor, copies=2)
+    assert scores.fitted == 1
+    assert (scores.filled_total, scores.drawn_total) == pytest.approx((0, 0), abs=0.02)
+
+
+def test_a_filled_value_is_the_lognormal_mean_and_median():
+    fit = fit_t(table(populations.lognormal, 50_000)[1], transform=["none", "log"])
+    filled = fit.fill([[-1, np.nan], [1.5, np.nan], [np.nan, np.nan]])
+    truth = stats.lognorm([0.55, 0.55, np.hypot(0.55, 0.6)], scale=np.exp([8.4, 9.9, 9]))
+    assert filled.values[:, 1] == pytest.approx(truth.mean(), rel=0.04)
+    assert filled.median[:, 1] == pytest.approx(truth.median(), rel=0.04)
+
+
+def test_with_a_0_or_1_predictor_the_donors_are_the_gaps_own_class():
+    _, values = table(populations.exponential)
+    values[:, 0] = values[:, 0] > 1
+    filled = fit_t(values, transform=["none", "log"]).fill([[0, np.nan], [1, np.nan]])
+    means = [np.nanmean(values[values[:, 0] == level, 1]) for level in (0, 1)]
+    assert filled.values[:, 1] == pytest.approx(means)
+
+
+@pytest.mark.parametrize("kind", ["matched", "model"])
+@pytest.mark.parametrize(
+    ("outcome", "least", "most"),
+    [
+        (populations.coma_score, 3, 15),
+        (populations.zero_or_one, 0, 1),
+        (populations.mostly_zero_stay, 0, np.inf),
+        (populations.exponential, 0, np.inf),
+    ],
+)
+def test_default_bounds(outcome, least, most, kind):
+    fit = fit_t(table(outcome, 4000)[1], draws=kind)
+    filled, draws = fit.fill(), fit.draw(3)[:, :, 1]
+    found = [
+        each[:, 1] for each in (filled.values, filled.median, filled.ci_lower, filled.ci_upper)
+    ]
+    assert least <= np.nanmin([*found, *draws]) < np.nanmax([*found, *draws]) <= most
+    if kind == "matched" and outcome is not populations.exponential:
+        assert (draws == np.rint(draws)).all()
+
+
+def test_declared_bounds_replace_the_default_ones():
+    _, values = table(populations.linear, 300)
+    values[:, 1] -= np.nanmin(values[:, 1])
+    most, far = np.nanmax(values[:, 1]) + 1, [[-9, np.nan], [9, np.nan]]
+    default = fit_t(values).fill(far)
+    assert default.ci_lower[0, 1] == 0 < most < default.ci_upper[1, 1]
+    declared = fit_t(values, bounds={"1": [-np.inf, most]}).fill(far)
+    assert declared.ci_lower[0, 1] < 0 < most == declared.ci_upper[1, 1]
+
+
+def test_the_median_of_a_mostly_zero_stay_is_zero():
+    filled = fit_t(table(populations.mostly_zero_stay)[1]).fill([[0, np.nan]])
+    assert filled.ci_lower[0, 1] == filled.median[0, 1] == 0 < filled.values[0, 1]
+
+
+def test_a_wild_predictor_gives_no_wild_charge():
+    _, values = table(populations.lognormal)
+    values[0] = 500, np.nan
+    fit = fit_t(values, transform=["none", "log"])
+    filled = fit.fill()
+    found = [filled.values[0, 1], filled.median[0, 1], *fit.draw(5)[:, 0, 1]]
+    assert max(found) < 5 * np.nanmax(values[:, 1])
+
+
+def test_two_gaps_in_a_row_keep_their_relation():
+    random = np.random.default_rng(0)
+    whole = np.exp(random.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 6000))
+    values = np.where(np.arange(6000)[:, None] < 2000, np.nan, whole)
+    drawn = np.log(fit_t(values, transform="log").draw(1)[0, :2000])
+    assert np.cov(drawn.T) == pytest.approx(np.array([[1, 0.8], [0.8, 1]]), abs=0.1)
