@@ -280,8 +280,8 @@ class Fitted(Estimator, Generic[Run]):
 
     def __init__(self, counts: Counts, width: int) -> None:
         """`width` is how many numbers one group needs while it is linearised."""
-        self.counts = counts
-        self._runs = list(chunks(counts.groups, width))
+        self.counts, detail = counts, counts.detail.width if counts.detail else 0
+        self._runs = list(chunks(counts.groups, width + 4 * detail))
 
     @abstractmethod
     def linearise(self, run: slice, counts: Counts) -> Run:
@@ -305,7 +305,7 @@ class Fitted(Estimator, Generic[Run]):
     @cached_property
     def whole(self) -> Run:
         """All the groups as one run."""
-        return self.linearise(slice(0, self.counts.groups), self.counts)
+        return self.linearise(*next(self.counts.split([slice(0, self.counts.groups)])))
 
 
 def reported(

@@ -18,6 +18,7 @@ from ..arrays import Bools, Floats, Ints
 from ..pooling import barnard_rubin_df
 from .coarsening import ratio
 from .linear import chunks, distinct, sparse
+from .quantity import positive
 from .sums import Counts
 
 # The most numbers that one working array holds; estimates are taken in batches to keep to it.
@@ -75,6 +76,7 @@ class Sampling:
     """How the records of `counts` were drawn, for influences with `terms` terms."""
 
     def __init__(self, counts: Counts, terms: int) -> None:
+        assert counts.detail is None
         self.counts, self.terms = counts, terms
         self._entries = counts.take(used) if not (used := counts.fitted > 0).all() else counts
         entries = self._entries
@@ -86,10 +88,9 @@ class Sampling:
         """Weights are rescaled to a fixed total, so only a departure from the mean counts."""
         if self.counts.design is None:
             return influence
-        records = self.counts.by_group(self.counts.fitted)[:, None]
-        mean = np.zeros((len(influence), influence.shape[2]))
-        mean[self._whole.group] = self._whole.totals(influence)
-        return influence - ratio(mean, records)[:, None] * self.constant[:, None]
+        total = self._term_sums[:, None] @ influence
+        records = (self._term_sums @ self.constant)[:, None, None]
+        return influence - ratio(total, records) * self.constant[:, None]
 
     @cached_property
     def constant(self) -> Floats:
@@ -152,20 +153,29 @@ class Sampling:
     def within(self) -> list[Squares]:
         """Under a design, the variance of one average linkage.
 
-        It is `Σ n/(n−1) · (Σ t² − (Σ t)²/n)` over strata of `n` units with totals `t`.
+        It is `Σ (1 − f) · n/(n−1) · (Σ t² − (Σ t)²/n)` over strata, where `n` units with totals `t`
+        are the share `f` of all. A unit alone in its stratum is centred on the mean of all units.
         """
         design, y = self._entries.design, self._entries.outcome
         if design is None:
             return []
-        units = design.units_in_stratum[design.stratum]
-        factor = self.counts.linkages * units / (units - 1)
-        strata = self._squares(-factor / units, self._key(design.stratum))
+        units, alone = design.units_in_stratum, design.units_in_stratum <= 1
+        unsampled = np.ones(len(units)) if design.sampled is None else 1 - design.sampled
+        each = self.counts.linkages * unsampled * np.where(alone, 1, units / positive(units - 1))
+        means = np.where(alone, 0, -each / positive(units))[design.stratum]
+        centring = [self._squares(means, self._key(design.stratum))]
+        if (lone := each * alone * (units > 0)).any():
+            # With c their factors, Σ c (t − t̄)² = Σ c t² + Σ c · (t̄ − t̄ₗ)² − Σ c · t̄ₗ².
+            mean = (lone / lone.sum())[design.stratum]
+            centring.append(self._squares(lone.sum(), self._linkage, 1 / units.sum() - mean))
+            centring.append(self._squares(-lone.sum(), self._linkage, mean))
+        factor = each[design.stratum]
         if design.unit is not None:
-            return [strata, self._squares(factor, self._key(design.unit))]
+            return [*centring, self._squares(factor, self._key(design.unit))]
         given = [design.weight_squares, *((y.reweighted_total, y.reweighted_squares) if y else ())]
         sums = [each * self._scale**2 * factor for each in given if each is not None]
         assert len(sums) == len(given)
-        return [strata, self._record_squares(sums)]
+        return [*centring, self._record_squares(sums)]
 
     @cached_property
     def between(self) -> list[Squares]:
@@ -176,22 +186,24 @@ class Sampling:
         return [self._squares(factor, self._linkage), self._squares(-factor / m, 0)]
 
     @cached_property
-    def _whole(self) -> Squares:
-        return self._squares(1.0, 0)
+    def _term_sums(self) -> Floats:
+        return self.counts.term_sums(self.terms)
 
     def _key(self, number: Ints) -> Ints:
         """A stratum or a unit in one linkage."""
         return number * self.counts.linkages + self._linkage
 
-    def _squares(self, factor: Floats | float, key: Ints | int) -> Squares:
-        """One square for each group and `key`, of the total over its entries."""
+    def _squares(
+        self, factor: Floats | float, key: Ints | int, times: Floats | float = 1.0
+    ) -> Squares:
+        """One square for each group and `key`, of the total over its entries, each `times` over."""
         entries, y = self._entries, self._entries.outcome
-        keys = np.broadcast_to(key, entries.group.shape)
+        keys, scale = np.broadcast_to(key, entries.group.shape), self._scale * times
         first, row = distinct(entries.group, keys)
         shape = len(first), entries.groups * self.terms
-        matrix = sparse(entries.weight * self._scale, row, self._column, shape)
+        matrix = sparse(entries.weight * scale, row, self._column, shape)
         if y:
-            matrix += sparse(y.total * self._scale, row, self._column + self.terms // 2, shape)
+            matrix += sparse(y.total * scale, row, self._column + self.terms // 2, shape)
         factors = np.broadcast_to(factor, row.shape)
         return Squares(matrix, entries.group[first], factors[first], keys[first])
 
@@ -244,6 +256,9 @@ def sampling_df(counts: Counts) -> Floats:
     A group counts the units that hold some of its weight, and loses one for each stratum that it
     fills, since only there does the stratum's mean use one up.
     """
+    if counts.detail:
+        parts = counts.split(chunks(counts.groups, 4 * counts.detail.width))
+        return np.concatenate([sampling_df(part) for _, part in parts])
     design = counts.design
     if design is None:
         return counts.by_group(counts.n) / counts.linkages - 1

@@ -1,9 +1,9 @@
 """Keyed sums in long form, as a GROUP BY returns them. Entries with the same keys add up."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,8 @@ class Design:
 
     weight: Floats  # (entries,), the sum of the weights of the entry's records
     stratum: Ints  # (entries,), from 0
-    # (strata,), sampling units in the whole design, those with no entry included. At least 2
-    # wherever there is weight. Where records are the units, those of one average linkage.
+    # (strata,), sampling units in the whole design, those with no entry included. Where records
+    # are the units, those of one average linkage.
     units_in_stratum: Floats
     # (entries,), numbered across strata. None where each record is its own unit.
     unit: Ints | None = None
@@ -25,6 +25,8 @@ class Design:
     weight_squares: Floats | None = None
     # (entries,), how many of the records have a weight above zero. None: all, if any has.
     with_weight: Floats | None = None
+    # (strata,), the share of each stratum's units that were drawn. None: drawn with replacement.
+    sampled: Floats | None = None
 
     def take(self, entries: Ints | Bools) -> "Design":
         """The same design, for some of its entries."""
@@ -50,6 +52,13 @@ class OutcomeSums:
         return OutcomeSums(**_taken(self, vars(self), entries))
 
 
+class Detail(NamedTuple):
+    """Counts by sampling unit that are too many to hold for all groups at once."""
+
+    of: Callable[[Ints], "Counts"]  # those of some groups, numbered from 0
+    width: int  # about how many entries a group has
+
+
 @dataclass(frozen=True)
 class Counts:
     """How many records of each group show each pattern."""
@@ -62,6 +71,8 @@ class Counts:
     linkages: int = 1
     design: Design | None = None
     outcome: OutcomeSums | None = None
+    # Where given, the entries here are summed over strata and units, which only `split` restores.
+    detail: Detail | None = None
 
     @property
     def is_simple(self) -> bool:
@@ -106,7 +117,7 @@ class Counts:
         sums = np.bincount(self.group * patterns + self.pattern, values, self.groups * patterns)
         return sums.reshape(self.groups, patterns).astype(float, copy=False)
 
-    def term_sums(self, terms: int, among: Bools) -> Floats:
+    def term_sums(self, terms: int, among: Bools | bool = True) -> Floats:
         """(groups, terms): the fitted counts `among` the entries, and with an outcome its sums."""
         sums = [self.weight, self.outcome.total] if self.outcome else [self.weight]
         tables = [self.table(each * among, terms // len(sums)) for each in sums]
@@ -122,10 +133,21 @@ class Counts:
 
     def regrouped(self, owner: Ints) -> "Counts":
         """With each group counted under its `owner` (groups,)."""
-        return replace(self, group=owner[self.group], groups=int(owner.max()) + 1)
+        whole = replace(self, group=owner[self.group], groups=int(owner.max()) + 1)
+        if (detail := self.detail) is None:
+            return whole
+
+        def of(owners: Ints) -> Counts:
+            members = np.flatnonzero(np.isin(owner, owners))
+            return detail.of(members).regrouped(np.searchsorted(owners, owner[members]))
+
+        return replace(whole, detail=Detail(of, detail.width * int(np.bincount(owner).max())))
 
     def split(self, runs: Iterable[slice]) -> Iterator[tuple[slice, "Counts"]]:
         """Each run of groups with its own counts, in which they are numbered from 0."""
+        if self.detail:
+            yield from ((run, self.detail.of(np.arange(run.start, run.stop))) for run in runs)
+            return
         if (runs := list(runs)) == [slice(0, self.groups)]:
             yield runs[0], self
             return
