@@ -17,10 +17,13 @@ from .errors import JobError, nearest
 
 T = TypeVar("T")
 
-# `by = "year"` means `by = ["year"]`.
-OneOrMore = Annotated[
-    list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-]
+
+def as_list(value: object) -> object:
+    """`by = "year"` means `by = ["year"]`."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+OneOrMore = Annotated[list[T], BeforeValidator(as_list)]
 
 
 class Settings(BaseModel):

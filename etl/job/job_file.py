@@ -21,13 +21,14 @@ from ..models import parse_analysis
 from ..models.base import Analysis, refuse_comparing_partitions
 from ..outputs.partition import Values, spelled
 from ..validation import OneOrMore, Settings
+from .extending import extended
 from .parameters import MOST_RUNS, check_declared, overridden, used_by, values_of
 
 # An analysis's name starts its tables' names, which people type into SQL unquoted.
 _ANALYSIS_NAME = re.compile(r"[^\W\d]\w*")
 
 
-class _JobFile(Settings):
+class JobFile(Settings):
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
         None, description="The job's identity in the ledger. By default it is the file's stem."
     )
@@ -149,10 +150,11 @@ def load_job(
     path = Path(path)
     if path.is_dir():
         path /= "job.toml"
-    given = _JobFile.parse(_read_toml(path), path.name)
+    given = JobFile.parse(_read_toml(path), path.name)
     if not given.analysis:
         raise JobError(f"{path.name} has no analysis. Add a table such as [analysis.helmet].")
     _check_names(given.analysis)
+    written = extended(given.analysis)
     database = _redirected(given.database, db, target_db, target_schema)
     job = Job(
         name=given.name or path.stem,
@@ -165,11 +167,11 @@ def load_job(
         params=overridden(given.params, params or {}),
         analyses={
             name: parse_analysis(settings, f"[analysis.{name}]")
-            for name, settings in given.analysis.items()
+            for name, settings in written.items()
         },
     )
     _refuse_unused(job, params or {}, "setting it would change nothing")
-    return _partitioned(job, given.partition, given.analysis) if given.partition else job
+    return _partitioned(job, given.partition, written) if given.partition else job
 
 
 def _redirected(
