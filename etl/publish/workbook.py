@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 from rustpy_xlsxwriter import Format, write_worksheets
 
 from ..errors import DataError
@@ -26,6 +25,7 @@ _HELD_DIGITS = 15  # a sheet keeps no more, so a longer identifier is written as
 _SIGNATURE = b"emfit"
 _FINDINGS, _COLUMNS = "Findings", "Columns"
 _FINDINGS_WIDTHS = [34, 110]
+_SAMPLE = 1000  # the rows that decide a column's width, and whether it holds dates
 _LINE_HEIGHT = 15  # points
 
 
@@ -114,9 +114,10 @@ def _sheet(frame: pd.DataFrame, output: Output | None) -> dict[str, Any]:
     cells = _cells(frame)
     formats, widths = {}, {}
     for label, values in cells.items():
-        name, sample = str(label), values.head(200).dropna()
+        name, sample = str(label), values.head(_SAMPLE).dropna()
         role = declared[name].role if name in declared else Role.KEY
-        formats[name] = Format().set_num_format(_number_format(values, role))
+        if pattern := _number_format(values, role):
+            formats[name] = Format().set_num_format(pattern)
         longest = 0 if values.dtype.kind == "f" else max(map(len, map(str, sample)), default=0)
         widths[name] = min(max(10, len(name) + 2, longest), 50) + 2
     return {
@@ -127,7 +128,7 @@ def _sheet(frame: pd.DataFrame, output: Output | None) -> dict[str, Any]:
         "column_widths": widths,
         "notes": {
             name: {"text": declared[name].description, "author": "emfit"}
-            for name in formats
+            for name in widths
             if name in declared
         },
     }
@@ -136,12 +137,13 @@ def _sheet(frame: pd.DataFrame, output: Output | None) -> dict[str, Any]:
 def _number_format(values: pd.Series, role: Role) -> str:
     """Only the display is rounded. Keys, such as years, are left as they are."""
     if values.dtype.kind != "f":
-        dates = (value for value in values.dropna().head(200) if isinstance(value, dt.date))
-        if (first := next(dates, None)) is None:
-            return "General"
+        if (
+            first := next((x for x in values.head(_SAMPLE) if isinstance(x, dt.date)), None)
+        ) is None:
+            return ""
         return "yyyy-mm-dd hh:mm:ss" if isinstance(first, dt.datetime) else "yyyy-mm-dd"
     if role not in (Role.COUNT, Role.ESTIMATE, Role.DIAGNOSTIC, Role.RECORD):
-        return "General"
+        return ""
     sizes = np.abs(values.to_numpy())
     sizes = sizes[sizes > 1e-9]
     if (sizes == sizes.round()).all():
@@ -167,20 +169,19 @@ def _column(name: str, values: pd.Series) -> pd.Series:
         limit = math.inf if values.dtype.kind == "f" else 10**_HELD_DIGITS
         if not (np.abs(doubles) >= limit).any():
             return pd.Series(doubles, copy=False)
-    cells = np.where(values.isna(), np.array(None), values.to_numpy(object))
-    if infer_dtype(cells) not in ("string", "boolean", "empty"):
-        cells[:] = list(map(_cell, cells))
-    if any(isinstance(text, str) and len(text) > _CELL_TEXT for text in set(cells)):
+    index, distinct = pd.factorize(values)
+    cells = np.array([*map(_cell, distinct.tolist()), None], dtype=object)
+    if any(isinstance(text, str) and len(text) > _CELL_TEXT for text in cells):
         raise DataError(
             f"Column {name!r} has a text longer than the {_CELL_TEXT:,} characters that a cell "
             "holds. Write CSV or Parquet instead."
         )
-    return pd.Series(cells, dtype=object, copy=False)
+    return pd.Series(cells[index], dtype=object, copy=False)
 
 
 def _cell(value: Any) -> Any:
     """The writer never takes text for a formula or a link."""
-    if value is None or isinstance(value, str | bool):
+    if isinstance(value, str | bool):
         return value
     if isinstance(value, float) and math.isfinite(value):
         return value
