@@ -1,6 +1,7 @@
 """Reading published results and the ledger back."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +24,7 @@ Run = dict[str, Any]
 
 _MOST_NOTICES = 12
 _MOST_VALUES = 6
+_MERGED = re.compile(r"^(Spellings merged in .*?): .*", re.S)
 _WITHHELD = "Withheld, because an earlier emfit wrote this text and may have quoted a source."
 
 
@@ -157,9 +159,11 @@ def _runs(registry: Registry, job: Job, reveal: bool) -> pd.DataFrame:
 def _made_safe(run: Run, used: Collection[str]) -> Run:
     """A row of format 1 without what it should never have held."""
     params = json.loads(run["params"] or "{}")
+    # Its other notes gave only counts.
+    notes = [_MERGED.sub(r"\1.", note) for note in json.loads(run["notes"] or "[]")]
     return run | {
         "message": _WITHHELD if run["status"] == FAILED else run["message"],
-        "notes": json.dumps([_WITHHELD]) if json.loads(run["notes"] or "[]") else run["notes"],
+        "notes": run["notes"] and json.dumps(notes, ensure_ascii=False),
         "params": json.dumps({n: v for n, v in params.items() if n in used}, ensure_ascii=False),
     }
 

@@ -1,55 +1,14 @@
 """A failure after any one statement leaves all of the old results or all of the new."""
 
-from collections import Counter
-
 import pytest
-import sqlalchemy as sa
 
 from emfit.etl.database.address import target_address
 from emfit.etl.database.backends import backend_for
-from emfit.etl.errors import RetryError
+from support.failures import Saboteur
 from support.warehouse import HELMET
 
 JOB = HELMET + "history = true\n"
 OWN_TABLES = {"emfit_columns", "emfit_format", "emfit_runs", "emfit_tables"}
-
-
-class Saboteur:
-    """In each run, fails after the first step that it has not yet failed after."""
-
-    def __init__(self, monkeypatch, backend):
-        self.tried = set()
-        self.armed = False
-        self._after(monkeypatch, sa.Connection, "commit", lambda *_: "COMMIT")
-        self._after(monkeypatch, backend, "insert", lambda _, __, table, ___: f"BULK {table.name}")
-        self._after(monkeypatch, sa.Connection, "exec_driver_sql", lambda _, sql, *__: sql)
-        self._after(monkeypatch, sa.Connection, "execute", lambda c, sql, *_: str(sql.compile(c)))
-
-    def _after(self, monkeypatch, owner, method, name):
-        real = getattr(owner, method)
-
-        def call(*arguments, **options):
-            result = real(*arguments, **options)
-            if self.armed:
-                self._step(name(*arguments))
-            return result
-
-        monkeypatch.setattr(owner, method, call)
-
-    def _step(self, name):
-        name = name.replace(self._database, "")
-        self._seen[name] += 1
-        if (step := (name, self._seen[name])) not in self.tried:
-            self.tried.add(step)
-            self.armed = False
-            raise RetryError("injected")
-
-    def run(self, warehouse):
-        """The report, or None once a run has no step left to fail after."""
-        self._database, self._seen, self.armed = warehouse.name, Counter(), True
-        report = warehouse.attempt(rebuild=True)
-        exhausted, self.armed = self.armed, False
-        return None if exhausted else report
 
 
 def first_run(warehouse):

@@ -1,6 +1,7 @@
 """A tracker: each run replaces one partition's rows, and leaves the others."""
 
 import json
+import signal
 from datetime import date
 
 import pandas as pd
@@ -8,8 +9,9 @@ import pytest
 
 from emfit.etl.errors import JobError
 from emfit.etl.publish import read_results
+from support.failures import LAST_WRITE, race, running
 from support.jobs import emfit
-from support.warehouse import HELMET, During, on
+from support.warehouse import HELMET, RIDERS, During, on
 
 ONE_YEAR = "[params]\nyear = 2023\n" + HELMET.replace(
     '"riders"', '"SELECT crash_year AS year, police, ems, n FROM riders WHERE crash_year = :year"'
@@ -226,3 +228,42 @@ def test_a_source_that_is_not_filtered_is_refused(warehouse):
 def test_refusals(warehouse, job, each, words):
     with pytest.raises(JobError, match=words):
         warehouse.write(job).run(each=each)
+
+
+@pytest.mark.slow
+def test_twelve_months_with_a_rerun_a_race_and_a_kill(warehouse):
+    rows = [(month, *row[1:3], row[3] + month) for month in range(1, 13) for row in RIDERS[:6]]
+    warehouse.create("riders", "month INTEGER, police VARCHAR(5), ems VARCHAR(5), n INTEGER", rows)
+    job = HELMET.replace('"riders"', '"SELECT * FROM riders WHERE month = :month"')
+    warehouse.write(f'[params]\nmonth = 1\n{job}partition = "month"\nhistory = true')
+
+    def assert_whole(doubled):
+        """Each month is in each table once, from its last good run, with the data it then had."""
+        succeeded = "SELECT partition_values, run_id FROM emfit_runs WHERE status = 'succeeded'"
+        runs = warehouse.sql(f"{succeeded} ORDER BY run_id")
+        current = {json.loads(values)["month"]: run_id for values, run_id in runs}
+        contents = warehouse.contents()
+        assert len(contents.pop("helmet_history")[1]) == 4 * len(runs)
+        for name, (_, stored) in contents.items():
+            expected = list(current.items()) * per_month[name]
+            assert sorted((row[0], row[-1]) for row in stored) == sorted(expected)
+        assert warehouse.sql("SELECT month, n FROM helmet_fit ORDER BY month") == [
+            (month, (115 + 6 * month) * (2 if month in doubled else 1)) for month in range(1, 13)
+        ]
+
+    report = warehouse.run(each={"month": "1..12"})
+    per_month = {f"helmet_{suffix}": len(rows) for suffix, rows in report["helmet"].tables.items()}
+    assert_whole([])
+    warehouse.sql("UPDATE riders SET n = 2 * n")
+    warehouse.run(params={"month": 3})
+    assert_whole([3])
+    assert race(warehouse, [["month=5"], ["month=6"], ["month=7"]]) == [0, 0, 0]
+    assert_whole([3, 5, 6, 7])
+    with running(warehouse, "month=9", LAST_WRITE, "SIGKILL") as process:
+        assert process.wait() == -signal.SIGKILL, process.stderr.read()
+    warehouse.run(params={"month": 10})
+    assert_whole([3, 5, 6, 7, 10])
+    assert warehouse.statuses()[-2:] == ["running", "succeeded"]
+    warehouse.run(params={"month": 9})
+    assert_whole([3, 5, 6, 7, 9, 10])
+    assert warehouse.statuses()[-3:] == ["abandoned", "succeeded", "succeeded"]

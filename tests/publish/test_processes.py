@@ -1,13 +1,10 @@
 """Runs that are killed, stopped, cut off or raced."""
 
 import signal
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -16,25 +13,10 @@ from emfit.etl.database.address import target_address
 from emfit.etl.database.connection import connect
 from emfit.etl.errors import RetryError
 from emfit.etl.publish import read_results
+from support.failures import LAST_WRITE, child, race, running
 from support.warehouse import HELMET, SERVERS, During, on
 
 JOB = HELMET + "history = true\n"
-# The last statement that writes before the commit, whatever the ledger's copy is called.
-LAST_WRITE = r"(?s)^UPDATE.*started_at\W* <"
-
-
-@contextmanager
-def child(*arguments):
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, *arguments], text=True, **pipes) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def running(warehouse, *trigger):
-    return child(Path(__file__).with_name("child.py"), warehouse.path, *trigger)
 
 
 @contextmanager
@@ -145,15 +127,6 @@ def assert_nothing_lost_or_doubled(warehouse, codes):
     assert [(run,) for run in current] == warehouse.sql(
         "SELECT run_id FROM emfit_runs WHERE exit_code = 0 ORDER BY extracted_at DESC LIMIT 1"
     )
-
-
-def race(warehouse):
-    with running(warehouse) as a, running(warehouse) as b, running(warehouse) as c:
-        for process in (a, b, c):
-            assert process.stdout.readline() == "ready\n"
-        for process in (a, b, c):
-            print(file=process.stdin, flush=True)
-        return [process.wait() for process in (a, b, c)]
 
 
 def test_processes_race_from_the_very_first_run(warehouse):

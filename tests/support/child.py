@@ -3,6 +3,8 @@
 child.py JOB                  prints a line, and waits for one before it starts
 child.py JOB announce         prints a line as it sends each query
 child.py JOB PATTERN SIGNAL   signals itself after the first statement that matches
+
+Any parameters follow JOB, as NAME=VALUE.
 """
 
 import os
@@ -15,7 +17,9 @@ import sqlalchemy as sa
 from emfit.etl.runner import run_job
 from emfit.etl.sources.reader import Reader
 
-path, *trigger = sys.argv[1:]
+path, *arguments = sys.argv[1:]
+params = dict(each.split("=") for each in arguments if re.fullmatch(r"\w+=\w+", each))
+trigger = arguments[len(params) :]
 
 
 def strike(connection, cursor, statement, *_):
@@ -36,4 +40,4 @@ elif trigger == ["announce"]:
     Reader.fetch = announcing
 else:
     sa.event.listen(sa.Engine, "after_cursor_execute", strike)
-sys.exit(run_job(path, rebuild=True, raise_errors=False).exit_code)
+sys.exit(run_job(path, params=params, rebuild=True, raise_errors=False).exit_code)
