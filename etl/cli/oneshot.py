@@ -143,6 +143,7 @@ def impute(
 def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
     from ..job.oneshot import OneShot
     from ..publish.exporting import input_files
+    from ..publish.guide import guide_to_analysis
     from ..publish.writing import Destination
     from ..runner import fit_job, run_job
     from ..show.terminal import progress_observer, show_report
@@ -179,7 +180,10 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
         raise typer.Exit(result.exit_code)
     show_report(report)
     if destination:
-        written = destination.write_analysis(shot.name, result.tables, result.settings.main_table)
+        guide = guide_to_analysis(shot.name, result.settings, result.tables)
+        written = destination.write_analysis(
+            shot.name, result.tables, result.settings.main_table, guide
+        )
         print_line(f"Wrote {', '.join(written)} to {destination.path}.")
     elif not (options.to_db or options.save_job):
         print_line("Nothing was written. To keep every table in full, add --out results.xlsx.")

@@ -135,14 +135,14 @@ def _sheet(frame: pd.DataFrame, output: Output | None) -> dict[str, Any]:
 
 
 def _number_format(values: pd.Series, role: Role) -> str:
-    """Only the display is rounded. Keys, such as years, are left as they are."""
+    """Only the display is rounded. Keys, such as years, and records' own values are left as is."""
     if values.dtype.kind != "f":
         if (
             first := next((x for x in values.head(_SAMPLE) if isinstance(x, dt.date)), None)
         ) is None:
             return ""
         return "yyyy-mm-dd hh:mm:ss" if isinstance(first, dt.datetime) else "yyyy-mm-dd"
-    if role not in (Role.COUNT, Role.ESTIMATE, Role.DIAGNOSTIC, Role.RECORD):
+    if role not in (Role.COUNT, Role.ESTIMATE, Role.DIAGNOSTIC):
         return ""
     sizes = np.abs(values.to_numpy())
     sizes = sizes[sizes > 1e-9]

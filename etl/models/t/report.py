@@ -32,7 +32,11 @@ _DRAWN = {"matched": "predictive mean matching with local residuals", "model": "
 def sections(results: Results[TSettings]) -> list[Section]:
     values = results.tables["completed"][results.settings.variables]
     filled = _was_filled(results)
-    gaps = patterns(values.isna() | filled, pd.Series(np.ones(len(values))), "rows")
+    gaps = patterns(
+        (values.isna() | filled).rename(columns=results.label),
+        pd.Series(np.ones(len(values))),
+        "rows",
+    )
     return [
         Section(Heading.MISSING, [SideBySide([summary.gaps(results), gaps])]),
         Section(Heading.ESTIMATES, plotted(results, summary.parameters(results))),
@@ -63,10 +67,15 @@ def _histograms(results: Results[TSettings], values: pd.DataFrame, filled: Bools
     transforms, drawn = summary.transforms(results), {}
     for at in shown:
         name, column = values.columns[at], values.iloc[:, at].to_numpy(float)
+        title = results.label(name)
         if transforms.get(name) == "log1p":
-            name, column = f"log1p({name})", np.log1p(column)
+            title, column = f"log1p({title})", np.log1p(column)
         observed = column[~filled[:, at] & ~np.isnan(column)]
-        drawn[name] = (observed, column[filled[:, at]], transforms.get(name) == "log")
+        drawn[title if title not in drawn else name] = (
+            observed,
+            column[filled[:, at]],
+            transforms.get(name) == "log",
+        )
     caption = (
         "The middle 99% of values, each histogram scaled to the same area. Filled values are "
         "means of their predictive distributions, so they vary less than observed ones."
@@ -85,9 +94,12 @@ def methods(results: Results[TSettings]) -> list[str]:
         model = "normal distribution"
     else:
         model = f"t distribution with {settings.df:g} degrees of freedom (Liu and Rubin, 1995)"
-    scales = [f"{each}({name})" for name, each in summary.transforms(results).items()]
+    scales = [
+        f"{each}({results.label(name)})" for name, each in summary.transforms(results).items()
+    ]
+    variables = in_words(map(results.label, settings.variables), 30)
     return [
-        f"We modelled {in_words(settings.variables, 30)} in {counted(n, 'row')}, of which "
+        f"We modelled {variables} in {counted(n, 'row')}, of which "
         f"{count(complete)} ({percent(complete, n)}) were complete, by a multivariate {model}.",
         f"Transformed variables entered as {in_words(scales, 30)}." * bool(scales),
         _algorithm(results),
