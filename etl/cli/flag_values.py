@@ -37,6 +37,24 @@ def pairs(flag: str, given: Iterable[str]) -> dict[str, Any]:
     return found
 
 
+def comparisons(given: Iterable[str]) -> list[dict[str, Any]]:
+    """`year:previous`, or `company=Acme` for a baseline."""
+    found = []
+    for text in given:
+        over, equals, baseline = text.partition("=")
+        if equals:
+            found.append({"over": over.strip(), "baseline": plain_value(baseline.strip())})
+            continue
+        over, _, to = text.rpartition(":")
+        if not over:
+            raise JobError(
+                f"--compare {text}: write COLUMN:previous, COLUMN:overall, COLUMN:trend, or "
+                "COLUMN=VALUE for a baseline."
+            )
+        found.append({"over": over.strip(), "to": to.strip()})
+    return found
+
+
 def by_variable(
     flag: str, given: Iterable[str] | None, variables: Sequence[str]
 ) -> tuple[list[Any], dict[str, list[Any]]]:

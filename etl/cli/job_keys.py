@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from .flag_values import by_variable, codes, names, plain_value
+from .flag_values import by_variable, codes, comparisons, names, plain_value
 from .option_groups import Keys, option, switch
 
 Text = str | None
@@ -45,6 +45,20 @@ class CountKeys(Keys):
     weight: Annotated[Text, option("--weight", "COLUMN", "The survey weight.")] = None
     psu: Annotated[Text, option("--psu", "COLUMN", "The primary sampling unit.")] = None
     strata: Annotated[Text, option("--strata", "COLUMN", "The stratum.")] = None
+    fpc: Annotated[Text, option("--fpc", "COLUMN", "The stratum's population of units.")] = None
+    single_unit: Annotated[
+        Text, option("--single-unit", "RULE", "For a stratum of one unit: certainty or centre.")
+    ] = None
+    subsample: Annotated[
+        bool, switch("--subsample", "Rows without a weight stay only in the design.")
+    ] = False
+    overall: Annotated[bool, switch("--overall", "Add rows for all groups together.")] = False
+    compare: Annotated[
+        Texts,
+        option("--compare", "HOW", "COLUMN:previous, :overall or :trend, or COLUMN=BASELINE."),
+        comparisons,
+    ] = None
+    totals: Annotated[bool, switch("--totals", "Estimate numbers as well as shares.")] = False
 
 
 @dataclass(frozen=True)

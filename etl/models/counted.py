@@ -3,12 +3,17 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_serializer
+from pydantic import Field, model_serializer, model_validator
 
+from ..errors import nearest
+from ..outputs.declaration import Column, Role
 from ..outputs.frames import refuse_long_table
 from ..validation import OneOrMore
 from ..values.codes import Code, Codebook, Codes
 from .base import Analysis
+from .comparing.settings import Comparison
+
+OVERALL = "overall"
 
 
 class CountAnalysis(Analysis):
@@ -28,10 +33,65 @@ class CountAnalysis(Analysis):
     weight: str | None = Field(None, description="The column of survey weights.")
     psu: str | None = Field(None, description="The column of primary sampling units.")
     strata: str | None = Field(None, description="The column of strata.")
+    fpc: str | None = Field(
+        None, description="The column with the number of sampling units in each whole stratum."
+    )
+    single_unit: Literal["refuse", "certainty", "centre"] = Field(
+        "refuse", description="What to do with a stratum that has only one sampling unit."
+    )
+    subsample: bool = Field(
+        False, description="Leave out rows whose weight is NULL, but keep them in the design."
+    )
+    overall: bool = Field(False, description="Add rows for all `by` groups together.")
+    compare: OneOrMore[Comparison] = Field(
+        [], description="Differences, ratios and trends between groups, in `NAME_contrasts`."
+    )
+    totals: bool = Field(
+        False, description="Write estimated numbers, beside the shares, to `NAME_totals`."
+    )
 
     @property
     def design_columns(self) -> list[str]:
-        return [name for name in (self.weight, self.psu, self.strata) if name is not None]
+        named = (self.weight, self.psu, self.strata, self.fpc)
+        return [name for name in named if name is not None]
+
+    def leading_columns(self) -> list[Column]:
+        together = Role.GROUP.column(OVERALL, "Whether the row is for all `by` groups together.")
+        return [*super().leading_columns(), *[together] * self.overall]
+
+    def compared_column(self, comparison: Comparison) -> str:
+        """The group column that `comparison` runs over, as the job spells it there."""
+        names = {name.casefold(): name for name in self.group_columns}
+        if (name := names.get(comparison.over.strip().casefold())) is None:
+            known = nearest(comparison.over, self.group_columns) if names else ""
+            raise ValueError(
+                f"compare: {comparison.over!r} does not tell groups apart. Add it to `by`. {known}"
+            )
+        return name
+
+    @model_validator(mode="after")
+    def _design_keys_agree(self) -> Self:
+        for key, given in (("fpc", self.fpc), ("subsample", self.subsample)):
+            if given and not self.weight:
+                raise ValueError(f"`{key}` needs `weight`. Name the column of survey weights.")
+        if self.single_unit != "refuse" and not self.strata:
+            raise ValueError("`single_unit` needs `strata`. Name that column, or remove the key.")
+        return self
+
+    @model_validator(mode="after")
+    def _comparisons_have_groups(self) -> Self:
+        if self.overall and not self.by:
+            raise ValueError("`overall` needs `by`: without groups, the results are overall.")
+        asked = [(self.compared_column(each), each.to, each.baseline) for each in self.compare]
+        if len(set(asked)) < len(asked):
+            raise ValueError("compare: a comparison is listed twice. List each once.")
+        for over, to, _ in asked:
+            if to == OVERALL and over not in self.by:
+                raise ValueError(
+                    f"compare: the values of {over!r} share their respondents, so they have no "
+                    'overall. Use a `baseline`, or to = "previous".'
+                )
+        return self
 
     @property
     def labels(self) -> Mapping[str, Codes]:

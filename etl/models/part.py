@@ -4,8 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from emfit.counts.quantity import Quantity
+from emfit.results import Estimates
+
 from ..outputs.blocks import Block, Section, Series
 from ..outputs.declaration import Output
+from ..outputs.frames import Keys
 from ..outputs.result_table import ResultTable
 
 if TYPE_CHECKING:
@@ -19,7 +23,17 @@ S = TypeVar("S", bound="Analysis", contravariant=True)  # the settings
 F = TypeVar("F", contravariant=True)  # what the model's fit hands over
 
 
-def _nothing(results: object) -> tuple[()]:
+@dataclass(frozen=True)
+class Estimated:
+    """Some of a part's estimates, as `compare` takes them."""
+
+    name: str  # its `quantity` in NAME_contrasts
+    quantity: Quantity
+    estimates: Estimates  # (rows of results, Q)
+    keys: Keys  # the key columns that apply, with Q values each
+
+
+def _nothing(*given: object) -> tuple[()]:
     return ()
 
 
@@ -29,6 +43,8 @@ class Part(Generic[S, F]):
 
     outputs: Callable[[S], Iterable[Output]]  # without the group columns
     tables: Callable[[S, F], Tables]
+    # What `compare` sets against other groups'.
+    compared: Callable[[S, F], Iterable[Estimated]] = _nothing
     # Sentences on how much data there was, and on what it shows.
     overview: Callable[["Results[S]"], Iterable[str]] = _nothing
     findings: Callable[["Results[S]"], Iterable[str]] = _nothing

@@ -1,6 +1,7 @@
 """The crosstab analysis, from its source to its result tables."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,6 +16,7 @@ from emfit.crosstab import (
     check_size,
     fit_tally,
 )
+from emfit.crosstab.overall import with_overall
 from emfit.errors import InputError
 from emfit.loop import Progress
 from emfit.streams import stream
@@ -26,6 +28,8 @@ from ...outputs.frames import refuse_long_table
 from ...values.categories import fold
 from ...values.codes import Code
 from ..base import Extraction
+from ..comparing.fits import GroupFits
+from ..comparing.pairing import pairings
 from ..part import Part, Tables
 from ..table.add_ons import ADD_ONS
 from ..table.completed import Completed
@@ -80,6 +84,9 @@ class CrosstabAnalysis(CrosstabSettings):
     ) -> Tables:
         tally = observed.tally
         fit = fit_tally(tally, variables, observed.patterns, options, progress)
+        fits = GroupFits.of(self, observed.groups, fit.fitted)
+        if fits.together:
+            fit = with_overall(fit, fits.together, variables, options)
 
         def draw(order: Ints) -> Ints:
             keys = observed.groups.stream_keys()
@@ -91,7 +98,9 @@ class CrosstabAnalysis(CrosstabSettings):
             )
 
         levels = dict(zip(self.variables, (each.levels for each in observed.codings), strict=True))
-        return self.result_tables(Completed(observed, levels, fit, draw))
+        return self.result_tables(
+            Completed(replace(observed, groups=fits.groups), levels, fit, fits, draw)
+        )
 
     def _variables(self, observed: Observed) -> list[Variable]:
         # The fit compares levels as text, so levels that match take one spelling.
@@ -153,3 +162,4 @@ class CrosstabAnalysis(CrosstabSettings):
             raise JobError(str(error)) from None
         refuse_long_table(self.copies * observed.rows_used, "The draws", "Ask for fewer `copies`.")
         self.refuse_long_simulation(groups)
+        pairings(self, observed.groups)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from emfit.counts import largest_remainders
+from emfit.crosstab.quantities import MarginShares, statistics
 
 from ...outputs import frames, standard
 from ...outputs.declaration import Output, Role
-from ..part import Part, Tables
+from ..part import Estimated, Part, Tables
 from ..table import counts
 from ..table.completed import Completed
 from . import report, summary
@@ -75,9 +76,18 @@ def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
     }
 
 
+def _compared(settings: CrosstabSettings, completed: Completed) -> Iterator[Estimated]:
+    fit, table = completed.fit, completed.fit.fitted.model.table
+    cells = MarginShares(fit.shape, range(len(fit.shape)))
+    yield Estimated("estimate", cells, fit.cells, completed.keys(completed.cells()))
+    for name, quantity in statistics(table.variables, table.options).items():
+        yield Estimated(name, quantity, fit.statistics[name][:, None], {})
+
+
 CROSSTAB = Part(
     outputs=_outputs,
     tables=_tables,
+    compared=_compared,
     overview=counts.overview,
     findings=summary.findings,
     series=summary.series,

@@ -13,6 +13,10 @@ _WITHOUT_ESTIMATES = {
     Status.MISFIT: "the model was rejected and gave no estimates",
     Status.EMPTY: "there was nothing to fit",
 }
+_SINGLE_UNIT = {
+    "certainty": "A stratum with one sampling unit added no variance.",
+    "centre": "A stratum's only sampling unit was centred on the mean of all units.",
+}
 
 
 def level(results: Results[Analysis]) -> str:
@@ -57,7 +61,11 @@ def survey(results: Results[CountAnalysis]) -> str:
     units = f"the sampling units {settings.psu}" if settings.psu else "records"
     strata = f" within the strata {settings.strata}" if settings.strata else ""
     domains = ", with groups as domains of the whole design" if settings.by else ""
-    return (
+    drawn = "without" if settings.fpc else "with"
+    sentences = [
         f"{weighted}Variances were estimated by Taylor linearisation over {units}{strata}, taken "
-        f"as drawn with replacement{domains}."
-    )
+        f"as drawn {drawn} replacement{domains}.",
+        _SINGLE_UNIT.get(settings.single_unit),
+        settings.subsample and "Records without a weight counted only towards the design.",
+    ]
+    return " ".join(each for each in sentences if each)

@@ -2,10 +2,12 @@
 
 from ...outputs.frames import levels_table
 from ...outputs.standard import LEVELS
+from ..comparing.contrasts import contrasts_part
 from ..part import Part
 from .completed import Completed
 from .margins import MARGINS
 from .settings import TableAnalysis
+from .totals import TOTALS
 
 _LEVELS: Part[TableAnalysis, Completed] = Part(
     outputs=lambda settings: [LEVELS],
@@ -14,5 +16,7 @@ _LEVELS: Part[TableAnalysis, Completed] = Part(
 
 ADD_ONS: list[Part[TableAnalysis, Completed]] = [
     MARGINS,
+    TOTALS,
+    contrasts_part(lambda settings: settings.cell_keys("The level of {name}, where it applies.")),
     _LEVELS,
 ]

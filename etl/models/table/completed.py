@@ -11,14 +11,16 @@ from emfit.arrays import Ints
 from emfit.crosstab import CrosstabFit
 
 from ...outputs.frames import Keys
+from ..comparing.fits import GroupFits
 from .observed import Observed
 
 
 @dataclass(frozen=True)
 class Completed:
-    observed: Observed
+    observed: Observed  # whose groups are the rows of `fits`, so that `overall` comes last
     levels: Mapping[str, Sequence[str]]  # of each variable of the completed table
     fit: CrosstabFit
+    fits: GroupFits  # estimates any further quantity, for the same rows
     # Draws imputed copies of some entries: each one's cell, (copies, entries).
     draw: Callable[[Ints], Ints]
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from emfit.crosstab.quantities import margin_shares
+
 from ...outputs import frames
 from ...outputs.blocks import Heading, Section, Series, Table, in_words
 from ...outputs.declaration import Output, Role
@@ -13,7 +15,7 @@ from ..describing.grids import comparison, cut_short
 from ..describing.results import Results
 from ..describing.sections import plotted
 from ..describing.series import stated
-from ..part import Part, Tables
+from ..part import Estimated, Part, Tables
 from .completed import Completed
 from .counts import levels
 from .settings import TableAnalysis
@@ -46,6 +48,13 @@ def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
         for column in frames.ESTIMATE_COLUMNS
     }
     return {"margins": frames.grid_table(completed.observed.groups, keys, values)}
+
+
+def _compared(settings: TableAnalysis, completed: Completed) -> Iterator[Estimated]:
+    for text, estimates in zip(settings.margins, completed.fit.margins, strict=True):
+        margin = settings.margin(text)
+        keys = completed.keys(completed.cells([*margin.variables, *margin.given]))
+        yield Estimated(text, margin_shares(completed.shape, margin), estimates, keys)
 
 
 def _brief(results: Results[TableAnalysis]) -> Iterator[Table]:
@@ -88,6 +97,7 @@ def _sections(results: Results[TableAnalysis]) -> list[Section]:
 MARGINS = Part(
     outputs=_outputs,
     tables=_tables,
+    compared=_compared,
     findings=_findings,
     series=_series,
     brief=_brief,

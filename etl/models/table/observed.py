@@ -78,6 +78,7 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
         for label, name in labelled("variable", settings.observed_variables).items()
     }
     kept = ~np.any([book.excluded(counts[label]) for label, book in books.items()], axis=0)
+    kept &= ~Survey(settings).outside(counts)
     if not kept.any():
         raise all_excluded(source.label)
     if settings.count and settings.check_totals:

@@ -1,0 +1,128 @@
+"""`NAME_contrasts`: differences, ratios and trends between groups."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from emfit.counts.contrasts import Compared, Contrast
+from emfit.results import Estimates
+
+from ...outputs import frames
+from ...outputs.declaration import Column, Output, Role
+from ...outputs.result_table import ResultTable
+from ...outputs.standard import estimate_columns
+from ..counted import OVERALL, CountAnalysis
+from ..part import Estimated, Part, Tables
+from . import describing
+from .fits import GroupFits, HasFits, blanked
+from .pairing import Pairing, pairings
+
+S = TypeVar("S", bound=CountAnalysis)
+
+
+def contrasts_part(keys: Callable[[S], Sequence[Column]]) -> Part[S, HasFits]:
+    """Compares whatever the model's parts offer as `compared`, whose key columns are `keys`."""
+    return Part(
+        outputs=partial(_outputs, keys),
+        tables=partial(_tables, keys),
+        brief=describing.contrasts_brief,
+        methods=describing.contrasts_methods,
+    )
+
+
+def _outputs(keys: Callable[[S], Sequence[Column]], settings: S) -> Iterator[Output]:
+    if settings.compare:
+        columns = [
+            Role.KEY.column("over", "The column whose values are compared."),
+            Role.KEY.column("versus", "The value compared with, or overall. NULL for a trend."),
+            Role.KEY.column("quantity", "estimate for a share, else the margin or the statistic."),
+            *keys(settings),
+            Role.KEY.column("measure", "difference, ratio or trend."),
+            *estimate_columns(
+                "This group less, or divided by, `versus`. A trend is the change for one unit.",
+                "The same contrast of the naive values.",
+            ),
+            Role.ESTIMATE.column("p_value", "Two-sided, against no difference or no trend."),
+        ]
+        description = "Groups compared, with one row for each group, quantity and measure."
+        yield Output("contrasts", description, columns)
+
+
+def _tables(keys: Callable[[S], Sequence[Column]], settings: S, fitted: HasFits) -> Tables:
+    fits, names = fitted.fits, [column.name for column in keys(settings)]
+    offered = [each for part in settings.active_parts() for each in part.compared(settings, fitted)]
+    planned = pairings(settings, fits.groups)
+    width = sum(each.estimates.estimate.shape[1] for each in offered)
+    rows = 2 * width * sum(len(pairing.rows) for pairing in planned)
+    frames.refuse_long_table(rows, "The contrasts", "Use fewer groups, variables or margins.")
+    pieces = [_frame(settings, fits, pairing, offered, names) for pairing in planned]
+    frame = pd.concat(pieces, ignore_index=True)
+    texts = dict.fromkeys(("over", "versus", "quantity", *names, "measure"), "category")
+    return {"contrasts": ResultTable(frame.astype(texts), fits.groups.types)}
+
+
+def _frame(
+    settings: CountAnalysis,
+    fits: GroupFits,
+    pairing: Pairing,
+    offered: Sequence[Estimated],
+    names: Sequence[str],
+) -> pd.DataFrame:
+    found = list(_contrasts(settings, fits, pairing, offered))
+    sizes = [contrast.p_value.shape[1] for *_, contrast in found]
+    row, key = np.divmod(np.arange(len(pairing.rows) * sum(sizes)), max(sum(sizes), 1))
+    group = pairing.rows[row]
+
+    def texts(each: Sequence[Any]) -> Any:
+        values = [
+            value for size, one in zip(sizes, each, strict=True) for value in _sized(one, size)
+        ]
+        return pd.Categorical(values, pd.Index(values, dtype=object).dropna().unique())[key]
+
+    estimates = Estimates.joined([contrast.estimates for *_, contrast in found], axis=1)
+    columns = {
+        **fits.groups.columns(group),
+        **blanked(fits.groups, np.full(len(row), -1), [pairing.over] * (pairing.to == "trend")),
+        "over": pd.Categorical([pairing.over]).repeat(len(row)),
+        "versus": pairing.versus[row],
+        "quantity": texts([each.name for each, *_ in found]),
+        **{name: texts([each.keys.get(name) for each, *_ in found]) for name in names},
+        "measure": texts([measure for _, measure, _ in found]),
+        **{name: values.ravel() for name, values in vars(estimates).items()},
+        "p_value": np.hstack([contrast.p_value for *_, contrast in found]).ravel(),
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _contrasts(
+    settings: CountAnalysis, fits: GroupFits, pairing: Pairing, offered: Sequence[Estimated]
+) -> Iterator[tuple[Estimated, str, Contrast]]:
+    """Each quantity with each measure that means something for it."""
+    shared = fits.for_covariances
+    rows = shared.fitted if pairing.over in settings.by else shared.rows
+    if pairing.to == OVERALL:
+        together = fits.pooling(pairing.family)
+        shared_together = together if shared is fits else shared.pooling(pairing.family)
+    for each in offered:
+        quantity = each.quantity
+        compared = Compared(rows, quantity, each.estimates[: len(pairing.family)])
+        if pairing.to == "trend":
+            if quantity.additive:
+                yield each, "trend", compared.trend(pairing.family, pairing.x)
+            continue
+        if pairing.to == OVERALL:
+            pairs = compared.against(shared_together, *together.estimate(quantity))
+        else:
+            pairs = compared.pairs(pairing.partner)
+        if quantity.additive:
+            yield each, "difference", pairs.difference()
+        # What is as likely to be negative as positive, such as kappa, has no ratio.
+        if not -np.inf < quantity.scale.low < 0:
+            yield each, "ratio", pairs.ratio()
+
+
+def _sized(values: Any, size: int) -> list[Any]:
+    return [values] * size if values is None or isinstance(values, str) else list(values)

@@ -1,0 +1,88 @@
+"""The fits to an analysis's groups, with those to its groups together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Ints
+from emfit.counts.fitted import Estimator, Fitted, Linearised, Stacked
+from emfit.counts.overall import Together
+from emfit.counts.quantity import Quantity
+from emfit.results import Estimates
+
+from ...counting.groups import Groups
+from ...values.categories import combine
+from ..counted import OVERALL, CountAnalysis
+
+
+@dataclass(frozen=True)
+class GroupFits:
+    """The rows of the results: the groups and then, with `overall`, the groups together."""
+
+    groups: Groups  # a key for each row
+    fitted: Fitted[Linearised]
+    together: Together | None
+    # The same fit to counts that show which records the groups share, where `fitted`'s do not.
+    sharing: Fitted[Linearised] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        settings: CountAnalysis,
+        groups: Groups,
+        fitted: Fitted[Linearised],
+        sharing: Fitted[Linearised] | None = None,
+    ) -> Self:
+        if not settings.overall:
+            return cls(groups, fitted, None, sharing)
+        owner, example = families(groups.keys, settings.by)
+        rows = np.concatenate([np.arange(len(groups)), example])
+        is_overall = np.arange(len(rows)) >= len(groups)
+        columns = groups.columns(rows) | blanked(
+            groups, np.where(is_overall, -1, rows), settings.by
+        )
+        keys = pd.DataFrame({**columns, OVERALL: is_overall})
+        return cls(replace(groups, keys=keys), fitted, Together(fitted, owner), sharing)
+
+    @property
+    def rows(self) -> Estimator:
+        return Stacked(self.fitted, self.together) if self.together else self.fitted
+
+    @cached_property
+    def for_covariances(self) -> "GroupFits":
+        if self.sharing is None:
+            return self
+        together = self.together and Together(self.sharing, self.together.owner)
+        return GroupFits(self.groups, self.sharing, together)
+
+    def pooling(self, owner: Ints) -> Together:
+        """The groups that share an `owner`, together."""
+        if self.together and np.array_equal(self.together.owner, owner):
+            return self.together
+        return Together(self.fitted, owner)
+
+    def estimate(self, *quantities: Quantity) -> list[Estimates]:
+        """Each of `quantities` for every row of `groups`."""
+        return self.rows.estimate(*quantities)
+
+
+class HasFits(Protocol):
+    """What a model's fit hands to its parts."""
+
+    @property
+    def fits(self) -> GroupFits: ...
+
+
+def families(keys: pd.DataFrame, across: Sequence[str]) -> tuple[Ints, Ints]:
+    """Number the rows that differ only in the columns `across`; and give one row of each."""
+    others = (column for name, column in keys.items() if name not in across)
+    return combine((pd.factorize(each, use_na_sentinel=False)[0] for each in others), len(keys))
+
+
+def blanked(groups: Groups, rows: Ints, names: Sequence[str]) -> dict[str, object]:
+    """The key columns `names` for `rows`, with NULL where that is −1."""
+    return {name: groups.keys[name].array.take(rows, allow_fill=True) for name in names}
