@@ -7,11 +7,46 @@ import numpy as np
 from ..arrays import Floats
 from ..loop import Run
 from ..results import Trace
-from .blocks import Sample
-from .em import update
+from .blocks import Block, Sample
+from .expectation import Expectation, moments, over_patterns
 from .options import Options
 from .parameters import Distribution
-from .simulation import Simulation, Streams
+from .streams import Streams
+
+
+def stochastic_step(
+    sample: Sample, at: Distribution, estimate_df: bool, streams: Streams, samples: int
+) -> tuple[Floats, Floats]:
+    """As `ecme_step`, with the average of S draws of (τ, τy, τyyᵀ) for their expectations.
+
+    That needs no loop over them. The mean of τ is a gamma; given it, the τ-weighted mean of y_m is
+    N(centre, C / (S τ)), and the draws scatter about that mean as Wishart(S − 1, C) / S.
+    Stochastic EM is the case S = 1.
+    """
+    given = Expectation.of(sample, at)
+    df = given.tails.best_df() if estimate_df else at.df
+    weighted, within = [], np.zeros(1)
+    for block, part in given.blocks():
+        noises = [streams.gap_noise(*each) for each in zip(block.gaps, part.roots, strict=True)]
+        if samples > 1:
+            within = within + _wishart(block, part.roots, streams, samples - 1) / samples
+        tau = streams.weights(df, block.seen, part.distance, samples)
+        for gaps, noise in zip(block.gaps, noises, strict=True):
+            part.residual.reshape(-1)[gaps.cells] += noise / np.sqrt(samples * tau.take(gaps.rows))
+        weighted.append((part.residual, tau * (block.seen > 0)))
+    total, shift, squares = moments(weighted)
+    scatter = (squares + within) / total[:, None, None]
+    return given.loglik, sample.pack(at.location + shift, scatter, df)
+
+
+def _wishart(block: Block, roots: list[Floats], streams: Streams, df: int) -> Floats:
+    """(groups, p, p): the sum over the rows of a draw from Wishart(`df`, C)."""
+    drawn = []
+    for gaps, root in zip(block.gaps, roots, strict=True):
+        triangle = streams.wishart_root(gaps.group, gaps.count.astype(float) * df, len(root))
+        half = triangle.T.copy() @ root.transpose(2, 0, 1).copy()
+        drawn.append((half.mT @ half).T)
+    return over_patterns(block, drawn)
 
 
 def run_chain(
@@ -28,20 +63,18 @@ def run_chain(
     parameters, total, visited = start, np.zeros_like(start), []
     for iteration in range(last + 1):
         at = Distribution.at(parameters)
-        simulation = Simulation.start(sample, at, streams, samples)
+        loglik, following = stochastic_step(sample, at, options.estimates_df, streams, samples)
         if options.trace:
-            visited.append((simulation.loglik, parameters))
+            visited.append((loglik, parameters))
         if iteration > burn_in:
             total += with_inverse_df(parameters)
-        df = simulation.tails.best_df() if options.estimates_df else at.df
-        weight, shift, squares = simulation.complete(simulation.weights(df, streams))
-        parameters = sample.pack(at.location + shift, squares / weight[:, None, None], df)
+        parameters = following
         advance(iteration / last)
 
     average = with_inverse_df(total / kept)
     if not options.estimates_df:
         average[:, -1] = start[:, -1]
-    loglik, _ = update(sample, Distribution.at(average), None)
+    loglik = Expectation.of(sample, Distribution.at(average)).loglik
     trace = None
     if visited:
         logliks, path = (np.stack(part, axis=1) for part in zip(*visited, strict=True))

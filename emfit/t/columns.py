@@ -54,12 +54,12 @@ class Columns:
             # A range that is mere rounding, as between 0.3 and 0.1 + 0.2, is no variation.
             rounding = 1e-14 * np.abs(median)
             varies[:, j] = high - low > rounding
-            spread = (upper - lower) / 1.349
-            if (narrow := varies[:, j] & (spread <= rounding)).any():
+            width = (upper - lower) / 1.349
+            if (narrow := varies[:, j] & (width <= rounding)).any():
                 deviations = np.abs(ordered[narrow] - median[narrow, None])
-                spread[narrow] = np.nan_to_num(deviations, posinf=0).sum(1) / count[narrow, j]
+                width[narrow] = np.nan_to_num(deviations, posinf=0).sum(1) / count[narrow, j]
             centre[:, j] = np.where(count[:, j], median, 0)
-            scale[:, j] = np.where(varies[:, j], spread, 1)
+            scale[:, j] = np.where(varies[:, j], width, 1)
         return cls(variables, centre, scale, count, varies, skewed, mode, tied, linkages)
 
     @property

@@ -7,13 +7,16 @@ its own, on the scale of the model. That removes the bias of matching where dono
 lets gaps lie beyond all of them.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from .blocks import Block
 from .bounds import Bounds
+from .expectation import condition, each_row
 from .model import Model
 from .parameters import Distribution
 from .windows import SortedRows, Windows, running_sums
@@ -24,6 +27,24 @@ _TRUSTED = 3.5
 _PILED = 0.05
 # The largest of fewer values than this is too low a cap for a skewed total.
 _FEW_DONORS = 200
+
+
+def completed_rows(
+    blocks: Iterable[Block], at: Distribution, noise: Callable[[Block], Floats]
+) -> tuple[Floats, Ints]:
+    """The rows (groups, p, n) with normal draws in their gaps, and their `source` (groups, n).
+
+    `noise` gives standard normal numbers that broadcast to a block's values.
+    """
+    rows, sources = [], []
+    for block in blocks:
+        given = condition(block, at)
+        normal = noise(block) * np.sqrt(at.variance_ratio)[:, None, None]
+        for gaps, root in zip(block.gaps, given.roots, strict=True):
+            given.residual.reshape(-1)[gaps.cells] += each_row(root, gaps, normal.take(gaps.cells))
+        rows.append(given.residual + at.location[:, :, None])
+        sources.append(block.source)
+    return np.concatenate(rows, axis=2), np.concatenate(sources, axis=1)
 
 
 def predictions(completed: Floats, at: Distribution, j: int) -> Floats:
@@ -39,7 +60,6 @@ class Column:
     """Variable j in the rows of a batch: all about its donors that no random draw changes."""
 
     model: Model
-    bounds: Bounds
     j: int
     values: Floats  # (groups, n), on its own scale; NaN in gaps and padding
     known: Bools  # (groups, n)
@@ -47,11 +67,15 @@ class Column:
     count: Ints  # (groups,), of the known values
 
     @classmethod
-    def of(cls, model: Model, bounds: Bounds, j: int, values: Floats, source: Ints) -> "Column":
-        """`source` (groups, n) holds rows of `values` (rows, p), or −1 for padding."""
-        own = np.where(source < 0, np.nan, values[source, j])
+    def of(cls, model: Model, j: int, source: Ints) -> "Column":
+        """`source` (groups, n) holds rows of the observed values, or −1 for padding."""
+        own = np.where(source < 0, np.nan, model.observed.values[source, j])
         known = ~np.isnan(own)
-        return cls(model, bounds, j, own, known, ~known & (source >= 0), known.sum(1))
+        return cls(model, j, own, known, ~known & (source >= 0), known.sum(1))
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.model.observed.bounds
 
     @property
     def logged(self) -> bool:

@@ -1,214 +1,38 @@
-"""Deterministic EM: the textbook's, and the fast one. Both step through `emfit.loop.iterate`."""
+"""One step of deterministic EM. With r = ŷ − μ for a row whose gaps are at their centres,
 
-from collections.abc import Callable
+    μ ← μ + Σ w r / Σ w,    Σ ← (Σ w (r − r̄)(r − r̄)ᵀ + Σ C) / n,
+
+where r̄ is the change in μ. Each step returns the log-likelihood (groups,) at the parameters that it
+was given, and the next parameters (groups, q).
+"""
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from ..loop import Step, iterate
+from ..arrays import Floats
 from .blocks import Sample
-from .conditional import condition, moments, robust_weight, total_spread
-from .information import free_parameters, newton_step
-from .parameters import Distribution, diagonal, unpack
-from .tails import Tails
+from .expectation import Expectation
+from .parameters import Distribution
 
-START_DF = 10.0
-_THINNING = 24
-# Newton's step costs a few passes at 10 variables, and hundreds at 100.
-_PATIENCE, _MOST_FOR_NEWTON = 6, 50
 # EM's own update of ν needs some ν² steps, so above this ν is found from the likelihood.
 _CRAWLING_DF = 50.0
-# A variance this small, in standardised units or beside what the others explain, has collapsed.
-COLLAPSED = 1e-11
-
-DfUpdate = Callable[[Tails], Floats]
 
 
-def robust_start(sample: Sample, df: Floats) -> Floats:
-    """Medians and quartiles, which are 0 and 1 in standardised units, and no correlation."""
-    return sample.pack(np.zeros(1), np.eye(sample.variables), df)
+def ecme_step(sample: Sample, at: Distribution, estimate_df: bool) -> tuple[Floats, Floats]:
+    """First ν maximises the likelihood. Dividing by Σ w in place of n is parameter expansion."""
+    given = Expectation.of(sample, at)
+    df = given.tails.best_df() if estimate_df else at.df
+    total, shift, squares = given.moments(df)
+    scatter = (squares + given.gap_scatter()) / total[:, None, None]
+    return given.loglik, sample.pack(at.location + shift, scatter, df)
 
 
-def warm_start(sample: Sample, start: Floats, estimate_df: bool) -> Floats:
-    """For one large group, the fit of a thinned sample, which saves several passes over it all."""
-    if len(sample.blocks) < 4:
-        return start
-    thinned = sample.thinned(_THINNING)
-    if thinned.together.min() < 20 * sample.variables:
-        return start
-    stepper = Accelerated(thinned, estimate_df, tolerance=1)
-    # Its maximum is several of its own standard errors from the one that is wanted.
-    stepper.tolerance = 2 * np.sqrt(stepper.rows / thinned.n).item()
-    run = iterate(stepper, start, max_iterations=20)
-    return run.parameters if run.converged.all() else start
-
-
-def textbook_start(sample: Sample, df: Floats) -> Floats:
-    """Each variable's observed mean and variance, and no correlation."""
-    count = diagonal(sample.together)
-    mean = sum(np.nansum(block.values, 2) for block in sample.blocks) / count
-    square = sum(np.nansum(block.values**2, 2) for block in sample.blocks) / count
-    return sample.pack(mean, (square - mean**2)[:, None] * np.eye(sample.variables), df)
-
-
-def collapsed(distribution: Distribution) -> Bools:
-    smallest = np.minimum(distribution.unexplained, diagonal(distribution.scatter).min(1))
-    return ~(smallest > COLLAPSED)
-
-
-def observed_loglik(tails: Tails, distribution: Distribution, gaps_logdet: Floats) -> Floats:
-    """(groups,), NaN where the scatter has collapsed."""
-    logdet = tails.sample.n * distribution.logdet + gaps_logdet
-    return np.where(collapsed(distribution), np.nan, tails.loglik - logdet / 2)
-
-
-def update(
-    sample: Sample, distribution: Distribution, next_df: DfUpdate | None, textbook: bool = False
-) -> tuple[Floats, Floats]:
-    """The log-likelihood (groups,) at `distribution`, and the parameters one EM step on."""
-    residuals, distances, logdet, spread = [], [], np.zeros(1), np.zeros(1)
-    for block in sample.blocks:
-        given = condition(block, distribution)
-        residuals.append(given.residual)
-        distances.append(given.distance)
-        logdet = logdet + given.logdet
-        each = (gaps.count * one for gaps, one in zip(block.gaps, given.spreads, strict=True))
-        spread = spread + total_spread(block, each)
-    tails = Tails(sample, np.concatenate(distances, axis=1), distribution.df)
-    df = next_df(tails) if next_df else distribution.df
-    weighing_df = distribution.df
-    if next_df:
-        # A ν taken from the likelihood is a step of its own, and the E-step follows it.
-        weighing_df = np.where(textbook & (weighing_df <= _CRAWLING_DF), weighing_df, df)
-    weights = (
-        robust_weight(weighing_df, block.seen, distance) * (block.seen > 0)
-        for block, distance in zip(sample.blocks, distances, strict=True)
-    )
-    total, shift, squares = moments(zip(residuals, weights, strict=True))
-    # Dividing by Σw, which is n at the maximum, is parameter expansion.
-    scatter = (squares + spread) / (sample.n if textbook else total)[:, None, None]
-    following = sample.pack(distribution.location + shift, scatter, df)
-    return observed_loglik(tails, distribution, logdet), following
-
-
-class _Stepper:
-    """Keeps the rows of the groups that are still active, and measures steps."""
-
-    def __init__(self, sample: Sample, estimate_df: bool, tolerance: float) -> None:
-        self.sample, self.estimate_df, self.tolerance = sample, estimate_df, tolerance
-        self.groups = np.arange(len(sample.n))
-
-    def narrow(self, groups: Ints) -> Sample:
-        self.sample = self.sample.take(np.searchsorted(self.groups, groups))
-        self.groups = groups
-        return self.sample
-
-    @property
-    def rows(self) -> Floats:
-        """Small groups are cheap, so they are fitted as closely as one of a million rows."""
-        return np.where(self.sample.n < 10_000, 1e6, self.sample.n)
-
-    def change(self, before: Floats, after: Floats) -> Floats:
-        """`after` − `before`, with ν on the log scale."""
-        change = after - before
-        change[:, -1] = np.log(after[:, -1] / before[:, -1]) if self.estimate_df else 0
-        return change
-
-    def length(self, change: Floats, at: Distribution) -> Floats:
-        """The size of a change, in the standard errors that complete normal rows would give."""
-        location, scatter, log_df = unpack(change)
-        squares = ((at.root @ location[:, :, None]) ** 2).sum((1, 2))
-        squares += ((at.root @ scatter @ at.root.mT) ** 2).sum((1, 2)) / 2
-        # ν may have a huge standard error, so its relative change counts too.
-        return np.sqrt(self.rows * squares + (30 * log_df) ** 2)
-
-    def close(self, length: Floats, steps_left: Floats, at: Distribution) -> Bools:
-        """Whether all the steps to come, of which the next has `length`, add up to little."""
-        rounding = 1e-15 * self.sample.variables * np.sqrt(self.rows) / at.unexplained
-        return (length * steps_left < self.tolerance) | (length < rounding)
-
-
-class Textbook(_Stepper):
-    """EM as Liu and Rubin (1995) give it."""
-
-    def __init__(self, sample: Sample, estimate_df: bool, tolerance: float) -> None:
-        super().__init__(sample, estimate_df, tolerance)
-        self.last_length = np.full(len(sample.n), np.nan)
-
-    def __call__(self, parameters: Floats, groups: Ints, /) -> Step:
-        at = Distribution.at(parameters)
-        next_df = _textbook_df if self.estimate_df else None
-        loglik, following = update(self.narrow(groups), at, next_df, textbook=True)
-        length = self.length(self.change(parameters, following), at)
-        # Steps shrink geometrically, so their rate tells how far there is still to go.
-        steps_left = 1 / np.maximum(1 - length / self.last_length[groups], 0)
-        self.last_length[groups] = length
-        return Step(loglik, self.close(length, steps_left, at), following)
-
-
-def _textbook_df(tails: Tails) -> Floats:
-    crawling, following = tails.df > _CRAWLING_DF, tails.em_df()
-    return np.where(crawling, tails.best_df(), following) if crawling.any() else following
-
-
-class Accelerated(_Stepper):
-    """Parameter-expanded ECME inside SQUAREM (Varadhan and Roland, 2008): three passes a step.
-
-    Where so much is missing that this still crawls, every other leap is Newton's instead.
-    """
-
-    def __init__(self, sample: Sample, estimate_df: bool, tolerance: float) -> None:
-        super().__init__(sample, estimate_df, tolerance)
-        self.longest_allowed = np.full(len(sample.n), 4.0)
-        # A stride is about 1 / (1 − EM's rate). A leap hides the slow direction, so remember it.
-        self.longest_taken = np.ones(len(sample.n))
-        self.damping = np.ones(len(sample.n))
-        self.steps = 0
-
-    def __call__(self, parameters: Floats, groups: Ints, /) -> Step:
-        sample, at = self.narrow(groups), Distribution.at(parameters)
-        next_df = Tails.best_df if self.estimate_df else None
-        loglik, once = update(sample, at, next_df)
-        first = self.change(parameters, once)
-        length = self.length(first, at)
-        converged = self.close(length, self.longest_taken[groups], at)
-        if (converged | np.isnan(loglik)).all():
-            return Step(loglik, converged, once)
-
-        loglik_once, twice = update(sample, Distribution.at(once), next_df)
-        bend = self.change(once, twice) - first
-        allowed = self.longest_allowed[groups]
-        stride = np.fmin(np.fmax(length / self.length(bend, at), 1), allowed)
-        move = 2 * stride[:, None] * first + stride[:, None] ** 2 * bend
-        newton_move = self._newton_move(at)
-        newton = np.isfinite(newton_move).all(1)
-        if newton.any():
-            move[newton] = newton_move[newton]
-            stride[newton] = (self.length(move, at) / length)[newton]
-        leap = parameters + move
-        if self.estimate_df:
-            leap[:, -1] = sample.within_limits(parameters[:, -1] * np.exp(move[:, -1]))
-        loglik_leap, landed = update(sample, Distribution.at(leap), next_df)
-
-        gained = loglik_leap >= loglik_once - 1e-14 * np.abs(loglik_once)
-        revised = np.where(gained, np.maximum(allowed, 4 * stride), np.maximum(stride / 2, 1))
-        self.longest_allowed[groups] = np.where(newton, allowed, revised)
-        damping = np.clip(self.damping[groups] * np.where(gained, 2, 0.25), 1e-3, 1)
-        self.damping[groups[newton]] = damping[newton]
-        self.longest_taken[groups] = np.maximum(self.longest_taken[groups], stride * gained)
-        plain = np.where(np.isnan(loglik_once)[:, None], once, twice)
-        return Step(loglik, converged, np.where(gained[:, None], landed, plain))
-
-    def _newton_move(self, at: Distribution) -> Floats:
-        """In the terms of `change`. NaN where it is not Newton's turn, or there is no such step."""
-        self.steps += 1
-        free = free_parameters(self.sample, at.df, self.estimate_df)
-        if (
-            self.steps <= _PATIENCE
-            or self.steps % 2 == 0
-            or self.sample.variables > _MOST_FOR_NEWTON
-        ):
-            return np.full(free.shape, np.nan)
-        move = newton_step(self.sample, at, free) * self.damping[self.groups, None]
-        move[:, -1] /= at.df
-        return move
+def em_step(sample: Sample, at: Distribution, estimate_df: bool) -> tuple[Floats, Floats]:
+    """The step of Liu and Rubin (1995), in which the weights and the next ν come from this ν."""
+    given = Expectation.of(sample, at)
+    df = given.tails.em_df() if estimate_df else at.df
+    crawling = estimate_df & (at.df > _CRAWLING_DF)
+    if crawling.any():
+        df = np.where(crawling, given.tails.best_df(), df)
+    _, shift, squares = given.moments(np.where(crawling, df, at.df))
+    scatter = (squares + given.gap_scatter()) / sample.n[:, None, None]
+    return given.loglik, sample.pack(at.location + shift, scatter, df)

@@ -6,7 +6,7 @@ from scipy.special import stdtrit
 from ..arrays import Bools, Floats
 from ..results import Estimates
 from .blocks import Sample
-from .conditional import moments
+from .expectation import moments
 from .model import Model
 from .parameters import MOST_DF, diagonal, layout, pack, support
 

@@ -7,12 +7,10 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .blocks import BLOCK_CELLS, Block
-from .bounds import Bounds
-from .conditional import condition, robust_weight
-from .donors import Column, Donors, predictions
+from .donors import Column, Donors, completed_rows, predictions
+from .expectation import condition, robust_weight
 from .model import Model
 from .prediction import margins
-from .simulation import completed_rows
 
 # Gauss and Hermite's rule for a normal's mean, with its weights in sixths.
 _NODES = ((-(3**0.5), 1), (0.0, 4), (3**0.5, 1))
@@ -54,16 +52,14 @@ def fill(
     filled: Filled,
     blocks: Iterable[Block],
     donor_blocks: Iterable[Block],
-    donor_values: Floats,
     model: Model,
-    bounds: Bounds,
     confidence: float,
 ) -> None:
-    """Write the rows of `blocks` in `filled`. The donors are rows of `donor_values` (rows, p)."""
-    asymmetric = _asymmetric(model, bounds)
+    """Write the rows of `blocks` in `filled`. `donor_blocks` hold rows that were fitted."""
+    asymmetric = _asymmetric(model)
     waiting: dict[int, list[_Gaps]] = {}
     for block in blocks:
-        for j, gaps in _fill_from_model(filled, block, model, bounds, confidence, asymmetric):
+        for j, gaps in _fill_from_model(filled, block, model, confidence, asymmetric):
             waiting.setdefault(j, []).append(gaps)
     if not waiting:
         return
@@ -73,15 +69,15 @@ def fill(
         donor_blocks, model.distribution, lambda block: noise(block.values.shape[:0:-1]).T
     )
     for j, parts in waiting.items():
-        column = Column.of(model, bounds, j, donor_values, source)
+        column = Column.of(model, j, source)
         donors = Donors(column, predictions(completed, model.distribution, j))
         for gaps in parts:
             _fill_from_donors(filled, gaps, donors, confidence)
 
 
-def _asymmetric(model: Model, bounds: Bounds) -> Bools:
+def _asymmetric(model: Model) -> Bools:
     """(groups, p): where the t's centre is no mean, for a transform, a skew or a bound close by."""
-    columns = model.columns
+    columns, bounds = model.columns, model.observed.bounds
     room = np.minimum(columns.centre - bounds.lower, bounds.upper - columns.centre)
     asymmetric = columns.skewed | (room < 3 * columns.scale)
     asymmetric[:, columns.variables.transformed] = True
@@ -89,7 +85,7 @@ def _asymmetric(model: Model, bounds: Bounds) -> Bools:
 
 
 def _fill_from_model(
-    filled: Filled, block: Block, model: Model, bounds: Bounds, confidence: float, asymmetric: Bools
+    filled: Filled, block: Block, model: Model, confidence: float, asymmetric: Bools
 ) -> list[tuple[int, _Gaps]]:
     """Give each gap the centre and limits of its t, and return those that need donors."""
     at = model.distribution
@@ -97,7 +93,7 @@ def _fill_from_model(
     weight = robust_weight(at.df, block.seen, given.distance)
     margin = margins(block, given, weight, model, confidence)
     scatter = np.zeros(block.values.shape)
-    for gaps, residual_scatter in zip(block.gaps, given.spreads, strict=True):
+    for gaps, residual_scatter in zip(block.gaps, given.scatters, strict=True):
         scatter.reshape(-1)[gaps.cells] = np.diagonal(residual_scatter).T.take(gaps.pattern, 1)
     rows_known, gaps_known = _determined(block, model)
     filled.robust_weight[block.source[rows_known]] = weight[rows_known]
@@ -105,7 +101,7 @@ def _fill_from_model(
     for j, (group, row), source in model.gaps_to_fill(block, gaps_known):
         centre = at.location[group, j] + given.residual[group, j, row]
         half = margin[group, j, row]
-        quantiles = bounds.clip(j, model.restore(j, group, centre + [[0], [-1], [1]] * half))
+        quantiles = model.restore(j, group, centre + [[0], [-1], [1]] * half)
         filled.values[source, j] = quantiles[0]
         filled.median[source, j], filled.ci_lower[source, j], filled.ci_upper[source, j] = quantiles
         if (some := asymmetric[group, j]).any():

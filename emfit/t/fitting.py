@@ -13,15 +13,14 @@ from .blocks import Sample
 from .chains import run_chain, with_inverse_df
 from .columns import standardise
 from .diagnosis import Findings, singular
-from .em import START_DF, Accelerated, Textbook, robust_start, textbook_start, warm_start
 from .estimates import estimates_of
 from .information import covariance_of, free_parameters
-from .linkages import Linkages
 from .model import Model
+from .observed import Observed
 from .options import DEFAULTS, Options
 from .parameters import MOST_DF, Distribution, diagonal, support
-from .simulation import Streams
-from .variables import Variables
+from .steppers import START_DF, Accelerated, Textbook, robust_start, textbook_start, warm_start
+from .streams import Streams
 
 # A chain has settled when its average is this near the maximum, in standard errors.
 SETTLED = 0.5
@@ -44,17 +43,15 @@ class BatchFit:
 # One group's overflow or 0 / 0 becomes NaN, and then its status. It is no cause for a warning.
 @np.errstate(all="ignore")
 def fit_batch(
-    values: Floats,
+    observed: Observed,
     batch: Batch,
-    variables: Variables,
     options: Options,
     keys: Texts,
-    linkages: Linkages,
     advance: Callable[[float], None] = lambda share: None,
 ) -> BatchFit:
     """`keys` (groups,) name the random streams, and `advance` hears the share done."""
-    fixed_df, m = None if options.df == "estimate" else options.df, linkages.count
-    columns, sample = standardise(values, batch, variables, fixed_df, m)
+    fixed_df, m = None if options.df == "estimate" else options.df, observed.linkages.count
+    columns, sample = standardise(observed.values, batch, observed.variables, fixed_df, m)
     findings = Findings(columns, sample.together / m, options)
     start = robust_start(sample, np.maximum(fixed_df or START_DF, sample.least_df))
 
@@ -92,8 +89,11 @@ def fit_batch(
 
     parameters = np.where(fitted[:, None], run.parameters, start)
     covariance[~fitted] = 0
-    covariance, error_df = linkages.pooled(sample, at, covariance, support(findings.paired) - 1)
-    model = Model(columns, fitted, parameters, covariance, findings.paired, sample.least_df)
+    complete_df = support(findings.paired) - 1
+    covariance, error_df = observed.linkages.pooled(sample, at, covariance, complete_df)
+    model = Model(
+        observed, columns, fitted, parameters, covariance, findings.paired, sample.least_df
+    )
     # Standardising divided each density by the scales of the values in it.
     jacobian = (diagonal(sample.together) * np.log(columns.scale)).sum(1)
     outcome = Outcome(

@@ -13,13 +13,12 @@ from ..errors import InputError
 from ..loop import Progress
 from ..results import Estimates, Outcome, Trace
 from .batches import batches
-from .bounds import Bounds
 from .filling import Filled, fill
 from .fitting import fit_batch
 from .imputation import draw
-from .linkages import Linkages
+from .observed import Observed
 from .options import Options
-from .simulation import Streams
+from .streams import Streams
 from .variables import Variables
 
 Result = TypeVar("Result", Outcome, Estimates)
@@ -57,11 +56,9 @@ def fit_t_groups(
     (rows,) numbers stacked linkages.
     """
     options = options or Options()
-    variables.check(values)
+    observed = Observed.of(values, variables, imputation)
     if not keys or group.shape != (len(values),) or ((group < 0) | (group >= len(keys))).any():
         raise InputError("group must hold, for each row, the position of its key in keys.")
-    linkages = Linkages.of(imputation, len(values))
-    bounds = Bounds.of(values, variables, linkages.count)
     filled, draws = None, np.repeat(values[None], copies, axis=0)
     spelt, done = np.array(keys, dtype=object), 0
 
@@ -72,16 +69,14 @@ def fit_t_groups(
     members, outcomes, estimates, covariances, traces = [], [], [], [], []
     for batch in batches(values, group, len(keys), rank):
         rows, own_keys = np.count_nonzero(batch.source >= 0), spelt[batch.groups]
-        fit = fit_batch(
-            values, batch, variables, options, own_keys, linkages, partial(advance, int(rows))
-        )
+        fit = fit_batch(observed, batch, options, own_keys, partial(advance, int(rows)))
         # The largest group comes first, and its fit is over before these arrays are made.
         filled = filled or Filled.blank(values)
         streams = Streams.of(options.seed, own_keys if copies else [], "copies")
-        for blocks in linkages.split(fit.sample.blocks):
-            fill(filled, blocks, blocks, values, fit.model, bounds, options.confidence)
+        for blocks in map(list, observed.linkages.split(fit.sample.blocks)):
+            fill(filled, blocks, blocks, fit.model, options.confidence)
             if copies:
-                draw(draws, values, blocks, fit.model, bounds, options.draws, streams)
+                draw(draws, blocks, fit.model, options.draws, streams)
         members.append(batch.groups)
         outcomes.append(fit.outcome)
         estimates.append(fit.estimates)
@@ -91,7 +86,7 @@ def fit_t_groups(
             traces.append(replace(fit.trace, group=batch.groups[fit.trace.group]))
         advance(int(rows), 1)
         done += int(rows)
-        del fit, blocks
+        del fit, blocks  # before the next batch is fitted
 
     assert filled is not None
     order = np.argsort(np.concatenate(members))

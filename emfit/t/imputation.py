@@ -6,35 +6,28 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from .blocks import Block
-from .bounds import Bounds
-from .conditional import condition, each_row
-from .donors import Column, Donors, predictions
+from .donors import Column, Donors, completed_rows, predictions
+from .expectation import condition
 from .model import Model
 from .options import Draws
 from .parameters import MOST_DF, Distribution, diagonal, pack, unpack
-from .simulation import Streams, completed_rows
+from .streams import Streams
 
 
 @np.errstate(all="ignore")
 def draw(
-    copies: Floats,
-    values: Floats,
-    blocks: Sequence[Block],
-    model: Model,
-    bounds: Bounds,
-    kind: Draws,
-    streams: Streams,
+    copies: Floats, blocks: Sequence[Block], model: Model, kind: Draws, streams: Streams
 ) -> None:
-    """Fill the gaps of `blocks` in `copies` (copies, rows, p), each a copy of `values`."""
+    """Draw the gaps of `blocks` into `copies` (copies, rows, p)."""
     posterior = Posterior(model)
     if kind == "model":
         for copy in copies:
             at = posterior.draw(streams)
             for block in blocks:
-                _draw_from_model(copy, block, at, model, bounds, streams)
+                _draw_from_model(copy, block, at, model, streams)
         return
     source = np.concatenate([block.source for block in blocks], axis=1)
-    columns = [Column.of(model, bounds, j, values, source) for j in range(values.shape[1])]
+    columns = [Column.of(model, j, source) for j in range(copies.shape[2])]
     for copy in copies:
         _draw_from_donors(copy, blocks, posterior.draw(streams), model, columns, streams)
 
@@ -78,13 +71,13 @@ class Posterior:
 
 
 def _draw_from_model(
-    copy: Floats, block: Block, at: Distribution, model: Model, bounds: Bounds, streams: Streams
+    copy: Floats, block: Block, at: Distribution, model: Model, streams: Streams
 ) -> None:
     """y_m = centre + N(0, C / τ), with τ | y_o ~ χ²(ν + k) / (ν + δ)."""
     given = condition(block, at)
     weight = streams.weights(at.df, block.seen, given.distance)
     for gaps, root in zip(block.gaps, given.roots, strict=True):
-        noise = each_row(root, gaps, streams.normal(gaps.group[gaps.pattern], len(root)))
+        noise = streams.gap_noise(gaps, root)
         # The estimate of C is not charged for the coefficients fitted.
         seen = block.seen.take(block.starts[gaps.run])
         widening = 1 + (seen + 1) / model.spare_rows(gaps.group, gaps.columns, seen)
@@ -92,7 +85,7 @@ def _draw_from_model(
         given.residual.reshape(-1)[gaps.cells] += noise * np.sqrt(variance)
     for j, (group, row), source in model.gaps_to_fill(block, model.drawable[:, None, None]):
         drawn = at.location[group, j] + given.residual[group, j, row]
-        copy[source, j] = bounds.clip(j, model.restore(j, group, drawn))
+        copy[source, j] = model.restore(j, group, drawn)
 
 
 def _draw_from_donors(

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from .blocks import Block, Sample, spans
-from .conditional import Conditional, condition, robust_weight, total_spread
+from .expectation import Conditional, Expectation, condition, robust_weight
 from .parameters import MOST_DF, Distribution, diagonal, layout, pack, support
 from .tails import Tails
 
@@ -44,18 +44,15 @@ def newton_step(sample: Sample, at: Distribution, free: Bools) -> Floats:
 
 def score(sample: Sample, at: Distribution) -> Floats:
     """(groups, q): P Σ w r for μ, and ½ P (Σ w r rᵀ + Σ C − n Σ) P for Σ, with r = y − μ."""
-    first, second, distances = np.zeros(1), -sample.n[:, None, None] * at.scatter, []
-    for block in sample.blocks:
-        given = condition(block, at)
-        distances.append(given.distance)
-        weight = robust_weight(at.df, block.seen, given.distance) * (block.seen > 0)
-        weighted = given.residual * weight[:, None]
-        each = (gaps.count * one for gaps, one in zip(block.gaps, given.spreads, strict=True))
-        first = first + weighted.sum(2, keepdims=True)
-        second += weighted @ given.residual.mT + total_spread(block, each)
+    given = Expectation.of(sample, at)
+    total, mean, squares = given.moments(at.df)
+    first = (total[:, None] * mean)[:, :, None]
+    second = (
+        squares + first * mean[:, None] + given.gap_scatter() - sample.n[:, None, None] * at.scatter
+    )
     packed = pack((at.precision @ first)[:, :, 0], at.precision @ second @ at.precision, 0)
     packed *= layout(sample.variables).half
-    packed[:, -1] = Tails(sample, np.concatenate(distances, axis=1), at.df).derivatives()[0]
+    packed[:, -1] = given.tails.derivatives()[0]
     return packed
 
 
@@ -110,9 +107,9 @@ def information(sample: Sample, at: Distribution) -> Floats:
         weight = robust_weight(at.df, block.seen, given.distance) * (block.seen > 0)
         # The last term's factor is the same all along a run, so one set of products serves all.
         factor = np.sqrt(2 / (nu + block.seen)) if heavy_tailed else np.ones_like(weight)
-        pull = augmented(at.precision @ given.residual)
-        pull *= np.sqrt(weight * factor).ravel()
-        products = pair_products(pull, pull)
+        u = augmented(at.precision @ given.residual)
+        u *= np.sqrt(weight * factor).ravel()
+        products = pair_products(u, u)
 
         inverses = _inverses(block, given, at)
         rows = np.add.reduceat(block.seen.ravel() > 0, block.starts, dtype=float)
@@ -137,8 +134,8 @@ def information(sample: Sample, at: Distribution) -> Floats:
     total *= pairs.half
     total *= pairs.half[:, None]
     total[:, -1] = total[:, :, -1] = with_df * pairs.half
-    _, bend = Tails(sample, np.concatenate(distances, axis=1), at.df).derivatives()
-    total[:, -1, -1] = -bend
+    _, curvature = Tails(sample, np.concatenate(distances, axis=1), at.df).derivatives()
+    total[:, -1, -1] = -curvature
     return total
 
 

@@ -1,6 +1,6 @@
 """Stacked linkages: the same people several times over, once for each imputed linkage."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,11 +33,12 @@ class Linkages:
             raise InputError("imputation must hold one linkage's number for each row.")
         return cls(len(distinct), index)
 
-    def split(self, blocks: Sequence[Block]) -> Iterator[Sequence[Block]]:
+    def split(self, blocks: Iterable[Block]) -> Iterator[Iterable[Block]]:
         """The rows of each linkage in turn."""
         if self.index is None:
             yield blocks
             return
+        blocks = list(blocks)
         for linkage in range(self.count):
             yield [block.only(self.index[block.source] == linkage) for block in blocks]
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from .blocks import Block
 from .columns import Columns
+from .observed import Observed
 from .parameters import Distribution, diagonal
 
 
@@ -16,6 +17,7 @@ from .parameters import Distribution, diagonal
 class Model:
     """In standardised units. A group that was not `fitted` holds harmless stand-ins."""
 
+    observed: Observed
     columns: Columns
     fitted: Bools  # (groups,)
     parameters: Floats  # (groups, q)
@@ -53,7 +55,7 @@ class Model:
         return (modelled - columns.centre[group, variable]) / columns.scale[group, variable]
 
     def restore(self, variable: int, group: Ints, standard: Floats) -> Floats:
-        """Standardised values of one variable, back on its own scale."""
+        """Standardised values of one variable, back on its own scale and inside its bounds."""
         columns = self.columns
         modelled = columns.centre[group, variable] + columns.scale[group, variable] * standard
-        return columns.variables.back(variable, modelled)
+        return self.observed.bounds.clip(variable, columns.variables.back(variable, modelled))

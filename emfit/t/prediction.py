@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from ..arrays import Floats, Ints
 from .blocks import Block, Gaps, spans
-from .conditional import Conditional
+from .expectation import Conditional
 from .information import augmented, pair_products
 from .model import Model
 from .parameters import Distribution, diagonal, layout
@@ -25,15 +25,15 @@ def margins(
     """Half the width of each gap's interval, (groups, p, n)."""
     p, at = block.values.shape[1], model.distribution
     margin = np.zeros(block.values.shape)
-    pull = augmented(at.precision @ given.residual)
-    for gaps, spread in zip(block.gaps, given.spreads, strict=True):
+    u = augmented(at.precision @ given.residual)
+    for gaps, scatter in zip(block.gaps, given.scatters, strict=True):
         seen = block.seen.take(block.starts[gaps.run])
         count = diagonal(model.together)[gaps.group, gaps.columns]
         spare = model.spare_rows(gaps.group, gaps.columns, seen)
         quantile = stdtrit(1 / (1 / (at.df[gaps.group] + seen) + 1 / spare), (1 + confidence) / 2)
-        own = np.diagonal(spread).T
+        own = np.diagonal(scatter).T
         if p <= _MOST_FOR_DELTA_METHOD:
-            centre = _centre_variance(gaps, spread, pull.take(gaps.rows, 1), at, model.covariance)
+            centre = _centre_variance(gaps, scatter, u.take(gaps.rows, 1), at, model.covariance)
         else:
             centre = (own / count).take(gaps.pattern, 1) * (1 + given.distance.take(gaps.rows))
         variance = own.take(gaps.pattern, 1) / weight.take(gaps.rows) + centre
@@ -43,19 +43,19 @@ def margins(
 
 
 def _centre_variance(
-    gaps: Gaps, spread: Floats, pull: Floats, at: Distribution, covariance: Floats
+    gaps: Gaps, scatter: Floats, u: Floats, at: Distribution, covariance: Floats
 ) -> Floats:
     """(m, rows) by the delta method. Gap j's centre moves by aᵀ(dμ + dΣ u), where a = P C e_j."""
     rows = at.precision[gaps.group[:, None], gaps.columns.T]
-    slopes = np.zeros((len(spread), len(pull), len(gaps.group)))
-    slopes[:, 1:] = (spread.transpose(2, 0, 1).copy() @ rows).transpose(1, 2, 0)
-    half = layout(len(pull) - 1).half[:, None]
+    slopes = np.zeros((len(scatter), len(u), len(gaps.group)))
+    slopes[:, 1:] = (scatter.transpose(2, 0, 1).copy() @ rows).transpose(1, 2, 0)
+    half = layout(len(u) - 1).half[:, None]
     owner: Ints = gaps.group[gaps.pattern]
     variance = np.empty(gaps.cells.shape)
     for gap, slope in zip(variance, slopes, strict=True):
         slope = slope.take(gaps.pattern, 1)
-        gradient = pair_products(slope, pull)
-        gradient += pair_products(pull, slope)
+        gradient = pair_products(slope, u)
+        gradient += pair_products(u, slope)
         gradient *= half
         for group, span in spans(owner):
             own = np.ascontiguousarray(gradient[:, span])

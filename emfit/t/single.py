@@ -1,8 +1,7 @@
 """`fit_t`: one table of numbers in, one fitted model out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -14,15 +13,14 @@ from ..errors import InputError
 from ..results import Estimates, Status, Trace
 from .batches import Batch, batches
 from .blocks import Block
-from .bounds import Bounds
 from .filling import Filled, fill
 from .fitting import fit_batch
 from .imputation import draw
-from .linkages import Linkages
 from .model import Model
+from .observed import Observed
 from .options import MOST, Draws, Method, Options
 from .parameters import parameter_labels, unpack
-from .simulation import Streams
+from .streams import Streams
 from .variables import Transforms, Variables, as_matrix
 
 _KEYS = np.array([""], dtype=object)
@@ -45,9 +43,7 @@ class TFit:
     estimates: Estimates = field(repr=False)  # (q,), in the order of `labels`
     covariance: Floats = field(repr=False)  # (q, q)
     trace: Trace | None = field(repr=False)
-    _values: Floats = field(repr=False)
     _batch: Batch = field(repr=False)
-    _linkages: Linkages = field(repr=False)
     _model: Model = field(repr=False)
     _options: Options = field(repr=False)
 
@@ -58,25 +54,17 @@ class TFit:
     def fill(self, rows: ArrayLike | None = None) -> Filled:
         """Fill the gaps of new `rows` (rows, variables), or of the rows that were fitted."""
         self._require_estimates()
-        values = self._values if rows is None else as_matrix(_by_name(rows, self.names))
-        self._model.columns.variables.check(values)
-        filled, donors = Filled.blank(values), self._blocks(self._values, self._batch)
-        if rows is not None:
-            parts = [(self._blocks(values, _one_batch(values)), donors)]
-        elif self._linkages.count == 1:
-            parts = [(self._blocks(values, self._batch), donors)]
+        observed = self._model.observed
+        if rows is None:
+            filled = Filled.blank(observed.values)
+            pairs = zip(self._linkages(), self._linkages(), strict=True)
         else:
-            parts = [(iter(own), iter(own)) for own in self._linkages.split(list(donors))]
-        for blocks, donors in parts:
-            fill(
-                filled,
-                blocks,
-                donors,
-                self._values,
-                self._model,
-                self._bounds,
-                self._options.confidence,
-            )
+            values = as_matrix(_by_name(rows, self.names))
+            observed.variables.check(values)
+            filled, donors = Filled.blank(values), self._blocks(observed.values, self._batch)
+            pairs = zip([self._blocks(values, _one_batch(values))], [donors], strict=True)
+        for blocks, donor_blocks in pairs:
+            fill(filled, blocks, donor_blocks, self._model, self._options.confidence)
         return filled
 
     def draw(self, copies: int, seed: int | None = None) -> Floats:
@@ -85,17 +73,18 @@ class TFit:
         seed = self._options.seed if seed is None else seed
         check_whole("copies", copies, 1, MOST)
         check_whole("seed", seed, 0, 2**63 - 1)
-        values, streams = self._values, Streams.of(seed, _KEYS, "copies")
-        draws = np.repeat(values[None], copies, axis=0)
-        for blocks in self._linkages.split(list(self._blocks(values, self._batch))):
-            draw(draws, values, blocks, self._model, self._bounds, self._options.draws, streams)
+        draws = np.repeat(self._model.observed.values[None], copies, axis=0)
+        streams = Streams.of(seed, _KEYS, "copies")
+        for blocks in self._linkages():
+            draw(draws, list(blocks), self._model, self._options.draws, streams)
         return draws
 
-    @cached_property
-    def _bounds(self) -> Bounds:
-        return Bounds.of(self._values, self._model.columns.variables, self._linkages.count)
+    def _linkages(self) -> Iterator[Iterable[Block]]:
+        observed = self._model.observed
+        return observed.linkages.split(self._blocks(observed.values, self._batch))
 
     def _blocks(self, values: Floats, batch: Batch) -> Iterator[Block]:
+        """Made anew and one at a time, as keeping them would double the memory held."""
         columns = self._model.columns
         return (columns.block(*piece) for piece in batch.pieces(values, columns.variables))
 
@@ -147,16 +136,15 @@ def fit_t(
     matrix = as_matrix(values if names is None else _by_name(values, names))
     if names is None:
         names = [str(name) for name in getattr(values, "columns", range(matrix.shape[1]))]
-    variables = Variables.of(names, transform, bounds)
-    variables.check(matrix)
-    batch, linkages = _one_batch(matrix), Linkages.of(imputation, len(matrix))
-    fit = fit_batch(matrix, batch, variables, options, _KEYS, linkages)
+    observed = Observed.of(matrix, Variables.of(names, transform, bounds), imputation)
+    batch = _one_batch(matrix)
+    fit = fit_batch(observed, batch, options, _KEYS)
     outcome = fit.outcome
     location, scatter, fitted_df = unpack(fit.estimates.estimate)
     return TFit(
         status=Status(outcome.status[0]),
         reason=outcome.reason[0],
-        names=variables.names,
+        names=observed.variables.names,
         location=location[0],
         scatter=scatter[0],
         df=float(fitted_df[0]),
@@ -167,9 +155,7 @@ def fit_t(
         estimates=Estimates(*(array[0] for array in vars(fit.estimates).values())),
         covariance=fit.covariance()[0],
         trace=fit.trace,
-        _values=matrix,
         _batch=batch,
-        _linkages=linkages,
         _model=fit.model,
         _options=options,
     )

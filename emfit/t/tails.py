@@ -36,12 +36,12 @@ class Tails:
         """The first and second derivatives of the log-likelihood in ν."""
         nu, k, df = self._nu, self._k, self.df
         share = self.distance / (nu + self.distance)
-        plain, weighted = self._sums(share)
+        unweighted, weighted = self._sums(share)
         _, squared = self._sums(np.square(share, out=share))
         first = self._over_sizes(digamma((nu + k) / 2) - digamma(nu / 2) - k / nu)
         first += weighted / df - self._logs[0]
         second = self._over_sizes((zeta(2, (nu + k) / 2) - zeta(2, nu / 2)) / 2 + k / nu**2)
-        second += 2 * plain / df - (2 * weighted - squared) / df**2
+        second += 2 * unweighted / df - (2 * weighted - squared) / df**2
         return first / 2, second / 2
 
     def best_df(self) -> Floats:
@@ -49,8 +49,8 @@ class Tails:
         here, going = self, np.ones(len(self.df), dtype=bool)
         for _ in range(20):
             df, (first, second) = here.df, here.derivatives()
-            bend = df * second + 2 * first
-            factor = np.where(bend < 0, 1 + first / bend, np.where(first > 0, 0.5, 2))
+            curvature = df * second + 2 * first
+            factor = np.where(curvature < 0, 1 + first / curvature, np.where(first > 0, 0.5, 2))
             step = np.log(self.sample.within_limits(df / np.clip(factor, 0.125, 4)) / df)
             step = np.where(going & np.isfinite(first), step, 0)
             while True:
@@ -90,9 +90,9 @@ class Tails:
         return self._sums(np.log(ratio, out=ratio))
 
     def _sums(self, terms: Floats) -> tuple[Floats, Floats]:
-        """The sum of a term for each row, plain and times ν + k."""
-        plain = terms.sum(1)
-        return plain, self.df * plain + np.vecdot(self.sample.seen, terms)
+        """The sum of a term for each row, alone and times ν + k."""
+        unweighted = terms.sum(1)
+        return unweighted, self.df * unweighted + np.vecdot(self.sample.seen, terms)
 
     def _over_sizes(self, terms: Floats) -> Floats:
         """The sum over rows of a term that depends on k alone."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from emfit.t import fit_t
-from emfit.t.simulation import Streams
+from emfit.t.streams import Streams
 from support.t_samples import fit_groups, sample
 
 

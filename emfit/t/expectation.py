@@ -1,18 +1,22 @@
-"""The missing values given the observed ones, and the M-step's sums.
+"""The E-step: the missing values and each row's weight, given the observed values.
 
 With P = Σ⁻¹, a pattern's conditional scatter is C = (P_mm)⁻¹, its centre is −C P_mo (y_o − μ_o),
 and det Σ_oo = det Σ · det P_mm. So Σ is inverted once, and each pattern costs only its gaps.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import Floats
-from .blocks import Block, Gaps
+from .blocks import Block, Gaps, Sample
 from .matrices import gram, inverse_root
-from .parameters import Distribution
+from .parameters import Distribution, diagonal
+from .tails import Tails
+
+# A variance this small, in standardised units or beside what the others explain, has collapsed.
+_COLLAPSED = 1e-11
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Conditional:
     distance: Floats  # (groups, n), δ
     logdet: Floats  # (groups,), the sum over rows of log det P_mm
     roots: list[Floats]  # (m, m, patterns) for each of the block's gaps: R with RᵀR = C
-    spreads: list[Floats]  # likewise, C
+    scatters: list[Floats]  # likewise, C
 
 
 def condition(block: Block, distribution: Distribution) -> Conditional:
@@ -30,20 +34,61 @@ def condition(block: Block, distribution: Distribution) -> Conditional:
     flat = residual.reshape(-1)
     for gaps in block.gaps:
         flat[gaps.cells] = 0
-    pull = distribution.precision @ residual if block.gaps else residual
-    logdet, roots, spreads = np.zeros(groups), [], []
+    gradient = distribution.precision @ residual if block.gaps else residual
+    logdet, roots, scatters = np.zeros(groups), [], []
     for gaps in block.gaps:
         root, logdets = inverse_root(distribution.precision.take(gaps.entries(p)))
-        spread = gram(root)
-        flat[gaps.cells] = -each_row(spread, gaps, pull.take(gaps.cells))
+        scatter = gram(root)
+        flat[gaps.cells] = -each_row(scatter, gaps, gradient.take(gaps.cells))
         logdet += np.bincount(gaps.group, gaps.count * logdets, groups)
         roots.append(root)
-        spreads.append(spread)
+        scatters.append(scatter)
     # The completed row is as far out as its observed part, and a sum of squares cannot cancel.
     white = distribution.root @ residual
     distance = np.einsum("gpn,gpn->gn", white, white)
     distance[block.seen == 0] = 0
-    return Conditional(residual, distance, logdet, roots, spreads)
+    return Conditional(residual, distance, logdet, roots, scatters)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """The E-step of a whole sample."""
+
+    sample: Sample
+    at: Distribution
+    parts: list[Conditional]  # one for each block
+    tails: Tails
+
+    @classmethod
+    def of(cls, sample: Sample, at: Distribution) -> "Expectation":
+        parts = [condition(block, at) for block in sample.blocks]
+        distance = np.concatenate([part.distance for part in parts], axis=1)
+        return cls(sample, at, parts, Tails(sample, distance, at.df))
+
+    def blocks(self) -> Iterator[tuple[Block, Conditional]]:
+        return zip(self.sample.blocks, self.parts, strict=True)
+
+    @property
+    def loglik(self) -> Floats:
+        """(groups,), of the observed values. NaN where the scatter has collapsed."""
+        logdet = self.sample.n * self.at.logdet + sum(part.logdet for part in self.parts)
+        smallest = np.minimum(self.at.unexplained, diagonal(self.at.scatter).min(1))
+        return np.where(smallest > _COLLAPSED, self.tails.loglik - logdet / 2, np.nan)
+
+    def gap_scatter(self) -> Floats:
+        """(groups, p, p): the sum of the rows' C."""
+        total = np.zeros(1)
+        for block, part in self.blocks():
+            each = (gaps.count * c for gaps, c in zip(block.gaps, part.scatters, strict=True))
+            total = total + over_patterns(block, each)
+        return total
+
+    def moments(self, df: Floats) -> tuple[Floats, Floats, Floats]:
+        """`moments` of the residuals, weighted by w at this ν. It uses them up."""
+        return moments(
+            (part.residual, robust_weight(df, block.seen, part.distance) * (block.seen > 0))
+            for block, part in self.blocks()
+        )
 
 
 def each_row(matrices: Floats, gaps: Gaps, vectors: Floats) -> Floats:
@@ -54,12 +99,12 @@ def each_row(matrices: Floats, gaps: Gaps, vectors: Floats) -> Floats:
     return product
 
 
-def total_spread(block: Block, spreads: Iterable[Floats]) -> Floats:
+def over_patterns(block: Block, scatters: Iterable[Floats]) -> Floats:
     """(groups, p, p): the sum of one matrix (m, m, patterns) over each pattern's missing block."""
     groups, p, _ = block.values.shape
     total = np.zeros(groups * p * p)
-    for gaps, spread in zip(block.gaps, spreads, strict=True):
-        total += np.bincount(gaps.entries(p).ravel(), spread.ravel(), len(total))
+    for gaps, scatter in zip(block.gaps, scatters, strict=True):
+        total += np.bincount(gaps.entries(p).ravel(), scatter.ravel(), len(total))
     return total.reshape(groups, p, p)
 
 
