@@ -121,3 +121,20 @@ def test_nass_belt_use(project, shared_data, design, expected, error):
     )
     assert stats.std_error["specificity"] == error
     assert project.table("belts_fit").n[0] == 65_251
+
+
+def test_nass_belt_use_rose_with_an_error_that_shared_units_halve(project, shared_data):
+    path = shared_data / "nass_cds_1993_2000_belt.csv.gz"
+    assert emfit("load", path, "--db", project.database, "--table", "occupants").code == 0
+    keys = 'weight = "RATWGT"\npsu = "PSU"\nby = "YEAR"\nmargins = "investigator"\n'
+    job = NASS_JOB.replace("SELECT RATWGT, PSU,\n", "SELECT RATWGT, PSU, YEAR,\n")
+    project.succeed(job + keys + 'compare = { over = "YEAR", baseline = 1995 }')
+    belted = "investigator == 'yes' and police.isna()"
+    rise = project.table("belts_contrasts").query(f"{belted} and YEAR == 1998").iloc[0]
+    assert (rise.measure, rise.estimate, rise.std_error) == (
+        "difference",
+        approx(0.048, abs=5e-4),
+        approx(0.018, abs=5e-4),
+    )
+    years = project.table("belts_margins").query(f"{belted} and YEAR in (1995, 1998)")
+    assert (years.std_error**2).sum() ** 0.5 == approx(0.037, abs=5e-4)
