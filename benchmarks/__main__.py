@@ -8,12 +8,15 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from . import crosstabs, exports, scans, t
+from . import crosstabs, exports, files, scans, t
 from .bench import Bench
 from .rows import HEADER
 
 CASES = {
     "tiny": scans.tiny,
+    "load": files.load,
+    "csv": files.from_csv,
+    "frame": files.from_frame,
     "duckdb": scans.in_duckdb,
     "postgresql": scans.in_postgresql,
     "diary": scans.diary,

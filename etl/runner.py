@@ -27,7 +27,8 @@ from .publish.published import read_results
 from .publish.registry import Registry
 from .publish.replacing import publish, rehearse, with_history
 from .run_report import AnalysisReport, Observer, RunFailed, RunReport, Stage
-from .sources.reader import Reader, is_file, open_reader, sources_of
+from .sources.reader import Reader, is_file, open_reader, reads_files, sources_of
+from .sources.roles import Roles
 from .termination import unwinding_on_sigterm
 
 log = logging.getLogger("emfit")
@@ -112,15 +113,15 @@ class _Task:
         self.report = AnalysisReport(name, job.analyses[name], params)
         self.registry: Registry | None = None  # of the target, as the task found it
 
-    def reader(self) -> AbstractContextManager[Reader]:
+    def reader(self, roles: Roles | None = None) -> AbstractContextManager[Reader]:
         job = self.job
         params = {**job.params, **self.report.params}
-        return open_reader(job.database, job.folder, params, sources_of(self.analysis))
+        specs = sources_of(self.analysis)
+        return open_reader(job.database, job.folder, params, specs, roles or self.analysis.roles())
 
     def extract(self) -> Extraction:
         self._enter("reading")
-        with self.reader() as reader:
-            extraction = self.analysis.extract(reader)
+        extraction = self.analysis.read(self.reader)
         self.report = replace(
             self.report,
             notes=tuple(map(redacted, extraction.notes)),
@@ -260,7 +261,8 @@ def _target(job: Job) -> Address:
 def _may_create(job: Job, target: Address) -> bool:
     """Whether a missing target file is to be made. One that should hold sources never is."""
     specs = [spec for analysis in job.analyses.values() for spec in sources_of(analysis)]
-    source = None if all(map(is_file, specs)) else source_address(job.database, job.folder)
+    in_files = all(reads_files(spec, job.folder) for spec in specs)
+    source = None if in_files else source_address(job.database, job.folder)
     return source is None or source.file != target.file
 
 

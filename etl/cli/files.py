@@ -20,6 +20,9 @@ def load(
     ] = None,
     schema: Annotated[str | None, option("--schema", "NAME", "The tables' schema.")] = None,
     replace: Annotated[bool, switch("--replace", "Replace tables that exist.")] = False,
+    keep_totals: Annotated[
+        bool, switch("--keep-totals", "Load rows that look like totals, too.")
+    ] = False,
     reading: FileOptions,
 ) -> None:
     """Load data files as tables.
@@ -40,7 +43,9 @@ def load(
     url = from_command_line(db)
     database = DatabaseSettings.parse({"url": url, "target_schema": schema}, "--db")
     with unwinding_on_sigterm():
-        loaded = load_files(sources, database, table=table, replace=replace)
+        loaded = load_files(
+            sources, database, table=table, replace=replace, check_totals=not keep_totals
+        )
     for name, rows in loaded.items():
         print_line(f"Loaded {plural(rows, 'row')} into {name}.")
 

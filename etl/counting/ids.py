@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Select, func, or_, select
 
+from emfit.arrays import Floats
+
 from ..database.portable import ONE, as_double, flag
-from ..errors import DataError, listed, plural
+from ..errors import DataError, listed, plural, source_values
 from ..sources.reader import Reader, Source
+from ..values.advice import toml_key
+from ..values.categories import spell
+from ..values.suspects import Line
 from .amounts import doubles
 
 MAX_LINKAGES = 1_000
@@ -58,4 +64,35 @@ def check_linkages(column: str, linkages: int, null_rows: float) -> None:
         raise DataError(
             f"The imputation column {column!r} has {linkages:,} different values, past the limit "
             f"of {MAX_LINKAGES:,} linkages. Is it the right column?"
+        )
+
+
+def check_copies(column: str, numbers: Sequence[object], sizes: Floats, gaps: Floats) -> None:
+    """Stop at stacked imputations that include the data before imputation, or a part of a copy.
+
+    Copy `numbers[i]` has `sizes[i]` records, and `gaps[i, j]` of them lack variable j. Linkages
+    differ a little in both, so only a difference far beyond chance counts.
+    """
+    if len(numbers) < 2:
+        return
+    is_zero, rest = spell(numbers[0]) == "0", sizes[1:]
+    is_larger = sizes[0] - rest.max() > (0 if is_zero and len(rest) > 2 else 4 * np.sqrt(sizes[0]))
+    if is_larger and (rest == rest[0]).all() and (is_zero or len(rest) > 1):
+        raise DataError(
+            f"In {column!r}, the first copy has {plural(sizes[0], 'record')} and each of the "
+            f"others only {rest[0]:,.0f}. Do they repeat just the incomplete rows? Stack whole "
+            "copies, as Stata's `mi convert flong` does."
+        )
+    most = gaps[1:].max(axis=0)
+    excess = gaps[0] - most > 3 * np.sqrt(most)
+    suspect, finding = None, ""
+    if (excess if is_zero else excess & (most == 0) & (gaps[0] > 9)).any():
+        suspect, finding = 0, "has gaps that the others have filled, like data before imputation"
+    elif 2 * sizes.min() < np.median(sizes) - 4 * np.sqrt(np.median(sizes)):
+        suspect, finding = int(sizes.argmin()), "has under half as many records as the others"
+    if suspect is not None:
+        copy = {numbers[suspect]: sizes[suspect]}
+        raise DataError(
+            f"In {column!r}, copy {source_values(copy)} {finding}. To leave it out, add: "
+            f"{Line(f'skip_rows.{toml_key(column)}', [], copy)}"
         )

@@ -2,21 +2,28 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 from sqlalchemy import Select
 
 from emfit.loop import Progress
 
-from ..errors import JobError, nearest
+from ..errors import JobError, nearest, plural
 from ..outputs.declaration import Column, Output, Role
 from ..outputs.result_table import ResultTable
 from ..sources.reader import Reader, SourceSpec
+from ..sources.roles import Roles, SecondLook
 from ..validation import OneOrMore, Settings
-from ..values.codes import Labelled
+from ..values.codes import Code, Labelled
 from .part import Part, Tables
+
+# Each model declares this key itself, since its place among the keys is part of the settings' hash.
+CheckTotals = Annotated[
+    bool, Field(description="Stop where the source seems to hold totals beside their parts.")
+]
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,9 @@ class Analysis(Settings):
     partition: OneOrMore[str] = Field(
         [], description="Parameters whose values each keep their own rows in the result tables."
     )
+    skip_rows: dict[str, OneOrMore[Code]] = Field(
+        {}, description="For any column, the values that mark a row as no record, such as a total."
+    )
     # What only readers see is left out of the settings' hash, so that changing it needs no run.
     title: str | None = Field(None, exclude=True, description="The analysis's heading for readers.")
     description: str | None = Field(
@@ -74,6 +84,29 @@ class Analysis(Settings):
     @abstractmethod
     def extract(self, reader: Reader) -> Extraction:
         """Read and check the input, or raise a JobError or DataError."""
+
+    def roles(self) -> Roles:
+        """How the sources' columns are used."""
+        return Roles(labels=self.by, skipped=self.skip_rows)
+
+    def read(self, open_reader: Callable[[Roles], AbstractContextManager[Reader]]) -> Extraction:
+        """`extract`, counting the sources' rows that are not records as read and excluded."""
+
+        def attempt(roles: Roles) -> Extraction:
+            with open_reader(roles) as reader:
+                found, others = self.extract(reader), reader.left_out()
+            note = f"Left out {plural(others, 'row')} of the source, as not being records."
+            return replace(
+                found,
+                rows_read=found.rows_read + others,
+                rows_excluded=found.rows_excluded + others,
+                notes=(*found.notes, *[note] * bool(others)),
+            )
+
+        try:
+            return attempt(replace(self.roles(), trusting=True))
+        except SecondLook:
+            return attempt(self.roles())
 
     @abstractmethod
     def parts(self) -> Sequence[Part[Self, Any]]:

@@ -29,21 +29,36 @@ def load_files(
     *,
     table: str | None = None,
     replace: bool = False,
+    check_totals: bool = True,
 ) -> dict[str, int]:
     """Load each source as a table named after it, or all of them as `table`.
 
     Either every table is loaded or none is touched. Returns the number of rows in each.
     """
     folder = Path.cwd()
-    with duckdb.connect() as connection, ExitStack() as cleanup:
-        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        tables = {}
-        for number, (name, (paths, source)) in enumerate(_plan(sources, table, folder).items()):
-            staged = f"staged_{number}"
-            for window in Stage(connection, cleanup).files(paths, source, staged, Wanted()).windows:
-                check_window(window, Roles(), source.path, "pass --footer-rows 0.")
-            tables[name] = _chunks(connection, staged, source.path)
-        return write_tables(database, folder, tables, replace=replace)
+    plan = _plan(sources, table, folder)
+
+    def load(roles: Roles) -> dict[str, int]:
+        with ExitStack() as cleanup, duckdb.connect() as connection:
+            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            queries: dict[str, str] = {}
+            tables, is_trusted = {}, False
+            for number, (name, (paths, source)) in enumerate(plan.items()):
+                view = f"staged_{number}"
+                staged = Stage(connection, cleanup, roles).files(paths, source, view, Wanted())
+                for window in staged.windows if check_totals else ():
+                    check_window(window, roles, source.path, "pass --keep-totals.")
+                tables[name] = _chunks(connection, view, source.path)
+                queries |= {name: staged.query} if staged.query else {}
+                is_trusted |= staged.is_trusted
+            try:
+                return write_tables(database, folder, tables, replace=replace, queries=queries)
+            except DataError:
+                if not is_trusted:
+                    raise
+        return load(Roles())
+
+    return load(Roles(trusting=True))
 
 
 def _plan(
@@ -69,8 +84,9 @@ def _plan(
 def _chunks(
     connection: duckdb.DuckDBPyConnection, staged: str, label: str
 ) -> Iterator[ResultTable]:
-    described = connection.execute(f"DESCRIBE {staged}").fetchall()
-    types = {name: named_type(sql_type) for name, sql_type, *_ in described}
+    query = "SELECT column_name, data_type FROM duckdb_columns() WHERE table_name = ?"
+    described = connection.execute(f"{query} ORDER BY column_index", [staged]).fetchall()
+    types = {name: named_type(sql_type) for name, sql_type in described}
     # The writer takes every table's shape before any rows, and a connection streams one query.
     yield ResultTable(pd.DataFrame(columns=list(types)), types)
     # A frame would round decimals and turn dates into times, so these travel as text.

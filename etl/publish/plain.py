@@ -9,6 +9,7 @@ from ..database.backends.generic import Changes
 from ..database.config import DatabaseSettings
 from ..errors import JobError
 from ..outputs.result_table import ResultTable
+from ..termination import cancelling_on_signals
 from .format import OWN_SHAPES
 from .registry import Owner, Registry
 from .shapes import shape_of
@@ -19,9 +20,17 @@ Rows = ResultTable | Iterable[ResultTable]
 
 
 def write_tables(
-    database: DatabaseSettings, folder: Path, tables: Mapping[str, Rows], *, replace: bool = False
+    database: DatabaseSettings,
+    folder: Path,
+    tables: Mapping[str, Rows],
+    *,
+    replace: bool = False,
+    queries: Mapping[str, str] | None = None,
 ) -> dict[str, int]:
-    """Write several tables to the target, all or none. Returns each one's number of rows."""
+    """Write several tables to the target, all or none. Returns each one's number of rows.
+
+    A DuckDB target runs a table's query, if `queries` has one, in place of taking its rows.
+    """
     with open_store(target_address(database, folder), write=True, create=True) as store:
         registry = Registry(store, Owner(""))
         for name in tables:
@@ -38,7 +47,14 @@ def write_tables(
             reshaped=[table for table in defined if store.has(table.name)],
         )
         with store.changing(changes) as writable:
+            native = store.backend.staging_connection(store.connection)
             for name in tables:
+                if native is not None and queries and name in queries:
+                    into = store.connection.dialect.identifier_preparer.format_table(writable[name])
+                    with cancelling_on_signals(native.interrupt):
+                        native.execute(f"INSERT INTO {into} {queries[name]}")
+                    (counts[name],) = native.fetchone()
+                    continue
                 for chunk in chunks[name]:
                     store.insert(writable[name], chunk.frame)
                     counts[name] += len(chunk.frame)

@@ -1,9 +1,10 @@
 """What an analysis says about its columns, which decides how a source is read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from ..values.codes import Codebook
 from ..values.columns import positions
 
 T = TypeVar("T")
@@ -19,12 +20,24 @@ class Roles:
     """A column that is asked for and is not among `labels` is needed as a number or a date."""
 
     labels: Sequence[str] = ()  # categories and keys
-    codes: ByColumn = field(default_factory=dict)  # every value that the job names
+    codes: ByColumn = field(default_factory=dict)  # each variable, with the values that it names
     excluded: ByColumn = field(default_factory=dict)  # those of them that are left out
     skipped: ByColumn = field(default_factory=dict)  # those that mark a row as no record
     check_totals: bool = True
     is_counted: bool = False  # each row has a count, so the GROUP BY looks for the totals
     trusting: bool = False  # type a large file by its first rows, and check the rest in the query
+
+    def coded(self, books: Sequence[Codebook], keys: Iterable[str | None]) -> "Roles":
+        """With a category for each of `books`, and these further `keys`."""
+        codes = {book.name: book.meant() for book in books}
+        # Where it has ranges, a category is read as a number.
+        categories = [book.name for book in books if not book.codes.ranges]
+        return replace(
+            self,
+            labels=[*self.labels, *categories, *filter(None, keys)],
+            codes={**self.codes, **codes},
+            excluded={book.name: book.codes.exclude for book in books},
+        )
 
     def is_label(self, name: str) -> bool:
         return bool(positions(self.labels, name))

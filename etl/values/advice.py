@@ -6,6 +6,8 @@ from .categories import spell
 
 
 def toml_key(*parts: str) -> str:
+    if all(part.isascii() and part.isidentifier() for part in parts):
+        return ".".join(parts)  # spares most runs the import
     import tomlkit
 
     return tomlkit.key(parts).as_string()

@@ -70,7 +70,7 @@ def categorise(name: str, column: pd.Series, rows: Floats, match_case: bool) -> 
             counts = spellings.setdefault(key, {})
             written = spell(value) if isinstance(value, str) else value
             counts[written] = counts.get(written, 0) + count
-    keys = sorted(spellings, key=_sort_key)
+    keys = sorted(spellings, key=sort_key)
     position = {key: place for place, key in enumerate(keys)}
     lookup = np.array([*(position.get(key, -1) for key in raw_keys), -1])
     values = pd.Index([_commonest(spellings[key]) for key in keys], dtype=object)
@@ -110,7 +110,7 @@ def _commonest(counts: dict[object, float]) -> object:
     return min(counts, key=lambda value: (-counts[value], repr(value)))
 
 
-def _sort_key(key: str) -> tuple[float, str]:
+def sort_key(key: str) -> tuple[float, str]:
     return (float(key) if _PLAIN_NUMBER.fullmatch(key) else math.inf, key)
 
 

@@ -18,6 +18,7 @@ from ..errors import DataError, JobError, is_code, listed, nearest, plural, priv
 from ..validation import OneOrMore, Settings
 from .advice import toml_key, toml_line
 from .categories import as_number, categorise, fold, spell
+from .markers import BLANK_WORDS
 
 Code = StrictStr | StrictBool | StrictInt | StrictFloat | date
 Bound = StrictInt | StrictFloat
@@ -154,6 +155,14 @@ class Codebook:
         for name, (low, high) in self.codes.ranges.items():
             named[:-1][(numbers >= edge(low)) & (numbers < edge(high))] = name
         return pd.Series(named[index], dtype=object)
+
+    def meant(self) -> list[Code]:
+        """The values that the job names, and that no guess about a file may therefore change."""
+        unknown = [*self.unknown, *self.codes.unknown]
+        # NA means the same whether it is declared unknown or read as a blank.
+        named = [code for code in self.codes.named() if code not in self.codes.unknown]
+        named += [code for code in unknown if fold(code, False) not in BLANK_WORDS]
+        return [*named, *self.real, *self.codes.real]
 
     def own_numbers(self) -> list[float]:
         """The numbers that are codes, and so in no range."""

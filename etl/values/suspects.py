@@ -14,8 +14,8 @@ from emfit.crosstab.checks import MAX_LEVELS
 
 from ..errors import DataError, is_code, listed, plural, private
 from .advice import toml_line
-from .categories import as_number, fold, spell
-from .codes import Codebook, Codes
+from .categories import as_number, fold, sort_key, spell
+from .codes import Code, Codebook, Codes
 from .markers import (
     BLANK_WORDS,
     is_marker_number,
@@ -72,7 +72,7 @@ def find_suspects(name: str, rows: Mapping[Any, float], book: Codebook | None = 
     real = book.keys([*book.real, *codes.real])
     found = {
         value: count
-        for value, count in left.items()
+        for value, count in sorted(left.items(), key=lambda each: sort_key(spell(each[0])))
         if spell(value) in likely and not book.keys([value]) & real
     }
     if not found:
@@ -84,7 +84,9 @@ def find_suspects(name: str, rows: Mapping[Any, float], book: Codebook | None = 
         Line(book.setting("exclude"), codes.exclude, excluded),
     ]
     # Where the job lists the levels, an answer belongs among them.
-    if_real = [] if codes.levels else [Line(book.setting("real"), codes.real, found)]
+    if_real = (
+        [] if codes.levels and not codes.ranges else [Line(book.setting("real"), codes.real, found)]
+    )
     return Suspects(name, found, [line for line in lines if line.found], if_real)
 
 
@@ -102,7 +104,7 @@ def refuse_suspects(suspects: Iterable[Suspects]) -> None:
     meaning = 'If they mean "not known"'
     if any(line.key.endswith(".exclude") for line in lines):
         meaning += ', or under `exclude` "not applicable"'
-    otherwise = "If one is a real answer, list it in `levels` instead."
+    otherwise = "If one is a real answer, list it among the levels, or correct it in the source."
     if if_real:
         otherwise = f"If one is a real answer, list it in `real` instead, as in: {if_real[0]}"
     raise DataError(
@@ -129,7 +131,7 @@ def screen(
         if len(values) <= MAX_LEVELS or book.codes.ranges
     )
     notes = [
-        _unmatched(book, f"in {book.name!r}", book.codes.named(), values)
+        _unmatched(book, f"in {book.name!r}", _own_codes(book), values)
         for book, values in zip(books, seen, strict=True)
     ]
     everything = {value: count for values in seen for value, count in values.items()}
@@ -146,6 +148,7 @@ def is_wording(value: object, rows: float) -> bool:
 
 def quoted(rows: Mapping[Any, float], limit: int = 5) -> str:
     """`listed`, for values that are known to be markers or labels and not just any cell."""
+    rows = {int(k) if isinstance(k, float) and k.is_integer() else k: v for k, v in rows.items()}
     shown = [value for value, count in rows.items() if is_wording(value, count)]
     if len(shown) == len(rows):
         return listed(rows, limit)
@@ -154,7 +157,7 @@ def quoted(rows: Mapping[Any, float], limit: int = 5) -> str:
 
 
 def _rows_by_value(column: pd.Series, rows: Floats) -> dict[Any, float]:
-    index, values = pd.factorize(column, sort=column.dtype.kind in "iuf")
+    index, values = pd.factorize(column)
     counts = np.bincount(index + 1, rows, len(values) + 1)[1:]
     return dict(zip(values.tolist(), counts.tolist(), strict=True))
 
@@ -166,6 +169,13 @@ def _merged(lines: Iterable[Line]) -> list[Line]:
         before = by_key.get(line.key, line)
         by_key[line.key] = Line(line.key, line.declared, {**before.found, **line.found})
     return list(by_key.values())
+
+
+def _own_codes(book: Codebook) -> list[Code]:
+    """A diary's classes stand in for levels, and are not codes that the job declared."""
+    return (
+        book.codes.model_copy(update={"levels": None}) if book.levels_key else book.codes
+    ).named()
 
 
 def _unmatched(

@@ -98,11 +98,6 @@ def test_a_coincidence_can_be_declared(tmp_path):
     assert (allowed.code, "0.600" in allowed.out) == (0, True)
 
 
-def test_the_key_is_not_ignored_without_count(project):
-    refused = project.run(JOB.replace("count = 'k'", "check_totals = false"))
-    assert (refused.code, "`check_totals` needs `count`" in refused.err) == (2, True)
-
-
 def stops(records, grouping):
     rows = records.groupby(grouping, dropna=False).size().rename("k").reset_index()
     entries = rows.groupby(["a", "b"], dropna=False)["k"].agg(["size", "sum", "max"]).reset_index()

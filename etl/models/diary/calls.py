@@ -16,6 +16,7 @@ from ...database.values import python_values
 from ...errors import DataError, listed, plural
 from ...values.categories import spell
 from ...values.codes import Codes, Coding
+from ...values.suspects import screen
 from .dates import inside_windows
 from .query import NO_SUBJECT, Queries, Spellings
 from .records import call_columns
@@ -48,7 +49,9 @@ def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
     books = {key: settings.codebook(name) for key, name in call_columns(settings).items()}
     left_out = {key: book.excluded(found[key]) for key, book in books.items()}
     excluded = {key: _distinct(found[key], rows) for key, rows in left_out.items() if rows.any()}
-    found = found[~np.any(list(left_out.values()), axis=0)]
+    kept, every = ~np.any(list(left_out.values()), axis=0), doubles(found["row_count"])
+    remarks = screen([settings.frequency_book()], [found["frequency"]], every, kept)
+    found = found[kept]
     if found.empty:
         raise all_excluded(label)
     found, outside = inside_windows(queries, found)
@@ -69,7 +72,7 @@ def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
     subjects, subject = _subjects(queries, found, rows)
     raw = python_values(found["subject"]) if settings.subject else [None] * len(found)
     subject_of = dict(zip(raw, subject.tolist(), strict=True))
-    notes = [*outside, *subjects.notes, *coding.notes]
+    notes = [*outside, *remarks, *subjects.notes, *coding.notes]
     nameless_subject = len(subjects) - 1 if subjects.keys.isna().any(axis=None) else None
     if nameless_subject is not None:
         count = plural(rows[subject == nameless_subject].sum(), "call")
@@ -125,7 +128,7 @@ def _subjects(queries: Queries, found: pd.DataFrame, rows: Floats) -> tuple[Grou
         return find_groups({}, {}, rows, settings.match_case)
     # The analysis's own `unknown` lists frequencies: a company may well be called "NA".
     book, column = replace(settings.codebook(name), unknown=()), found["subject"]
-    if book.codes.levels is None:
+    if book.codes.level_codes() is None:
         unknown = replace(book, codes=Codes(exclude=book.codes.unknown)).excluded(column)
         if unknown.any():
             column = column.astype(object).mask(unknown, None)

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from ...counting.amounts import Amount
 from ...counting.fetching import labelled
+from ...counting.ranges import with_ranges
 from ...counting.survey import Survey
 from ...database.portable import ZERO, Expression, as_text, day_number, flag, number
 from ...errors import DataError
@@ -39,6 +40,7 @@ class Records:
         )
         dated = [] if settings.date is None else [settings.date]
         calls = reader.source(settings.source, [*key, *dated, *call_columns(settings).values()])
+        calls = with_ranges(calls, map(settings.codebook, call_columns(settings).values()))
         unlike = [name for name in key if not _comparable(roster, calls, name)]
         keyed = _with_text(roster, unlike), _with_text(calls, unlike)
         return cls(settings, reader, roster, calls, *keyed)

@@ -11,8 +11,10 @@ from emfit.diary.model import MAX_CLASSES, NEVER, Arrivals
 
 from ...errors import listed, nearest
 from ...sources.reader import SourceSpec
+from ...sources.roles import Roles
 from ...values.categories import fold, spell
 from ...values.codes import Code, Codebook
+from ..base import CheckTotals
 from ..counted import CountAnalysis
 
 # The codes that a respondent noted travel as the bits of one 64-bit integer.
@@ -62,6 +64,12 @@ class DiarySettings(CountAnalysis):
     wave: str | None = Field(
         None, description="The column, in both roster and calls, that names a panel's wave."
     )
+    check_totals: CheckTotals = True
+
+    def roles(self) -> Roles:
+        books = [self.frequency_book(), *([self.codebook(self.subject)] if self.subject else [])]
+        roles = super().roles().coded(books, [*self.diary_key, self.psu, self.strata])
+        return replace(roles, check_totals=self.check_totals)
 
     @property
     def timing(self) -> Arrivals:

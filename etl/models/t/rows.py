@@ -11,12 +11,13 @@ from emfit.arrays import Floats, Ints
 from emfit.errors import InputError
 
 from ...counting.groups import Groups, Types, find_groups
-from ...counting.ids import check_linkages
+from ...counting.ids import check_copies, check_linkages
 from ...errors import DataError
 from ...values.advice import toml_key
 from ...values.categories import combine
+from ...values.suspects import refuse_suspects
 from .numbers import Declared, doubles_of
-from .screening import refuse_markers, refuse_skew
+from .screening import marker_words, refuse_skew, suspects_among
 from .settings import ROW_NUMBER, TSettings
 
 if TYPE_CHECKING:
@@ -57,6 +58,9 @@ def checked_rows(settings: TSettings, source: "Source", frame: pd.DataFrame) -> 
     if settings.imputation is not None:
         linkage, labels = pd.factorize(ids[settings.imputation], sort=True)
         check_linkages(settings.imputation, len(labels), (linkage < 0).sum())
+        gaps = np.column_stack([np.bincount(linkage, np.isnan(each)) for each in values.T])
+        sizes = np.bincount(linkage).astype(float)
+        check_copies(settings.imputation, labels.tolist(), sizes, gaps.astype(float))
     return Rows(values, groups, group, linkage, ids, id_types)
 
 
@@ -65,10 +69,11 @@ def _values(settings: TSettings, source: "Source", columns: list[pd.Series]) -> 
     unknown, real = _declared(settings, "unknown"), _declared(settings, "real")
     transforms = settings.each_variable(settings.transform)
     values = np.empty((len(columns[0]), len(names)))
+    suspects, with_gaps = [], {}
     for at, (name, column) in enumerate(zip(names, columns, strict=True)):
-        values[:, at] = doubles = doubles_of(
-            name, column, unknown[at], real[at], settings.match_case
-        )
+        words = marker_words(column, unknown[at], settings.match_case)
+        gaps = Declared(unknown[at].key, [*unknown[at].values, *words])
+        values[:, at] = doubles = doubles_of(name, column, gaps, real[at], settings.match_case)
         ordered = np.sort(doubles[np.isfinite(doubles)])
         whole = isinstance(source.type_of(name), Integer) or column.dtype.kind in "iu"
         if whole and np.abs(ordered).max(initial=0) >= 2**53:
@@ -76,9 +81,12 @@ def _values(settings: TSettings, source: "Source", columns: list[pd.Series]) -> 
                 f"{name!r} holds integers too long for a double to keep exactly. If it is an "
                 "identifier, leave it out; otherwise rescale it in a source query."
             )
-        refuse_markers(name, ordered, unknown[at], real[at])
+        suspects.append(suspects_among(name, ordered, words, unknown[at], real[at]))
         if transforms[at] is None and np.isnan(doubles).any():
-            refuse_skew(name, ordered)
+            with_gaps[name] = at
+    refuse_suspects(suspects)
+    for name, at in with_gaps.items():
+        refuse_skew(name, np.sort(values[np.isfinite(values[:, at]), at]))
     try:
         settings.fit_variables().check(values)
     except InputError as error:

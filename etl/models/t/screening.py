@@ -1,26 +1,43 @@
 """Two things that would give plausible wrong answers: missing codes taken as values, and skew."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from emfit.arrays import Floats
 
 from ...errors import DataError
 from ...values.advice import toml_key
-from ...values.categories import spell
-from ...values.markers import numeric_markers
+from ...values.categories import fold, spell
+from ...values.markers import is_marker_phrase, numeric_markers
+from ...values.suspects import Line, Suspects
 from .numbers import Declared, numbers_among
 
 
-def refuse_markers(name: str, ordered: Floats, unknown: Declared, real: Declared) -> None:
-    """`ordered` holds a variable's known values, sorted."""
-    if found := numeric_markers(ordered, numbers_among(real.values)):
-        # These come from emfit's own list of codes, so they tell nothing about anyone.
-        raise DataError(
-            f"{name!r} holds {', '.join(map(spell, found))} in {sum(found.values()):,} rows, "
-            "which stands apart like a missing marker. If it is one, add: "
-            f"{unknown.line(list(found))}\n"
-            f"If it is a real value, add: {real.line(list(found))}"
-        )
+def marker_words(column: pd.Series, unknown: Declared, match_case: bool) -> dict[str, int]:
+    """The undeclared words in a column that look like missing markers, each with its rows."""
+    if column.dtype.kind != "O":
+        return {}
+    declared = {fold(value, match_case) for value in unknown.values}
+    found = {
+        spell(word): rows
+        for word, rows in column.value_counts(sort=False).items()
+        if isinstance(word, str) and not word.replace(".", "", 1).isdigit()
+        if is_marker_phrase(word) and fold(word, match_case) not in declared
+    }
+    return dict(sorted(found.items()))
+
+
+def suspects_among(
+    name: str, ordered: Floats, words: Mapping[str, int], unknown: Declared, real: Declared
+) -> Suspects:
+    """`ordered` holds a variable's known values, sorted, and `words` its `marker_words`."""
+    numbers = numeric_markers(ordered, numbers_among(real.values))
+    found: dict[Any, float] = {**numbers, **words}
+    if_real = [Line(real.key, real.values, numbers)] if numbers else []
+    return Suspects(name, found, [Line(unknown.key, unknown.values, found)], if_real)
 
 
 def refuse_skew(name: str, ordered: Floats) -> None:

@@ -1,6 +1,7 @@
 """The keys of a t analysis, and what can be checked without any data."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, StrictFloat, StrictInt, StrictStr, field_validator, model_validator
@@ -9,9 +10,12 @@ from emfit.t import Options, Variables
 from emfit.t.options import Draws, Method
 from emfit.t.variables import Transform
 
+from ...sources.roles import Roles
 from ...validation import OneOrMore
+from ...values.categories import fold
 from ...values.codes import Labelled
-from ..base import Analysis, position
+from ...values.markers import BLANK_WORDS
+from ..base import Analysis, CheckTotals, position
 
 # Stands in for `id` where the job names none: the row's place in the source, from 1.
 ROW_NUMBER = "source_row"
@@ -58,6 +62,18 @@ class TSettings(Analysis):
     codes: dict[str, Labelled] = Field(
         {}, exclude=True, description="Labels for readers, as `codes.VAR.label`."
     )
+    check_totals: CheckTotals = True
+
+    def roles(self) -> Roles:
+        unknown, real = self.each_variable(self.unknown), self.each_variable(self.real)
+        codes = {
+            name: [
+                code for code in (*(a or ()), *(b or ())) if fold(code, False) not in BLANK_WORDS
+            ]
+            for name, a, b in zip(self.variables, unknown, real, strict=True)
+        }
+        labels = [*self.by, *self.id, *self.linkage_columns]
+        return replace(super().roles(), labels=labels, codes=codes, check_totals=self.check_totals)
 
     def fit_options(self) -> Options:
         return Options(**{name: getattr(self, name) for name in Options.__dataclass_fields__})

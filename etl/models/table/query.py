@@ -6,7 +6,9 @@ from sqlalchemy import Label, Select, case, func, select
 
 from ...counting.amounts import Amount
 from ...counting.fetching import bounded, labelled
+from ...counting.ranges import with_ranges
 from ...counting.survey import Survey
+from ...sources.totals import label_of
 from .settings import TableAnalysis
 
 if TYPE_CHECKING:
@@ -15,7 +17,8 @@ if TYPE_CHECKING:
 
 def open_source(settings: TableAnalysis, reader: "Reader") -> "Source":
     names = [*key_columns(settings).values(), *settings.id, *settings.design_columns]
-    return reader.source(settings.source, [*names, *(each.name for each in amounts(settings))])
+    source = reader.source(settings.source, [*names, *(each.name for each in amounts(settings))])
+    return with_ranges(source, map(settings.codebook, settings.observed_variables))
 
 
 def key_columns(settings: TableAnalysis) -> dict[str, str]:
@@ -44,9 +47,11 @@ def amounts(settings: TableAnalysis) -> list[Amount]:
 def counts_query(settings: TableAnalysis, reader: "Reader", source: "Source") -> Select[Any]:
     survey = Survey(settings)
     named = key_columns(settings)
+    unused = labelled("unused", list(source.others))
     rows = (
         select(
             *(reader.exact(source, name).label(label) for label, name in named.items()),
+            *(label_of(source.column(name)).label(label) for label, name in unused.items()),
             *survey.selected(reader, source),
             *(amount.selected(source) for amount in amounts(settings)),
         )
@@ -69,5 +74,5 @@ def counts_query(settings: TableAnalysis, reader: "Reader", source: "Source") ->
             sums.append(func.sum(case((value.is_not(None), mass))).label(f"{measure.label}_mass"))
     for amount in amounts(settings):
         sums += amount.witnesses(rows)
-    keys = [rows.c[label] for label in (*named, *survey.key_columns)]
+    keys = [rows.c[label] for label in (*named, *unused, *survey.key_columns)]
     return bounded(select(*keys, *sums).group_by(*keys))

@@ -1,5 +1,6 @@
 """The keys of every model that completes a table of categories."""
 
+from dataclasses import replace
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -7,8 +8,9 @@ from pydantic import Field, model_validator
 from emfit.crosstab.options import Margin
 
 from ...outputs.declaration import Column, Role
+from ...sources.roles import Roles
 from ...validation import OneOrMore
-from ..base import position
+from ..base import CheckTotals, position
 from ..counted import CountAnalysis
 
 
@@ -17,9 +19,7 @@ class TableAnalysis(CountAnalysis):
     count: str | None = Field(
         None, description="A column that says how many records each row stands for."
     )
-    check_totals: bool = Field(
-        True, description="Stop where the source seems to hold totals beside their parts."
-    )
+    check_totals: CheckTotals = True
     imputation: str | None = Field(
         None, description="The column that numbers stacked imputed linkages."
     )
@@ -56,6 +56,11 @@ class TableAnalysis(CountAnalysis):
         """The id, where the results need each record and not only counts of them."""
         return []
 
+    def roles(self) -> Roles:
+        books = [self.codebook(name) for name in self.observed_variables]
+        roles = super().roles().coded(books, [*self.id, self.imputation, self.psu, self.strata])
+        return replace(roles, check_totals=self.check_totals, is_counted=self.count is not None)
+
     def cell_keys(self, description: str = "The level of {name}.") -> list[Column]:
         return Role.KEY.columns(self.table_variables, description)
 
@@ -84,6 +89,4 @@ class TableAnalysis(CountAnalysis):
             self.margin(text)
         if len(set(self.margins)) < len(self.margins):
             raise ValueError("margins: a margin is listed twice. List each once.")
-        if not self.check_totals and self.count is None:
-            raise ValueError("`check_totals` needs `count`, the column that it checks. Remove it.")
         return self

@@ -121,7 +121,8 @@ class Typist:
     def _blanks(self, name: str) -> list[str]:
         """The words that are blanks among numbers, unless the job gives them a meaning."""
         words = BLANK_WORDS + ERROR_WORDS * (self.asked is None)
-        declared = {str(code).lower() for code in listed_for(name, self.roles.codes)}
+        codes = listed_for(name, self.roles.codes) + listed_for(name, self.roles.skipped)
+        declared = {str(code).lower() for code in codes}
         return [word for word in words if word not in declared]
 
     def _typed(self, name: str, seen: _Seen) -> str:

@@ -137,7 +137,7 @@ def names_all(row: Row, columns: Sequence[str]) -> bool:
 
 
 def _filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def _without_side_notes(rows: Sequence[Row]) -> Sequence[Row]:

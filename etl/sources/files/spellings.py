@@ -6,7 +6,7 @@ from enum import IntFlag, auto
 
 from ...values.markers import BLANK_WORDS, ERROR_WORDS
 from .dates import DATE_PATTERN
-from .names import literal, literal_list
+from .names import literal
 
 
 class Kind(IntFlag):
@@ -90,7 +90,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def is_among(cell: str, words: Iterable[str]) -> str:
-    return f"list_contains({literal_list(words)}, lower({cell}))"
+    # One string binds much faster than a list, which shows in a file of a thousand columns.
+    return f"contains({literal('|'.join(['', *words, '']))}, '|' || lower({cell}) || '|')"
 
 
 def kind_sql(cell: str, stored: str) -> str:

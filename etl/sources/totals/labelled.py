@@ -43,6 +43,10 @@ class Table:
     is_counts: bool  # its one figure is the job's `count`
 
     @cached_property
+    def known(self) -> Floats:
+        return np.nan_to_num(self.figures)
+
+    @cached_property
     def blanks(self) -> Bools:
         """(rows, columns)"""
         return np.column_stack([cells == "" for cells in self.columns.values()])
@@ -86,6 +90,8 @@ def _marks(cells: Any, table: Table, declared: list[object]) -> Iterator[tuple[B
     present, settled = set(values), {fold(code, False) for code in declared}
     strengths: dict[str, list[int]] = {}
     for at, value in enumerate(values):
+        if value[-1:].isdigit() and value[:1].isdigit():  # most cells, and no label
+            continue
         if not _POSSIBLE.fullmatch(value) or fold(value, False) in settled:
             continue
         group = _OF_GROUP.fullmatch(value)
@@ -137,17 +143,18 @@ def _is_key(cells: Any) -> bool:
 
 def _add_up(table: Table, rows: Bools, exactly: bool) -> bool:
     """Whether in some column the `rows` hold the sum of the others, as far as those are seen."""
-    figures = np.nan_to_num(table.figures)
+    # A total outgrows every part. That rules out scores and row numbers, where 2 + 3 = 5 by chance.
+    known = table.known
+    outgrows = known[rows].max(0) > known[~rows].max(0) + 1
+    figures = known[:, outgrows]
     totals, parts = figures[rows], figures[~rows]
-    # That rules out scores and row numbers, in which 2 + 3 = 5 by chance.
-    outgrows = totals.max(0) > parts.max(0) + 1
     runs = np.diff(np.cumsum(figures * ~rows[:, None], axis=0)[rows], axis=0, prepend=0)
     closes_run = np.isclose(totals, runs, rtol=1e-4) & (runs > 0)
-    if (outgrows & (closes_run.sum(0) > max(1, 0.75 * len(totals)))).any():
+    if (closes_run.sum(0) > max(1, 0.75 * len(totals))).any():
         return True
     if exactly:
         is_sum = np.isclose(totals.sum(0), parts.sum(0), rtol=1e-6) & (parts.sum(0) > 1000)
-        return table.is_whole and bool((outgrows & is_sum).any())
-    is_partly_seen = np.isnan(table.figures[~rows]).any(0) | (not table.is_whole)
+        return table.is_whole and bool(is_sum.any())
+    is_partly_seen = np.isnan(table.figures[:, outgrows][~rows]).any(0) | (not table.is_whole)
     is_sum = np.isclose(totals.sum(0), parts.sum(0), rtol=1e-3)
-    return bool((outgrows & np.where(is_partly_seen, totals.max(0) >= parts.sum(0), is_sum)).any())
+    return bool(np.where(is_partly_seen, totals.max(0) >= parts.sum(0), is_sum).any())

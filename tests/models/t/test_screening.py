@@ -5,13 +5,18 @@ import pytest
 
 from emfit.etl.errors import DataError
 from emfit.etl.models.t.numbers import Declared
-from emfit.etl.models.t.screening import refuse_markers, refuse_skew
+from emfit.etl.models.t.screening import refuse_skew, suspects_among
+from emfit.etl.values.suspects import refuse_suspects
 
 UNDECLARED = Declared("unknown"), Declared("real")
 RANDOM = np.random.default_rng(0)
 AGES = RANDOM.integers(18, 91, 2000)
 CHARGES = RANDOM.lognormal(8, 1.2, 2000).round(2)
 DAYS = RANDOM.geometric(0.15, 2000) - 1
+
+
+def refuse_markers(name, values, unknown, real):
+    return refuse_suspects([suspects_among(name, values, {}, unknown, real)])
 
 
 def ordered(*parts):
