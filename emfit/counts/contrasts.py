@@ -91,19 +91,28 @@ class Pairs:
     def _reaches(self) -> tuple[_Reach, _Reach]:
         """Towards the lower limit of the contrast, and towards the upper."""
         first, second = self.first, self.second
-        sides = (_below(first), _above(second)), (_above(first), _below(second))
-        below, above = (self._reach(*side) for side in sides)
-        return below, above
-
-    def _reach(self, a: Floats, b: Floats) -> _Reach:
         if not self.nested:
-            return _Reach(a, b, self.correlation)
-        # A whole follows its part, by the slope of one on the other. Only the rest of its error
-        # can go the opposite way, which matters where the two intervals are skewed.
+            return (
+                _Reach(_below(first), _above(second), self.correlation),
+                _Reach(_above(first), _below(second), self.correlation),
+            )
+        return (
+            self._part_and_whole(_below(first), _above(second), _below(second)),
+            self._part_and_whole(_above(first), _below(second), _above(second)),
+        )
+
+    def _part_and_whole(self, a: Floats, b: Floats, opposite: Floats) -> _Reach:
+        """A whole follows its part, and only the rest of its error can go the other way.
+
+        The skew of the whole's interval, `b` beyond `opposite`, stands for records that it happens
+        to lack. They could lie in the rest, however much of what was seen lies in this part.
+        """
+        shared = self.correlation**2
         slope = self.correlation * self.second.std_error / positive(self.first.std_error)
         with np.errstate(invalid="ignore"):
             follows = np.nan_to_num(slope * a, posinf=0, neginf=0)
-            whole = np.hypot(follows, b * np.sqrt(1 - self.correlation**2))
+            rest = (1 - shared) * b**2 + shared * np.maximum(b - opposite, 0) ** 2
+            whole = np.where(np.isinf(b), np.inf, np.sqrt(follows**2 + rest))
         return _Reach(a, whole, np.nan_to_num(follows / positive(whole)))
 
 

@@ -171,7 +171,7 @@ class Linearised(ABC):
         if not isinstance(quantity, Total):
             return z
         records = self.counts.by_group(self.counts.fitted)[:, None]
-        each = ratio(np.nan_to_num(quantity.value(self.table)[:, batch]), records)
+        each = ratio(np.nan_to_num(quantity.value(self.table)[:, batch], posinf=0), records)
         z = z + each[:, None] * self.sampling.constant[:, None]
         return z * self.counts.size[:, None, None]
 

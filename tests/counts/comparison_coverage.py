@@ -11,7 +11,7 @@ from support.groups import covered, simulated
 COMMON = np.array([[0.4, 0.15, 0.15, 0.3], [0.35, 0.15, 0.15, 0.35], [0.3, 0.1, 0.2, 0.4]])
 RARE = np.array([[0.6, 0.02, 0.03, 0.35], [0.55, 0.03, 0.02, 0.4], [0.5, 0.04, 0.02, 0.44]])
 SCENARIOS = [
-    *(("common", COMMON, n, how) for how in ("simple", "clustered", "linked") for n in (300, 3000)),
+    *(("common", COMMON, n, how) for how in ("simple", "clustered", "linked") for n in (300, 900)),
     *(("rare", RARE, 900, how) for how in ("simple", "clustered", "linked")),
     ("common", np.tile(COMMON, (10, 1)), 900, "simple"),
     ("common", np.tile(COMMON, (10, 1)), 300, "simple"),

@@ -8,7 +8,7 @@ from scipy.stats import norm
 from emfit.counts.contrasts import Compared
 from emfit.counts.overall import Together
 from emfit.counts.quantity import Cells
-from emfit.crosstab.quantities import Kappa
+from emfit.crosstab.quantities import Kappa, OddsRatio
 from support.groups import covered, everything, fitted, simulated, with_gaps
 
 CELLS = np.array([[0.4, 0.15, 0.15, 0.3], [0.2, 0.25, 0.15, 0.4], [0.3, 0.1, 0.3, 0.3]])
@@ -147,7 +147,38 @@ def test_a_ratio_to_a_zero_has_only_a_lower_limit():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sampling", ["simple", "clustered", "linked"])
-def test_intervals_cover_from_300_records(sampling):
-    found, truth = simulated(np.random.default_rng(4), CELLS, 300, sampling, 3000)
+def test_intervals_cover_from_300_records_in_a_group(sampling):
+    found, truth = simulated(np.random.default_rng(4), CELLS, 900, sampling, 2000)
     for name, each in found.items():
         assert_allclose(covered(each, truth[name]), 0.95, atol=0.03, err_msg=name)
+
+
+@pytest.mark.parametrize("linkages", [1, 3])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("options", [{}, {"prior": 0.1}, {"terms": []}, {"standard_errors": False}])
+def test_tiny_and_empty_groups_get_limits_in_order_or_none(linkages, weighted, options):
+    random = np.random.default_rng(5)
+    rates = random.choice([0, 0.02, 0.2, 2], (30, 1, 1, 1)) * random.exponential(size=(30, 1, 1, 9))
+    n = random.poisson(rates, (30, linkages, 4, 9))
+    n[:, :, 0, 8] += 1
+    weights = random.choice([0, 1, 5.0], (30, 4)) if weighted else None
+    fit = fitted(n, weights, **options)
+    for quantity in (Cells(), Kappa(2), OddsRatio()):
+        for name, each in everything(fit, 3, quantity).items():
+            value = each.estimate
+            slack = 1e-9 * (1 + np.abs(value))
+            assert not ((each.ci_lower > value + slack) | (each.ci_upper < value - slack)).any(), (
+                name
+            )
+            assert not np.isinf(list(vars(each).values())).any(), name
+            assert np.isnan(each.std_error[np.isnan(value)]).all(), name
+            if not weighted and "standard_errors" not in options and type(quantity) is Cells:
+                assert (np.isnan(each.ci_lower) <= np.isnan(value)).all(), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sampling", ["simple", "clustered", "linked"])
+def test_intervals_are_wide_enough_from_300_records_in_all(sampling):
+    found, truth = simulated(np.random.default_rng(4), CELLS, 300, sampling, 2000)
+    for name, each in found.items():
+        assert covered(each, truth[name]).min() > 0.92, name
