@@ -49,6 +49,27 @@ def groups(bench: Bench) -> Iterator[Row]:
     )
 
 
+def contrasts(bench: Bench) -> Iterator[Row]:
+    size = bench.size(10_000, 50)
+    more = _ordinary_groups(10 * size)
+    keys = 'overall = true\ncompare = { over = "site", to = "previous" }'
+    job, larger = (
+        _grouped_job(bench, name, counts, keys)
+        for name, counts in (("some", more[:size]), ("more", more))
+    )
+    whole, longest, tiny = bench.race(job.run, larger.run, bench.tiny().run)
+    expected = np.diff(plain_em.two_by_two(more[:size]), axis=0).ravel()
+    for each in (job, larger):
+        found = each.result("contrasts", "site", "a", "b")
+        found = found[(found.quantity == "estimate") & (found.measure == "difference")]
+        agree("the differences", found.estimate[: len(expected)], expected, 1e-5)
+    yield versus(f"{size:,} groups, with contrasts and overall", whole, "Tiny", tiny, 3)
+    extra, tenfold = beyond(longest, tiny).seconds, 10 * beyond(whole, tiny).seconds
+    yield Row(
+        "… ten times the groups, beyond tiny", extra, "10 × that", tenfold, LEEWAY, longest.peak
+    )
+
+
 def hard_groups(bench: Bench) -> Iterator[Row]:
     size = bench.size(10_000, 100)
     ordinary, hard = _ordinary_groups(size), _hard_groups(size)
@@ -130,13 +151,13 @@ def _draw_groups(cells: Floats, missing: float) -> Floats:
     return counts.reshape(-1, 3, 3).astype(float)
 
 
-def _grouped_job(bench: Bench, name: str, counts: Floats) -> Job:
+def _grouped_job(bench: Bench, name: str, counts: Floats, keys: str = "") -> Job:
     """Over a raw table with a row for each record."""
     site, *codes = np.nonzero(counts)
     frame = records(np.transpose(codes), ["a", "b"], 2).assign(site=site, n=counts[counts > 0])
     rows = "SELECT site, a, b FROM (SELECT *, unnest(range(n::INTEGER)) FROM counts)"
     file = bench.database(name, counts=frame, records=rows)
-    return bench.job(name, file, f'{TWO_BY_TWO}\nby = "site"')
+    return bench.job(name, file, f'{TWO_BY_TWO}\nby = "site"\n{keys}')
 
 
 def _chain(rows: int, variables: int, levels: int) -> Ints:
