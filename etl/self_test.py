@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -37,7 +38,7 @@ _COLUMNS: dict[str, dict[str, Any]] = {
         "stay": sa.Integer(),
     },
     "people": {"person": sa.Integer()},
-    "calls": dict.fromkeys(("person", "company", "frequency"), _TEXT),
+    "calls": {**dict.fromkeys(("person", "company", "frequency"), _TEXT), "made_on": sa.Date()},
 }
 _TABLE = {"model": "crosstab", "source": "{rides}", "variables": ["police", "ems"], "unknown": "U"}
 _GROUPED = {**_TABLE, "by": ["town", "fee"], "id": "ride", "measures": "charges"}
@@ -53,6 +54,9 @@ ANALYSES: dict[str, dict[str, Any]] = {
         "frequency": "frequency",
         "classes": {"weekly": 7, "monthly": 28},
         "window_days": 7,
+        "date": "made_on",
+        "start": "2024-02-26",
+        "arrivals": "regular",
     },
     "t": {"model": "t", "source": "{rides}", "id": "ride", "variables": ["charges", "stay"]},
     "a query with WITH and a parameter": {
@@ -193,12 +197,15 @@ def _rows() -> dict[str, list[tuple[Any, ...]]]:
         truth, size = "YN"[at // 2 % 2], random.normal()
         police, ems = (str(random.choice([truth, truth, "Y", "N", "U"])) for _ in range(2))
         town, fee = (("Zürich", 1.25), ("Orléans", 1.4))[at % 2]
-        charges = round(1000 + 100 * (size + random.normal()), 2) if at % 7 else None
+        charges = 1000 + 100 * (size + random.normal()) if at % 7 else None
         stay = round(20 + 3 * size) if at % 5 else None
+        # A driver may cut a float short on its way into a decimal column.
+        money = [x and Decimal(f"{x:.2f}") for x in (fee, charges, 1 + at % 3 / 4)]
         tag = f"{'aA'[at % 2]}{at // 2}"
-        rides.append((f"r{at}", tag, town, police, ems, fee, charges, 1 + at % 3 / 4, stay))
+        rides.append((f"r{at}", tag, town, police, ems, *money, stay))
         if at % 3 == 0:
-            calls.append((str(at), ("Acme", "ACME")[at % 2], "weekly" if at % 9 else "monthly"))
+            frequency, day = "weekly" if at % 9 else "monthly", date(2024, 3, 1 + at % 4)
+            calls.append((str(at), ("Acme", "ACME")[at % 2], frequency, day))
     return {"rides": rides, "people": [(at,) for at in range(80)], "calls": calls}
 
 

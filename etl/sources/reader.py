@@ -163,6 +163,11 @@ class Reader:
         """What a join of two subqueries on `expression` must also compare to be fast, if any."""
         return self._backend.index_key(expression, kind)
 
+    @property
+    def slow_join(self) -> str | None:
+        """The kind of join, inner or outer, that takes quadratic time here, if either does."""
+        return self._backend.slow_join
+
     def bits_seen(self, cases: Cases) -> sa.ColumnElement[int]:
         """An aggregate: the sum of the bits whose condition some row meets. No row meets two."""
         return self._backend.bits_seen(cases)

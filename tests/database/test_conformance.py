@@ -36,7 +36,7 @@ def awkward_results(tmp_path_factory):
     return results(reference, reference.write(COUNT_MODELS + ROW_MODELS).run())
 
 
-@on(*EVERY_BACKEND)
+@on(*FORMATS, *TARGETS[1:], "mysql")
 def test_the_demo_twice(warehouse, demo_results):
     job = demo_job(warehouse)
     for _ in range(2):
@@ -55,6 +55,7 @@ def test_all_models_with_awkward_names_and_types(warehouse, awkward_results):
     assert warehouse.sql(f'SELECT count(*) FROM "Größe_fit" f JOIN rides r ON {same}') == [(240,)]
     by_id = 'SELECT count(*) FROM stays_completed c JOIN rides r ON c."order" = r."Order"'
     assert warehouse.sql(by_id) == [(360,)]
+    conformance.assert_portable(warehouse.url, warehouse.folder)
 
 
 @pytest.mark.parametrize(

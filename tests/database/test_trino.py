@@ -38,6 +38,10 @@ def test_every_model_gives_what_duckdb_gives(target):
     assert_same(results(target, report), results(reference, reference.run()))
 
 
+def test_the_portable_expressions(cluster, tmp_path):
+    conformance.assert_portable(cluster.url(), tmp_path)
+
+
 def test_the_demos_source_queries_run(cluster, tmp_path):
     sql_types = {int: "BIGINT", float: "DOUBLE", str: "VARCHAR"}
     cluster.sql("CREATE SCHEMA demo")

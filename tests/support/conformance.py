@@ -1,10 +1,25 @@
 """Awkward synthetic tables, a job over them, and a comparison of results between backends."""
 
+import math
 from datetime import date
 from decimal import Decimal
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
+
+from emfit.etl.database.config import DatabaseSettings
+from emfit.etl.database.portable import (
+    among,
+    as_double,
+    as_text,
+    day_number,
+    flag,
+    floor,
+    ln,
+    number,
+)
+from emfit.etl.sources.reader import open_reader
 
 KEYS = '"Day" DATE, "Group" BOOLEAN, "Région" VARCHAR(20), "Fee" DECIMAL(6, 2)'
 KEY_NAMES = ["day", "GROUP", "Région", "fee"]
@@ -14,6 +29,10 @@ GROUPS = [
     (None, None, None, None),
 ]
 BY = f"by = {KEY_NAMES}"
+
+# Keys that change the SQL. A test requires the jobs below to use each one that a model has.
+KEYS_IN_SQL = {"by", "id", "count", "measures", "weight", "psu", "strata", "fpc", "imputation"}
+KEYS_IN_SQL |= {"copies", "outcome", "probabilities", "ranges", "subject", "date", "start", "wave"}
 
 COUNT_MODELS = f"""
 [params]
@@ -34,6 +53,24 @@ history = true
 simulate_rows = true
 {BY}
 
+[analysis.linked]
+model = "crosstab"
+source = "rides"
+variables = ["select", "ÉMS"]
+unknown = ["U"]
+imputation = "link"
+count = "times"
+
+[analysis.surveyed]
+model = "crosstab"
+source = "rides"
+variables = ["select", "length"]
+codes.select.unknown = ["U"]
+codes.length.ranges = {{ short = [-inf, 19.5], long = [19.5, inf] }}
+weight = "weight"
+psu = "times"
+strata = "link"
+
 [analysis.calls]
 model = "diary"
 roster = "people"
@@ -45,6 +82,18 @@ window_days = 7
 arrivals = "observed"
 classes = {{ weekly = 7, monthly = 28 }}
 {BY}
+
+[analysis.panel]
+model = "diary"
+roster = "people"
+source = "visits"
+respondent = "key"
+frequency = "from"
+date = "when"
+start = "began"
+wave = "wave"
+window_days = 7
+classes = {{ weekly = 7, monthly = 28 }}
 """
 ROW_MODELS = f"""
 [analysis.filled]
@@ -71,32 +120,37 @@ def tables():
     """Each table's name, columns and rows."""
     random = np.random.default_rng(4)
     rides, people, calls = [], [], []
-    for number in range(360):
-        keys = GROUPS[number % 3]
+    for at in range(360):
+        keys = GROUPS[at % 3]
         truth = random.choice(["Y", "N"])
         police, ems = (
             str(random.choice([truth, truth.lower() + " ", "Y", "N", "U"])) for _ in range(2)
         )
         size = random.normal()
-        charges = Decimal(f"{np.exp(7 + size + random.normal()):.2f}") if number % 7 else None
-        length = round(20 + 3 * size) if number % 5 else None
+        charges = Decimal(f"{np.exp(7 + size + random.normal()):.2f}") if at % 7 else None
+        length = round(20 + 3 * size) if at % 5 else None
         weight = Decimal(f"{random.uniform(1, 3):.3f}")
-        rides.append((2**53 + number, *keys, police, ems, charges, length, weight))
+        design = (1 + at % 2, 1 + at % 5)
+        rides.append((2**53 + at, *keys, police, ems, charges, length, weight, *design))
         # Ids that only a binary comparison keeps apart.
-        key = f"{'eEé'[number // 3 % 3]}{number // 9}-{number % 3}"
-        people.append((key, *keys))
-        for company in ("Acme", "Bolt"):
+        key = f"{'eEé'[at // 3 % 3]}{at // 9}-{at % 3}"
+        people.append((key, *keys, f"2024-02-{20 + at % 3}", at % 2))
+        for company in ("Acme" if at % 4 else "ACME", "Bolt"):
             frequency = random.choice(["weekly", "monthly", "", "no"], p=[0.2, 0.08, 0.03, 0.69])
             if frequency != "no":
-                calls += [(key, company, str(frequency) or None, 5)] * int(random.integers(1, 3))
+                days = (21 + (at + 3 * nth) % 9 for nth in range(random.integers(1, 3)))
+                call = (key, company, str(frequency) or None, 5, at % 2)
+                calls += [(*call, f"2024-02-{day}") for day in days]
     ride_columns = (
         f'"Order" BIGINT, {KEYS}, "Select" VARCHAR(3), "Éms" VARCHAR(3), '
-        '"Charges" DECIMAL(12, 2), "Length" INTEGER, "Weight" DECIMAL(5, 3)'
+        '"Charges" DECIMAL(12, 2), "Length" INTEGER, "Weight" DECIMAL(5, 3), '
+        "link INTEGER, times INTEGER"
     )
     call_columns = '"Key" VARCHAR(9), "Company" VARCHAR(9), "From" VARCHAR(9), minutes INTEGER'
+    call_columns += ', wave INTEGER, "When" DATE'
     return [
         ("rides", ride_columns, rides),
-        ("people", f'"Key" VARCHAR(9), {KEYS}', people),
+        ("people", f'"Key" VARCHAR(9), {KEYS}, began DATE, wave INTEGER', people),
         ("visits", call_columns, calls),
     ]
 
@@ -109,6 +163,31 @@ def load(warehouse):
         warehouse.create(*table)
     warehouse.sql(VIEW)
     return warehouse
+
+
+def assert_portable(url, folder):
+    """The portable expressions, on the loaded table `rides`, give what Python gives."""
+    with open_reader(DatabaseSettings(url=url), folder, {}, ["rides"]) as reader:
+        source = reader.source("rides", ["order", "day", "charges", "région"])
+        order, day, charges = map(source.column, ["order", "day", "charges"])
+        others = [f"place {at}" for at in range(1100)]
+        columns = [
+            as_text(order),
+            day_number(day),
+            floor(ln(as_double(charges)) * number(-2.5)),
+            flag(among(reader.exact(source, "région"), [*others, "Zürich 🚲", None])),
+        ]
+        found = reader.fetch(sa.select(*(x.label(f"c{at}") for at, x in enumerate(columns))))
+    expected = [
+        (
+            str(order),
+            day and (date.fromisoformat(day) - date(1970, 1, 1)).days,
+            charges and math.floor(math.log(charges) * -2.5),
+            int(region != "O'Hare"),
+        )
+        for order, day, _, region, _, _, _, charges, *_ in tables()[0][2]
+    ]
+    assert sorted(map(tuple, found.to_numpy(object, na_value=None))) == expected
 
 
 def results(warehouse, report):

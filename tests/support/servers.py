@@ -245,7 +245,7 @@ class Firebird:
         return f"firebird://SYSDBA@/{file}?charset=UTF8"
 
     def sql(self, url, *statements):
-        """Run and commit each statement, and return the last one's rows."""
+        """Run statements, and return the last one's rows."""
         from firebird.driver import connect
 
         with connect(make_url(url).database, user="SYSDBA", charset="UTF8") as connection:
@@ -253,6 +253,9 @@ class Firebird:
                 with connection.cursor() as cursor:
                     cursor.execute(statement)
                     rows = cursor.fetchall() if statement.startswith("SELECT") else []
+                if not statement.startswith("INSERT"):
+                    connection.commit()
+            if connection.is_active():
                 connection.commit()
         return rows
 

@@ -182,6 +182,11 @@ class Backend:
         """A short form of a join key, where the database cannot index the key itself."""
         return None
 
+    @property
+    def slow_join(self) -> str | None:
+        """The kind of join that takes quadratic time between two subqueries, if there is one."""
+        return {"sqlite": "inner", "firebird": "outer"}.get(self.address.url.get_backend_name())
+
     def bits_seen(self, cases: Cases) -> sa.ColumnElement[int]:
         """An aggregate: the sum of the bits whose condition some row meets. No row meets two."""
         first, *others = (sa.func.max(sa.case(case, else_=ZERO)) for case in cases)

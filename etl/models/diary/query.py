@@ -71,13 +71,11 @@ class Queries(Records):
             sums.append(sa.func.sum(as_double(pairs.c.call_rows)).label("call_rows"))
         if "span_days" in pairs.c:
             sums.append(sa.func.max(pairs.c.span_days).label("span_days"))
-        return bounded(
-            sa.select(*keys, *sums)
-            # An inner join, spelt so that SQLite indexes it: otherwise it takes quadratic time.
-            .outerjoin_from(roster, pairs, self.same_diary(roster, pairs))
-            .where(sa.func.coalesce(pairs.c.call_count, ZERO) > ZERO)
-            .group_by(*keys)
-        )
+        # The filter makes an outer join an inner one, in a way that the database cannot see.
+        is_outer = self.reader.slow_join == "inner"
+        has_calls = sa.func.coalesce(pairs.c.call_count, ZERO) > ZERO
+        joined = roster.join(pairs, self.same_diary(roster, pairs), isouter=is_outer)
+        return bounded(sa.select(*keys, *sums).select_from(joined).where(has_calls).group_by(*keys))
 
     def _pairs(self, spellings: Spellings) -> sa.Subquery:
         """A row for each diary and subject with a call. Rows with the same date are one call."""
@@ -106,12 +104,17 @@ class Queries(Records):
         rows = self.call_rows()
         query = sa.select(rows)
         if spellings.subjects:
-            merged = self._merged_subjects(spellings)
+            source: sa.FromClause = rows
+            merged_into = _merged_into(rows.c.subject, spellings)
+            if self.reader.slow_join != "outer":
+                merged = self._merged_subjects(spellings)
+                source = rows.outerjoin(merged, rows.c.subject == merged.c.spelling)
+                merged_into = merged.c.merged_into
             query = sa.select(
                 *(column for column in rows.c if column.name != "subject"),
-                sa.case((merged.c.merged_into.is_(None), rows.c.subject)).label("subject"),
-                sa.func.nullif(merged.c.merged_into, number(NO_SUBJECT)).label("subject_number"),
-            ).outerjoin_from(rows, merged, rows.c.subject == merged.c.spelling)
+                sa.case((merged_into.is_(None), rows.c.subject)).label("subject"),
+                sa.func.nullif(merged_into, number(NO_SUBJECT)).label("subject_number"),
+            ).select_from(source)
         for label, values in spellings.excluded.items():
             query = query.where(flag(among(rows.c[label], values)) == ZERO)
         if "outside_window" in rows.c:
@@ -124,13 +127,16 @@ class Queries(Records):
         written = self.reader.exact(self.calls, self.settings.subject).label("subject")
         subject = sa.select(written).subquery("subjects").c.subject
         spelling = sa.select(subject).group_by(subject).subquery("spellings").c.subject
-        cases = [(among(spelling, raw), number(at)) for at, raw in spellings.subjects.items()]
-        columns = spelling.label("spelling"), sa.case(*cases).label("merged_into")
+        columns = spelling.label("spelling"), _merged_into(spelling, spellings).label("merged_into")
         # Grouped, so that no database folds the CASE back into the join.
         numbered = sa.select(*columns).subquery("numbered")
         merged_into = sa.func.max(numbered.c.merged_into).label("merged_into")
         query = sa.select(numbered.c.spelling, merged_into).group_by(numbered.c.spelling)
         return query.subquery("merged")
+
+
+def _merged_into(subject: sa.ColumnElement[Any], spellings: Spellings) -> sa.ColumnElement[Any]:
+    return sa.case(*((among(subject, raw), number(at)) for at, raw in spellings.subjects.items()))
 
 
 def _subject(rows: sa.Subquery) -> list[sa.ColumnElement[Any]]:
