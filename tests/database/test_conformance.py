@@ -45,6 +45,7 @@ def test_the_demo_twice(warehouse, demo_results):
     assert cells == [(52,), (302,), (305,), (341,)]
 
 
+@pytest.mark.slow
 @on(*EVERY_BACKEND)
 def test_all_models_with_awkward_names_and_types(warehouse, awkward_results):
     report = conformance.load(warehouse).write(COUNT_MODELS + ROW_MODELS).run()
@@ -58,6 +59,7 @@ def test_all_models_with_awkward_names_and_types(warehouse, awkward_results):
     conformance.assert_portable(warehouse.url, warehouse.folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("warehouse", "kind"),
     [

@@ -18,6 +18,7 @@ def outcomes(finished):
     return [line.split()[0] for line in finished.out.splitlines() if line[:1] in "oFs"]
 
 
+@pytest.mark.slow
 @on(*TARGETS)
 def test_all_works_and_nothing_is_left(warehouse):
     finished = emfit(*arguments(warehouse.with_riders()))

@@ -5,7 +5,7 @@ import pytest
 from emfit.etl.database.address import target_address
 from emfit.etl.database.backends import backend_for
 from support.failures import Saboteur
-from support.warehouse import HELMET
+from support.warehouse import HELMET, TARGETS, on
 
 JOB = HELMET + "history = true\n"
 OWN_TABLES = {"emfit_columns", "emfit_format", "emfit_runs", "emfit_tables"}
@@ -39,6 +39,7 @@ def assert_published_once(warehouse, before, cells):
 
 # PyMySQL's remark on a result that the injected failure left unread.
 @pytest.mark.filterwarnings("ignore:Previous unbuffered result")
+@on(*TARGETS, "mysql")
 @pytest.mark.parametrize(("arrange", "cells"), [(first_run, 4), (second_run, 4), (rebuild, 8)])
 def test_a_failure_after_each_statement(warehouse, monkeypatch, arrange, cells):
     arrange(warehouse)

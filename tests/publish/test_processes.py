@@ -14,7 +14,7 @@ from emfit.etl.database.connection import connect
 from emfit.etl.errors import RetryError
 from emfit.etl.publish import read_results
 from support.failures import LAST_WRITE, child, race, running
-from support.warehouse import HELMET, SERVERS, During, on
+from support.warehouse import HELMET, SERVERS, TARGETS, During, on
 
 JOB = HELMET + "history = true\n"
 
@@ -32,6 +32,7 @@ def after_statement(words, action):
         sa.event.remove(sa.Engine, "after_cursor_execute", listen)
 
 
+@on(*TARGETS, "mysql")
 @pytest.mark.parametrize("change", ["", 'by = "crash_year"'], ids=["same shape", "rebuild"])
 def test_sigkill_before_the_commit_loses_nothing(warehouse, change):
     warehouse.with_riders().write(JOB).run()
@@ -63,6 +64,7 @@ def test_sigterm_rolls_back_and_is_recorded(warehouse):
     assert warehouse.statuses() == ["succeeded", "interrupted"]
 
 
+@on(*TARGETS, "mysql")
 def test_sigterm_stops_a_long_query(warehouse):
     endless = f"SELECT r.* FROM riders r, {', '.join(f'riders r{k}' for k in range(11))} WHERE "
     endless += " + ".join(f"r{k}.n" for k in range(11)) + " > r.n"
@@ -94,7 +96,7 @@ def test_a_schedulers_own_sigterm_handler_runs_after_the_rollback(warehouse):
         signal.signal(signal.SIGTERM, before)
 
 
-@on(*SERVERS)
+@on(*SERVERS, "mysql")
 def test_a_server_that_stops_mid_write_keeps_the_old_results(warehouse, caplog):
     warehouse.with_riders().write(JOB).run()
     before = warehouse.contents()
@@ -129,6 +131,7 @@ def assert_nothing_lost_or_doubled(warehouse, codes):
     )
 
 
+@on(*TARGETS, "mysql")
 def test_processes_race_from_the_very_first_run(warehouse):
     codes = race(warehouse.with_riders().write(JOB))
     assert_nothing_lost_or_doubled(warehouse, codes)
@@ -178,6 +181,7 @@ def test_a_newer_extraction_replaces_an_overlapping_one_if_clocks_compare(wareho
         assert warehouse.attempt(observer=During("fitting", let_it_publish)).exit_code == code
 
 
+@on(*TARGETS, "mysql")
 def test_a_run_waits_for_the_lock_for_a_bounded_time(warehouse):
     job = warehouse.with_riders().write(HELMET, lock_timeout=0.2).job()
     with connect(target_address(job.database, job.folder), write=True):

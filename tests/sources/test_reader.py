@@ -12,7 +12,7 @@ from emfit.etl.database import values
 from emfit.etl.database.config import DatabaseSettings
 from emfit.etl.errors import DataError, JobError
 from emfit.etl.sources.reader import open_reader
-from support.warehouse import SERVERS, on
+from support.warehouse import SERVERS, TARGETS, on
 
 
 @contextmanager
@@ -119,6 +119,7 @@ def test_nor_can_a_function_that_it_calls(warehouse):
     assert len(warehouse.table("riders")) == 12
 
 
+@on(*TARGETS, "mysql")
 def test_values_arrive_without_loss(warehouse, monkeypatch):
     monkeypatch.setattr("emfit.etl.database.backends.generic.CHUNK_ROWS", 1)
     columns = "big BIGINT, word VARCHAR(9), x DOUBLE PRECISION, amount DECIMAL(24, 4), day DATE"
@@ -138,6 +139,7 @@ def test_values_arrive_without_loss(warehouse, monkeypatch):
         assert [source.is_numeric(name) for name in source.columns] == [True, False, True, False]
 
 
+@on(*TARGETS, "mysql")
 def test_exact_grouping_defeats_a_lenient_collation(warehouse):
     kinds = {
         "duckdb": "VARCHAR COLLATE NOCASE",
@@ -161,6 +163,7 @@ def test_averages_keep_their_digits(warehouse):
         assert reader.fetch(sa.select(mean)).iloc[0, 0] == pytest.approx(1 / 3, rel=1e-15)
 
 
+@on(*TARGETS, "mysql")
 def test_two_reads_see_one_snapshot(warehouse):
     warehouse.with_riders().create("roster", "n INTEGER", [(1,)])
     if warehouse.kind == "sqlite":
