@@ -113,9 +113,13 @@ def with_hint(message: str, keys: Collection[str]) -> str:
     line = re.search(rf"""{key} = (\[.*\]|\{{.*\}}|"[^"]*"|true|false|[\d.e-]*\d\b)""", message)
     if line is None or "(--" in message:
         return message
-    # Only the commands with variables take VARIABLE=VALUES.
-    option = _own_option(line[0]) if "variables" in keys else None
-    return f"{message}\nOn the command line, that is: {as_typed(*option or ['--set', line[0]])}"
+    # Lines that are set apart belong together. Any other line is one of several choices.
+    lines = re.findall(rf"(?m)^  ({key} = \[.*\])$", message)
+    words = []
+    for each in [found[0] for found in lines] or [line[0]]:
+        # Only the commands with variables take VARIABLE=VALUES.
+        words += ("variables" in keys and _own_option(each)) or ["--set", each]
+    return f"{message}\nOn the command line, that is: {as_typed(*words)}"
 
 
 def _own_option(line: str) -> list[str] | None:

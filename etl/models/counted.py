@@ -8,6 +8,7 @@ from pydantic import Field, model_serializer, model_validator
 from ..errors import nearest
 from ..outputs.declaration import Column, Role
 from ..outputs.frames import refuse_long_table
+from ..sources.roles import listed_for
 from ..validation import OneOrMore
 from ..values.codes import Code, Codebook, Codes
 from .base import Analysis
@@ -24,6 +25,10 @@ class CountAnalysis(Analysis):
         [], description="Values that mean not known, beside NULL and blank."
     )
     codes: dict[str, Codes] = Field({}, description="Each variable's own levels and codes.")
+    real: dict[str, OneOrMore[Code]] | OneOrMore[Code] = Field(
+        [],
+        description="Values that look like markers but are answers, for all variables or by name.",
+    )
     simulate: int = Field(
         1000, ge=1, le=10**12, description="The number of records in the simulated crosstab."
     )
@@ -111,7 +116,9 @@ class CountAnalysis(Analysis):
 
     def codebook(self, name: str) -> Codebook:
         by_name = {key.casefold(): codes for key, codes in self.codes.items()}
-        return Codebook(name, by_name.get(name.casefold(), Codes()), self.unknown, self.match_case)
+        codes = by_name.get(name.casefold(), Codes())
+        real = listed_for(name, self.real) if isinstance(self.real, dict) else self.real
+        return Codebook(name, codes, self.unknown, self.match_case, real=real)
 
     def refuse_long_simulation(self, groups: int) -> None:
         if self.simulate_rows:

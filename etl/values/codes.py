@@ -262,9 +262,6 @@ class Codebook:
                 f"{MAX_LEVELS:,} levels. Is it an identifier or a measurement? Leave it out, "
                 "or group its values in the source."
             )
-        from .suspects import find_suspects, refuse_suspects
-
-        refuse_suspects([find_suspects(self.name, dict(zip(values, rows, strict=True)), self)])
         if len(found) < 2:
             count = rows[[spell(value) in found for value in values]].sum()
             only = dict.fromkeys(found.values(), count)

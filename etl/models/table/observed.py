@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from emfit.arrays import Floats, Ints
+from emfit.arrays import Bools, Floats, Ints
 from emfit.counts.sums import Counts
 from emfit.crosstab.checks import MAX_LEVELS
 
 from ...counting.amounts import doubles
 from ...counting.fetching import all_excluded, labelled
 from ...counting.groups import Groups, Types, find_groups
-from ...counting.ids import check_linkages
-from ...counting.margin_rows import refuse_margin_rows
+from ...counting.ids import check_copies, check_linkages
 from ...counting.survey import Survey
-from ...counting.totals import refuse_total_level
 from ...errors import DataError, plural
+from ...sources.totals import Entries, check_counts
 from ...values.categories import combine, fold
 from ...values.codes import Coding
-from .query import amounts, key_columns, measures
+from ...values.suspects import screen
+from .query import amounts, measures
 from .settings import TableAnalysis
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class Observed:
     ids: pd.DataFrame  # (entries, id columns), only with `copies`
     id_types: Types
     rows_used: int
+    remarks: Sequence[str] = ()
 
     @property
     def linkage(self) -> Ints:
@@ -52,7 +53,8 @@ class Observed:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*self.groups.notes, *(note for coding in self.codings for note in coding.notes))
+        merged = (note for coding in self.codings for note in coding.notes)
+        return (*self.groups.notes, *merged, *self.remarks)
 
 
 def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> Observed:
@@ -81,24 +83,24 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
     kept &= ~Survey(settings).outside(counts)
     if not kept.any():
         raise all_excluded(source.label)
-    if settings.count and settings.check_totals:
-        keys = (*key_columns(settings), *Survey(settings).key_columns)
-        refuse_margin_rows(
-            settings.count,
-            {book.name: counts[label] for label, book in books.items()},
-            [counts[label] for label in keys if label not in books],
-            rows,
-            n,
-            doubles(counts["times_max"]),
-            kept,
-        )
+    remarks = _check_totals(settings, source, counts, kept)
+    remarks += screen(list(books.values()), [counts[label] for label in books], rows, kept)
+    sizes = np.bincount(linkage, n).astype(float)
     counts, rows, n = counts[kept], rows[kept], n[kept]
     codings = [book.decode(counts[label], rows) for label, book in books.items()]
-    for book, coding in zip(books.values(), codings, strict=True):
-        if settings.count and settings.check_totals:
-            refuse_total_level(book, coding, n)
-        elif not settings.count and book.codes.levels is None:
+    unknown = [coding.code == len(coding.covers) - 1 for coding in codings]
+    for book, coding, is_unknown in zip(books.values(), codings, unknown, strict=True):
+        if is_unknown.all() and not settings.margins:
+            raise DataError(
+                f"{book.name!r} is empty: no row has a known value. Check the source and the "
+                "codes, or leave it out."
+            )
+        if not settings.count and book.codes.levels is None:
             _refuse_identifier(book.name, len(coding.levels), n.sum() / len(linkages))
+    if settings.imputation is not None:
+        gaps = [np.bincount(linkage[kept], n * each, len(linkages)) for each in unknown]
+        numbers = linkages.keys[settings.imputation].tolist()
+        check_copies(settings.imputation, numbers, sizes, np.array(gaps, dtype=float).T)
     codings = [_in_order_of(codings[0], coding, settings.match_case) for coding in codings]
     pattern, example = combine((coding.code for coding in codings), len(n))
 
@@ -128,7 +130,25 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
         ids=counts[list(ids)].rename(columns=ids),
         id_types={name: source.type_of(name) for name in ids.values()},
         rows_used=int(rows.sum()),
+        remarks=remarks,
     )
+
+
+def _check_totals(
+    settings: TableAnalysis, source: "Source", counts: pd.DataFrame, kept: Bools
+) -> list[str]:
+    if not (settings.count and settings.check_totals):
+        return []
+
+    def named(prefix: str, names: Sequence[str]) -> dict[str, pd.Series]:
+        return {name: counts[label] for label, name in labelled(prefix, list(names)).items()}
+
+    keys = named("by", settings.by) | named("linkage", settings.linkage_columns)
+    keys |= {label: counts[label] for label in Survey(settings).key_columns}
+    sums = (doubles(counts[label]) for label in ("row_count", "times_sum", "times_max"))
+    variables = named("variable", settings.observed_variables)
+    entries = Entries(variables, keys, named("unused", source.others), *sums)
+    return check_counts(entries, kept, settings.roles(), source.label)
 
 
 def _refuse_identifier(name: str, levels: int, records: float) -> None:

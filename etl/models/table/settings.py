@@ -85,6 +85,8 @@ class TableAnalysis(CountAnalysis):
             # Any column that the results name may have a label.
             others = self.labelled_columns if codes.is_label_alone else []
             position(name, list(dict.fromkeys([*self.observed_variables, *others])), "codes")
+        for name in self.real if isinstance(self.real, dict) else ():
+            position(name, self.observed_variables, "real")
         for text in self.margins:
             self.margin(text)
         if len(set(self.margins)) < len(self.margins):

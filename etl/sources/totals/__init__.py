@@ -6,7 +6,7 @@ frame, the first and last rows are.
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -59,30 +59,29 @@ def holds(column: Expression, kind: Type, values: Sequence[object]) -> sa.Column
     )
 
 
-def check_counts(
-    roles: Roles,
-    variables: Mapping[str, pd.Series],
-    keys: Mapping[str, pd.Series],
-    others: Mapping[str, pd.Series],
-    rows: Floats,
-    sums: Floats,
-    largest: Floats,
-    kept: Bools,
-) -> list[str]:
-    """Stop at totals among a GROUP BY's entries, or return a note on what may be one.
+class Entries(NamedTuple):
+    """The answer to a GROUP BY over a source of counts."""
 
-    Each entry has `rows` rows, whose counts have these `sums` and `largest` values. `keys` are the
-    other columns in use, and `others` the unused ones as `label_of` gives them.
-    """
-    cells = {name: _spelt(column) for name, column in {**variables, **keys, **others}.items()}
+    variables: Mapping[str, pd.Series]
+    keys: Mapping[str, pd.Series]  # the other columns in use
+    unused: Mapping[str, pd.Series]  # as `label_of` gives them
+    rows: Floats
+    sums: Floats  # of the rows' counts
+    largest: Floats
+
+
+def check_counts(entries: Entries, kept: Bools, roles: Roles, label: str) -> list[str]:
+    """Stop at totals among the `kept` entries, or return a note on what may be one."""
+    variables, keys, unused, rows, sums, largest = entries
+    cells = {name: _spelt(column) for name, column in {**variables, **keys, **unused}.items()}
     table = Table({name: each[kept] for name, each in cells.items()}, sums[kept, None], True, True)
     if found := total_rows(table, roles):
-        raise _labelled_error("The source", table, found, roles, list(variables), SWITCH)
-    blanks = [cells[name] for name in variables], [cells[name] for name in keys]
-    chance = chance_of_margins(*blanks, rows, sums, largest, kept)
+        raise _labelled_error(label, table, found, roles, list(variables), SWITCH)
+    columns = [cells[name] for name in variables], [cells[name] for name in keys]
+    chance = chance_of_margins(*columns, rows, sums, largest, kept)
     if chance < LIKELY:
         raise DataError(
-            "Some rows' counts are exactly the sums of others, so records would count twice. Leave "
+            f"In {label}, some counts are the sums of others, so records would count twice. Leave "
             "totals out of the source: group without ROLLUP or CUBE, or give PROC SUMMARY the "
             f"options NWAY and MISSING.\nIf every row holds records of its own, {SWITCH}"
         )

@@ -34,9 +34,14 @@ def chance_of_margins(
 
     Excluded entries are needed too, as a margin counts them. Only a margin that is `kept` is wrong.
     """
-    numbers = [pd.factorize(cells)[0] for cells in (*variables, *keys)]
-    blanks = np.array([cells == "" for cells in variables])
+    numbers = [pd.factorize(each)[0] for each in (*variables, *keys)]
+    blanks = np.array([each == "" for each in variables])
     gaps, unit = blanks.sum(0), _unit(sums)
+    cells = (gaps == 0) & kept & (sums > 0)
+    is_even = (
+        cells.any() and np.ptp(rows[cells]) == 0 and sums[cells].sum() >= 3 * rows[cells].sum()
+    )
+    rows_per_cell = rows[cells][0] if is_even else np.inf
 
     def test(among: Bools, margin: Bools, by: Sequence[Ints], least_spans: int = 1) -> float:
         if not (margin & among & kept).any():
@@ -52,18 +57,17 @@ def chance_of_margins(
         tested = (parts > 1) | ((parts > 0) & (wholes > 0))
         if not (parts > 1).any() or not (wholes[tested] > 0).all():
             return 1.0
-        is_one_row_each = (rows[among & ~margin] == 1).all()
-        most = 2 if is_one_row_each and by else _MOST_TIMES
+        most = 2 if by and (rows[among & ~margin] == 1).all() else _MOST_TIMES
         alone = _chance(span_sums[tested], wholes[tested], most, unit)
         beside = _chance(span_sums[tested], tops[tested], most, unit)
-        # Two rows for one pattern where every other has one, or blanks beside markers of their own.
-        is_odd = beside < alone and is_one_row_each
+        # Twice the rows that every well-filled cell has, or blanks beside markers of their own.
+        is_odd = beside < alone and rows[among & margin].max() >= 2 * rows_per_cell
         is_odd |= tested.sum() >= least_spans and min(alone, beside) < 1 and has_markers()
         return min(alone, beside) * (_ODD_SHAPE if is_odd else 1)
 
     def has_markers() -> bool:
         return len(variables) > 1 and all(
-            likely_markers([value for value in pd.unique(cells) if value]) for cells in variables
+            likely_markers([value for value in pd.unique(each) if value]) for each in variables
         )
 
     chances = [
@@ -74,7 +78,7 @@ def chance_of_margins(
         everything, nothing_known = np.ones(len(sums), dtype=bool), gaps == len(variables)
         spans = [[], numbers[len(variables) :]] if keys and len(variables) > 1 else [[]]
         chances.append(min(test(everything, nothing_known, by) for by in spans))
-    if (cells := (gaps == 0) & kept & (sums > 0)).any():
+    if cells.any():
         cell = combine([each[cells] for each in numbers], int(cells.sum()))[0]
         chances.append(_chance_in_cells(cell, rows[cells], sums[cells], largest[cells], unit))
     return float(np.prod(chances))

@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from emfit.etl.counting.margin_rows import refuse_margin_rows
+from emfit.etl import crosstab, impute
 from emfit.etl.errors import DataError
+from emfit.etl.sources.totals.blank import LIKELY, chance_of_margins
 from support.jobs import emfit
+from support.warehouse import SERVERS, on
 
 JOB = "[analysis.x]\nmodel = 'crosstab'\nsource = 'counts'\nvariables = ['a', 'b']\ncount = 'k'\n"
 JOB += "unknown = ['U']\n"
@@ -90,7 +92,7 @@ def test_excluding_blanks_removes_the_margins_of_coded_data(project):
 
 def test_a_coincidence_can_be_declared(tmp_path):
     path = tmp_path / "half.parquet"
-    rows = "VALUES ('Y', 30), ('N', 20), (NULL, 50)"
+    rows = "VALUES ('Y', 300000), ('N', 200000), (NULL, 500000)"
     duckdb.sql(f"FROM ({rows}) AS counts (a, k)").write_parquet(str(path))
     refused = emfit("crosstab", path, "a", "--count", "k")
     assert (refused.code, "--set" in refused.err) == (3, True)
@@ -98,18 +100,78 @@ def test_a_coincidence_can_be_declared(tmp_path):
     assert (allowed.code, "0.600" in allowed.out) == (0, True)
 
 
-def stops(records, grouping):
-    rows = records.groupby(grouping, dropna=False).size().rename("k").reset_index()
-    entries = rows.groupby(["a", "b"], dropna=False)["k"].agg(["size", "sum", "max"]).reset_index()
-    sizes = entries[["size", "sum", "max"]].to_numpy(float).T
-    try:
-        refuse_margin_rows("k", {name: entries[name] for name in "ab"}, [], *sizes, sizes[0] > 0)
-    except DataError:
-        return True
-    return False
+def clean_chance(random, n, variables, gaps, sites, marker=0.0, silent=0.0):
+    """For a table of counts with no totals, saved with a row for each site that has the pattern."""
+    codes = random.integers(2, size=(n, variables))
+    codes[random.random(codes.shape) < marker] = 3
+    codes[(random.random(codes.shape) < gaps) | (random.random((n, 1)) < silent)] = 2
+    site = random.choice(len(sites), n, p=sites)
+    table = np.zeros((4**variables, len(sites)))
+    np.add.at(table, (codes @ 4 ** np.arange(variables), site), 1)
+    seen = np.flatnonzero(table.sum(1))
+    labels = np.array(["N", "Y", "", "U"], dtype=object)
+    cells = [labels[seen // 4**at % 4] for at in range(variables)]
+    table = table[seen]
+    sums = (table > 0).sum(1) * 1.0, table.sum(1), table.max(1)
+    return chance_of_margins(cells, [], *sums, np.ones(len(seen), bool))
 
 
-@pytest.mark.parametrize("grouping", [["a", "b"], ["a", "b", "site"]])
-def test_clean_counts_pass(grouping):
-    samples = (people(seed, 100, gaps=0.1 + seed % 5 / 10) for seed in range(200))
-    assert not any(stops(records, grouping) for records in samples)
+@pytest.mark.parametrize("sites", [[1], [0.5, 0.3, 0.2]], ids=len)
+@pytest.mark.parametrize("variables", [1, 2])
+def test_clean_counts_with_many_gaps_pass(variables, sites):
+    random = np.random.default_rng(0)
+    cases = [(n, variables, gaps, sites) for n in (30, 100) for gaps in (0.3, 0.5, 0.7)]
+    stops = [clean_chance(random, *case) < LIKELY for case in cases for _ in range(100)]
+    assert np.mean(stops) < 0.005
+
+
+def test_a_likely_coincidence_gets_a_note():
+    counts = pd.DataFrame({"a": ["Y", "N", None], "k": [30, 20, 50]})
+    found = crosstab(counts, "a", count="k")
+    assert found.estimates["estimate"].tolist() == pytest.approx([0.4, 0.6])
+    assert "may be chance" in found.notes[0]
+
+
+WONDER = [
+    ("", "young", "F", 30), ("", "young", "M", 70), ("Total", "young", "", 104),
+    ("", "old", "F", 50), ("", "old", "M", 150), ("Total", "old", "", 209), ("Total", "", "", 313),
+]  # fmt: skip
+
+
+@on("duckdb", "sqlite", *SERVERS)
+def test_inexact_totals_in_a_column_that_is_not_used(warehouse):
+    warehouse.create("deaths", "notes VARCHAR(9), a VARCHAR(9), b VARCHAR(9), k INTEGER", WONDER)
+    job = JOB.replace("'counts'", "'deaths'")
+    remedy = 'skip_rows.notes = ["Total"]'
+    assert remedy in warehouse.write(job).fail(3)
+    warehouse.write(job + remedy).run()
+    assert warehouse.sql("SELECT n FROM x_fit") == [(300,)]
+    latest = "SELECT rows_read, rows_excluded, rows_used FROM emfit_runs WHERE rows_used > 0"
+    assert warehouse.sql(latest) == [(7, 3, 4)]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        {"None": 50, "Partial": 30, "Total": 20},
+        {"Alcohol": 40, "Drugs": 10, "Both": 25},
+        {"All": 50, "Some": 50},
+        {"Kent": 30, "York": 20, "All other": 50},
+    ],
+    ids=lambda levels: " ".join(levels),
+)
+def test_a_level_that_is_only_named_like_a_total(levels):
+    counts = pd.DataFrame({"a": list(levels), "b": ["x", "y", "x"][: len(levels)]})
+    counts["k"] = list(levels.values())
+    for variable in "ab":
+        assert crosstab(counts, variable, count="k").fit["n"].tolist() == [sum(levels.values())]
+
+
+def test_a_frame_with_a_closing_total_stops_like_its_file():
+    stays = pd.DataFrame({"id": [f"s{n}" for n in range(30)], "days": np.arange(30.0) % 7 + 9})
+    stays.loc[30] = "Total", stays["days"].sum()
+    with pytest.raises(DataError, match=r'skip_rows.id = \["Total"\]'):
+        impute(stays, "days")
+    found = impute(stays, "days", skip_rows={"id": "Total"})
+    assert (found.fit["n"].tolist(), found.rows_excluded) == ([30], 1)
+    assert found.completed["days"].isna().tolist() == [False] * 30 + [True]
