@@ -48,6 +48,7 @@ class Part(Generic[S, F]):
     # Sentences on how much data there was, and on what it shows.
     overview: Callable[["Results[S]"], Iterable[str]] = _nothing
     findings: Callable[["Results[S]"], Iterable[str]] = _nothing
+    prominence: int = 0  # findings of a higher one come first
     # Its main quantities, the most telling first, to plot and list for every group.
     series: Callable[["Results[S]"], Iterable[Series]] = _nothing
     # What the terminal shows after a run.

@@ -57,7 +57,6 @@ class Points:
 
     groups: list[str]
     keys: list[str]
-    heading: str  # what the keys are
     values: pd.DataFrame  # estimate, ci_lower, ci_upper, naive
     shares: Sequence[bool]  # which are probabilities, and so can share an axis
 
@@ -128,12 +127,14 @@ class EstimatesPlot(Plot):
 class ForestPlot(EstimatesPlot):
     """Effects one below another, against the line of no effect."""
 
+    naive: str = "complete cases"  # what the naive values are called
+
 
 @dataclass(frozen=True)
 class RankedPlot(EstimatesPlot):
     """Groups in the order of their estimates."""
 
-    overall: float | None = None
+    overall: float | None = None  # without it, the line is at the median of the groups
 
 
 @dataclass(frozen=True)
@@ -213,6 +214,10 @@ def _decimals(share: float) -> int:
     if _NEGLIGIBLE < size < 0.01:
         return 1 - math.floor(math.log10(size))
     return -math.floor(math.log10(short)) if _NEGLIGIBLE < short < 0.001 else 3
+
+
+def p_value(p: float) -> str:
+    return NO_VALUE if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def label(value: Any, null: str = "NULL", limit: int = 60) -> str:

@@ -28,6 +28,9 @@ def contrasts_part(keys: Callable[[S], Sequence[Column]]) -> Part[S, HasFits]:
     return Part(
         outputs=partial(_outputs, keys),
         tables=partial(_tables, keys),
+        prominence=1,
+        findings=describing.contrasts_findings,
+        sections=describing.contrasts_sections,
         brief=describing.contrasts_brief,
         methods=describing.contrasts_methods,
     )

@@ -30,6 +30,9 @@ def totals_part(
     return Part(
         outputs=partial(_outputs, keys),
         tables=partial(_tables, margins),
+        prominence=-1,
+        findings=describing.totals_findings,
+        sections=describing.totals_sections,
         brief=describing.totals_brief,
         methods=describing.totals_methods,
     )

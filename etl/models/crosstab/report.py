@@ -63,6 +63,7 @@ def methods(results: Results[CrosstabSettings]) -> list[str]:
         shared.at_random(results, "record"),
         "Recorded values were taken to be right.",
         shared.groups(results),
+        shared.overall(results),
     ]
     if settings.impossible:
         cells = (

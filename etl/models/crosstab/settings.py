@@ -73,6 +73,10 @@ class CrosstabSettings(TableAnalysis):
         )
 
     @property
+    def hidden_statistics(self) -> tuple[str, ...]:
+        return () if self.reports_one_thing else ("agreement", "kappa")
+
+    @property
     def record_columns(self) -> list[str]:
         return self.outside_by(self.id) if self.copies else []
 

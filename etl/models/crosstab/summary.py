@@ -40,10 +40,11 @@ _NEGLIGIBLE = 1e-6
 
 def findings(results: Results[CrosstabSettings]) -> Iterator[str]:
     settings, cells = results.settings, _cells(results)
-    if len(settings.variables) > 1 and not results.keys and not settings.margins:
-        yield from _each_variable(results)
-    for each in cells[: 1 if results.keys or len(settings.variables) > 1 else 4]:
-        yield from stated(results, each)
+    if not settings.margins:
+        if len(settings.variables) > 1 and not results.keys:
+            yield from _each_variable(results)
+        for each in cells[: 1 if results.keys or len(settings.variables) > 1 else 4]:
+            yield from stated(results, each)
     for each in _statistics(results)[: 2 if results.keys else 4]:
         yield from stated(results, each)
 
@@ -99,10 +100,9 @@ def _each_variable(results: Results[CrosstabSettings]) -> Iterator[str]:
 
 
 def statistics(results: Results[CrosstabSettings]) -> list[Table]:
-    hidden = () if results.settings.reports_one_thing else ("agreement", "kappa")
     direction = _odds_ratio_direction(results)
     note = f"The odds ratio is that {direction}." if direction else ""
-    tables = grids.statistics(results, hidden=hidden)
+    tables = grids.statistics(results, hidden=results.settings.hidden_statistics)
     return [replace(table, note=f"{table.note} {note}".strip()) for table in tables]
 
 

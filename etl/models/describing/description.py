@@ -1,7 +1,10 @@
 """All that an analysis's parts say about its results, in the order to show it."""
 
+from typing import Any
+
 from ...outputs.blocks import Block, Heading, Item, Note, Section
 from ..base import Analysis
+from ..part import Part
 from .results import Results
 from .series import every_group, plots
 from .status import flagged
@@ -16,9 +19,7 @@ def overview(results: Results[Analysis]) -> str:
 
 
 def findings(results: Results[Analysis]) -> list[str]:
-    """What was asked for beside the model's own table comes first."""
-    own, *others = results.settings.active_parts()
-    return [sentence for part in (*others, own) for sentence in part.findings(results)]
+    return [sentence for part in _leading_first(results) for sentence in part.findings(results)]
 
 
 def brief(results: Results[Analysis]) -> list[Block]:
@@ -37,9 +38,8 @@ def sections(results: Results[Analysis], software: str) -> list[Section]:
     for part in results.settings.active_parts():
         for section in part.sections(results):
             items[section.title] += section.items
-    own, *others = results.settings.active_parts()
     if results.keys:
-        series = [each for part in (*others, own) for each in part.series(results)]
+        series = [each for part in _leading_first(results) for each in part.series(results)]
         for each in series[:_PLOTTED_SERIES]:
             items[Heading.GROUPS] += plots(results, each)
         items[Heading.EVERY_GROUP] += every_group(results, series)
@@ -51,3 +51,9 @@ def sections(results: Results[Analysis], software: str) -> list[Section]:
 def methods(results: Results[Analysis]) -> str:
     parts = results.settings.active_parts()
     return " ".join(filter(None, (text for part in parts for text in part.methods(results))))
+
+
+def _leading_first(results: Results[Analysis]) -> list[Part[Analysis, Any]]:
+    """What the job asked for beside the model's own table is what its readers came for."""
+    own, *others = results.settings.active_parts()
+    return sorted([*others, own], key=lambda part: -part.prominence)

@@ -18,6 +18,7 @@ from ...outputs.blocks import (
     label,
     labels,
     number,
+    p_value,
     percent,
     proportion,
 )
@@ -43,6 +44,7 @@ STATISTICS = {
     "events": ("number of calls", Unit.NUMBER),
 }
 _MAX_LABEL_COLUMNS = 3
+_PLAIN = {Unit.SHARE: proportion, Unit.POINTS: proportion}
 
 
 def listing(
@@ -95,12 +97,22 @@ def comparison(
     }
     points = Points(
         [excerpt.names[at] for at in rows.index],
-        labels(keys),
-        results.heading(keys.columns),
+        _point_names(results, keys),
         rows[["estimate", "ci_lower", "ci_upper", "naive"]].astype(float),
         shares,
     )
     return replace(listing(results, title, excerpt, keys, columns), points=points)
+
+
+def _point_names(results: Results[Analysis], keys: pd.DataFrame) -> list[str]:
+    """Levels with their variables, as "N" alone says nothing. Statistics name themselves."""
+    if list(keys) in (["statistic"], ["parameter"]):
+        return labels(keys)
+    names = [results.label(str(name)) for name in keys]
+    return [
+        ", ".join(f"{name} = {label(value)}" for name, value in zip(names, row, strict=True))
+        for row in keys.to_numpy(object)
+    ]
 
 
 def share_format(results: Results[Analysis]) -> Spell:
@@ -180,3 +192,40 @@ def crossed(
         len(down),
         totals=True,
     )
+
+
+def estimate_columns(
+    results: Results[Analysis], rows: pd.DataFrame, units: Sequence[Unit]
+) -> dict[str, list[str]]:
+    """Each row's estimate, interval, naive value and any p-value, in the row's own unit."""
+    spells: list[Spell] = [
+        unit.spell if results.room.for_readers else _PLAIN.get(unit, number) for unit in units
+    ]
+    columns = {
+        "estimate": list(map(call, spells, rows["estimate"])),
+        results.interval: list(map(span, rows["ci_lower"], rows["ci_upper"], spells)),
+        "naive": list(map(call, spells, rows["naive"])),
+    }
+    return columns | ({"p": list(map(p_value, rows["p_value"]))} if "p_value" in rows else {})
+
+
+def by_group(
+    results: Results[Analysis],
+    title: str,
+    rows: pd.DataFrame,
+    keys: Mapping[str, Sequence[str]],
+    values: Mapping[str, Sequence[str]],
+    note: str = "",
+) -> Table:
+    """Each of `rows` as its group, its `keys` and its `values`."""
+    if results.keys:
+        keys = {results.heading(results.keys): results.names(rows), **keys}
+    header, cells = zip(*keys.items(), *values.items(), strict=True)
+    return Table(title, header, list(zip(*cells, strict=True)), len(keys), note)
+
+
+def first_rows(results: Results[Analysis], rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Those that there is room for, and a note on the rest."""
+    if len(rows) <= results.max_rows // (1 if results.room.for_readers else 2):
+        return rows, ""
+    return rows.head(results.few_rows), f"The first {results.few_rows} of {len(rows):,} rows."

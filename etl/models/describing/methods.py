@@ -53,6 +53,12 @@ def groups(results: Results[Analysis]) -> str:
     )
 
 
+def overall(results: Results[CountAnalysis]) -> str:
+    if not results.settings.overall:
+        return ""
+    return "Overall estimates come from the sum of the groups' completed tables."
+
+
 def survey(results: Results[CountAnalysis]) -> str:
     settings = results.settings
     if not settings.design_columns:

@@ -15,6 +15,7 @@ from ...outputs.blocks import in_words, label, labels
 from ...values.categories import categorise
 from ..base import Analysis
 
+FEW_GROUPS = 8  # up to this many are drawn side by side, and need no list of their own
 OVERALL = "overall"
 _ESTIMATED = [Status.OK, Status.BOUNDARY, Status.UNIDENTIFIED]
 # Counting a group as this many rows or more makes short tables show the same groups.
@@ -155,6 +156,8 @@ class Results(Generic[S]):
         note = ""
         if len(groups) > (max_groups or max(self.max_rows // each, 1)):
             note = f"The largest {'' if few == 1 else f'{few} '}of {len(groups):,} groups."
+            if self.room.for_readers and not max_groups:
+                note += " The last section lists them all." * (len(self.fit) > FEW_GROUPS)
             groups = groups.nlargest(few, ["n", "n_complete"])
             overall = overall.nlargest(few, "n")
         if len(overall):
@@ -177,6 +180,11 @@ def places(rows: pd.DataFrame, order: Order) -> list[Ints]:
         pd.Index(values).dropna().get_indexer(pd.Index(rows[name]))
         for name, values in order.items()
     ]
+
+
+def telling_level(pair: Sequence[Any]) -> Any:
+    """Of two levels one share tells all: the second's, unless that level means no."""
+    return pair[str(pair[1]).casefold() not in ("n", "no", "false", "0", "none")]
 
 
 def values_in_order(column: pd.Series, declared: Iterable[str] = ()) -> list[str]:

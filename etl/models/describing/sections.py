@@ -23,8 +23,7 @@ from ...outputs.blocks import (
 )
 from ..base import Analysis
 from .grids import can_cross, crossed, cut_short, listing
-from .results import Order, Results
-from .series import FEW_GROUPS
+from .results import FEW_GROUPS, Order, Results
 
 _MAX_PATTERNS = 10
 _MAX_SIMULATED_GROUPS = 4

@@ -20,17 +20,17 @@ from ...outputs.blocks import (
     count,
     in_words,
     label,
+    p_value,
 )
 from ..base import Analysis
 from .grids import span
-from .results import Results, ranks
+from .results import FEW_GROUPS, Results, ranks
 
-FEW_GROUPS = 8  # up to this many are each named in a sentence, and drawn side by side
-
-_VALUES = ["estimate", "ci_lower", "ci_upper", "naive"]
+COMPLETE = "complete records alone give"
+VALUES = ["estimate", "ci_lower", "ci_upper", "naive"]
 _PERIOD = re.compile(r"(?i)(?<![a-z])(year|yr|quarter|qtr|month|week|date|period|wave)(?![a-z])")
 _NOT_A_PERIOD = re.compile(r"(?i)(?<![a-z])(of|age|model|birth)(?![a-z])")
-_SERIES_ACROSS = 5
+_SERIES_ACROSS = 4
 _MAX_LISTED_GROUPS = 10_000
 _MAX_LISTED_ROWS = 600  # past this, only the first table of every group is given
 
@@ -47,18 +47,26 @@ def period(results: Results[Analysis]) -> str | None:
 
 
 def quoted(results: Results[Analysis], row: Any, unit: Unit, naive: str = "") -> str:
-    """As in "62.4% (95% interval 60.1% to 64.7%; complete records alone 58.0%)"."""
+    """As in "62.4% (95% interval 60.1% to 64.7%; complete records alone give 58.0%)"."""
+    return (
+        unit.spell(row["estimate"])
+        + " points" * (unit is Unit.POINTS)
+        + aside(results, row, unit, naive)
+    )
+
+
+def aside(results: Results[Analysis], row: Any, unit: Unit, naive: str = "") -> str:
+    """The brackets that follow an estimate."""
     limits = span(row["ci_lower"], row["ci_upper"], unit.spell)
     asides = [f"{results.interval} {limits}"] * (limits != NO_VALUE)
+    if pd.notna(p := row.get("p_value")):
+        asides.append(f"p = {p_value(p)}".replace("= <", "< "))
     if naive and pd.notna(row["naive"]):
         asides.append(f"{naive} {unit.spell(row['naive'])}")
-    text = unit.spell(row["estimate"]) + " points" * (unit is Unit.POINTS)
-    return f"{text} ({'; '.join(asides)})" if asides else text
+    return f" ({'; '.join(asides)})" if asides else ""
 
 
-def stated(
-    results: Results[Analysis], series: Series, naive: str = "complete records alone give"
-) -> Iterator[str]:
+def stated(results: Results[Analysis], series: Series, naive: str = COMPLETE) -> Iterator[str]:
     """What the series shows, in a sentence or two. `naive` introduces the answer without EM."""
     rows = results.in_order(series.rows[series.rows["estimate"].notna()])
     if not results.keys:
@@ -123,7 +131,7 @@ def plots(results: Results[Analysis], series: Series) -> Iterator[Plot]:
         rows = rows.sort_values("estimate", ascending=False, kind="stable")
         yield RankedPlot(
             results.names(rows, keys),
-            rows[_VALUES].astype(float),
+            rows[VALUES].astype(float),
             series.unit,
             results.interval,
             results.heading(keys),
@@ -141,7 +149,7 @@ def _trend(
     others: list[str],
     title: str,
 ) -> TrendPlot:
-    values = rows[_VALUES].astype(float).assign(line=results.names(rows, others))
+    values = rows[VALUES].astype(float).assign(line=results.names(rows, others))
     # Years and waves keep their distances. Anything else is evenly spaced.
     values["place"] = (
         rows[time].to_numpy(float)
@@ -192,7 +200,7 @@ def every_group(results: Results[Analysis], series: Sequence[Series]) -> Iterato
 def _column(results: Results[Analysis], series: Series, groups: pd.DataFrame) -> list[str]:
     cells, spell = [NO_VALUE] * len(groups), series.unit.spell
     rows = results.placed(series.rows, groups).dropna(subset="estimate")
-    for place, estimate, low, high in rows[_VALUES[:3]].itertuples(name=None):
+    for place, estimate, low, high in rows[VALUES[:3]].itertuples(name=None):
         limits = span(low, high, spell).replace("%", "")
         cells[place] = spell(estimate) + f" ({limits})" * (limits != NO_VALUE)
     return cells

@@ -21,8 +21,8 @@ from .settings import DiarySettings
 def sections(results: Results[DiarySettings]) -> list[Section]:
     classes = summary.classes(results)
     estimates = [
-        *plotted(results, summary.completed(results)),
         *plotted(results, *summary.measures(results)),
+        *plotted(results, summary.completed(results)),
     ]
     cells = results.tables["simulated"]
     cells = cells.assign(called=cells["called"].map({True: "yes", False: "no"}))
@@ -54,6 +54,7 @@ def methods(results: Results[DiarySettings]) -> list[str]:
         f"Blank ({count(blank)}) and conflicting ({count(conflicting)}) reports of the frequency "
         "were kept, and assumed unrelated to the true class." * bool(blank or conflicting),
         shared.groups(results),
+        shared.overall(results),
         shared.survey(results),
         f"The {shared.level(results)} intervals are profile-likelihood intervals"
         f"{', scaled by the design effect' * bool(settings.design_columns)}.",

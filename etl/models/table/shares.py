@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ...outputs.blocks import Series, Unit
-from ..describing.results import Results, places
+from ..describing.results import Results, places, telling_level
 from .counts import levels
 from .settings import TableAnalysis
 
 _MAX_SERIES = 15
-_NO = {"n", "no", "false", "0", "none"}
 
 
 def share_series(
@@ -23,8 +22,7 @@ def share_series(
     """One for each cell of `shown` among each of `given`. With no `given`, largest first."""
     order = {name: levels(results)[name] for name in (*shown, *given)}
     if len(shown) == 1 and len(pair := order[shown[0]]) == 2:
-        # One share of two tells all.
-        rows = rows[rows[shown[0]] == pair[str(pair[1]).casefold() not in _NO]]
+        rows = rows[rows[shown[0]] == telling_level(pair)]
     if rows.empty:
         return []
     cell = np.ravel_multi_index(places(rows, order), [len(each) for each in order.values()])

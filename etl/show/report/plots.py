@@ -50,7 +50,7 @@ def _intervals(plot: IntervalPlot) -> Drawing:
     shares = all(points.shares)
     if shares and (frame["group"].nunique() == 1 or frame["key"].nunique() > _MAX_PANELS):
         names = (frame["group"] + ": " + frame["key"]).str.removeprefix(": ")
-        panels = [(points.heading, frame.assign(group=names))]
+        panels = [("", frame.assign(group=names))]
     else:
         panels = [(str(key), rows) for key, rows in frame.groupby("key", sort=False)]
     # The whole figure has to fit on a printed page.
@@ -58,7 +58,11 @@ def _intervals(plot: IntervalPlot) -> Drawing:
     room = _MAX_POINTS_DOWN // -(-len(panels) // 4)
     panels = [(title, rows.head(room)) for title, rows in panels]
     drawn = sum(len(rows) for _, rows in panels)
-    height = 0.65 + 0.22 * max(len(rows) for _, rows in panels)
+    height = (
+        0.5
+        + 0.15 * min(panels[0][0].count(", ") + 1, 3)
+        + 0.22 * max(len(rows) for _, rows in panels)
+    )
     figure, grid = new_figure(len(panels), height, sharey=True, sharex=shares)
     for axes, (title, rows) in zip(grid, panels, strict=True):
         place = np.arange(len(rows))
@@ -66,16 +70,20 @@ def _intervals(plot: IntervalPlot) -> Drawing:
         axes.set_yticks(
             place, [shortened(name, 60 if len(panels) == 1 else 32) for name in rows["group"]]
         )
-        axes.set(ylim=(len(rows) - 0.4, -0.6), title=shortened(title, 100 // min(len(panels), 4)))
+        axes.set(ylim=(len(rows) - 0.4, -0.6), title=_stacked(title, len(panels)))
         axes.tick_params(axis="y", length=0, pad=7)
         axes.tick_params(axis="x", labelbottom=True)
         mark(axes.xaxis, Unit.SHARE if rows["share"].all() else Unit.NUMBER)
     if shares:
         grid[0].set_xlim(left=0)
     legend(figure, grid[0])
-    which = f"Each panel is one value of {points.heading}. " * (shares and len(panels) > 1)
     part = f"Drawn: {drawn} of the {len(frame)} rows below." * (drawn < len(frame))
-    return Drawing(svg(figure), which + part)
+    return Drawing(svg(figure), part)
+
+
+def _stacked(title: str, panels: int) -> str:
+    """A panel's title, with a line for each variable."""
+    return "\n".join(shortened(part, 100 // min(panels, 4)) for part in title.split(", ", 2))
 
 
 def _whiskers(axes: Axes, rows: pd.DataFrame, interval: str, naive: str = "naive") -> None:
@@ -122,7 +130,7 @@ def _drawable(plot: EstimatesPlot) -> pd.DataFrame:
 
 @_draw.register
 def _forest(plot: ForestPlot) -> Drawing:
-    figure, axes = _listed(plot, "complete cases")
+    figure, axes = _listed(plot, plot.naive)
     axes.axvline(plot.unit is Unit.RATIO, color=_INK, linewidth=0.8)
     axes.set_xlabel(plot.axis)
     mark(axes.xaxis, plot.unit)
@@ -132,11 +140,13 @@ def _forest(plot: ForestPlot) -> Drawing:
 
 @_draw.register
 def _ranked(plot: RankedPlot) -> Drawing:
-    overall: dict[str, Any] = {"color": _INK, "linewidth": 1, "linestyle": "--", "label": "overall"}
+    name, level = "overall", plot.overall
+    if level is None:
+        name, level = "median of the groups", plot.values["estimate"].median()
+    line: dict[str, Any] = {"color": _INK, "linewidth": 1, "linestyle": "--", "label": name}
     if len(plot.names) <= _MAX_NAMED_RANKS:
         figure, axes = _listed(plot, "naive")
-        if plot.overall is not None:
-            axes.axvline(plot.overall, **overall)
+        axes.axvline(level, **line)
         mark(axes.xaxis, plot.unit)
     else:
         figure, (axes,) = new_figure(1, 2.8)
@@ -154,8 +164,7 @@ def _ranked(plot: RankedPlot) -> Drawing:
             label=plot.interval,
         )
         axes.plot(rank + 1, rows["estimate"], color=BLUE, label="estimate")
-        if plot.overall is not None:
-            axes.axhline(plot.overall, **overall)
+        axes.axhline(level, **line)
         axes.set(xlabel=f"{shortened(plot.axis)}, by rank", xlim=(0, len(plot.names) + 1))
         mark(axes.yaxis, plot.unit)
     legend(figure, axes)
