@@ -114,6 +114,11 @@ class CountAnalysis(Analysis):
             key: kept if key == "codes" else given[key] for key in given if kept or key != "codes"
         }
 
+    @property
+    def hidden_statistics(self) -> tuple[str, ...]:
+        """Those that the tables hold, but that would mean nothing to a reader."""
+        return ()
+
     def codebook(self, name: str) -> Codebook:
         by_name = {key.casefold(): codes for key, codes in self.codes.items()}
         codes = by_name.get(name.casefold(), Codes())

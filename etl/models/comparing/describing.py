@@ -125,7 +125,8 @@ def _contrasts_table(results: Results[CountAnalysis], over: str, series: Series)
     }
     if not trend:
         keys["versus"] = [label(value) for value in rows["versus"]]
-    title = f"{'Trend' if trend else 'Difference'} over {results.label(over)} in the {series.name}"
+    measure = "trend" if trend else "difference"
+    title = f"Compared over {results.label(over)}: {measure} in the {series.name}"
     if series.unit is Unit.POINTS and results.room.for_readers:
         title += ", in percentage points"
     values = estimate_columns(results, rows, [series.unit] * len(rows))

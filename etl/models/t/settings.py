@@ -75,6 +75,10 @@ class TSettings(Analysis):
         labels = [*self.by, *self.id, *self.linkage_columns]
         return replace(super().roles(), labels=labels, codes=codes, check_totals=self.check_totals)
 
+    @property
+    def labels(self) -> Mapping[str, Labelled]:
+        return self.codes
+
     def fit_options(self) -> Options:
         return Options(**{name: getattr(self, name) for name in Options.__dataclass_fields__})
 
@@ -118,6 +122,8 @@ class TSettings(Analysis):
                 places = [position(name, self.variables, setting) for name in given]
                 if len(set(places)) < len(places):
                     raise ValueError(f"{setting} names a variable twice. Name each once.")
+        for name in self.codes:
+            position(name, [*self.variables, *self.by], "codes")
         self.fit_options()
         self.fit_variables()
         return self
