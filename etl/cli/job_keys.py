@@ -11,6 +11,7 @@ Texts = list[str] | None  # the option may be repeated
 
 By = Annotated[Texts, option("--by", "COLUMNS", "Fit each group of these separately."), names]
 Id = Annotated[Texts, option("--id", "COLUMNS", "The key of each record."), names]
+Imputation = Annotated[Text, option("--imputation", "COLUMN", "Numbers the stacked linkages.")]
 Copies = Annotated[int | None, option("--copies", "N", "Multiply imputed copies to draw.")]
 
 
@@ -67,9 +68,7 @@ class TableKeys(CountKeys):
 
     count: Annotated[Text, option("--count", "COLUMN", "A column of frequencies.")] = None
     id: Id = None
-    imputation: Annotated[
-        Text, option("--imputation", "COLUMN", "Numbers the stacked linkages.")
-    ] = None
+    imputation: Imputation = None
     margins: Annotated[
         Texts, option("--margin", "TEXT", "A margin, such as 'injury | belt, sex'.")
     ] = None
@@ -119,10 +118,12 @@ class DiaryKeys(CountKeys):
 @dataclass(frozen=True)
 class TKeys(Keys):
     id: Id = None
+    imputation: Imputation = None
     by: By = None
     df: Annotated[
         Text, option("--df", "X", "Degrees of freedom: estimate, a number or inf."), plain_value
     ] = None
     method: Annotated[Text, option("--method", "NAME", "auto, em, sem or mcem.")] = None
     copies: Copies = None
+    draws: Annotated[Text, option("--draws", "KIND", "matched (default) or model.")] = None
     seed: Annotated[int | None, option("--seed", "N", "Seeds the random draws.")] = None

@@ -109,6 +109,10 @@ def impute(
         list[str] | None,
         option("--transform", "[VARIABLE=]NAME", "log, log1p or none. May be repeated."),
     ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        option("--bounds", "[VARIABLE=]LOW,HIGH", "The possible values, as in gcs=3,15."),
+    ] = None,
     keys: TKeys,
     run: RunOptions,
     reading: FileOptions,
@@ -128,6 +132,7 @@ def impute(
         taken = {name.casefold() for name in named}
         named = {name: default[0] for name in variables if name.casefold() not in taken} | named
     everywhere, own = by_variable("--unknown", unknown, variables)
+    all_ends, own_ends = by_variable("--bounds", bounds, variables)
     # By name, so that a --set for one variable leaves the others' codes in place.
     markers = {name: everywhere + own.get(name, []) for name in variables}
     settings = {
@@ -135,6 +140,7 @@ def impute(
         "variables": variables,
         "unknown": {name: values for name, values in markers.items() if values},
         "transform": named,
+        "bounds": {name: ends for name in variables if (ends := own_ends.get(name, all_ends))},
         **keys.given(),
     }
     _run("t", settings, run)

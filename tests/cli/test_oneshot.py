@@ -253,6 +253,17 @@ def test_impute_from_a_file_with_decimal_commas_and_words(stays):
     assert list(table("stays.duckdb", "stays_completed")["score"]) == pytest.approx(found["score"])
 
 
+def test_impute_takes_bounds_draws_and_linkages(stays):
+    pd.concat([stays.assign(linkage=number) for number in (1, 2)]).to_csv("stays.csv", index=False)
+    options = ["--bounds", "score=-inf,500", "--imputation", "linkage", "--draws", "model"]
+    found = result("impute", "stays.csv", "days", "score", *options, "--save-job", "stays.toml")
+    assert found["linkage"].value_counts().tolist() == [len(stays)] * 2
+    saved = Path("stays.toml").read_text()
+    assert all(words in saved for words in ("-inf", "500", 'draws = "model"'))
+    succeed("run", "stays.toml")
+    assert "outside its bounds" in emfit("impute", "stays.csv", "score", "--bounds", "0,1").err
+
+
 def test_the_fars_file_from_one_command(shared_data):
     found = result(
         "crosstab", shared_data / "fars_2020_motorcycle_helmet.csv", "HELM_USE",
