@@ -25,6 +25,8 @@ CASES = {
     "hard": crosstabs.hard_groups,
     "sparse": crosstabs.sparse,
     "t": t.t_model,
+    "t-groups": t.small_groups,
+    "t-wide": t.wide,
     "workbook": exports.workbook,
 }
 

@@ -1,6 +1,6 @@
 # Fit a multivariate normal with R's norm or Amelia.
 # Arguments: the package, a file of doubles by rows, and the number of columns.
-# Prints the seconds in all, the seconds of the fit without its preparation, the mean and the covariance.
+# Prints the seconds that it took, the mean and the covariance.
 arguments <- commandArgs(trailingOnly = TRUE)
 suppressPackageStartupMessages(library(arguments[1], character.only = TRUE))
 values <- readBin(arguments[2], "double", file.size(arguments[2]) / 8)
@@ -22,4 +22,4 @@ if (arguments[1] == "norm") {
   estimates <- c(location, fit$covMatrices[back, back, 1] * outer(scale, scale))
 }
 # R's clock ticks in milliseconds.
-cat(sprintf("%.17g", c(pmax(c(preparing + fitting, fitting), 0.001), estimates)))
+cat(sprintf("%.17g", c(max(preparing + fitting, 0.001), estimates)))

@@ -100,6 +100,15 @@ class Sample:
             self.least_df,
         )
 
+    def in_blocks_of(self, rows: int) -> Iterator[Block]:
+        for block in self.blocks:
+            for start in range(0, block.source.shape[1], rows):
+                part = slice(start, start + rows)
+                yield Block.of(block.values[:, :, part].copy(), block.source[:, part])
+
+    def df_is_free(self, df: Floats) -> Bools:
+        return (df > self.least_df) & (df < MOST_DF)
+
     def within_limits(self, df: Floats) -> Floats:
         """The nearest ν (groups,) that is allowed. Within rounding of a limit is at that limit."""
         df = np.where(df > MOST_DF - 1e-9, MOST_DF, df)

@@ -1,17 +1,19 @@
 """Each variable's centre and scale within each group, and whether it can be fitted there."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .batches import Batch
-from .blocks import Block, Sample
+from .blocks import BLOCK_CELLS, Block, Sample
 from .parameters import pack, unpack
 from .ties import least_df
 from .variables import Variables
 
-_SHARES = np.array([0, 0.05, 0.25, 0.5, 0.75, 0.95, 1])
+_SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_ENOUGH_FOR_QUANTILES = 10_000
 
 
 @dataclass(frozen=True)
@@ -33,33 +35,12 @@ class Columns:
 
     @classmethod
     def of(cls, pieces: list[Floats], variables: Variables, linkages: int) -> "Columns":
-        shape = pieces[0].shape[:2]
-        centre, scale = np.zeros(shape), np.ones(shape)
-        count, varies = np.zeros(shape, dtype=np.int64), np.zeros(shape, dtype=bool)
-        skewed, mode, tied = np.zeros(shape, dtype=bool), np.zeros(shape), np.zeros(shape)
-        for j in range(shape[1]):
-            ordered = np.concatenate([piece[:, j] for piece in pieces], axis=1)
-            # NumPy's fast sort takes no NaN, so infinity stands in for it.
-            np.fmin(ordered, np.inf, out=ordered).sort(axis=1)
-            count[:, j] = np.count_nonzero(ordered < np.inf, axis=1)
-            places = np.rint((count[:, j, None] - 1) * _SHARES).astype(np.int64)
-            quantiles = np.take_along_axis(ordered, places, 1)
-            low, left, lower, median, upper, right, high = quantiles.T
-            # Among symmetric samples with heavy tails, about one in a thousand leans this far.
-            leaning = np.abs(np.log((right - median) / (median - left)))
-            skewed[:, j] = leaning > 12 / np.sqrt(count[:, j] / linkages)
-            mode[:, j], repeats = _commonest(ordered, quantiles[:, 2:5])
-            share = (repeats - linkages) / count[:, j]
-            tied[:, j] = np.where(share >= 0.25, share, 0)
-            # A range that is mere rounding, as between 0.3 and 0.1 + 0.2, is no variation.
-            rounding = 1e-14 * np.abs(median)
-            varies[:, j] = high - low > rounding
-            width = (upper - lower) / 1.349
-            if (narrow := varies[:, j] & (width <= rounding)).any():
-                deviations = np.abs(ordered[narrow] - median[narrow, None])
-                width[narrow] = np.nan_to_num(deviations, posinf=0).sum(1) / count[narrow, j]
-            centre[:, j] = np.where(count[:, j], median, 0)
-            scale[:, j] = np.where(varies[:, j], width, 1)
+        each = (
+            _describe(np.concatenate([piece[:, j] for piece in pieces], axis=1), linkages)
+            for j in range(len(variables.names))
+        )
+        arrays: list[Any] = [np.column_stack(one) for one in zip(*each, strict=True)]
+        centre, scale, count, varies, skewed, mode, tied = arrays
         return cls(variables, centre, scale, count, varies, skewed, mode, tied, linkages)
 
     @property
@@ -89,10 +70,36 @@ class Columns:
         return pack(self.centre, np.zeros_like(unpack(self.units)[1]), 0)
 
 
-def _commonest(ordered: Floats, quartiles: Floats) -> tuple[Floats, Ints]:
-    """The commonest of each group's `quartiles` (groups, 3) in `ordered`, and how often it is."""
-    repeats = np.column_stack([(ordered == each[:, None]).sum(1) for each in quartiles.T])
-    return quartiles[np.arange(len(ordered)), repeats.argmax(1)], repeats.max(1)
+def _describe(values: Floats, linkages: int) -> tuple[np.ndarray, ...]:
+    """The arrays of `Columns`, each (groups,), for one variable's `values` (groups, n)."""
+    known = ~np.isnan(values)
+    count = np.count_nonzero(known, axis=1)
+    # Rows are shuffled within their patterns. A group that fills half a block has a batch alone.
+    step = count[0] // _ENOUGH_FOR_QUANTILES if 2 * count[0] > BLOCK_CELLS else 1
+    # NumPy's fast sort takes no NaN, so infinity stands in for it.
+    ordered = np.sort(np.fmin(values[:, ::step], np.inf), axis=1)
+    sampled = np.count_nonzero(known[:, ::step], axis=1)
+    places = np.rint((sampled[:, None] - 1) * _SHARES).astype(np.int64)
+    quantiles = np.take_along_axis(ordered, places, 1)
+    left, lower, median, upper, right = quantiles.T
+
+    # A range that is mere rounding, as between 0.3 and 0.1 + 0.2, is no variation.
+    rounding = 1e-14 * np.abs(median)
+    varies = np.fmax.reduce(values, 1) - np.fmin.reduce(values, 1) > rounding
+    scale = np.where(varies, (upper - lower) / 1.349, 1)
+    if (narrow := varies & (scale <= rounding)).any():
+        scale[narrow] = np.nansum(np.abs(values[narrow] - median[narrow, None]), 1) / count[narrow]
+    # Symmetric samples seldom lean this far, even with heavy tails.
+    leaning = np.abs(np.log((right - median) / (median - left)))
+    skewed = leaning > 12 / np.sqrt(np.minimum(sampled, count / linkages))
+    # A value that a quarter of the rows share is one of the quartiles.
+    repeats = np.column_stack(
+        [(ordered == each[:, None]).sum(1) for each in (lower, median, upper)]
+    )
+    mode = np.choose(repeats.argmax(1), (lower, median, upper))
+    share = (repeats.max(1) - linkages) / sampled
+    tied = np.where(share >= 0.25, share, 0)
+    return np.where(count, median, 0), scale, count, varies, skewed, mode, tied
 
 
 def standardise(

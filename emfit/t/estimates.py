@@ -43,9 +43,10 @@ def _complete_rows(sample: Sample, linkages: int) -> Floats:
     """The mean and covariance of the rows that lack none of the usable variables."""
     usable: Bools = diagonal(sample.together) > 0
     size = usable.sum(1, keepdims=True)
+    blocks = [block for block in sample.blocks if (block.seen == size).any()] or sample.blocks[:1]
     count, mean, squares = moments(
         (np.where(np.isnan(block.values), 0, block.values), (block.seen == size) * 1.0)
-        for block in sample.blocks
+        for block in blocks
     )
     covariance = squares / np.where(count > linkages, count - linkages, np.nan)[:, None, None]
     naive = pack(mean, covariance, np.nan)

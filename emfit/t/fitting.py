@@ -18,7 +18,7 @@ from .information import covariance_of, free_parameters
 from .model import Model
 from .observed import Observed
 from .options import DEFAULTS, Options
-from .parameters import MOST_DF, Distribution, diagonal, support
+from .parameters import Distribution, diagonal, support
 from .steppers import START_DF, Accelerated, Textbook, robust_start, textbook_start, warm_start
 from .streams import Streams
 
@@ -33,11 +33,6 @@ class BatchFit:
     trace: Trace | None
     model: Model
     sample: Sample
-
-    def covariance(self) -> Floats:
-        """(groups, q, q) in the user's units; NaN where there is no standard error."""
-        units = np.where(np.isnan(self.estimates.std_error), np.nan, self.model.columns.units)
-        return self.model.covariance * (units[:, None] * units[:, :, None])
 
 
 # One group's overflow or 0 / 0 becomes NaN, and then its status. It is no cause for a warning.
@@ -62,7 +57,7 @@ def fit_batch(
     fitted = run.converged & ~collapsed
 
     df = run.parameters[:, -1]
-    at_limit = df != fixed_df if fixed_df else (df <= sample.least_df) | (df >= MOST_DF)
+    at_limit = df != fixed_df if fixed_df else ~sample.df_is_free(df)
     at = Distribution.at(np.where(fitted[:, None], run.parameters, start))
     free = free_parameters(sample, at.df, options.estimates_df) & fitted[:, None]
     covariance = covariance_of(sample, at, free)

@@ -81,7 +81,7 @@ def fit_t_groups(
         outcomes.append(fit.outcome)
         estimates.append(fit.estimates)
         if covariance:
-            covariances.append(fit.covariance())
+            covariances.append(fit.model.covariance_in_units(fit.estimates.std_error))
         if fit.trace:
             traces.append(replace(fit.trace, group=batch.groups[fit.trace.group]))
         advance(int(rows), 1)

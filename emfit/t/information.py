@@ -13,19 +13,22 @@ import numpy as np
 from ..arrays import Bools, Floats
 from .blocks import Block, Sample, spans
 from .expectation import Conditional, Expectation, condition, robust_weight
-from .parameters import MOST_DF, Distribution, diagonal, layout, pack, support
+from .matrices import inverse_root
+from .parameters import Distribution, diagonal, layout, pack, support
 from .tails import Tails
 
 # The least share of a parameter's information that the other parameters may leave unexplained.
 _DETERMINED = 1e-15
 # Up to this many parameters, importing scipy.linalg would take longer than it saves.
-_SMALL = 250
+_SMALL = 128
+# Beyond it, rows and parameters are taken this many at a time, so that no temporary is large.
+_PANEL = 128
 
 
 def free_parameters(sample: Sample, df: Floats, estimate_df: bool) -> Bools:
     """(groups, q): those that some row bears on, but for a ν that is fixed or at a limit."""
     free = support(sample.together) > 0
-    free[:, -1] &= estimate_df & (df > sample.least_df) & (df < MOST_DF)
+    free[:, -1] &= estimate_df & sample.df_is_free(df)
     return free
 
 
@@ -65,21 +68,16 @@ def _inverse(matrices: Floats, free: Bools) -> Floats:
     matrices *= units[:, :, None]
     each = np.arange(free.shape[1])
     matrices[:, each, each] = 1
-    invert = _invert_small if len(each) <= _SMALL else _invert_large
-    for matrix in matrices:
-        invert(matrix)
+    if len(each) <= _SMALL:
+        root = np.ascontiguousarray(inverse_root(matrices.T)[0].transpose(2, 0, 1))
+        matrices = root.mT @ root
+    else:
+        for matrix in matrices:
+            _invert_large(matrix)
     matrices[~(diagonal(matrices).max(1) < 1 / _DETERMINED)] = np.nan
     matrices *= units[:, None]
     matrices *= units[:, :, None]
     return matrices
-
-
-def _invert_small(matrix: Floats) -> None:
-    try:
-        root = np.linalg.inv(np.linalg.cholesky(matrix))
-        matrix[:] = root.T @ root
-    except np.linalg.LinAlgError:
-        matrix[:] = np.nan
 
 
 def _invert_large(matrix: Floats) -> None:
@@ -89,54 +87,88 @@ def _invert_large(matrix: Floats) -> None:
     _, failed = dpotrf(matrix.T, overwrite_a=True)
     if failed or dpotri(matrix.T, overwrite_c=True)[1]:
         matrix[:] = np.nan
-    matrix += matrix.T
+    for rows in _panels(len(matrix)):
+        matrix[: rows.stop, rows] += matrix[rows, : rows.stop].T
     matrix[np.diag_indices_from(matrix)] /= 2
 
 
 def information(sample: Sample, at: Distribution) -> Floats:
-    """(groups, q, q). Ignore ν's part if infinite."""
+    """(groups, q, q). Ignore ν's part if it is infinite.
+
+    Write v = (1, u), and give Q zeros for that 1. The formula above is then a sum over the rows of
+
+        B = Q ⊗ (w v vᵀ − Q / 2) − w² v vᵀ ⊗ v vᵀ / (2 (ν + k)),
+
+    with its indices paired the other way.
+    """
     pairs = layout(sample.variables)
     groups, q = len(at.df), len(pairs.first)
-    total, by_pattern = np.zeros((groups, q, q)), np.zeros((groups, q, q))
-    with_df, distances = np.zeros((groups, q)), []
-    heavy_tailed = np.isfinite(at.df).all()
-    for block in sample.blocks:
+    total, with_df, distances = np.zeros((groups, q, q)), np.zeros((groups, q)), []
+    for block in sample.blocks if q <= _SMALL else sample.in_blocks_of(_PANEL):
         given = condition(block, at)
         distances.append(given.distance)
-        n, nu = block.seen.shape[1], at.df[:, None]
-        weight = robust_weight(at.df, block.seen, given.distance) * (block.seen > 0)
-        # The last term's factor is the same all along a run, so one set of products serves all.
-        factor = np.sqrt(2 / (nu + block.seen)) if heavy_tailed else np.ones_like(weight)
-        u = augmented(at.precision @ given.residual)
-        u *= np.sqrt(weight * factor).ravel()
-        products = pair_products(u, u)
-
-        inverses = _inverses(block, given, at)
-        rows = np.add.reduceat(block.seen.ravel() > 0, block.starts, dtype=float)
-        sums = np.add.reduceat(products, block.starts, axis=1) / factor.take(block.starts)
-        sums = np.ascontiguousarray(sums.T - rows[:, None] * inverses / 2)
-        for group, runs in spans(block.starts // n):
-            by_pattern[group] += inverses[runs].T @ sums[runs]
-
-        if heavy_tailed:
-            stacked = products.reshape(q, groups, n).transpose(1, 0, 2)
-            slope = (given.distance - block.seen) / (nu + given.distance) * factor / 2
-            with_df -= (stacked @ slope[:, :, None])[:, :, 0]
-            total -= stacked @ stacked.mT
-
-    position = pairs.position
-    for c in range(sample.variables + 1):
-        block_rows = np.flatnonzero(pairs.first == c)
-        d = pairs.second[block_rows, None]
-        for e, f in ((pairs.first, pairs.second), (pairs.second, pairs.first)):
-            left, right = position[c, e], position[d, f]
-            total[:, block_rows] += by_pattern[:, left, right] + by_pattern[:, right, left]
+        with_df += _add_rows(total, block, given, at)
+    _pair_the_other_way(total, sample.variables)
     total *= pairs.half
     total *= pairs.half[:, None]
     total[:, -1] = total[:, :, -1] = with_df * pairs.half
-    _, curvature = Tails(sample, np.concatenate(distances, axis=1), at.df).derivatives()
+    curvature = Tails(sample, np.concatenate(distances, axis=1), at.df).derivatives()[1]
     total[:, -1, -1] = -curvature
     return total
+
+
+def _add_rows(total: Floats, block: Block, given: Conditional, at: Distribution) -> Floats:
+    """Add the block's B to `total`, and return its information (groups, q) between ν and the rest.
+
+    Only B + Bᵀ matters, so a symmetric term may be added to one triangle, twice over.
+    """
+    (groups, q, _), n, nu = total.shape, block.seen.shape[1], at.df[:, None]
+    weight = robust_weight(at.df, block.seen, given.distance) * (block.seen > 0)
+    # The last term's factor is the same all along a run, so one set of products serves both terms.
+    heavy_tailed = np.isfinite(at.df).all()
+    factor = (2 * (nu + block.seen)) ** -0.5 if heavy_tailed else np.ones_like(weight)
+    v = augmented(at.precision @ given.residual)
+    v *= np.sqrt(weight * factor).ravel()
+    products = pair_products(v, v)
+
+    # The rows of a run share their pattern, and so their Q.
+    inverses = _inverses(block, given, at)
+    sums = np.add.reduceat(products, block.starts, axis=1).T.copy()
+    sums /= factor.take(block.starts)[:, None]
+    sums -= (
+        np.add.reduceat(block.seen.ravel() > 0, block.starts, dtype=float)[:, None] / 2 * inverses
+    )
+    for rows in _panels(q):
+        for group, runs in spans(block.starts // n):
+            total[group, rows] += inverses[runs, rows].T @ sums[runs]
+    if not heavy_tailed:
+        return np.zeros((groups, q))
+
+    stacked = products.reshape(q, groups, n).transpose(1, 0, 2)
+    for rows in _panels(q):
+        total[:, rows, rows] -= stacked[:, rows] @ stacked[:, rows].mT
+        total[:, rows, rows.stop :] -= 2 * stacked[:, rows] @ stacked[:, rows.stop :].mT
+    slope = (given.distance - block.seen) / (nu + given.distance) * factor * 2
+    return -(stacked @ slope[:, :, None])[:, :, 0]
+
+
+def _pair_the_other_way(total: Floats, variables: int) -> None:
+    """With M = B + Bᵀ, replace each entry [cd, ef] by M[ce, df] + M[cf, de].
+
+    If c is the least of the four indices, all three entries lie in the rows and columns of the
+    pairs that start with c. So those can be replaced in place, for one c after another.
+    """
+    pairs = layout(variables)
+    for c in range(variables + 1):
+        own, later = pairs.position[c, c:], np.flatnonzero(pairs.first >= c)
+        m = total[:, own] + total[:, :, own].mT
+        d, e, f = np.arange(c, variables + 1)[:, None], pairs.first[later], pairs.second[later]
+        entries = m[:, e - c, pairs.position[d, f]] + m[:, f - c, pairs.position[d, e]]
+        total[:, own[:, None], later] = total[:, later, own[:, None]] = entries
+
+
+def _panels(q: int) -> list[slice]:
+    return [slice(start, start + _PANEL) for start in range(0, q, _PANEL)]
 
 
 def augmented(vectors: Floats) -> Floats:
@@ -161,9 +193,11 @@ def pair_products(left: Floats, right: Floats) -> Floats:
 
 def _inverses(block: Block, given: Conditional, at: Distribution) -> Floats:
     """Q = P − PCP for each run of rows, packed like parameters: (runs, q)."""
-    precision = at.precision[block.starts // block.seen.shape[1]]
+    inverses = pack(np.zeros_like(at.location), at.precision, 0)[
+        block.starts // block.seen.shape[1]
+    ]
     for gaps, root in zip(block.gaps, given.roots, strict=True):
         rows = at.precision[gaps.group[:, None], gaps.columns.T]
         half = np.ascontiguousarray(root.transpose(2, 0, 1)) @ rows
-        precision[gaps.run] -= half.mT @ half
-    return pack(np.zeros(precision.shape[:2]), precision, 0)
+        inverses[gaps.run] -= pack(np.zeros(half.shape[::2]), half.mT @ half, 0)
+    return inverses

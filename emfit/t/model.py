@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, only_where
 from .blocks import Block
 from .columns import Columns
 from .observed import Observed
@@ -35,6 +35,11 @@ class Model:
         present = diagonal(self.together) > 0
         unpaired = (self.together == 0) & present[:, None] & present[:, :, None]
         return self.fitted & ~unpaired.any((1, 2))
+
+    def covariance_in_units(self, std_error: Floats) -> Floats:
+        """(groups, q, q) in the user's units; NaN where there is no `std_error` (groups, q)."""
+        units = only_where(~np.isnan(std_error), self.columns.units)
+        return self.covariance * (units[:, None] * units[:, :, None])
 
     def spare_rows(self, group: Ints, variable: Ints, predictors: Floats | int) -> Floats:
         """The residual degrees of freedom of a variable's regression on some others."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -41,7 +42,6 @@ class TFit:
     n_complete: int
     iterations: int
     estimates: Estimates = field(repr=False)  # (q,), in the order of `labels`
-    covariance: Floats = field(repr=False)  # (q, q)
     trace: Trace | None = field(repr=False)
     _batch: Batch = field(repr=False)
     _model: Model = field(repr=False)
@@ -50,6 +50,11 @@ class TFit:
     @property
     def labels(self) -> list[tuple[str, str | None, str | None]]:
         return parameter_labels(self.names)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """(q, q), of the `estimates`."""
+        return self._model.covariance_in_units(self.estimates.std_error[None])[0]
 
     def fill(self, rows: ArrayLike | None = None) -> Filled:
         """Fill the gaps of new `rows` (rows, variables), or of the rows that were fitted."""
@@ -153,7 +158,6 @@ def fit_t(
         n_complete=round(outcome.n_complete[0]),
         iterations=int(outcome.iterations[0]),
         estimates=Estimates(*(array[0] for array in vars(fit.estimates).values())),
-        covariance=fit.covariance()[0],
         trace=fit.trace,
         _batch=batch,
         _model=fit.model,

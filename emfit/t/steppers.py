@@ -118,10 +118,14 @@ class Accelerated(_Stepper):
         self.longest_taken = np.ones(len(sample.n))
         self.damping = np.ones(len(sample.n))
         self.steps = 0
+        self.last_leap: tuple[Floats, Floats, Floats] | None = None  # with its step's results
 
     def __call__(self, parameters: Floats, groups: Ints, /) -> Step:
         sample, at = self.narrow(groups), Distribution.at(parameters)
-        loglik, once = ecme_step(sample, at, self.estimate_df)
+        if self.last_leap and np.array_equal(self.last_leap[0], parameters):
+            _, loglik, once = self.last_leap
+        else:
+            loglik, once = ecme_step(sample, at, self.estimate_df)
         first = self.change(parameters, once)
         length = self.length(first, at)
         converged = self.close(length, self.longest_taken[groups], at)
@@ -133,7 +137,7 @@ class Accelerated(_Stepper):
         stride = np.fmin(np.fmax(length / self.length(second, at), 1), self.longest_allowed[groups])
         move = 2 * stride[:, None] * first + stride[:, None] ** 2 * second
         newton_move = self._newton_move(at)
-        newton = np.isfinite(newton_move).all(1)
+        newton = np.isfinite(newton_move.sum(1))
         if newton.any():
             move[newton] = newton_move[newton]
             stride[newton] = (self.length(move, at) / length)[newton]
@@ -141,6 +145,12 @@ class Accelerated(_Stepper):
         loglik_leap, landed = ecme_step(sample, Distribution.at(leap), self.estimate_df)
         gained = loglik_leap >= loglik_once - 1e-14 * np.abs(loglik_once)
         self._learn(stride, newton, gained)
+        # A leap that is already close needs no further step, and so no further pass.
+        self.last_leap, left = (leap, loglik_leap, landed), self.change(leap, landed)
+        arrived = self.close(self.length(left, at), self.longest_taken[groups], at)
+        # But a ν at its limit must be exactly there.
+        arrived &= (left[:, -1] == 0) | sample.df_is_free(landed[:, -1])
+        landed = np.where(arrived[:, None], leap, landed)
         unaccelerated = np.where(np.isnan(loglik_once)[:, None], once, twice)
         return Step(loglik, converged, np.where(gained[:, None], landed, unaccelerated))
 
