@@ -12,6 +12,9 @@ from .errors import JobError
 from .job.job_file import Job
 from .models import parse_analysis
 from .runner import fit_job
+from .sources.files.frames import frame_columns
+from .sources.files.names import Wanted
+from .sources.totals import matching
 
 # A DataFrame, a data file's path, or a data file's settings.
 Data = pd.DataFrame | str | Path | Mapping[str, Any]
@@ -59,8 +62,16 @@ def impute(
     """
     tables = _fit("t", strict, {"source": data, "variables": variables, **settings})
     if isinstance(data, pd.DataFrame):
-        tables["completed"].index = data.index
+        tables["completed"].index = data.index[~_skipped(data, settings.get("skip_rows", {}))]
     return tables
+
+
+def _skipped(data: pd.DataFrame, skip_rows: Mapping[str, Any]) -> np.ndarray:
+    skipped = np.zeros(len(data), dtype=bool)
+    for name, values in _plain(skip_rows).items():
+        (column,) = frame_columns(data, Wanted([name])).columns.values()
+        skipped |= matching(column.values, values if isinstance(values, list) else [values])
+    return skipped
 
 
 def _fit(model: str, strict: bool, settings: Mapping[str, Any]) -> Tables:

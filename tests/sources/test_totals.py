@@ -167,11 +167,12 @@ def test_a_level_that_is_only_named_like_a_total(levels):
         assert crosstab(counts, variable, count="k").fit["n"].tolist() == [sum(levels.values())]
 
 
-def test_a_frame_with_a_closing_total_stops_like_its_file():
+def test_a_frame_with_a_total_stops_like_its_file():
     stays = pd.DataFrame({"id": [f"s{n}" for n in range(30)], "days": np.arange(30.0) % 7 + 9})
-    stays.loc[30] = "Total", stays["days"].sum()
+    total = pd.DataFrame({"id": ["Total"], "days": [stays["days"].sum()]})
+    stays = pd.concat([total, stays], ignore_index=True)
     with pytest.raises(DataError, match=r'skip_rows.id = \["Total"\]'):
         impute(stays, "days")
     found = impute(stays, "days", skip_rows={"id": "Total"})
     assert (found.fit["n"].tolist(), found.rows_excluded) == ([30], 1)
-    assert found.completed["days"].isna().tolist() == [False] * 30 + [True]
+    assert found.completed.index.tolist() == [*range(1, 31)]

@@ -5,7 +5,7 @@ frame, the first and last rows are.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +59,13 @@ def holds(column: Expression, kind: Type, values: Sequence[object]) -> sa.Column
     )
 
 
+def matching(cells: Iterable[object], values: Sequence[object]) -> Bools:
+    """`holds`, for cells in memory."""
+    patterns = "|".join(re.escape(fold(value, False)) for value in values).replace(r"\*", ".*")
+    texts = ("" if pd.isna([cell])[0] else fold(cell, False) for cell in cells)
+    return np.array([re.fullmatch(patterns, text) is not None for text in texts], dtype=bool)
+
+
 class Entries(NamedTuple):
     """The answer to a GROUP BY over a source of counts."""
 
@@ -74,7 +81,8 @@ def check_counts(entries: Entries, kept: Bools, roles: Roles, label: str) -> lis
     """Stop at totals among the `kept` entries, or return a note on what may be one."""
     variables, keys, unused, rows, sums, largest = entries
     cells = {name: _spelt(column) for name, column in {**variables, **keys, **unused}.items()}
-    table = Table({name: each[kept] for name, each in cells.items()}, sums[kept, None], True, True)
+    used = {name: each[kept] for name, each in cells.items()}
+    table = Table(used, sums[kept, None], True, rows[kept])
     if found := total_rows(table, roles):
         raise _labelled_error(label, table, found, roles, list(variables), SWITCH)
     columns = [cells[name] for name in variables], [cells[name] for name in keys]
@@ -94,12 +102,9 @@ def check_window(window: Window, roles: Roles, label: str, switch: str = SWITCH)
     is_used = np.ones(len(cells), dtype=bool)
     for at, name in enumerate(window.names):
         if codes := listed_for(name, roles.excluded) + listed_for(name, roles.skipped):
-            keys = re.compile(
-                "|".join(re.escape(fold(c, False)) for c in codes).replace(r"\*", ".*")
-            )
-            is_used &= np.array([not keys.fullmatch(fold(c, False)) for c in cells[:, at]], bool)
+            is_used &= ~matching(cells[:, at], codes)
     columns = dict(zip(window.names, cells[is_used].T, strict=True))
-    table = Table(columns, figures_of(cells[is_used]), window.is_whole, False)
+    table = Table(columns, figures_of(cells[is_used]), window.is_whole)
     if not (found := total_rows(table, roles)):
         return
     totals = np.any(list(found.values()), axis=0)

@@ -40,7 +40,12 @@ class Table:
     columns: Mapping[str, Any]  # each (rows,) of text, with "" for a blank
     figures: Floats  # (rows, figures); NaN for a word, and 0 for a blank
     is_whole: bool
-    is_counts: bool  # its one figure is the job's `count`
+    sizes: Floats | None = None  # for a GROUP BY's entries, the rows behind each
+
+    @property
+    def is_counts(self) -> bool:
+        """Whether its one figure is the job's `count`."""
+        return self.sizes is not None
 
     @cached_property
     def known(self) -> Floats:
@@ -124,7 +129,7 @@ def _are_totals(table: Table, cells: Any, rows: Bools, strength: str, unmarked: 
         "group": is_sparse,
         "possible": is_numeric and _is_key(others) and not table.is_counts,
     }[strength]
-    if is_out_of_place or not table.is_counts:
+    if is_out_of_place or table.sizes is None:
         return bool(is_out_of_place or _add_up(table, rows, exactly=False))
     counts = table.figures[:, 0]
     parts = np.array([counts[~rows].sum(), counts[~rows & unmarked].sum()])
@@ -132,7 +137,9 @@ def _are_totals(table: Table, cells: Any, rows: Bools, strength: str, unmarked: 
     if strength != "possible":
         # Hidden small cells make a total larger than its parts, and rounding a little smaller.
         return bool((shares > 0.9).any())
-    has_parts = len(filled) > 1 or OTHER in filled
+    has_parts = table.sizes[~rows].sum() > table.sizes[rows].sum() and (
+        len(filled) > 1 or OTHER in filled
+    )
     is_multiple = (shares > 1) & np.isclose(shares, shares.round(), rtol=1e-4)
     return has_parts and bool((is_multiple | ((shares > 0.98) & (shares < 1.15))).any())
 
