@@ -21,6 +21,7 @@ CASES = {
     "postgresql": scans.in_postgresql,
     "diary": scans.diary,
     "groups": crosstabs.groups,
+    "contrasts": crosstabs.contrasts,
     "wide": crosstabs.wide,
     "hard": crosstabs.hard_groups,
     "sparse": crosstabs.sparse,
