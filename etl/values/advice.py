@@ -28,10 +28,11 @@ def toml_value(value: object) -> str:
 
 def toml_line(key: str, values: Iterable[object]) -> str:
     """The line that sets `key` to a list of `values`, each in its plain spelling."""
-    return f"{key} = {toml_value([_plain(value) for value in values])}"
+    return f"{key} = {toml_value([plain(value) for value in values])}"
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
+    """A source's value as a job would write it: 5.0 is 5, and a date is text."""
     text = spell(value)
     if isinstance(value, bool | int):
         return value

@@ -16,7 +16,7 @@ from emfit.crosstab.checks import MAX_LEVELS
 
 from ..errors import DataError, JobError, is_code, listed, nearest, plural, private, source_values
 from ..validation import OneOrMore, Settings
-from .advice import toml_key, toml_line
+from .advice import plain, toml_key, toml_line
 from .categories import as_number, categorise, fold, spell
 from .markers import BLANK_WORDS
 
@@ -182,7 +182,7 @@ class Codebook:
         meanings = self._meanings(levels)
         lookup = np.array([self._find(value, meanings) for value in [*values, ""]])
         if (strays := np.flatnonzero(lookup < 0)).size:
-            raise self._stray_error({values[at]: found_rows[at] for at in strays}, levels)
+            raise self._stray_error({plain(values[at]): found_rows[at] for at in strays}, levels)
         names = tuple(levels)
         covers = np.zeros((len(names) + len(self.codes.partial) + 1, len(names)), dtype=bool)
         np.fill_diagonal(covers, True)
@@ -274,7 +274,7 @@ class Codebook:
             )
         return {level: [value] for level, value in found.items()}
 
-    def _stray_error(self, strays: dict[Code, float], levels: Iterable[str]) -> DataError:
+    def _stray_error(self, strays: dict[object, float], levels: Iterable[str]) -> DataError:
         outside = (
             f"in {plural(sum(strays.values()), 'row')}, outside the declared {listed(levels, 8)}"
         )

@@ -13,7 +13,7 @@ from emfit.arrays import Bools, Floats
 from emfit.crosstab.checks import MAX_LEVELS
 
 from ..errors import DataError, is_code, listed, plural, private
-from .advice import toml_line
+from .advice import plain, toml_line
 from .categories import as_number, fold, sort_key, spell
 from .codes import Code, Codebook, Codes
 from .markers import (
@@ -148,7 +148,7 @@ def is_wording(value: object, rows: float) -> bool:
 
 def quoted(rows: Mapping[Any, float], limit: int = 5) -> str:
     """`listed`, for values that are known to be markers or labels and not just any cell."""
-    rows = {int(k) if isinstance(k, float) and k.is_integer() else k: v for k, v in rows.items()}
+    rows = {plain(value): count for value, count in rows.items()}
     shown = [value for value, count in rows.items() if is_wording(value, count)]
     if len(shown) == len(rows):
         return listed(rows, limit)
