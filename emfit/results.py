@@ -1,7 +1,7 @@
 """What every model returns. Arrays carry a leading group axis, and NaN means "not computable"."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -75,3 +75,19 @@ class Trace:
     def by_group(self) -> "Trace":
         """Sorted by group, with each group's rows in the order in which they stand."""
         return self.take(np.argsort(self.group, kind="stable"))
+
+
+def stacked(parts: Sequence[Any]) -> Any:
+    """The results of consecutive runs of groups as one."""
+    first = parts[0]
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)
+    if any(isinstance(part, Trace) for part in parts):
+        return Trace.joined([part for part in parts if part])
+    if is_dataclass(first):
+        return type(parts[0])(**stacked([vars(part) for part in parts]))
+    if isinstance(first, dict):
+        return {key: stacked([part[key] for part in parts]) for key in first}
+    if isinstance(first, tuple):
+        return tuple(stacked(each) for each in zip(*parts, strict=True))
+    return first

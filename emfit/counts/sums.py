@@ -143,6 +143,13 @@ class Counts:
 
         return replace(whole, detail=Detail(of, detail.width * int(np.bincount(owner).max())))
 
+    def of_groups(self, groups: Ints) -> "Counts":
+        """The counts of some `groups`, in rising order, which are then numbered from 0."""
+        if self.detail:
+            return self.detail.of(groups)
+        part = self.take(np.isin(self.group, groups))
+        return replace(part, group=np.searchsorted(groups, part.group), groups=len(groups))
+
     def split(self, runs: Iterable[slice]) -> Iterator[tuple[slice, "Counts"]]:
         """Each run of groups with its own counts, in which they are numbered from 0."""
         if self.detail:

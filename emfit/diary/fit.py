@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import Bools, Floats, Texts
 from ..counts.quantity import Cells
@@ -11,12 +12,13 @@ from ..counts.sampling import NO_SPREAD, sampling_df
 from ..counts.sums import Counts
 from ..errors import InputError
 from ..loop import Progress
-from ..results import Estimates, Outcome, Status, Trace
-from .fitted import FittedDiary
+from ..results import Estimates, Outcome, Status, Trace, stacked
+from .fitted import DiaryRun, FittedDiary
 from .misfit import MISFIT_LEVEL, MisfitTest
 from .model import Diary
 from .options import DiaryOptions
 from .quantities import observed_rate, rate_of
+from .voice import Markets, Rates, share_of_voice
 
 MAX_COUNTS = 50_000_000
 # Under a design, the misfit test needs the covariance of every window's outcomes.
@@ -44,7 +46,8 @@ _REASONS = {
 class DiaryFit:
     outcome: Outcome  # `n_complete` counts respondents with a call and one class noted
     shares: Estimates  # (groups, classes + 1), `never` last
-    # (groups,): reach and rate; with a universe, reached and events; with `detail`, observed_rate.
+    # (groups,): reach and rate; with a universe, reached and events; with `detail`, observed_rate;
+    # with markets, share_of_voice.
     statistics: Mapping[str, Estimates]
     misfit: MisfitTest
     n_called: Floats  # (groups,), respondents with a call
@@ -76,26 +79,27 @@ def fit_tally(
     counts: Counts,
     options: DiaryOptions | None = None,
     progress: Progress | None = None,
+    markets: Markets | None = None,
 ) -> DiaryFit:
     """Fit each group of `counts`, whose patterns are `diary.logs`, "no call" included."""
     options = options or DiaryOptions()
     check_size(diary, counts.groups, counts.design is not None)
     if counts.linkages > 1:
         raise InputError("The diary model does not take imputed linkages.")
-    fitted = FittedDiary(diary, counts, options, progress)
-    quantities = Cells(), rate_of(diary, options.rate_days)
-    has_days = not np.isnan(diary.logs.days).any()
-    estimates, covariances = [], []
-    for _, part in fitted.runs():
-        estimates.append([part.estimate(each) for each in quantities])
-        if has_days:
-            estimates[-1].append(observed_rate(part, options.rate_days))
-        if options.covariance:
-            covariances.append(part.covariance(Cells(), ~np.isnan(estimates[-1][0].std_error)))
-    shares, rate, *logged = (Estimates.joined(parts) for parts in zip(*estimates, strict=True))
-    statistics = _statistics(shares[:, -1], rate[:, 0], options)
-    if logged:
-        statistics["observed_rate"] = logged[0][:, 0]
+    return results_of(FittedDiary(diary, counts, options, progress), options.universe, markets)
+
+
+def results_of(
+    fitted: FittedDiary, universe: ArrayLike | None, markets: Markets | None
+) -> DiaryFit:
+    diary, counts, options = fitted.diary, fitted.counts, fitted.options
+    shares, rates, covariance = stacked([_estimated(part, options) for _, part in fitted.runs()])
+    statistics = _statistics(shares[:, -1], rates.fitted[:, 0], universe)
+    if not np.isnan(diary.logs.days).any():
+        statistics["observed_rate"] = rates.logged[:, 0]
+    if markets is not None:
+        voice = share_of_voice(markets, diary.logs.calls, rates, options.confidence)
+        statistics["share_of_voice"] = voice[:, 0]
     lacks_error = ~np.isnan(shares.estimate) & np.isnan(shares.std_error)
     noted = diary.by_pattern(counts.table(counts.n, len(diary.logs.pattern)))
     noted = diary.by_window(noted).sum(axis=1)
@@ -115,13 +119,23 @@ def fit_tally(
         fitted.misfit,
         n_called=noted[:, :-1].sum(axis=1),
         crosstab=_crosstab(fitted.detection, shares.estimate),
-        covariance=np.concatenate(covariances) if covariances else None,
+        covariance=covariance,
         trace=fitted.maximum.trace,
         fitted=fitted,
     )
 
 
-def _statistics(never: Estimates, rate: Estimates, options: DiaryOptions) -> dict[str, Estimates]:
+def _estimated(part: DiaryRun, options: DiaryOptions) -> tuple[Estimates, Rates, Floats | None]:
+    shares = part.estimate(Cells())
+    rate, variance = part.assess(rate_of(part.diary, options.rate_days))
+    rates = Rates(rate, observed_rate(part, options.rate_days), variance.df)
+    known = ~np.isnan(shares.std_error)
+    return shares, rates, part.covariance(Cells(), known) if options.covariance else None
+
+
+def _statistics(
+    never: Estimates, rate: Estimates, universe: ArrayLike | None
+) -> dict[str, Estimates]:
     reach = replace(
         never,
         estimate=1 - never.estimate,
@@ -130,8 +144,8 @@ def _statistics(never: Estimates, rate: Estimates, options: DiaryOptions) -> dic
         naive=1 - never.naive,
     )
     statistics = {"reach": reach, "rate": rate}
-    if options.universe is not None:
-        universe = np.asarray(options.universe, dtype=float)
+    if universe is not None:
+        universe = np.asarray(universe, dtype=float)
         if universe.shape not in ((), reach.estimate.shape):
             raise InputError("universe must be one number, or one for each group.")
         for name, each in (("reached", reach), ("events", rate)):

@@ -1,5 +1,6 @@
 """The fitted diary, kept. Its table is the share in each class, then `never`."""
 
+from copy import copy
 from functools import cached_property
 from typing import Self
 
@@ -32,12 +33,12 @@ class DiaryRun(AtMaximum):
     repeat calls, the derivative of the shares by each `log γ`.
     """
 
-    def __init__(self, fitted: "FittedDiary", run: slice, counts: Counts) -> None:
+    def __init__(self, fitted: "FittedDiary", groups: Ints, counts: Counts) -> None:
         self.diary, self.counts = fitted.diary, counts
         self.confidence, self.terms = fitted.options.confidence, len(fitted.diary.logs.pattern)
-        self.coarsening = fitted.coarsening.take(np.arange(run.start, run.stop))
-        self.logged, self.n = fitted.logged[run], fitted.n[run]
-        self.table, self._flat = fitted.p[run], fitted.maximum.flat[run]
+        self.coarsening = fitted.coarsening.take(groups)
+        self.logged, self.n = fitted.logged[groups], fitted.n[groups]
+        self.table, self._flat = fitted.p[groups], fitted.maximum.flat[groups]
         self._repeats = Repeats(self.diary, self.logged) if self.diary.detection is None else None
 
     @cached_property
@@ -61,14 +62,13 @@ class DiaryRun(AtMaximum):
         added = np.einsum("gj,gjq->gq", self.logged, more * (more + 2 * z))
         return np.maximum(variance + added, 0)
 
-    def covariance(self, quantity: Quantity, known: Bools) -> Floats:
-        if self._repeats is None or not self.counts.is_simple:
-            return super().covariance(quantity, known)
-        slopes = self.slopes(quantity)
+    def model_covariance(self, slopes: Floats) -> Floats:
         root = slopes[:, : self.coarsening.cells]
+        if self._repeats is None:
+            return root.mT @ root
         z, more = self._influences(np.nan_to_num(slopes))
         half = (more.mT * self.logged[:, None]) @ (more / 2 + z)
-        return only_where(known[:, :, None] & known[:, None], root.mT @ root + half + half.mT)
+        return root.mT @ root + half + half.mT
 
     def value(self, quantity: Quantity) -> Floats:
         size = np.abs(self._coefficients(quantity)).max(1)
@@ -130,11 +130,14 @@ class DiaryRun(AtMaximum):
 
 
 class FittedDiary(Fitted[DiaryRun]):
+    pools_groups = True
+
     def __init__(
         self, diary: Diary, counts: Counts, options: DiaryOptions, progress: Progress | None = None
     ) -> None:
         cells, logs = diary.classes + 1, len(diary.logs.pattern)
-        super().__init__(counts, cells * (max(diary.patterns, logs) + cells))
+        self._width = cells * (max(diary.patterns, logs) + cells)
+        super().__init__(counts, self._width)
         self.diary, self.options = diary, options
         self.logged = counts.table(counts.fitted, logs)  # (groups, logs)
         self.n = diary.by_pattern(self.logged)  # (groups, patterns)
@@ -156,10 +159,20 @@ class FittedDiary(Fitted[DiaryRun]):
         self.status[rejected] = Status.MISFIT
 
     def linearise(self, run: slice, counts: Counts) -> DiaryRun:
-        return DiaryRun(self, run, counts)
+        return self.part(np.arange(run.start, run.stop), counts)
+
+    def part(self, groups: Ints, counts: Counts) -> DiaryRun:
+        return DiaryRun(self, groups, counts)
 
     def refit(self, counts: Counts) -> Self:
         return type(self)(self.diary, counts, self.options)
+
+    def with_counts(self, counts: Counts) -> Self:
+        """The same fit, with its errors taken from the same records in other sampling units."""
+        other = copy(self)
+        vars(other).pop("whole", None)
+        Fitted.__init__(other, counts, self._width)
+        return other
 
     def cell_probabilities(self, group: Ints, log: Ints) -> tuple[Ints, Ints, Floats]:
         """For rows with this `group` and `log`: each row, class that it allows, and its chance.

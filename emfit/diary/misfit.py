@@ -14,7 +14,6 @@ from ..arrays import Floats
 from ..counts import Matrix, covariance_root, maximise
 from ..counts.coarsening import log_likelihood, ratio
 from ..counts.linear import chunks
-from ..counts.sampling import sampling_df
 from .model import Diary
 from .quantities import Reach
 
@@ -51,21 +50,24 @@ def misfit_test(fitted: "FittedDiary") -> MisfitTest:
     chances = fitted.coarsening.take(tested).apply(p[tested])
     deviance[tested] = np.maximum(2 * log_likelihood(n[tested], ratio(free_chances, chances)), 0)
 
-    statistic, effect, evenness = deviance.copy(), np.ones(len(p)), np.ones(len(p))
+    statistic = deviance[tested]
     if diary.windows > 1:
-        statistic[tested] /= _sparse_excess(diary, sizes[tested], p[tested])
+        statistic /= _sparse_excess(diary, sizes[tested], p[tested])
+    effect, evenness, design_df = np.ones((3, len(tested)))
     if diary.detection is None or counts.design is not None:
-        runs = chunks(len(p), len(diary.logs.pattern) * free[0].size)
-        for run, part in counts.split([run for run in runs if (df[run] > 0).any()]):
-            effect[run], evenness[run] = _design_effects(fitted.linearise(run, part), free[run])
+        width = len(diary.logs.pattern) * free[0].size
+        width += 4 * counts.detail.width if counts.detail else 0
+        for run in chunks(len(tested), width):
+            part = fitted.part(tested[run], counts.of_groups(tested[run]))
+            effect[run], evenness[run] = _design_effects(part, free[tested[run]])
+            design_df[run] = np.maximum(part.sampling.df, 1)
     # A few light records can suggest an effect far below 1, and a false misfit costs the estimates.
     statistic /= np.fmax(effect, 1)
     if counts.design is None:
-        p_value[tested] = chdtrc(df[tested], statistic[tested])
+        p_value[tested] = chdtrc(df[tested], statistic)
     else:
-        shrunk_df = (df * evenness)[tested]
-        design_df = shrunk_df * np.maximum(sampling_df(counts)[tested], 1)
-        p_value[tested] = fdtrc(shrunk_df, design_df, statistic[tested] / df[tested])
+        shrunk_df = df[tested] * evenness
+        p_value[tested] = fdtrc(shrunk_df, shrunk_df * design_df, statistic / df[tested])
     return MisfitTest(deviance, df, p_value)
 
 

@@ -32,9 +32,10 @@ def rate_of(diary: Diary, rate_days: float) -> Linear:
 def observed_rate(part: "DiaryRun", rate_days: float) -> Estimates:
     """`rate_days · Σ calls / Σ days`, (groups, 1). A failed fit has it only as `naive`."""
     logs = part.diary.logs
-    per_call = rate_days / positive(part.logged @ logs.days)[:, None]
+    days = np.nan_to_num(logs.days, nan=rate_days)  # of unknown length: the calls in each diary
+    per_call = rate_days / positive(part.logged @ days)[:, None]
     rate = per_call * (part.logged @ logs.calls)[:, None]
-    z = np.nan_to_num(per_call * (logs.calls - rate * logs.days / rate_days))
+    z = np.nan_to_num(per_call * (logs.calls - rate * days / rate_days))
     plain = (part.logged * z**2).sum(axis=1, keepdims=True)
     variance = Variance(plain, plain, None)
     if not part.counts.is_simple:

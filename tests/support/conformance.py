@@ -33,6 +33,7 @@ BY = f"by = {KEY_NAMES}"
 # Keys that change the SQL. A test requires the jobs below to use each one that a model has.
 KEYS_IN_SQL = {"by", "id", "count", "measures", "weight", "psu", "strata", "fpc", "imputation"}
 KEYS_IN_SQL |= {"copies", "outcome", "probabilities", "ranges", "subject", "date", "start", "wave"}
+KEYS_IN_SQL |= {"compare"}
 
 COUNT_MODELS = f"""
 [params]
@@ -92,6 +93,8 @@ frequency = "from"
 date = "when"
 start = "began"
 wave = "wave"
+subject = "company"
+compare = [{{ over = "company", baseline = "Acme" }}, {{ over = "wave", to = "previous" }}]
 window_days = 7
 classes = {{ weekly = 7, monthly = 28 }}
 """

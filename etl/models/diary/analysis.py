@@ -2,48 +2,52 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 from sqlalchemy import Select
-
-from emfit.counts import Solver
-from emfit.diary import DiaryOptions, fit_tally
-from emfit.loop import Progress
 
 from ...counting.fetching import fetch_counts, fingerprint, rounded
 from ...counting.ids import check_ids, id_query
 from ...errors import DataError, listed, plural
 from ...outputs.frames import refuse_long_table
 from ..base import Extraction
-from ..part import Part, Tables
+from ..comparing.pairing import pairings
+from ..part import Part
 from .arrivals import check_repeats
 from .calls import Calls, declared_spellings, understand_calls
+from .comparing import ADD_ONS
+from .completed import Completed, complete
 from .observed import Observed, call_rows, changed_meanwhile, observe, refuse_too_many_subjects
-from .outputs import DIARY, Completed, blank_and_conflicting
+from .outputs import DIARY
 from .query import Queries
-from .roster import understand_roster
+from .roster import Roster, understand_roster
 from .settings import DiarySettings
 
 if TYPE_CHECKING:
     from ...sources.reader import Reader
 
 
+# A variance from B random groups of respondents is off by about 1 / √(2B) in its root.
+_MOST_UNITS, _FEWEST_UNITS = 2_000, 100
+
+
 class DiaryAnalysis(DiarySettings):
     def parts(self) -> Sequence[Part[Self, Completed]]:
-        return [DIARY]
+        return [DIARY, *ADD_ONS]
 
     def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
         queries = Queries.open(self, reader)
-        return {
+        found = {
             "respondents": queries.respondents(),
             "repeated respondents": id_query(reader, queries.keyed_roster, self.diary_key),
             "spellings": queries.spellings(),
-            "called respondents (a run lists the spellings that it found)": queries.called(
-                declared_spellings(queries)
-            ),
         }
+        if self._compares_shared_respondents:
+            queries = replace(queries, units=_MOST_UNITS)
+            found["respondents in random groups"] = queries.respondents()
+        called = queries.called(declared_spellings(queries))
+        return {**found, "called respondents (a run lists the spellings that it found)": called}
 
     def extract(self, reader: "Reader") -> Extraction:
         queries = Queries.open(self, reader)
@@ -53,28 +57,31 @@ class DiaryAnalysis(DiarySettings):
         check_ids(reader, named, self.diary_key, role="respondent")
         spellings = fetch_counts(reader, queries.spellings(), queries.calls.label)
         calls = understand_calls(queries, spellings)
+        if self._compares_shared_respondents:
+            queries = replace(queries, units=_units(roster, calls))
+            everyone = fetch_counts(reader, queries.respondents(), queries.roster.label)
+            roster = understand_roster(queries, everyone)
         refuse_too_many_subjects(roster, calls)
         called = fetch_counts(reader, queries.called(calls.spellings), queries.calls.label)
         _check_callers(queries, calls, spellings, called)
         observed = observe(queries, roster, calls, everyone, called)
         self._refuse_long_tables(len(observed.groups))
+        pairings(self, observed.groups)
         repeats = check_repeats(self, observed)
         return Extraction(
             rows_read=calls.rows_read,
-            rows_excluded=calls.rows_read - calls.rows_used,
-            rows_used=calls.rows_used,
+            rows_excluded=calls.rows_read - observed.rows_used,
+            rows_used=observed.rows_used,
             input_hash=fingerprint(rounded(everyone), spellings, rounded(called)),
-            notes=(*roster.groups.notes, *calls.notes, *repeats, *self._notes(observed, calls)),
-            fit=partial(self._fit, observed),
+            notes=(*roster.groups.notes, *calls.notes, *repeats, *self._notes(observed)),
+            fit=lambda progress: self.result_tables(complete(self, observed, progress)),
         )
 
-    def _fit(self, observed: Observed, progress: Progress | None) -> Tables:
-        solver = Solver(self.method, self.tolerance, self.max_iterations, self.trace)
-        options = DiaryOptions(
-            solver, self.confidence, self.rate_days, observed.universe, self.covariance
-        )
-        fit = fit_tally(observed.diary, observed.counts, options, progress)
-        return self.result_tables(Completed(observed, fit))
+    @property
+    def _compares_shared_respondents(self) -> bool:
+        """Sampling units already tell what groups share, as each respondent lies within one."""
+        over = map(self.compared_column, self.compare)
+        return self.psu is None and any(name not in self.by for name in over)
 
     def _refuse_long_tables(self, groups: int) -> None:
         self.refuse_long_simulation(groups)
@@ -82,14 +89,15 @@ class DiaryAnalysis(DiarySettings):
             rows = groups * (len(self.classes) + 1) ** 2
             refuse_long_table(rows, "The covariance", "Fit fewer groups, or switch it off.")
 
-    def _notes(self, observed: Observed, calls: Calls) -> list[str]:
+    def _notes(self, observed: Observed) -> list[str]:
         notes, counts = [], observed.counts
-        if same_day := calls.rows_used - counts.n @ observed.diary.logs.calls[counts.pattern]:
+        calls = float(counts.n @ observed.diary.logs.calls[counts.pattern])
+        if calls < observed.rows_used:
             notes.append(
                 "A respondent's rows for one subject and day are one call, so "
-                f"{calls.rows_used:,} rows make {plural(calls.rows_used - same_day, 'call')}."
+                f"{observed.rows_used:,} rows make {plural(calls, 'call')}."
             )
-        blank, conflicting = (each.sum() for each in blank_and_conflicting(observed))
+        blank, conflicting = observed.blank_and_conflicting().sum(axis=0)
         if blank or conflicting:
             whom = "respondents" if self.subject is None else "respondent and subject pairs"
             notes.append(
@@ -102,6 +110,13 @@ class DiaryAnalysis(DiarySettings):
                 "has its own, name a roster column in `universe`."
             )
         return notes
+
+
+def _units(roster: Roster, calls: Calls) -> int:
+    """As many random groups as keep the counts small. There are never more counts than calls."""
+    room = 20_000_000 if calls.rows_used <= 2_000_000 else 400_000
+    each = len(roster.cells.counts.n) * len(calls.subjects)
+    return min(max(room // each, _FEWEST_UNITS), _MOST_UNITS)
 
 
 def _check_callers(

@@ -81,7 +81,7 @@ def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
             "own, NULL, and add to no other's reach."
         )
     merged = _merged(queries, subject_of, nameless_subject)
-    spellings = Spellings(frequencies, merged, excluded)
+    spellings = Spellings(frequencies, merged, excluded, nameless_subject is not None)
     used = np.bincount(subject, rows, len(subjects)).astype(float)
     return Calls(subjects, subject_of, coding, spellings, rows_read, used, tuple(notes))
 
@@ -146,7 +146,7 @@ def _merged(
     spellings = np.bincount(list(subject_of.values()))
     merged: dict[int, list[Any]] = {}
     for raw, subject in subject_of.items():
-        if raw is not None and spellings[subject] > 1:
+        if raw is not None and (spellings[subject] > 1 or subject == nameless):
             merged.setdefault(NO_SUBJECT if subject == nameless else subject, []).append(raw)
     if (count := sum(map(len, merged.values()))) > MAX_MERGED_SPELLINGS:
         raise DataError(

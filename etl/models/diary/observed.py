@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from emfit.arrays import Bools, Floats, Ints
+from emfit.counts.roster import with_everyone
 from emfit.counts.sums import Counts
 from emfit.diary import Diary, detection_chances
 from emfit.diary.fit import check_size
 from emfit.diary.model import Logs
+from emfit.diary.voice import Markets
 
 from ...counting.amounts import doubles
 from ...counting.groups import Groups
@@ -21,10 +23,10 @@ from .calls import Calls
 from .dates import check_spans
 from .matching import find_rows
 from .query import Queries
-from .roster import Roster, sums_of, totals
+from .roster import Cells, Roster, sums_of, with_sums
 from .settings import DiarySettings
 
-MAX_ENTRIES = 20_000_000
+MAX_ENTRIES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,23 @@ class Observed:
     labels: list[str | None]  # (notes,), the frequencies noted; None for a blank
     conflicting: Bools  # (notes,)
     counts: Counts
-    universe: Floats | None  # (groups,)
+    by_respondent: Counts | None  # the same, with respondents as the sampling units
+    markets: Markets | None
+    universe: Floats | float | None  # (groups,), or one for them all
+    rows_used: int
+
+    def blank_and_conflicting(self) -> Floats:
+        """(groups, 2): the respondents with a call who noted no frequency, and several."""
+        kinds = np.column_stack([[label is None for label in self.labels], self.conflicting])
+        by_log = np.pad(kinds, ((0, 1), (0, 0)))[self.note]
+        return self.counts.table(self.counts.n, len(self.note)) @ by_log
 
 
 def refuse_too_many_subjects(roster: Roster, calls: Calls) -> None:
-    if len(roster.sums) * len(calls.subjects) > MAX_ENTRIES:
+    cells = len((roster.by_respondent or roster.cells).counts.n)
+    if cells * len(calls.subjects) > MAX_ENTRIES:
         raise DataError(
-            f"{len(calls.subjects):,} subjects in {len(roster.sums):,} combinations of group, "
+            f"{len(calls.subjects):,} subjects in {cells:,} combinations of group, "
             f"window and sampling unit are past the limit of {MAX_ENTRIES:,} in all. Is one of "
             "those columns an identifier? Otherwise split the subjects between analyses."
         )
@@ -66,29 +78,57 @@ def observe(
     if (entry < 0).any() or (subject < 0).any():
         raise changed_meanwhile(queries)
     _check_subjects_kept_apart(queries, calls, subject, called)
-    check_spans(queries, called, roster.windows[roster.window[roster.cell[entry]]])
-    _check_waves_have_calls(queries, roster, roster.group[roster.cell[entry]])
-    pair, sums = roster.cell[entry] * subjects + subject, sums_of(called)
-    uncalled = _uncalled(roster.sums.repeat(subjects, axis=0), pair, sums)
-    if (uncalled[:, 0] < 0).any():
-        raise changed_meanwhile(queries)
-    silent = np.flatnonzero(uncalled[:, 0])
-    cell, subject = np.divmod(np.concatenate([pair, silent]), subjects)
-    note = np.concatenate([note, np.full(len(silent), len(notes))])
-    logged = np.concatenate([called["call_count"].to_numpy(np.int64), np.zeros_like(silent)])
-    log, example = combine([roster.window[cell], note, logged], len(cell))
-    window, note = roster.window[cell[example]], note[example]
-    diary = _diary(settings, roster.windows, notes, window, note, logged[example])
-    groups = _crossed(roster.groups, calls.subjects)
-    check_size(diary, len(groups), roster.design is not None)
+    roster_counts, cell = roster.cells.counts, roster.cells.of_row[entry]
+    family, window = roster_counts.group[cell], roster_counts.pattern[cell]
+    check_spans(queries, called, roster.windows[window])
+    _check_waves_have_calls(queries, roster, family)
 
-    n, weight, squares, with_weight = np.concatenate([sums, uncalled[silent]]).T
-    design = roster.design and replace(
-        roster.design.take(cell), weight=weight, weight_squares=squares, with_weight=with_weight
+    # The logs are those of the callers, and "no call" for each window.
+    windows, sums = np.arange(len(roster.windows)), sums_of(queries, called)
+    window = np.append(window, windows)
+    note = np.append(note, np.full(len(windows), len(notes)))
+    logged = np.append(called["call_count"].to_numpy(np.int64), np.zeros_like(windows))
+    log, example = combine([window, note, logged], len(window))
+    log, no_call = np.split(log, [len(called)])
+    diary = _diary(settings, roster.windows, notes, window[example], note[example], logged[example])
+    check_size(diary, len(roster.groups) * subjects, roster_counts.design is not None)
+    groups = _crossed(roster.groups, calls.subjects)
+
+    def callers(cells: Cells) -> Counts:
+        own = with_sums(cells.counts.take(cells.of_row[entry]), sums)
+        return replace(own, group=family * subjects + subject, pattern=log, groups=len(groups))
+
+    def with_the_rest(cells: Cells) -> Counts:
+        silent = replace(cells.counts, pattern=no_call[cells.counts.pattern])
+        families = np.arange(len(groups)) // subjects
+        counts = with_everyone(callers(cells), cells.of_row[entry], silent, families)
+        # More callers than respondents leave a group larger than its roster.
+        if (counts.by_group(counts.n) != silent.by_group(silent.n)[families]).any():
+            raise changed_meanwhile(queries)
+        return counts
+
+    markets = None
+    if settings.subject is not None:
+        named = groups.keys[settings.subject].notna().to_numpy()
+        market = np.where(named, np.arange(len(groups)) // subjects, -1)
+        others = doubles(called["other_calls"]) if "other_calls" in called else np.zeros(len(sums))
+        markets = Markets(market, callers(roster.cells), others)
+    universe: Floats | float | None = None
+    if roster.universe is not None:
+        own = roster.universe.repeat(subjects)
+        universe = own if isinstance(settings.universe, str) else settings.universe
+    return Observed(
+        groups,
+        diary,
+        note[example],
+        labels,
+        conflicting,
+        with_the_rest(roster.cells),
+        with_the_rest(roster.by_respondent) if roster.by_respondent else None,
+        markets,
+        universe,
+        rows_used=int(call_rows(called) @ (sums[:, 0] > 0)),
     )
-    counts = Counts(roster.group[cell] * subjects + subject, log, n, len(groups), design=design)
-    universe = None if roster.universe is None else roster.universe.repeat(subjects)
-    return Observed(groups, diary, note, labels, conflicting, counts, universe)
 
 
 def call_rows(called: pd.DataFrame) -> Floats:
@@ -153,7 +193,7 @@ def _check_waves_have_calls(queries: Queries, roster: Roster, with_calls: Ints) 
         return
     waves = roster.groups.keys[name]
     if len(silent := waves[~waves.isin(waves.iloc[np.unique(with_calls)])]):
-        sizes = np.bincount(roster.group, roster.sums[:, 0])[silent.index]
+        sizes = roster.cells.counts.by_group(roster.cells.counts.n)[silent.index]
         rows = pd.Series(sizes).groupby(np.array(python_values(silent), dtype=object)).sum()
         raise DataError(
             f"{queries.calls.label} has no call within the diaries whose {name!r} is "
@@ -179,11 +219,3 @@ def _subject(calls: Calls, called: pd.DataFrame) -> Ints:
         return subject
     number = called["subject_number"].to_numpy(float, na_value=np.nan)
     return np.where(np.isnan(number), subject, number).astype(np.int64)
-
-
-def _uncalled(whole: Floats, pair: Ints, called: Floats) -> Floats:
-    """The sums of those with no call, by subtraction, so that SQL never lists them."""
-    left = whole - totals(pair, called, len(whole))
-    # What is left of a weight after taking away all of it is rounding error.
-    left[:, 1:] *= left[:, 1:] > 1e-13 * whole[:, 1:]
-    return left

@@ -1,14 +1,13 @@
 """A diary's result tables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from emfit.counts import largest_remainders
-from emfit.diary import DiaryFit
 from emfit.diary.model import NEVER
 
 from ...outputs import frames, standard
@@ -17,16 +16,11 @@ from ...outputs.result_table import ResultTable
 from ...values.categories import combine
 from ..part import Part, Tables
 from . import report, summary
-from .observed import Observed
+from .comparing import class_keys, compared
+from .completed import Completed
 from .settings import DiarySettings
 
 _NAIVE = "The same if no call meant never."
-
-
-@dataclass(frozen=True)
-class Completed:
-    observed: Observed
-    fit: DiaryFit
 
 
 def _outputs(settings: DiarySettings) -> Iterator[Output]:
@@ -42,7 +36,9 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
     shares = standard.estimate_columns("The estimated share of respondents in the class.", _NAIVE)
     yield Output("estimates", "The shares, with one row for each class.", [frequency, *shares])
     yield standard.stats_output(
-        "reach, rate and observed_rate; with `universe`, also reached and events.", _NAIVE
+        "reach, rate and observed_rate; with a subject, share_of_voice; with `universe`, reached "
+        "and events.",
+        _NAIVE,
     )
     called = Role.KEY.column("called", "Whether the diary shows a call.")
     columns = [
@@ -60,10 +56,9 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
 
 
 def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
-    observed, fit = fitted.observed, fitted.fit
-    groups, names = observed.groups, [*settings.class_names, NEVER]
-    classes: dict[str, Any] = {settings.frequency: pd.Categorical(names, categories=names)}
-    blank, conflicting = blank_and_conflicting(observed)
+    groups, fit = fitted.fits.groups, fitted.fit
+    classes, names = class_keys(settings), [*settings.class_names, NEVER]
+    blank, conflicting = fitted.with_overall(fitted.observed.blank_and_conflicting()).T
     test = dict(zip(("deviance", "deviance_df", "p_value"), vars(fit.misfit).values(), strict=True))
     cells: dict[str, Any] = {
         settings.frequency: classes[settings.frequency].repeat(2),
@@ -82,7 +77,7 @@ def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
         ),
         "estimates": frames.estimates_table(groups, classes, fit.shares),
         "stats": frames.stats_table(groups, fit.statistics),
-        "counts": _counts_table(settings, observed),
+        "counts": _counts_table(settings, fitted),
         **frames.simulated_tables(
             groups, cells, simulated, settings.simulate_rows, estimate=shares
         ),
@@ -91,20 +86,13 @@ def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
     }
 
 
-def blank_and_conflicting(observed: Observed) -> list[Any]:
-    """How many called respondents of each group noted no frequency, and how many several."""
-    counts = observed.counts
-    note = observed.note[counts.pattern]
-    kinds = ([label is None for label in observed.labels], observed.conflicting)
-    return [counts.by_group(counts.n * np.append(kind, False)[note]) for kind in kinds]
-
-
-def _counts_table(settings: DiarySettings, observed: Observed) -> ResultTable:
+def _counts_table(settings: DiarySettings, fitted: Completed) -> ResultTable:
+    observed = fitted.observed
     days, notes = observed.diary.logs.days, len(observed.labels)
     window = np.unique(days, return_inverse=True)[1]
     shown, example = combine([window, observed.note], len(days))
     counts = replace(observed.counts, pattern=shown[observed.counts.pattern])
-    n = counts.table(counts.n, len(example))
+    n = fitted.with_overall(counts.table(counts.n, len(example)))
     group, pattern = np.nonzero(n)
     note = observed.note[example[pattern]]
     named = pd.Index([label for label in observed.labels if label is not None], dtype=str)
@@ -115,13 +103,15 @@ def _counts_table(settings: DiarySettings, observed: Observed) -> ResultTable:
         "n": n[group, pattern],
     }
     if settings.weight:
-        columns["weighted_n"] = counts.table(counts.weight, len(example))[group, pattern]
-    return frames.table(observed.groups, group, columns)
+        weights = fitted.with_overall(counts.table(counts.weight, len(example)))
+        columns["weighted_n"] = weights[group, pattern]
+    return frames.table(fitted.fits.groups, group, columns)
 
 
 DIARY = Part(
     outputs=_outputs,
     tables=_tables,
+    compared=compared,
     overview=summary.overview,
     findings=summary.findings,
     series=summary.series,

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from ...counting.fetching import bounded
 from ...counting.survey import Survey
-from ...database.portable import ZERO, among, as_double, flag, number
+from ...database.portable import ZERO, Expression, among, as_double, flag, number
 from .records import Records, by_columns, call_columns, roster_numbers
 
 # In `Spellings.subjects`, the number of a spelling that joins the calls with a NULL subject.
@@ -25,10 +25,11 @@ class Spellings:
     """What the raw values in the calls stand for."""
 
     frequencies: Mapping[int, Sequence[Any]]  # the values of each code, but for unknown
-    # By number, the values of each subject that has several.
+    # By number, the values of each subject that has several, and those that stand for none.
     subjects: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     # By label, the values whose calls are left out. None stands for NULL.
     excluded: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    has_nameless: bool = True  # whether some calls name no subject
 
 
 class Queries(Records):
@@ -36,7 +37,8 @@ class Queries(Records):
     def roster_keys(self) -> list[str]:
         """The labels of the roster's columns that both counts are grouped by."""
         numbers = [each.label for each in roster_numbers(self.settings)]
-        return [*by_columns(self.settings), *numbers, *Survey(self.settings).key_columns]
+        units = [] if self.units is None else ["respondent_unit"]
+        return [*by_columns(self.settings), *numbers, *Survey(self.settings).key_columns, *units]
 
     def respondents(self) -> sa.Select[Any]:
         """How many are on the roster."""
@@ -64,7 +66,7 @@ class Queries(Records):
         The join drops callers who are not on the roster, so the calls then fall short.
         """
         pairs, roster = self._pairs(spellings), self.roster_rows()
-        keys = [roster.c[label] for label in self.roster_keys]
+        keys: list[Expression] = [roster.c[label] for label in self.roster_keys]
         keys += [*_subject(pairs), pairs.c.noted, pairs.c.call_count]
         sums = self._sums(roster)
         if "call_rows" in pairs.c:
@@ -74,8 +76,27 @@ class Queries(Records):
         # The filter makes an outer join an inner one, in a way that the database cannot see.
         is_outer = self.reader.slow_join == "inner"
         has_calls = sa.func.coalesce(pairs.c.call_count, ZERO) > ZERO
-        joined = roster.join(pairs, self.same_diary(roster, pairs), isouter=is_outer)
+        diaries: sa.FromClause = roster
+        if self.settings.subject is not None and self.settings.psu is None:
+            # Share of voice needs each respondent's calls for the other subjects.
+            totals = self._all_calls(spellings)
+            diaries = roster.join(totals, self.same_diary(roster, totals), isouter=is_outer)
+            others: Expression = as_double(totals.c.all_calls - pairs.c.call_count)
+            if "w" in roster.c:
+                others = others * as_double(roster.c.w) * as_double(roster.c.w)
+            sums.append(sa.func.sum(others).label("other_calls"))
+        joined = diaries.join(pairs, self.same_diary(roster, pairs), isouter=is_outer)
         return bounded(sa.select(*keys, *sums).select_from(joined).where(has_calls).group_by(*keys))
+
+    def _all_calls(self, spellings: Spellings) -> sa.Subquery:
+        """A row for each diary with any call, and the number of its calls that name a subject."""
+        is_dated = self.settings.date is not None
+        calls = self._pairs(spellings) if is_dated else self._folded_calls(spellings)
+        total: Expression = sa.func.count()
+        if is_dated or spellings.has_nameless:
+            named = flag(sa.or_(*(column.is_not(None) for column in _subject(calls))))
+            total = sa.func.sum(named * calls.c.call_count if is_dated else named)
+        return self.by_diary(calls).add_columns(total.label("all_calls")).subquery("totals")
 
     def _pairs(self, spellings: Spellings) -> sa.Subquery:
         """A row for each diary and subject with a call. Rows with the same date are one call."""
@@ -135,9 +156,9 @@ class Queries(Records):
         return query.subquery("merged")
 
 
-def _merged_into(subject: sa.ColumnElement[Any], spellings: Spellings) -> sa.ColumnElement[Any]:
+def _merged_into(subject: Expression, spellings: Spellings) -> Expression:
     return sa.case(*((among(subject, raw), number(at)) for at, raw in spellings.subjects.items()))
 
 
-def _subject(rows: sa.Subquery) -> list[sa.ColumnElement[Any]]:
+def _subject(rows: sa.Subquery) -> list[Expression]:
     return [column for column in rows.c if column.name.startswith("subject")]

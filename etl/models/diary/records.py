@@ -11,13 +11,24 @@ from ...counting.amounts import Amount
 from ...counting.fetching import labelled
 from ...counting.ranges import with_ranges
 from ...counting.survey import Survey
-from ...database.portable import ZERO, Expression, as_text, day_number, flag, number
+from ...database.portable import (
+    ONE,
+    ZERO,
+    Expression,
+    as_double,
+    as_text,
+    day_number,
+    flag,
+    floor,
+    number,
+)
 from ...errors import DataError
 from ...sources.reader import Reader, Source
 from .settings import DiarySettings
 
 _NUMBERS = (sa.Integer, sa.Float, sa.Numeric)
 _DATES = (sa.Date, sa.DateTime)
+_IRRATIONAL = (5**0.5 - 1) / 200  # small, so that its product with k² keeps a fraction
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,8 @@ class Records:
     # The same two, with each column of a diary's key as text where their types differ.
     keyed_roster: Source
     keyed_calls: Source
+    # Where given, each respondent falls into one of this many units, the same in every wave.
+    units: int | None = None
 
     @classmethod
     def open(cls, settings: DiarySettings, reader: Reader) -> Self:
@@ -60,6 +73,8 @@ class Records:
         ]
         if isinstance(settings.start, str):
             columns.append(_day(self.roster, settings.start).label("first_day"))
+        if self.units is not None:
+            columns.append(self._unit(self.units).label("respondent_unit"))
         return sa.select(*columns).subquery("respondents")
 
     def call_rows(self) -> sa.Subquery:
@@ -81,6 +96,18 @@ class Records:
     def same_diary(self, rows: sa.FromClause, grouped: sa.Subquery) -> sa.ColumnElement[bool]:
         keys = {label: rows.c[label] for label in self.ids} | self._short_keys(rows)
         return sa.and_(*(key == grouped.c[label] for label, key in keys.items()))
+
+    def _unit(self, units: int) -> Expression:
+        """The first respondents have a unit each. The rest are scattered over the same units.
+
+        No hash is portable, but the fractions of an irrational times k² are as good as random.
+        """
+        names = self.settings.respondent_columns
+        order = [self.reader.exact(self.keyed_roster, name) for name in names]
+        rank = as_double(sa.func.dense_rank().over(order_by=order))
+        turns = rank * rank * number(_IRRATIONAL)
+        scattered = floor((turns - floor(turns)) * number(units))
+        return sa.case((rank <= number(units), rank - ONE), else_=scattered)
 
     def _short_keys(self, rows: sa.FromClause) -> dict[str, Expression]:
         keys = {

@@ -1,12 +1,13 @@
 """The roster's counts: its groups, diary lengths and survey design."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from emfit.arrays import Floats, Ints
-from emfit.counts.sums import Design
+from emfit.counts.covariances import summed_by
+from emfit.counts.sums import Counts, Design
 
 from ...counting.amounts import doubles
 from ...counting.fetching import empty_source
@@ -20,17 +21,20 @@ from .records import by_columns, roster_numbers
 
 
 @dataclass(frozen=True)
-class Roster:
-    """Respondents in cells that share a group, a window, a stratum and a sampling unit."""
+class Cells:
+    """Respondents who share a group, a window, a stratum and a sampling unit."""
 
+    of_row: Ints  # for each row of the query's answer, its cell
+    counts: Counts  # an entry for each cell, whose pattern is its window
+
+
+@dataclass(frozen=True)
+class Roster:
     groups: Groups
     windows: Floats  # (windows,), in days; NaN where only detection chances are given
     universe: Floats | None  # (groups,)
-    cell: Ints  # (entries,), for each row of the query's answer
-    group: Ints  # (cells,)
-    window: Ints  # (cells,)
-    sums: Floats  # (cells, 4), as `sums_of` gives them
-    design: Design | None  # its entries are the cells; their weights are in `sums`
+    cells: Cells
+    by_respondent: Cells | None  # with respondents as the sampling units, where they were asked for
 
 
 def understand_roster(queries: Queries, counts: pd.DataFrame) -> Roster:
@@ -45,28 +49,46 @@ def understand_roster(queries: Queries, counts: pd.DataFrame) -> Roster:
     groups, group = find_groups(columns, types, rows, settings.match_case)
     windows, window = np.unique(numbers["window_days"], return_inverse=True)
     design = Survey(settings).design(counts, rows, rows)
-    units = [] if design is None else [design.stratum, design.unit]
-    cell, example = combine([group, window, *(at for at in units if at is not None)], len(rows))
+    sums = sums_of(queries, counts)
+
+    def cells(design: Design | None) -> Cells:
+        units = [] if design is None else [design.stratum, design.unit]
+        cell, example = combine([group, window, *(at for at in units if at is not None)], len(rows))
+        whole = Counts(group, window, rows, len(groups), design=design).take(example)
+        return Cells(cell, with_sums(whole, summed_by(cell, sums)))
+
     return Roster(
         groups,
         windows,
         None if settings.universe is None else _universe(queries, numbers["universe"], group),
-        cell,
-        group[example],
-        window[example],
-        totals(cell, sums_of(counts), len(example)),
-        None if design is None else design.take(example),
+        cells(design),
+        None if queries.units is None else cells(_respondents_as_units(counts, design)),
     )
 
 
-def sums_of(counts: pd.DataFrame) -> Floats:
+def sums_of(queries: Queries, counts: pd.DataFrame) -> Floats:
     """(entries, 4): the respondents, their weights and squared weights, and those with weight."""
     labels = ("row_count", "weight_sum", "weight_squares", "with_weight")
-    return np.column_stack([doubles(counts.get(label, counts["row_count"])) for label in labels])
+    sums = np.column_stack([doubles(counts.get(label, counts["row_count"])) for label in labels])
+    return sums * ~Survey(queries.settings).outside(counts)[:, None]
 
 
-def totals(index: Ints, sums: Floats, size: int) -> Floats:
-    return np.column_stack([np.bincount(index, column, size) for column in sums.T])
+def with_sums(counts: Counts, sums: Floats) -> Counts:
+    """`counts` with the `sums` that `sums_of` gives in place of its own."""
+    n, weight, squares, with_weight = sums.T
+    design = counts.design and replace(
+        counts.design, weight=weight, weight_squares=squares, with_weight=with_weight
+    )
+    return replace(counts, n=n, design=design)
+
+
+def _respondents_as_units(counts: pd.DataFrame, design: Design | None) -> Design:
+    rows = doubles(counts["row_count"])
+    design = design or Design(rows, np.zeros(len(rows), dtype=np.int64), np.zeros(1))
+    number = doubles(counts["respondent_unit"]).astype(np.int64)
+    unit, example = combine([design.stratum, number], len(rows))
+    units = np.bincount(design.stratum[example]).astype(float)
+    return replace(design, unit=unit, units_in_stratum=units)
 
 
 def _numbers(queries: Queries, counts: pd.DataFrame, rows: Floats) -> dict[str, Floats]:

@@ -42,7 +42,14 @@ def test_every_table(diary):
     assert fit.to_numpy().tolist() == [["Acme", "ok", 1200, 410], ["Best", "boundary", 1200, 60]]
     stats = diary.sql("FROM diary_stats WHERE company = 'Best'").set_index("statistic").estimate
     assert stats.to_dict() == pytest.approx(
-        {"reach": 0.05, "rate": 0.2, "reached": 500, "events": 2000, "observed_rate": 0.2}
+        {
+            "reach": 0.05,
+            "rate": 0.2,
+            "reached": 500,
+            "events": 2000,
+            "observed_rate": 0.2,
+            "share_of_voice": 60 / 470,
+        }
     )
     simulated = diary.sql("FROM diary_simulated WHERE company = 'Acme'")
     assert simulated.n.tolist() == [0, 250, 225, 75, 183, 17, 250, 0]
