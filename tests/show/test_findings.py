@@ -8,7 +8,7 @@ import pytest
 
 from emfit import etl
 from emfit.etl.models import parse_analysis
-from emfit.etl.models.describing import description
+from emfit.etl.models.describing import description, effects
 from emfit.etl.models.describing.results import Results
 from emfit.etl.outputs.blocks import (
     ForestPlot,
@@ -128,6 +128,69 @@ def test_periods_are_a_trend_with_its_comparisons():
     assert "went from 50.0% (" in spread
     (forest,) = items(results, Heading.CONTRASTS, ForestPlot)
     assert forest.names[0] == "2020 less 2019"
+
+
+def test_a_fall_is_said_with_limits_that_fall_too():
+    results = described(
+        occupants(g=range(11)).query("g in (0, 10)"),
+        ["belt"],
+        by="g",
+        compare=[{"over": "g", "baseline": 10}],
+    )
+    assert re.match(
+        r"The share with belt = Y is 10.0 points lower for g = 0 than for 10 \(95% interval 5.\d to 14.\d; p < 0.001\)",
+        description.findings(results)[0],
+    )
+
+
+def test_effects_are_sentences_and_a_forest_plot():
+    keys = ["outcome", "exposure", "level", "baseline", "adjusted_for", "measure"]
+    values = ["estimate", "ci_lower", "ci_upper", "naive", "p_value", "missing_information"]
+    rows = [
+        (
+            "charges",
+            "belt",
+            "N",
+            "Y",
+            None,
+            "mean_difference",
+            -20412,
+            -31000,
+            -9000,
+            -15000,
+            0.002,
+            0.3,
+        ),
+        ("died = Y", "belt", "N", "Y", "age, sex", "risk_ratio", 1.6, 1.2, 2.1, 1.4, 1e-5, 0.2),
+        (
+            "died = Y",
+            "belt",
+            "N",
+            "Y",
+            None,
+            "risk_difference",
+            0.0026,
+            0.001,
+            0.004,
+            0.002,
+            0.01,
+            0.2,
+        ),
+        ("died = Y", "belt", "N", "Y", None, "risk_ratio", 1.9, 0, np.nan, 1.7, 0.5, 0.2),
+    ]
+    results = described(occupants(), codes={"died": {"label": "death"}})
+    results.tables["effects"] = pd.DataFrame(rows, columns=[*keys, *values])
+    assert list(effects.effects_findings(results)) == [
+        "Those with belt = N had 1.60 times the risk of death = Y of those with belt = Y, "
+        "adjusted for age and sex (95% interval 1.20 to 2.10; p < 0.001; complete records alone "
+        "give 1.40).",
+        "Those with belt = N had 20,412 less in charges, on average, than those with belt = Y (95% "
+        "interval 9,000 to 31,000; p = 0.002; complete records alone give 15,000).",
+    ]
+    forest, table = next(effects.effects_sections(results)).items
+    assert forest.names == ["belt = N against Y, crude", "belt = N against Y, adjusted"]
+    assert ">complete cases<" in draw(forest).svg
+    assert table.rows[1][1:5] == ("crude", "risk difference", "0.26", "0.10 to 0.40")
 
 
 def test_new_words_need_no_new_run(project):

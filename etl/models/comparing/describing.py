@@ -21,7 +21,7 @@ from ...outputs.declaration import Role
 from ..counted import CountAnalysis
 from ..describing.grids import STATISTICS, by_group, estimate_columns, first_rows
 from ..describing.results import Results, places, ranks, telling_level, values_in_order
-from ..describing.series import VALUES, aside, stated
+from ..describing.series import VALUES, aside, stated, unsigned
 
 _OUTCOME_STATISTICS = ("mean", "median", "total")
 _MAX_SERIES = 12
@@ -66,7 +66,7 @@ def _sentence(results: Results[CountAnalysis], over: str, series: Series, row: p
         versus = "overall" if row["versus"] == "overall" else f"for {label(row['versus'])}"
         text = f"is {size} {'higher' if change > 0 else 'lower'} for {group or 'all'} than {versus}"
     doubt = " The data are also consistent with no difference."
-    return f"The {series.name} {text}{aside(results, row, unit)}." + doubt * bool(
+    return f"The {series.name} {text}{aside(results, unsigned(row), unit)}." + doubt * bool(
         row["ci_lower"] <= 0 <= row["ci_upper"]
     )
 

@@ -47,6 +47,8 @@ def findings(results: Results[CrosstabSettings]) -> Iterator[str]:
             yield from stated(results, each)
     for each in _statistics(results)[: 2 if results.keys else 4]:
         yield from stated(results, each)
+    if results.room.for_readers and not results.keys and unseen_cells(results):
+        yield "Some of this rests on the model's assumptions, as a cell has no complete case."
 
 
 def series(results: Results[CrosstabSettings]) -> list[Series]:

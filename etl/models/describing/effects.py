@@ -21,7 +21,7 @@ from ...outputs.blocks import (
 from ..base import Analysis
 from .grids import by_group, estimate_columns, first_rows
 from .results import Results
-from .series import COMPLETE, VALUES, aside, stated
+from .series import COMPLETE, VALUES, aside, stated, unsigned
 
 _MEASURES = {
     "risk_ratio": Unit.RATIO,
@@ -42,7 +42,8 @@ class _Effect:
 
     outcome: str  # in readers' words, as in "death = Y"
     exposed: str
-    baseline: str
+    unexposed: str
+    baseline: str  # just its level
     adjusted: str  # "adjusted for age and sex", or nothing
     measure: str
     rows: pd.DataFrame
@@ -82,8 +83,8 @@ def _sentence(results: Results[Analysis], effect: _Effect, row: pd.Series) -> st
         what = f"{unit.spell(abs(value))} {side} in {effect.outcome}, on average, than"
     return (
         f"{'Overall, those' if results.keys else 'Those'} with {effect.exposed} had {what} those "
-        f"with {effect.baseline}{', ' * bool(effect.adjusted)}{effect.adjusted}"
-        f"{aside(results, row, unit, COMPLETE)}."
+        f"with {effect.unexposed}{', ' * bool(effect.adjusted)}{effect.adjusted}"
+        f"{aside(results, unsigned(row), unit, COMPLETE)}."
     )
 
 
@@ -199,6 +200,7 @@ def _effects(results: Results[Analysis]) -> Iterator[_Effect]:
         yield _Effect(
             results.label(variable) + equals + event,
             results.cell({exposure: level}),
+            results.cell({exposure: baseline}),
             label(baseline),
             adjusted and f"adjusted for {adjusted}",
             measure,

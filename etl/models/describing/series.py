@@ -66,6 +66,15 @@ def aside(results: Results[Analysis], row: Any, unit: Unit, naive: str = "") -> 
     return f" ({'; '.join(asides)})" if asides else ""
 
 
+def unsigned(row: pd.Series) -> pd.Series:
+    """A difference as a size, for a sentence that says "lower" or "fell". Its limits turn too."""
+    if row["estimate"] >= 0:
+        return row
+    turned = row.copy()
+    turned[VALUES] = -row[["estimate", "ci_upper", "ci_lower", "naive"]].to_numpy(float)
+    return turned
+
+
 def stated(results: Results[Analysis], series: Series, naive: str = COMPLETE) -> Iterator[str]:
     """What the series shows, in a sentence or two. `naive` introduces the answer without EM."""
     rows = results.in_order(series.rows[series.rows["estimate"].notna()])
@@ -74,18 +83,16 @@ def stated(results: Results[Analysis], series: Series, naive: str = COMPLETE) ->
             yield f"The {series.name} is {quoted(results, row, series.unit, naive)}."
         return
     overall, rows = rows[results.is_overall(rows)], results.apart(rows)
+    said = []
     if len(overall) == 1:
         value = quoted(results, overall.iloc[0], series.unit, naive)
-        yield f"Overall, the {series.name} is {value}."
+        said.append(f"Overall, the {series.name} is {value}.")
     elif len(overall):
-        yield _named_once(
-            results, _spread(results, f"Overall, the {series.name}", overall, series.unit)
-        )
+        said.append(_spread(results, f"Overall, the {series.name}", overall, series.unit))
     if len(rows) and len(overall) <= 1:
-        yield _named_once(
-            results,
-            _spread(results, "It" if len(overall) else f"The {series.name}", rows, series.unit),
-        )
+        said.append(_spread(results, "It" if said else f"The {series.name}", rows, series.unit))
+    if said:
+        yield _named_once(results, " ".join(said))
 
 
 def _named_once(results: Results[Analysis], sentence: str) -> str:
@@ -112,7 +119,7 @@ def _spread(results: Results[Analysis], subject: str, rows: pd.DataFrame, unit: 
         return f"{subject} is {in_words(map(one, order[::-1]))}."
     return (
         f"{subject} ranges from {one(order[0])} to {one(order[-1])}. The median of the "
-        f"{len(rows):,} groups is {unit.spell(rows['estimate'].median())}."
+        f"{len(rows):,} estimates is {unit.spell(rows['estimate'].median())}."
     )
 
 
