@@ -233,11 +233,6 @@ def labels(frame: pd.DataFrame, null: str = "NULL") -> list[str]:
     return [" / ".join(label(value, null) for value in row) for row in frame.to_numpy(object)]
 
 
-def named(row: pd.Series) -> str:
-    """A row's values with their columns, as in "police = N, ems = Y"."""
-    return ", ".join(f"{name} = {label(value)}" for name, value in row.items())
-
-
 def in_words(items: Iterable[object], limit: int = 8) -> str:
     """A list for a sentence, as in "a, b and c"."""
     words = [str(item) for item in items]

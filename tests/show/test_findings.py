@@ -138,7 +138,8 @@ def test_a_fall_is_said_with_limits_that_fall_too():
         compare=[{"over": "g", "baseline": 10}],
     )
     assert re.match(
-        r"The share with belt = Y is 10.0 points lower for g = 0 than for 10 \(95% interval 5.\d to 14.\d; p < 0.001\)",
+        r"The share with belt = Y is 10.0 points lower for g = 0 than for 10 "
+        r"\(95% interval 5.\d to 14.\d; p < 0.001\)",
         description.findings(results)[0],
     )
 

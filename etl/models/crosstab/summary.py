@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
+
+import numpy as np
 
 from ...outputs.blocks import (
     Block,
@@ -12,7 +15,6 @@ from ...outputs.blocks import (
     counted,
     in_words,
     label,
-    named,
     number,
     percent,
     share,
@@ -28,7 +30,7 @@ from ..describing.grids import (
     span,
     statistic_series,
 )
-from ..describing.results import Order, Results
+from ..describing.results import Order, Results, places, telling_level
 from ..describing.series import stated
 from ..table.counts import as_observed, gaps, levels
 from ..table.shares import share_series
@@ -43,7 +45,7 @@ def findings(results: Results[CrosstabSettings]) -> Iterator[str]:
     if not settings.margins:
         if len(settings.variables) > 1 and not results.keys:
             yield from _each_variable(results)
-        for each in cells[: 1 if results.keys or len(settings.variables) > 1 else 4]:
+        for each in islice(cells, 1 if results.keys or len(settings.variables) > 1 else 4):
             yield from stated(results, each)
     for each in _statistics(results)[: 2 if results.keys else 4]:
         yield from stated(results, each)
@@ -52,11 +54,11 @@ def findings(results: Results[CrosstabSettings]) -> Iterator[str]:
 
 
 def series(results: Results[CrosstabSettings]) -> list[Series]:
-    cells = _cells(results)
+    cells = list(_cells(results))
     return [*cells[:1], *_statistics(results), *cells[1:]]
 
 
-def _cells(results: Results[CrosstabSettings]) -> list[Series]:
+def _cells(results: Results[CrosstabSettings]) -> Iterator[Series]:
     return share_series(results, results.tables["estimates"], results.settings.variables)
 
 
@@ -89,15 +91,14 @@ def _odds_ratio_direction(results: Results[CrosstabSettings]) -> str:
 
 
 def _each_variable(results: Results[CrosstabSettings]) -> Iterator[str]:
-    estimates = results.tables["estimates"]
-    if estimates["estimate"].isna().any():
+    cells, order = results.tables["estimates"], levels(results)
+    estimate, shares = cells["estimate"].to_numpy(float), []
+    if np.isnan(estimate).any():
         return
-    shares = []
-    for name in results.settings.variables:
-        summed = estimates.groupby(name, observed=True, as_index=False)[["estimate"]].sum()
-        (largest, *_) = share_series(results, summed, [name])
-        row = largest.rows.iloc[0]
-        shares.append(f"{percent(row['estimate'])} have {results.cell(row[[name]])}")
+    for (name, values), place in zip(order.items(), places(cells, order), strict=True):
+        summed = np.bincount(place, estimate)
+        at = values.index(telling_level(values)) if len(values) == 2 else int(summed.argmax())
+        shares.append(f"{percent(summed[at])} have {results.cell({name: values[at]})}")
     yield f"With the gaps filled in, an estimated {in_words(shares)}."
 
 
@@ -151,13 +152,14 @@ def model_fit(results: Results[CrosstabSettings]) -> list[Table]:
 def unseen_cells(results: Results[CrosstabSettings]) -> list[Note]:
     """Cells that hold a share of the estimate although no complete case was seen in them."""
     estimates, spell = results.apart(results.tables["estimates"]), share_format(results)
-    unseen = estimates[(estimates["n_complete"] == 0) & (estimates["estimate"] > _NEGLIGIBLE)]
-    if unseen.empty:
+    sizes = estimates["estimate"].to_numpy(float)
+    unseen = np.flatnonzero((estimates["n_complete"].to_numpy(float) == 0) & (sizes > _NEGLIGIBLE))
+    if not len(unseen):
         return []
-    cell = unseen.nlargest(1, "estimate")
-    estimate, lower, upper = cell[["estimate", "bound_lower", "bound_upper"]].iloc[0]
-    row = cell[[*results.keys, *results.settings.variables]].astype(object).iloc[0]
-    where = named(row.rename(results.label))
+    row = estimates.iloc[unseen[sizes[unseen].argmax()]].to_dict()
+    estimate, lower, upper = row["estimate"], row["bound_lower"], row["bound_upper"]
+    names = [*results.keys, *results.settings.variables]
+    where = ", ".join(results.cell({name: row[name]}) for name in names)
     others = f" In all, {len(unseen):,} cells have a share but no complete case."
     text = (
         f"The cell {where} rests on no complete case. Its estimate, {spell(estimate)}, comes "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from operator import call
 from typing import Any
 
@@ -95,13 +96,16 @@ def comparison(
         "naive": list(map(call, spells, rows["naive"])),
         **(more or {}),
     }
+    table = listing(results, title, excerpt, keys, columns)
+    if not results.room.for_readers:
+        return table
     points = Points(
         [excerpt.names[at] for at in rows.index],
         _point_names(results, keys),
         rows[["estimate", "ci_lower", "ci_upper", "naive"]].astype(float),
         shares,
     )
-    return replace(listing(results, title, excerpt, keys, columns), points=points)
+    return replace(table, points=points)
 
 
 def _point_names(results: Results[Analysis], keys: pd.DataFrame) -> list[str]:
@@ -129,7 +133,7 @@ def statistics(
     results: Results[Analysis], title: str = "Statistics", hidden: Sequence[str] = ()
 ) -> list[Table]:
     frame = results.tables["stats"]
-    frame = frame[~frame["statistic"].isin(hidden)]
+    frame = frame[~frame["statistic"].isin(hidden)] if hidden else frame
     if frame.empty:
         return []
     order = list(dict.fromkeys([*STATISTICS, *frame["statistic"].unique()]))
@@ -143,11 +147,11 @@ def statistics(
 
 def statistic_series(results: Results[Analysis], *names: str) -> list[Series]:
     frame = results.tables["stats"]
-    found = {name: frame[frame["statistic"] == name] for name in names}
+    statistic = frame["statistic"].to_numpy(object)
     return [
-        Series(STATISTICS[name][0], rows, STATISTICS[name][1])
-        for name, rows in found.items()
-        if len(rows)
+        Series(STATISTICS[name][0], frame[statistic == name], STATISTICS[name][1])
+        for name in names
+        if name in statistic
     ]
 
 
@@ -175,7 +179,7 @@ def crossed(
         cells = np.vectorize(count)(grid)
     else:
         cells = np.vectorize(percent)(grid, grid[:, -1:] if of == "row" else grid[-1:])
-    heads = pd.MultiIndex.from_product([order[name] for name in down])
+    heads = product(*(order[name] for name in down))
     names = [[label(value, "unknown") for value in head] for head in heads]
     names.append(["Total", *[""] * (len(down) - 1)])
     columns = [label(value, "unknown") for value in order[across]]

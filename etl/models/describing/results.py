@@ -68,10 +68,11 @@ class Results(Generic[S]):
     ) -> "Results[Analysis]":
         """As declared. A table or column that an earlier release did not write is empty."""
         leading = settings.outside_by(partition)
-        declared = {
-            suffix: tables.get(suffix, pd.DataFrame()).reindex(columns=[*leading, *output.names()])
-            for suffix, output in settings.outputs.items()
-        }
+        declared = {}
+        for suffix, output in settings.outputs.items():
+            names, frame = [*leading, *output.names()], tables.get(suffix)
+            frame = pd.DataFrame() if frame is None else frame
+            declared[suffix] = frame if list(frame) == names else frame.reindex(columns=names)
         return Results(settings, declared, [*leading, *settings.group_columns], room)
 
     @property
@@ -124,6 +125,8 @@ class Results(Generic[S]):
     def names(self, frame: pd.DataFrame, keys: Sequence[str] | None = None) -> list[str]:
         """Each row's group as one label."""
         keys = self.keys if keys is None else keys
+        if not self.keys:
+            return [""] * len(frame)
         names, values = labels(frame[list(keys)]), frame[list(keys)].to_numpy(object)
         for at in np.flatnonzero(self.is_overall(frame)):
             names[at] = " / ".join(["Overall", *(label(x) for x in values[at] if not pd.isna(x))])
@@ -131,6 +134,8 @@ class Results(Generic[S]):
 
     def in_order(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Sorted by group, after any overall rows."""
+        if not self.keys:
+            return frame
         columns = [ranks(frame[key]) for key in self.keys[::-1]]
         return frame.iloc[np.lexsort([*columns, ~self.is_overall(frame)])]
 
@@ -151,6 +156,9 @@ class Results(Generic[S]):
         """The rows of `frame` for all groups with estimates or, short of room, the largest few."""
         groups, fit = self.estimated if among is None else among, self.tables["fit"]
         each = max(len(frame) // len(fit), 1)
+        if not self.keys and len(groups):
+            rows = frame.iloc[np.lexsort([np.zeros(len(frame)), *places(frame, order)[::-1]])]
+            return Excerpt(groups, [""], self.placed(rows, groups), "")
         overall = fit[self.is_overall(fit) & self.is_overall(frame).any()]
         few = max_groups or max(self.few_rows // max(each, _LEAST_ROWS), 1)
         note = ""
@@ -176,10 +184,11 @@ class Results(Generic[S]):
 
 def places(rows: pd.DataFrame, order: Order) -> list[Ints]:
     """For each column of `order`, where each row's value stands in it. NULL is -1, the last."""
-    return [
-        pd.Index(values).dropna().get_indexer(pd.Index(rows[name]))
-        for name, values in order.items()
-    ]
+    found = []
+    for name, values in order.items():
+        place = {value: at for at, value in enumerate(values) if not pd.isna(value)}
+        found.append(np.array([place.get(each, -1) for each in rows[name].tolist()], np.int64))
+    return found
 
 
 def telling_level(pair: Sequence[Any]) -> Any:
@@ -190,7 +199,7 @@ def telling_level(pair: Sequence[Any]) -> Any:
 def values_in_order(column: pd.Series, declared: Iterable[str] = ()) -> list[str]:
     """The values in a column of a result table: those declared first, and the rest sorted."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return list(column.cat.categories)
+        return column.dtype.categories.tolist()
     found = column.dropna().drop_duplicates()
     return list(dict.fromkeys([*declared, *found.iloc[np.argsort(ranks(found))]]))
 

@@ -77,11 +77,12 @@ def unsigned(row: pd.Series) -> pd.Series:
 
 def stated(results: Results[Analysis], series: Series, naive: str = COMPLETE) -> Iterator[str]:
     """What the series shows, in a sentence or two. `naive` introduces the answer without EM."""
-    rows = results.in_order(series.rows[series.rows["estimate"].notna()])
     if not results.keys:
-        for _, row in rows.iterrows():
-            yield f"The {series.name} is {quoted(results, row, series.unit, naive)}."
+        for values in series.rows.to_numpy(object):
+            if pd.notna((row := dict(zip(series.rows, values, strict=True)))["estimate"]):
+                yield f"The {series.name} is {quoted(results, row, series.unit, naive)}."
         return
+    rows = results.in_order(series.rows[series.rows["estimate"].notna()])
     overall, rows = rows[results.is_overall(rows)], results.apart(rows)
     said = []
     if len(overall) == 1:

@@ -1,6 +1,7 @@
 """`NAME_margins`: the shares of some variables, alone or given others."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,7 @@ def _series(results: Results[TableAnalysis]) -> Iterator[Series]:
         yield from _shares(results, margin)
 
 
-def _shares(results: Results[TableAnalysis], margin: str) -> list[Series]:
+def _shares(results: Results[TableAnalysis], margin: str) -> Iterator[Series]:
     frame, parts = results.tables["margins"], results.settings.margin(margin)
     names = results.settings.table_variables
     shown, given = ([names[at] for at in side] for side in (parts.variables, parts.given))
@@ -86,7 +87,7 @@ def _shares(results: Results[TableAnalysis], margin: str) -> list[Series]:
 
 def _findings(results: Results[TableAnalysis]) -> Iterator[str]:
     for margin in results.settings.margins:
-        for series in _shares(results, margin)[: 2 if results.keys else 4]:
+        for series in islice(_shares(results, margin), 2 if results.keys else 4):
             yield from stated(results, series)
 
 

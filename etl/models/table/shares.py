@@ -1,6 +1,6 @@
 """The shares of a completed table that are worth quoting."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,19 +18,27 @@ def share_series(
     rows: pd.DataFrame,
     shown: Sequence[str],
     given: Sequence[str] = (),
-) -> list[Series]:
+) -> Iterator[Series]:
     """One for each cell of `shown` among each of `given`. With no `given`, largest first."""
-    order = {name: levels(results)[name] for name in (*shown, *given)}
+    known = levels(results)
+    order = {name: known[name] for name in (*shown, *given)}
+    shape, place = [len(each) for each in order.values()], places(rows, order)
+    cell, estimate = np.ravel_multi_index(place, shape), rows["estimate"].to_numpy(float)
+    wanted = ~np.isnan(estimate)
     if len(shown) == 1 and len(pair := order[shown[0]]) == 2:
-        rows = rows[rows[shown[0]] == telling_level(pair)]
-    if rows.empty:
-        return []
-    cell = np.ravel_multi_index(places(rows, order), [len(each) for each in order.values()])
-    sizes = rows["estimate"].astype(float).groupby(cell).mean().dropna()
-    series = []
-    for at in (sizes.head(_MAX_SERIES) if given else sizes.nlargest(_MAX_SERIES)).index:
-        own = rows[cell == at]
-        among = f" among those with {results.cell(own[list(given)].iloc[0])}" if given else ""
-        name = f"share with {results.cell(own[list(shown)].iloc[0])}{among}"
-        series.append(Series(name, own, Unit.SHARE))
-    return series
+        wanted &= place[0] == pair.index(telling_level(pair))
+    cells, which = np.unique(cell[wanted], return_inverse=True)
+    if not given:
+        mean = np.bincount(which, estimate[wanted]) / np.bincount(which)
+        cells = cells[np.argsort(-mean, kind="stable")]
+    for at in cells[:_MAX_SERIES]:
+        values = {
+            name: order[name][int(level)]
+            for name, level in zip(order, np.unravel_index(at, shape), strict=True)
+        }
+        words = (results.cell({name: values[name] for name in side}) for side in (shown, given))
+        yield Series(
+            "share with " + " among those with ".join(filter(None, words)),
+            rows[cell == at],
+            Unit.SHARE,
+        )
