@@ -312,9 +312,10 @@ def reported(
     value: Floats, variance: Variance, limits: tuple[Floats, Floats], naive: Floats
 ) -> Estimates:
     """Without infinities, and without an error or limits for what has no value."""
-    known = ~np.isnan(value)
-    error = only_where(np.isfinite(value), np.sqrt(variance.total))
-    lower, upper = (only_where(known, limit) for limit in limits)
+    error, (lower, upper) = np.sqrt(variance.total), limits
+    if not (finite := np.isfinite(value)).all():
+        error = only_where(finite, error)
+        lower, upper = (only_where(~np.isnan(value), limit) for limit in limits)
     value, lower, upper, naive = (
         np.where(endless, np.nan, each) if (endless := np.isinf(each)).any() else each
         for each in (value, lower, upper, naive)

@@ -41,9 +41,16 @@ class Scale:
 
     def interval(self, value: Floats, reach: Floats) -> tuple[Floats, Floats]:
         """`value` ± `reach`, taken on the link's scale to first order."""
-        with np.errstate(invalid="ignore"):
-            centre, half = self.link(value), reach * self.derivative(value)
-            return self.inverse(centre - half), self.inverse(centre + half)
+        if self.low == -np.inf:
+            return value - reach, value + reach
+        # One exponential serves both limits, where the link and its inverse would take three.
+        with np.errstate(all="ignore"):
+            above, factor = value - self.low, np.exp(reach * self.derivative(value))
+            if self.high == np.inf:
+                return self.low + above / factor, self.low + above * factor
+            below, scaled = self.high - value, (self.high - self.low) * above
+            lower, upper = scaled / (above + below * factor), scaled / (above + below / factor)
+        return self.low + lower, self.low + upper
 
 
 SHARE = Scale(0, 1)  # logit
