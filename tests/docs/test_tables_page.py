@@ -17,14 +17,18 @@ capitals stands for columns of your own. [Result tables](results.md) explains th
 """
 
 EVERY_MODEL = {"trace": {"trace": True}, "covariance": {"covariance": True}}
-COUNTS = {**EVERY_MODEL, "weight": {"weight": "WEIGHT"}, "simulate_rows": {"simulate_rows": True}}
+COUNTS = {
+    **EVERY_MODEL,
+    "weight": {"weight": "WEIGHT"},
+    "simulate_rows": {"simulate_rows": True},
+    "totals": {"totals": True},
+    "compare": {"by": "GROUP", "compare": [{"over": "GROUP", "to": "trend"}]},
+}
 TABLES = {
     **COUNTS,
     "imputation": {"imputation": "LINKAGE"},
     "measures": {"measures": "MEASURE"},
     "margins": {"margins": "VARIABLE"},
-    "totals": {"totals": True},
-    "compare": {"by": "GROUP", "compare": [{"over": "GROUP", "to": "trend"}]},
 }
 # For each model: its least settings, and those that each key adds to them.
 EXAMPLES = {

@@ -104,7 +104,9 @@ class Records:
         """
         names = self.settings.respondent_columns
         order = [self.reader.exact(self.keyed_roster, name) for name in names]
-        rank = as_double(sa.func.dense_rank().over(order_by=order))
+        # Firebird's dialect would drop the empty parentheses of `func.dense_rank()`.
+        dense_rank: Any = sa.literal_column("DENSE_RANK()")
+        rank = as_double(sa.over(dense_rank, order_by=order))
         turns = rank * rank * number(_IRRATIONAL)
         scattered = floor((turns - floor(turns)) * number(units))
         return sa.case((rank <= number(units), rank - ONE), else_=scattered)
