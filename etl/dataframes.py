@@ -1,58 +1,69 @@
-"""The three analyses from Python: a DataFrame in, DataFrames out, and nothing written."""
+"""The analyses from Python: a frame, file or table in, DataFrames out, and nothing written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from .database.address import from_command_line
+from .database.borrowed import Db
 from .database.config import DatabaseSettings
 from .errors import JobError
 from .job.job_file import Job
+from .keywords import CrosstabKeywords, DiaryKeywords, Names, TKeywords
 from .models import parse_analysis
 from .runner import fit_job
+from .show.notebook import Tables
+from .sources.arrow import ArrowStream, as_tables, is_foreign
 from .sources.files.frames import frame_columns
 from .sources.files.names import Wanted
 from .sources.totals import matching
 
-# A DataFrame, a data file's path, or a data file's settings.
-Data = pd.DataFrame | str | Path | Mapping[str, Any]
-
-
-class Tables(dict[str, pd.DataFrame]):
-    """The result tables by suffix: `tables["estimates"]`, or `tables.estimates`."""
-
-    notes: tuple[str, ...] = ()  # what a command would have remarked, such as merged spellings
-    rows_excluded: int = 0
-
-    def __getattr__(self, name: str) -> pd.DataFrame:
-        if name not in self:
-            raise AttributeError(f"There is no table {name!r}. The tables are {', '.join(self)}.")
-        return self[name]
+# A frame, a data file's path or its settings; with `db`, a table or a query.
+Data = pd.DataFrame | ArrowStream | str | Path | Mapping[str, Any]
 
 
 def crosstab(
-    data: Data, variables: str | Sequence[str], *, strict: bool = False, **settings: Any
+    data: Data,
+    variables: Names,
+    *,
+    db: "Db | None" = None,
+    strict: bool = False,
+    **settings: Unpack[CrosstabKeywords],
 ) -> Tables:
     """Complete a table of categorical `variables`. `settings` are the keys of a job file.
 
     >>> crosstab(riders, ["police", "ems"], unknown=["U"], by="year").estimates
     """
-    return _fit("crosstab", strict, {"source": data, "variables": variables, **settings})
+    return _fit("crosstab", db, strict, {"source": data, "variables": variables, **settings})
 
 
-def diary(calls: Data, roster: Data, *, strict: bool = False, **settings: Any) -> Tables:
+def diary(
+    calls: Data,
+    roster: Data,
+    *,
+    db: "Db | None" = None,
+    strict: bool = False,
+    **settings: Unpack[DiaryKeywords],
+) -> Tables:
     """Estimate planned frequencies. `settings` are the keys of a job file.
 
     >>> diary(calls, physicians, respondent="physician_id", frequency="frequency",
     ...       classes={"weekly": 7, "monthly": 28}, window_days=7).estimates
     """
-    return _fit("diary", strict, {"source": calls, "roster": roster, **settings})
+    return _fit("diary", db, strict, {"source": calls, "roster": roster, **settings})
 
 
 def impute(
-    data: Data, variables: str | Sequence[str], *, strict: bool = False, **settings: Any
+    data: Data,
+    variables: Names,
+    *,
+    db: "Db | None" = None,
+    strict: bool = False,
+    **settings: Unpack[TKeywords],
 ) -> Tables:
     """Fill in the gaps of numeric `variables`. `settings` are the keys of a job file.
 
@@ -60,7 +71,7 @@ def impute(
 
     >>> impute(stays, ["charges", "days"], id="stay_id", transform="log").completed
     """
-    tables = _fit("t", strict, {"source": data, "variables": variables, **settings})
+    tables = _fit("t", db, strict, {"source": data, "variables": variables, **settings})
     if isinstance(data, pd.DataFrame):
         tables["completed"].index = data.index[~_skipped(data, settings.get("skip_rows", {}))]
     return tables
@@ -74,18 +85,26 @@ def _skipped(data: pd.DataFrame, skip_rows: Mapping[str, Any]) -> np.ndarray:
     return skipped
 
 
-def _fit(model: str, strict: bool, settings: Mapping[str, Any]) -> Tables:
-    for key in ("model", "history"):
+def _fit(model: str, db: "Db | None", strict: bool, settings: Mapping[str, Any]) -> Tables:
+    for key in ("model", "history", "partition"):
         if settings.get(key):
             raise JobError(f"{key} is a key of job files alone. Leave it out.")
-    analysis = parse_analysis({**_plain(settings), "model": model}, "The settings")
-    job = Job(model, Path.cwd(), DatabaseSettings(), analyses={model: analysis})
-    report = fit_job(job, strict=strict, raise_errors=False)[model]
+    settings = _plain(settings)
+    with ExitStack() as cleanup:
+        if foreign := {key: each for key, each in settings.items() if is_foreign(each)}:
+            if db is not None:
+                raise JobError("A Polars, Arrow or DuckDB frame needs no db. Leave db out.")
+            db = cleanup.enter_context(as_tables(foreign))
+            settings = {**settings, **{key: key for key in foreign}}
+        analysis = parse_analysis({**settings, "model": model}, "The settings")
+        database = DatabaseSettings.parse(
+            {} if db is None else {"url": from_command_line(db)}, "db"
+        )
+        job = Job(model, Path.cwd(), database, analyses={model: analysis})
+        report = fit_job(job, strict=strict, raise_errors=False)[model]
     if report.error:
         raise report.error
-    tables = Tables(report.tables)
-    tables.notes, tables.rows_excluded = report.notes, report.rows_excluded or 0
-    return tables
+    return Tables(report)
 
 
 def _plain(value: Any) -> Any:

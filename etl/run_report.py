@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from typing import Any, Literal, Protocol, TextIO
 
 import pandas as pd
@@ -28,7 +29,6 @@ class AnalysisReport:
     params: Values = field(default_factory=dict, repr=False)  # those that it uses
     run_id: str | None = None  # None where nothing was recorded
     error: EmfitError | None = None
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)  # by suffix
     published: tuple[str, ...] = ()  # the names of the tables written
     notes: tuple[str, ...] = ()
     detailed_notes: tuple[str, ...] = field(default=(), repr=False)  # with the source's values
@@ -36,6 +36,19 @@ class AnalysisReport:
     rows_excluded: int | None = None
     rows_used: int | None = None
     typed_tables: Tables = field(default_factory=dict, repr=False)  # with their keys' SQL types
+
+    @property
+    def frames(self) -> dict[str, pd.DataFrame]:
+        """The result tables as they were built, in which text is mostly categorical."""
+        return {suffix: table.frame for suffix, table in self.typed_tables.items()}
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The result tables by suffix. Text is text, since DuckDB would store an ENUM."""
+        return {
+            suffix: frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+            for suffix, frame in self.frames.items()
+        }
 
     @property
     def partition(self) -> Values:
@@ -56,7 +69,7 @@ class AnalysisReport:
     @property
     def groups(self) -> dict[str, int]:
         """How many groups have each status."""
-        statuses: Any = self.tables["fit"]["status"].value_counts() if "fit" in self.tables else {}
+        statuses: Any = self.frames["fit"]["status"].value_counts() if "fit" in self.frames else {}
         return {str(status): int(count) for status, count in statuses.items() if count}
 
     def to_json(self) -> dict[str, Any]:

@@ -136,8 +136,7 @@ class _Task:
         self._enter("fitting")
         tables = extraction.fit(self.observer.progress if self.observer else None)
         tables = with_partition(tables, self.report.partition)
-        frames = {suffix: table.frame for suffix, table in tables.items()}
-        self.report = replace(self.report, tables=frames, typed_tables=tables)
+        self.report = replace(self.report, typed_tables=tables)
         _refuse_failed_fit(tables, strict)
 
     def check(self, target: Address, create: bool) -> None:
@@ -224,7 +223,7 @@ def _each(
 def _without_records(report: AnalysisReport) -> AnalysisReport:
     """So that a backfill needs the memory of one partition, and not of all of them."""
     kept = {s: t for s, t in report.typed_tables.items() if t.output and not t.output.holds_records}
-    return replace(report, typed_tables=kept, tables={s: t.frame for s, t in kept.items()})
+    return replace(report, typed_tables=kept)
 
 
 def _left_behind(job: Job, registry: Registry) -> list[str]:

@@ -186,9 +186,9 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
         raise typer.Exit(result.exit_code)
     show_report(report)
     if destination:
-        guide = guide_to_analysis(shot.name, result.settings, result.tables)
+        guide = guide_to_analysis(shot.name, result.settings, result.frames)
         written = destination.write_analysis(
-            shot.name, result.tables, result.settings.main_table, guide
+            shot.name, result.frames, result.settings.main_table, guide
         )
         print_line(f"Wrote {', '.join(written)} to {destination.path}.")
     elif not (options.to_db or options.save_job):

@@ -7,7 +7,7 @@ from pydantic_core import PydanticOmit, core_schema
 
 from ..database.config import DatabaseSettings
 from ..models import MODELS
-from ..validation import as_list
+from ..validation import Settings, as_list
 from .job_file import JobFile
 
 _EXTENDS = {"type": "string", "description": "Another analysis, whose keys this one starts from."}
@@ -43,8 +43,9 @@ class _AsToml(GenerateJsonSchema):
 
 def job_schema() -> dict[str, Any]:
     models = {name: load() for name, load in MODELS.items()}
+    classes: list[type[Settings]] = [JobFile, DatabaseSettings, *models.values()]
     references, schema = models_json_schema(
-        [(each, "validation") for each in (JobFile, DatabaseSettings, *models.values())],
+        [(each, "validation") for each in classes],
         schema_generator=_AsToml,
     )
     tables = schema["$defs"]

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from ..values.columns import match_column, positions
 from .file_queries import files_read, with_views
 from .files.file_source import FileSource
 from .files.formats import is_data_file
+from .files.frames import category_orders
 from .files.names import Wanted
 from .files.staging import Stage, Staged
 from .roles import Roles, SecondLook
@@ -40,6 +41,14 @@ _MOST_WORDS = 100_000
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\](?=\.|$)|([^.]+)')
 
 
+class _InOrder(sa.Text):
+    """The type of a pandas Categorical, which gets its order back when it is fetched."""
+
+    def __init__(self, dtype: pd.CategoricalDtype | None = None) -> None:
+        super().__init__()
+        self.dtype = dtype
+
+
 @dataclass(frozen=True)
 class Source:
     """A table, query or file, with the columns that were asked for under the job's spelling."""
@@ -52,6 +61,7 @@ class Source:
     others: Sequence[str] = ()  # unused columns of text, where the roles ask to see them
     # For a message: the commonest values of a column that are not numbers, with their rows.
     words: Callable[[str], Mapping[Any, float]] = lambda name: {}
+    orders: Mapping[str, pd.CategoricalDtype] = field(default_factory=dict)
 
     def column(self, name: str) -> sa.ColumnElement[Any]:
         return self.columns[name]
@@ -128,6 +138,7 @@ class Reader:
         else:
             relation = sa.table(relation.name, *clauses).alias(alias)
         types = {name: found[spelling] for name, spelling in actual.items()}
+        orders = category_orders(spec, columns) if isinstance(spec, pd.DataFrame) else {}
         if skipped:
             is_skipped = sa.or_(
                 *(
@@ -144,7 +155,7 @@ class Reader:
             for name, spelling in actual.items()
         }
         source = Source(label, relation, readable, types, self._backend.enforces_types, others)
-        return replace(source, words=partial(self._words, source))
+        return replace(source, words=partial(self._words, source), orders=orders)
 
     def left_out(self) -> int:
         """How many rows of the sources were not records, and so are in no query's answer."""
@@ -157,6 +168,8 @@ class Reader:
         """The column for GROUP BY, DISTINCT and joins: no collation merges two of its values."""
         kind = source.type_of(name)
         column = self._backend.exact(self._connection, source.column(name), kind)
+        if name in source.orders:
+            return sa.type_coerce(column, _InOrder(source.orders[name]))
         return sa.type_coerce(column, Flag()) if isinstance(kind, sa.Boolean | Flag) else column
 
     def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
@@ -187,6 +200,8 @@ class Reader:
         for name, selected in zip(rows.columns, query.selected_columns, strict=False):
             if isinstance(selected.type, Flag):
                 rows[name] = as_booleans(rows[name])
+            elif isinstance(selected.type, _InOrder):
+                rows[name] = pd.Categorical(rows[name], dtype=selected.type.dtype)
         return rows
 
     def render(self, query: sa.Select[Any]) -> str:

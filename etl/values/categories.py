@@ -19,7 +19,7 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 @dataclass(frozen=True)
 class Categories:
-    """The distinct values of one column, in sorted order."""
+    """The distinct values of one column, sorted or in a Categorical's own order."""
 
     index: Ints  # (entries,), each entry's category; -1 for NULL or blank
     values: pd.Index  # (categories,), the commonest spelling, in the column's own type
@@ -70,10 +70,17 @@ def categorise(name: str, column: pd.Series, rows: Floats, match_case: bool) -> 
             counts = spellings.setdefault(key, {})
             written = spell(value) if isinstance(value, str) else value
             counts[written] = counts.get(written, 0) + count
-    keys = sorted(spellings, key=sort_key)
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        in_order = (raw_keys[at] for at in raw_values.argsort())
+        keys = [key for key in dict.fromkeys(in_order) if key]
+    else:
+        keys = sorted(spellings, key=sort_key)
     position = {key: place for place, key in enumerate(keys)}
     lookup = np.array([*(position.get(key, -1) for key in raw_keys), -1])
     values = pd.Index([_commonest(spellings[key]) for key in keys], dtype=object)
+    if isinstance(dtype, pd.CategoricalDtype):
+        values = pd.CategoricalIndex(values, values, dtype.ordered)
     merged = len(keys) < sum(map(bool, raw_keys))
     notes = (_merge_note(name, raw_keys, raw, raw_rows),) if merged else ()
     return Categories(lookup[raw_index], values, notes)

@@ -29,6 +29,8 @@ def positions(name: str, values: pd.Index) -> Floats:
 
 def ranks(name: str, values: pd.Index) -> Ints:
     """Each of the distinct `values`' place in time. Text must show its order by its numbers."""
+    if isinstance(values, pd.CategoricalIndex) and values.ordered:
+        return np.argsort(np.argsort(values.codes))
     if (found := _on_a_line(values)) is not None:
         return np.argsort(np.argsort(found))
     texts = [fold(value, match_case=False) for value in values]

@@ -45,8 +45,21 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Drawing:
-    svg: str  # markup, in which matplotlib has escaped every label
+    figure: Figure
     caption: str = ""
+
+    @property
+    def svg(self) -> str:
+        """Markup, in which matplotlib has escaped every label."""
+        drawing = io.StringIO()
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        with styled():
+            self.figure.savefig(drawing, format="svg", metadata=no_metadata, transparent=True)
+        markup = drawing.getvalue()
+        return markup[markup.index("<svg") :]
+
+    def _repr_svg_(self) -> str:
+        return self.svg
 
 
 @contextmanager
@@ -80,14 +93,6 @@ def legend(figure: Figure, axes: Axes) -> None:
 
 def shortened(text: str, limit: int = 36) -> str:
     return label(plain(text), limit=limit)
-
-
-def svg(figure: Figure) -> str:
-    drawing = io.StringIO()
-    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    figure.savefig(drawing, format="svg", metadata=no_metadata, transparent=True)
-    markup = drawing.getvalue()
-    return markup[markup.index("<svg") :]
 
 
 def mark(axis: Axis, unit: Unit) -> None:

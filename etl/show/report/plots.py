@@ -23,7 +23,7 @@ from ...outputs.blocks import (
     TrendPlot,
     Unit,
 )
-from .canvas import BLUE, GREY, ORANGE, Drawing, legend, mark, new_figure, shortened, styled, svg
+from .canvas import BLUE, GREY, ORANGE, Drawing, legend, mark, new_figure, shortened, styled
 
 _MAX_PANELS = 12
 _MAX_POINTS_DOWN = 36
@@ -78,7 +78,7 @@ def _intervals(plot: IntervalPlot) -> Drawing:
         grid[0].set_xlim(left=0)
     legend(figure, grid[0])
     part = f"Drawn: {drawn} of the {len(frame)} rows below." * (drawn < len(frame))
-    return Drawing(svg(figure), part)
+    return Drawing(figure, part)
 
 
 def _stacked(title: str, panels: int) -> str:
@@ -135,7 +135,7 @@ def _forest(plot: ForestPlot) -> Drawing:
     axes.set_xlabel(plot.axis)
     mark(axes.xaxis, plot.unit)
     legend(figure, axes)
-    return Drawing(svg(figure), plot.caption)
+    return Drawing(figure, plot.caption)
 
 
 @_draw.register
@@ -168,7 +168,7 @@ def _ranked(plot: RankedPlot) -> Drawing:
         axes.set(xlabel=f"{shortened(plot.axis)}, by rank", xlim=(0, len(plot.names) + 1))
         mark(axes.yaxis, plot.unit)
     legend(figure, axes)
-    return Drawing(svg(figure), plot.caption)
+    return Drawing(figure, plot.caption)
 
 
 @_draw.register
@@ -203,7 +203,7 @@ def _trend(plot: TrendPlot) -> Drawing:
     mark(axes.yaxis, plot.unit)
     legend(figure, axes)
     bands = f"Bands are {plot.interval}s. " if len(lines) <= _MAX_BANDS else ""
-    return Drawing(svg(figure), bands + plot.caption)
+    return Drawing(figure, bands + plot.caption)
 
 
 @_draw.register
@@ -222,7 +222,7 @@ def _convergence(plot: ConvergencePlot) -> Drawing:
         axes.grid(axis="y")
     if estimates:
         legend(figure, grid[1])
-    return Drawing(svg(figure), plot.caption)
+    return Drawing(figure, plot.caption)
 
 
 @_draw.register
@@ -240,7 +240,7 @@ def _tilt(plot: TiltPlot) -> Drawing:
     axes.xaxis.set_minor_locator(NullLocator())
     mark(axes.yaxis, Unit.SHARE)
     legend(figure, axes)
-    return Drawing(svg(figure), plot.caption)
+    return Drawing(figure, plot.caption)
 
 
 @_draw.register
@@ -262,7 +262,7 @@ def _histograms(plot: Histograms) -> Drawing:
         axes.xaxis.set_minor_locator(NullLocator())
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     legend(figure, grid[0])
-    return Drawing(svg(figure), plot.caption)
+    return Drawing(figure, plot.caption)
 
 
 def _bin_edges(observed: Floats, filled: Floats, log: bool) -> Floats:

@@ -41,7 +41,7 @@ def print_report(report: RunReport) -> None:
         if analysis.error:
             print_line("Failed. No results were written.", fg="red")
         else:
-            results = Results.of(analysis.settings, analysis.tables, TERMINAL)
+            results = Results.of(analysis.settings, analysis.frames, TERMINAL)
             print_blocks([*brief(results), *_closing_notes(analysis, report.place)])
 
 

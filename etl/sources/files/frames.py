@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from ...errors import DataError
+from ...values.columns import positions
 from .layout import Window, window_end
 from .names import Wanted, choose, column_names
 
@@ -64,6 +65,19 @@ def frame_columns(frame: pd.DataFrame, wanted: Wanted) -> Held:
     chosen = choose(names, wanted, "The DataFrame")
     columns = {name: typed_column(_decoded(series(at), name)) for name, at in chosen.items()}
     return Held(columns, frame_window(frame.reset_index(levels) if levels else frame, names))
+
+
+def category_orders(frame: pd.DataFrame, wanted: Sequence[str]) -> dict[str, pd.CategoricalDtype]:
+    """The Categoricals of text among `wanted`, but for those that pandas merely sorted."""
+    return {
+        name: dtype
+        for column, dtype in frame.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype)
+        and dtype.categories.inferred_type == "string"
+        and (dtype.ordered or not dtype.categories.is_monotonic_increasing)
+        for name in wanted
+        if positions([str(column)], name)
+    }
 
 
 def frame_window(frame: pd.DataFrame, names: Sequence[str]) -> Window:

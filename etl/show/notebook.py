@@ -1,0 +1,62 @@
+"""Results as a Python caller gets them: DataFrames that show as a summary, and can be plotted."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ..errors import JobError
+from ..models.describing import description
+from ..models.describing.results import PAGE, TERMINAL, Results
+from ..outputs.blocks import Block, Note, Plot
+from ..run_report import AnalysisReport
+
+if TYPE_CHECKING:
+    from .report.canvas import Drawing
+
+
+class Tables(dict[str, pd.DataFrame]):
+    """The result tables by suffix: `tables["estimates"]`, or `tables.estimates`."""
+
+    def __init__(self, report: AnalysisReport) -> None:
+        super().__init__(report.tables)
+        self.notes = report.notes  # what a command would have remarked, such as merged spellings
+        self.rows_excluded = report.rows_excluded or 0
+        # Without their sources, so that results which are saved hold no copy of the input.
+        frames = {key: "DataFrame" for key, x in report.settings if isinstance(x, pd.DataFrame)}
+        self._settings = report.settings.model_copy(update=frames)
+        self._frames = report.frames
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in self:
+            raise AttributeError(f"There is no table {name!r}. The tables are {', '.join(self)}.")
+        return self[name]
+
+    def plots(self) -> list["Drawing"]:
+        """The report's plots, the leading one first. Each has its matplotlib `figure`."""
+        try:
+            from .report.plots import draw
+        except ModuleNotFoundError:
+            raise JobError(
+                'Plots need matplotlib. Install emfit with its extra "report".'
+            ) from None
+        sections = description.sections(Results.of(self._settings, self._frames, PAGE), "")
+        return [draw(item) for each in sections for item in each.items if isinstance(item, Plot)]
+
+    def plot(self) -> "Drawing":
+        """The leading plot: the effects, else the groups, else the estimates."""
+        if not (found := self.plots()):
+            raise JobError("These results have nothing to plot. Look at their `fit` table.")
+        return found[0]
+
+    def _repr_html_(self) -> str:
+        summary = description.brief(Results.of(self._settings, self._frames, TERMINAL))
+        closing = map(Note, [*self.notes, f"Tables: {', '.join(self)}."])
+        return "\n".join(map(_html, [*summary, *closing]))
+
+
+def _html(block: Block) -> str:
+    if isinstance(block, Note):
+        return f"<p>{'<b>Warning:</b> ' if block.warning else ''}{escape(block.text)}</p>"
+    table = pd.DataFrame(block.rows, columns=[*block.header]).to_html(index=False, border=0)
+    return f"<h4>{escape(block.title)}</h4>\n{table}\n<p><small>{escape(block.note)}</small></p>"
