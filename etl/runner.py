@@ -16,6 +16,7 @@ from .database.address import Address, source_address, target_address
 from .database.backends import backend_for
 from .database.borrowed import Db
 from .database.connection import check_file
+from .database.lingering import lingering
 from .errors import DataError, EmfitError, JobError, plural, redacted, revealed
 from .job.job_file import Job, load_job
 from .job.parameters import with_paths
@@ -32,6 +33,8 @@ from .sources.roles import Roles
 from .termination import unwinding_on_sigterm
 
 log = logging.getLogger("emfit")
+
+_QUICK_SECONDS = 1.0
 
 
 def run_job(
@@ -112,6 +115,20 @@ class _Task:
         self.observer = observer
         self.report = AnalysisReport(name, job.analyses[name], params)
         self.registry: Registry | None = None  # of the target, as the task found it
+
+    def carry_out(self, work: Callable[["_Task"], None]) -> float:
+        """Do `work`, and put any failure in the report. Returns the seconds that it took."""
+        start = time.monotonic()
+        try:
+            work(self)
+        except Exception as error:
+            self.report = replace(self.report, error=_explained(error))
+        seconds = time.monotonic() - start
+        outcome = f"failed: {self.report.error}" if self.report.error else "done"
+        log.info("%s: %s (%.2f s)", self.report.title, outcome, seconds)
+        if self.observer:
+            self.observer.finished(self.report)
+        return seconds
 
     def reader(self, roles: Roles | None = None) -> AbstractContextManager[Reader]:
         job = self.job
@@ -199,22 +216,17 @@ def _each(
     raise_errors: bool,
 ) -> RunReport:
     reports, registry = [], None
-    for name, params in job.runs():
-        task, start = _Task(job, name, params, observer), time.monotonic()
-        try:
-            work(task)
-        except Exception as error:
-            task.report = replace(task.report, error=_explained(error))
-        reports.append(_without_records(task.report) if job.each else task.report)
-        registry = task.registry or registry
-        outcome = f"failed: {task.report.error}" if task.report.error else "done"
-        log.info("%s: %s (%.2f s)", task.report.title, outcome, time.monotonic() - start)
-        if observer:
-            observer.finished(task.report)
-    report = RunReport(job.name, target.label if target else None, tuple(reports))
-    if registry:
-        warnings = (*_left_behind(job, registry), *_older_partitions(job))
-        report = replace(report, schema=registry.store.schema_name, warnings=warnings)
+    with lingering(target.file if target else None) as kept_open:
+        for name, params in job.runs():
+            task = _Task(job, name, params, observer)
+            # While the file is kept open, a long scan would shut out other readers too.
+            kept_open.is_wanted = task.carry_out(work) < _QUICK_SECONDS
+            reports.append(_without_records(task.report) if job.each else task.report)
+            registry = task.registry or registry
+        report = RunReport(job.name, target.label if target else None, tuple(reports))
+        if registry:
+            warnings = (*_left_behind(job, registry), *_older_partitions(job))
+            report = replace(report, schema=registry.store.schema_name, warnings=warnings)
     if raise_errors and report.exit_code:
         raise RunFailed(report)
     return report

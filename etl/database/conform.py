@@ -19,7 +19,7 @@ from .values import Type, objects_of, python_values, type_name
 def conform(column: pd.Series, kind: Type) -> pd.Series:
     """`column` as NumPy numbers or plain Python objects, with NULL for NaN and infinity."""
     try:
-        return _conformed(column.reset_index(drop=True), kind)
+        return _conformed(column, kind)
     except (ValueError, TypeError, ArithmeticError):
         raise DataError(
             f"The column {column.name!r} holds a value that its type, {type_name(kind)}, cannot "
@@ -44,7 +44,7 @@ def _conformed(column: pd.Series, kind: Type) -> pd.Series:
             column = _objects(column, _whole)
         if not whole and not set(column.dropna().unique()) <= {0, 1}:
             raise ValueError
-        return column.astype(pd.Int64Dtype() if whole else pd.BooleanDtype())
+        return pd.Series(column.array.astype(pd.Int64Dtype() if whole else pd.BooleanDtype()))
     if column.dtype.kind == "M" and column.dt.nanosecond.any():
         raise ValueError
     if isinstance(kind, sa.String):
@@ -56,8 +56,11 @@ def _objects(column: pd.Series, convert: Callable[[Any], Any] | None) -> pd.Seri
     if convert is None:
         return pd.Series(objects_of(column), dtype=object, copy=False)
     # Keys repeat, so each distinct one is converted once.
-    codes, distinct = pd.factorize(column)
-    values = [*map(convert, python_values(pd.Series(distinct))), None]
+    if isinstance(held := column.array, pd.Categorical):
+        codes, distinct = held.codes, held.categories
+    else:
+        codes, distinct = pd.factorize(column)
+    values = [*map(convert, python_values(distinct)), None]
     return pd.Series(np.fromiter(values, object, len(values))[codes], dtype=object, copy=False)
 
 

@@ -68,17 +68,16 @@ def rows_of(
 ) -> sa.ColumnElement[bool]:
     """The condition for the rows of the partition `values`, which is `stored` or else new."""
     columns = _columns(entry, list(values))
-    tests = [
-        sa.and_(
-            table.c.run_id == each.run_id,
-            *(untyped(table.c[column]) == each.values[name] for name, column in columns.items()),
-        )
-        for each in stored
-    ]
+    tests = []
     # Someone may have deleted it from NAME_fit alone, and its other rows must not be doubled.
     kinds = {name: entry.shape[column] for name, column in columns.items()}
     if kinds == {name: type_name(type_of(value)) for name, value in values.items()}:
         tests.append(sa.and_(*(table.c[column] == values[n] for n, column in columns.items())))
+        stored = [each for each in stored if each.values != values]
+    # The table may spell the values otherwise, or have no column for them.
+    for each in stored:
+        same = (untyped(table.c[column]) == each.values[name] for name, column in columns.items())
+        tests.append(sa.and_(table.c.run_id == each.run_id, *same))
     return sa.or_(*tests) if tests else among(table.c.run_id, [])
 
 

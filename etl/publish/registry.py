@@ -4,7 +4,7 @@ import json
 import os
 import platform
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -48,18 +48,19 @@ class Registry:
         self.store, self.owner = store, owner
         self._rows = {row["table_name"]: row for row in store.own_rows(REGISTRY)}
         # Dropping a table releases its name.
-        self._entries = {
-            store.key(name): _entry(row) for name, row in self._rows.items() if store.has(name)
+        self._present = {
+            store.key(name): row for name, row in self._rows.items() if store.has(name)
         }
         # Seen from a database file, a project is the same wherever it is moved or copied.
         self._base = store.address.file.parent if store.address.file else None
         self.job_file = _relative(owner.file, self._base) if owner.file else None
 
     def find(self, name: str) -> Entry | None:
-        return self._entries.get(self.store.key(name))
+        row = self._present.get(self.store.key(name))
+        return _entry(row) if row else None
 
     def owned(self, analysis: str) -> list[Entry]:
-        return [e for e in self._of_this_name() if e.analysis == analysis and not self._rival(e)]
+        return [entry for entry in self._of_this_name(analysis) if not self._rival(entry)]
 
     def live(self, analysis: str) -> list[Entry]:
         """The tables that the analysis's last run wrote to."""
@@ -86,8 +87,8 @@ class Registry:
 
     def refuse_rival(self, analysis: str, settings_hash: str) -> None:
         """Refuse an unnamed job whose analysis has tables that are another job file's."""
-        for entry in self._of_this_name():
-            if entry.analysis != analysis or self.owner.is_named or not self._has_moved(entry):
+        for entry in self._of_this_name(analysis):
+            if self.owner.is_named or not self._has_moved(entry):
                 continue
             host = self._run_of(entry).get("host", platform.node())
             # A file on another machine cannot be looked for, so there its settings must tell.
@@ -127,7 +128,7 @@ class Registry:
         """Replace the entries of `analyses`, and any that dropped tables left under their names."""
         rows = [
             {key: json.dumps(value) if key in _AS_JSON else value for key, value in fields.items()}
-            for fields in map(asdict, entries)
+            for fields in map(vars, entries)
         ]
         keys = {self.store.key(row["table_name"]) for row in rows}
         replaced = [
@@ -136,11 +137,19 @@ class Registry:
             if self.store.key(name) in keys
             or (row["job"] == self.owner.job and row["analysis"] in analyses)
         ]
-        self.store.connection.execute(table.delete().where(table.c.table_name.in_(replaced)))
-        self.store.insert(table, pd.DataFrame(rows, dtype=object))
+        chosen = table.c.table_name.in_(replaced)
+        run_ids = {row["run_id"] for row in rows}
+        before = {name: self._rows[name] | {"run_id": None} for name in replaced}
+        if len(run_ids) == 1 and before == {r["table_name"]: r | {"run_id": None} for r in rows}:
+            # As after nearly every run, and several times as quick.
+            self.store.connection.execute(table.update().where(chosen).values(run_id=run_ids.pop()))
+        else:
+            self.store.connection.execute(table.delete().where(chosen))
+            self.store.insert(table, pd.DataFrame(rows, dtype=object))
 
-    def _of_this_name(self) -> list[Entry]:
-        return [entry for entry in self._entries.values() if entry.job == self.owner.job]
+    def _of_this_name(self, analysis: str | None = None) -> list[Entry]:
+        rows = (row for row in self._present.values() if row["job"] == self.owner.job)
+        return [_entry(row) for row in rows if analysis in (None, row["analysis"])]
 
     def _run_of(self, entry: Entry) -> dict[str, Any]:
         return next(iter(self.store.own_rows(LEDGER, run_id=entry.run_id)), {})

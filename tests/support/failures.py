@@ -38,6 +38,8 @@ class Saboteur:
 
     def _step(self, name):
         name = name.replace(self._database, "")
+        if name.startswith("COMMENT"):  # there is one for every column, and they are all alike
+            name, self._seen["COMMENT"] = "COMMENT", 0
         self._seen[name] += 1
         if (step := (name, self._seen[name])) not in self.tried:
             self.tried.add(step)

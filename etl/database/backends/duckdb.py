@@ -23,12 +23,16 @@ from ...termination import cancelling_on_signals
 from .. import failures
 from ..borrowed import DuckDBHandle
 from ..duckdb_dialect import URL, DuckDBConnection
+from ..lingering import LINGERING
 from ..portable import ZERO
-from ..values import Type, column_of, named_type
+from ..values import Type, column_of, named_type, python_values
 from .generic import Backend, Cases, column_list, in_memory
 
 # New files use the oldest 1.x format, which the drivers of BI tools can all read.
 STORAGE_VERSION = "v1.0.0"
+
+# Up to here, binding the values is quicker than scanning a frame.
+_FEW_CELLS = 500
 
 # These travel as text: NumPy would round the numbers, and nested values cannot be group keys.
 _AS_TEXT: dict[str, type] = {
@@ -56,15 +60,19 @@ _WRITERS: dict[Path | None, threading.Lock] = {}
 
 
 class _Writer(DuckDBConnection):
-    def __init__(self, native: duckdb.DuckDBPyConnection, turn: threading.Lock) -> None:
+    def __init__(self, native: duckdb.DuckDBPyConnection, file: Path | None) -> None:
         super().__init__(native)
-        self._turn = turn
+        self._file = file
 
     def close(self) -> None:
         try:
-            super().close()
+            if lingering := LINGERING.get(self._file):
+                self.rollback()
+                lingering.keep(self.native)
+            else:
+                super().close()
         finally:
-            self._turn.release()
+            _WRITERS[self._file].release()
 
 
 class _Text(sa.Text):
@@ -91,7 +99,7 @@ class DuckDB(Backend):
         try:
             if self.address.file and not self.address.file.exists():
                 _create(self.address.file)
-            return _Writer(self._wait_for_file(read_only=False), turn)
+            return _Writer(self._wait_for_file(read_only=False), self.address.file)
         except BaseException:
             turn.release()
             raise
@@ -102,6 +110,10 @@ class DuckDB(Backend):
         if isinstance(self.address.handle, DuckDBHandle):
             self._shared = True
             return self.address.handle.connect()
+        if lingering := LINGERING.get(file):
+            with lingering.opening() as self._shared:
+                if self._shared:
+                    return _open(file, False, config)
         self._shared = False
         while True:
             try:
@@ -213,11 +225,15 @@ class DuckDB(Backend):
             f"c{place}": _scannable(column, table.c[str(name)].type)
             for place, (name, column) in enumerate(rows.items())
         }
+        insert = f"INSERT INTO {column_list(connection, table, rows)}"
+        if rows.size <= _FEW_CELLS:
+            lists = tuple(map(python_values, arrays.values()))
+            unnested = ", ".join(["unnest(?)"] * len(lists))
+            connection.exec_driver_sql(f"{insert} SELECT {unnested}", lists)
+            return
         native = self.staging_connection(connection)
         native.register("emfit_rows", pd.DataFrame(arrays, copy=False))
-        connection.exec_driver_sql(
-            f"INSERT INTO {column_list(connection, table, rows)} SELECT * FROM temp.main.emfit_rows"
-        )
+        connection.exec_driver_sql(f"{insert} SELECT * FROM temp.main.emfit_rows")
         native.unregister("emfit_rows")
 
 

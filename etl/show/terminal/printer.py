@@ -5,7 +5,6 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -15,27 +14,26 @@ from ...errors import plural
 from ...models.describing.description import brief
 from ...models.describing.results import TERMINAL, Results
 from ...outputs.blocks import NO_VALUE, Block, Note, Table, in_words, number
-from ...outputs.partition import assignments
+from ...outputs.partition import assignments, titled
 from ...run_report import AnalysisReport, RunReport
 from .layout import table_lines
 from .text import plain
 
 _MAX_NOTES = 8
+_MAX_SUMMARIES = 12
 
 
 def print_report(report: RunReport) -> None:
-    runs: dict[str, list[AnalysisReport]] = {}
-    for analysis in report.analyses:
-        runs.setdefault(analysis.name, []).append(analysis)
-    for position, (name, (analysis, *others)) in enumerate(runs.items()):
+    runs = report.analyses
+    if len(runs) > _MAX_SUMMARIES or len({run.name for run in runs}) < len(runs):
+        print_blocks(_line_for_each(report))
+        return
+    for position, analysis in enumerate(runs):
         if position:
             print_line()
-        print_line(f"== {name} ({analysis.settings.model}) ==", bold=True)
+        print_line(f"== {analysis.name} ({analysis.settings.model}) ==", bold=True)
         if analysis.settings.title:
             print_line(analysis.settings.title)
-        if others:
-            print_blocks(_backfill([analysis, *others], report.place))
-            continue
         if analysis.params:
             print_line(f"Parameters: {assignments(analysis.params)}.")
         if analysis.error:
@@ -45,22 +43,27 @@ def print_report(report: RunReport) -> None:
             print_blocks([*brief(results), *_closing_notes(analysis, report.place)])
 
 
-def _backfill(runs: Sequence[AnalysisReport], target: str | None) -> list[Block]:
-    """A line for each run of one analysis, in place of its summary."""
+def _line_for_each(report: RunReport) -> list[Block]:
+    """For a backfill or a large job, whose summaries would scroll out of sight."""
     rows = [
         [
-            assignments(run.params),
+            titled(run.name, run.params),
             "failed" if run.error else "published",
             ", ".join(f"{count:,} {status}" for status, count in run.groups.items()),
-            NO_VALUE if run.rows_used is None else f"{run.rows_used:,}",
+            *(_cell(count) for count in (run.rows_used, run.rows_excluded)),
         ]
-        for run in runs
+        for run in report.analyses
     ]
-    notes = dict.fromkeys(note for run in runs for note in run.notes_for(sys.stdout))
-    last = next((run for run in reversed(runs) if run.published), runs[-1])
-    together = replace(last, notes=tuple(notes), detailed_notes=tuple(notes), rows_excluded=None)
-    table = Table("", ["parameters", "outcome", "groups", "rows used"], rows, labels=3)
-    return [table, *_closing_notes(together, target)]
+    header = ["analysis", "outcome", "groups", "rows used", "excluded"]
+    notes = [
+        f"{run.title}: {note}" for run in report.analyses for note in run.notes_for(sys.stdout)
+    ]
+    if written := {name for run in report.analyses for name in run.published}:
+        notes.append(
+            f"Wrote {plural(len(written), 'table')} to {report.place}. For the estimates, use "
+            "`emfit report`, or run one analysis with --only."
+        )
+    return [Table("", header, rows, labels=3), *map(Note, notes)]
 
 
 def print_frame(frame: pd.DataFrame, title: str) -> None:
