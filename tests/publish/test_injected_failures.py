@@ -33,7 +33,7 @@ def assert_published_once(warehouse, before, cells):
     assert len(history[1]) == len(before.get("helmet_history", ((), ()))[1]) + cells
     assert len(after["helmet_estimates"][1]) == cells
     assert after.pop("helmet_trace", ((), []))[1] == []
-    assert len(after) == 5
+    assert len(after) == 6
     assert all({row[-1] for row in rows} == {run_id} for _, rows in after.values())
 
 
