@@ -80,6 +80,11 @@ class Amount:
                 "where it needs numbers. Give each of those rows a number in the source, or "
                 "delete them, which leaves their records out of every estimate."
             )
+        if words is not None and not words:
+            return DataError(
+                f"{self._subject} is empty, or holds its numbers as text. Fill it in, or CAST it "
+                "in a source query."
+            )
         found = f", such as {source_values(words, 3)}" if words else ""
         return DataError(
             f"{self._subject} holds something other than numbers{found}. Remove any text from it, "

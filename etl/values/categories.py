@@ -15,6 +15,7 @@ from emfit.arrays import Floats, Ints
 from ..errors import source_values
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,15 @@ def as_number(value: object) -> float:
 
 
 def fold(value: object, match_case: bool) -> str:
-    """The text by which two values match. Doubled and no-break spaces count as one space."""
+    """The text by which two values match. Doubled and no-break spaces count as one space.
+
+    Without `match_case`, full-width letters and a word's closing full stop do not count either.
+    """
     text = " ".join(spell(value).split())
-    return text if match_case else text.casefold()
+    if match_case:
+        return text
+    text = (text if text.isascii() else text.translate(_FULL_WIDTH)).casefold()
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
 def categorise(name: str, column: pd.Series, rows: Floats, match_case: bool) -> Categories:

@@ -242,3 +242,10 @@ def test_a_named_index_is_a_column(read):
         "ID": ("VARCHAR", ["a", "b"]),
         "0": ("BIGINT", [1, 2]),
     }
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "category"])
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+def test_a_late_word_after_many_gaps(read, dtype, gap):
+    column = pd.Series([gap] * 5001 + ["007", gap], dtype=dtype)
+    assert read(pd.DataFrame({"x": column}))["x"][1][-3:] == [None, "007", None]

@@ -56,6 +56,11 @@ def test_codes_that_pandas_or_r_wrote_still_match():
     assert (shares(found), found.fit["n"].tolist()) == ({"Y": 0.25, "N": 0.75}, [5])
 
 
+def test_a_key_that_pandas_wrote_is_a_whole_number():
+    found = crosstab(saved(year=[2023, 2023, None, None], x=["Y", "N"] * 2), "x", by="year")
+    assert str(found.fit["year"][0]) == "2023"
+
+
 def test_a_group_column_may_go_blank_or_gain_a_code(project):
     job = "[analysis.x]\nmodel = 'crosstab'\nsource = 'a.csv'\nvariables = 'v'\nby = 'ward'"
     for wards, kept in (

@@ -88,3 +88,10 @@ def test_a_margin_among_counts_is_not_taken_for_a_level(project):
     assert project.table("x_fit")["n"].tolist() == [100]
     estimates = project.table("x_estimates").set_index(["a", "b"])["estimate"].to_dict()
     assert estimates == pytest.approx({key: n / 100 for key, n in cells.items()})
+
+
+def test_a_closing_full_stop_and_full_width_letters_are_spellings():
+    column = pd.Series(["Kent", "Kent", "Kent.", "\uff2bent", ".", "..", "1", "1."])
+    found = categorise("x", column, np.ones(8), False)
+    assert sorted(found.values) == [".", "..", "1", "1.", "Kent"]
+    assert len(categorise("x", column, np.ones(8), True).values) == 7

@@ -197,8 +197,10 @@ class Typist:
                 f"THEN replace(replace({bare}, ',', '.'), '−', '-') ELSE {column} END"
             )
         either = Kind.EITHER_POINT if mark == "." else Kind.EITHER_COMMA
-        fraction = kind & (Kind.FRACTION | either)
-        if not (kind & (Kind.WORD | Kind.PRECISE) or (fraction and Kind.LONG in kind)):
+        is_text = kind & (Kind.WORD | Kind.PRECISE)
+        zeros = Kind.POINT_ZERO if is_text or not self.roles.is_label(name) else 0
+        fraction = kind & (Kind.FRACTION | either | zeros)
+        if not (is_text or (fraction and Kind.LONG in kind)):
             # Every blank word but NaN fails the cast.
             if fraction and Kind.BLANK in kind:
                 plain = f"CASE WHEN {column} > ':' AND {column} < '{{' THEN NULL ELSE {plain} END"

@@ -107,6 +107,8 @@ def typed_column(values: pd.Series) -> Column:
     if isinstance(values.dtype, pd.SparseDtype):
         values = pd.Series(values.to_numpy())
     if isinstance(values.dtype, pd.CategoricalDtype):
+        if values.cat.categories.inferred_type == "string":
+            return Column(values, "VARCHAR")
         levels = typed_column(pd.Series(values.cat.categories))
         if levels.stored_numbers is not None:
             return cell_column(values.astype(object))
@@ -126,6 +128,8 @@ def typed_column(values: pd.Series) -> Column:
         return Column(_spelt(values), "DATE")
     if kind == "interval":
         return Column(_spelt(values), "VARCHAR")
+    if kind == "string" and values.dtype in (object, "str"):
+        return Column(values, "VARCHAR")  # DuckDB reads these in place
     if kind in ("string", "empty"):
         return Column(values.astype(object).where(values.notna(), None), "VARCHAR")
     if kind == "decimal" and (sql_type := _decimal_type(values.dropna().tolist())):

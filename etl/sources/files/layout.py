@@ -53,7 +53,7 @@ class Window:
 
 def window_end(width: int) -> int:
     """How many rows a window takes from each end."""
-    return max(20, min(HEAD_ROWS, 2000 // width))
+    return max(20, min(HEAD_ROWS, 1000 // width))
 
 
 def extent(row: Row) -> int:

@@ -17,6 +17,7 @@ class Kind(IntFlag):
     LONG = auto()  # a whole number that a double may not hold
     PRECISE = auto()  # has digits that a numeric type would lose
     FRACTION = auto()
+    POINT_ZERO = auto()  # 2024.0, as pandas writes whole numbers beside gaps
     DRESSED = auto()  # has more than a cast accepts, such as thousands separators
     POINT = auto()  # only makes sense with a decimal point
     COMMA = auto()  # only makes sense with a decimal comma
@@ -54,6 +55,7 @@ _SPELLINGS = (
     ("-?(0|[1-9][0-9]{0,14})", Kind.NUMBER | Kind.WHOLE),
     (rf"[-+]?{_LEAD}\.[0-9]{{2}}0", Kind.NUMBER | Kind.EITHER_POINT | Kind.ROUND),
     (rf"[-+]?{_LEAD}\.[0-9]{{3}}", Kind.NUMBER | Kind.EITHER_POINT),
+    (r"-?(0|[1-9][0-9]{0,14})\.0+", Kind.NUMBER | Kind.POINT_ZERO | Kind.POINT),
     (rf"[-+]?{_DIGITS}?\.[0-9]+([eE]{_EXPONENT})?", _REAL | Kind.POINT),
     ("-?[1-9][0-9]{15,17}", Kind.NUMBER | Kind.LONG),
     ("[+−](0|[1-9][0-9]{0,6})", _DRESSED),  # a longer one is a telephone number
@@ -64,6 +66,7 @@ _SPELLINGS = (
     (f"{_SIGN}{_BY_COMMAS}", _DRESSED | Kind.POINT),
     (f"{_SIGN}{_BY_POINTS}", _DRESSED | Kind.COMMA),
     (rf"{_SIGN}({_DIGITS}|{_BY_COMMAS}|{_SPACED})\.[0-9]+", _DRESSED | _REAL | Kind.POINT),
+    ("-?(0|[1-9][0-9]{0,14}),0+", _DRESSED | Kind.POINT_ZERO | Kind.COMMA),
     (f"{_DIGITS},0?[1-9][0-9]*", _DRESSED | _REAL | Kind.COMMA | Kind.PAIR),
     (
         f"{_SIGN}({_DIGITS}|{_BY_POINTS}|{_SPACED})?,[0-9]+([eE]{_EXPONENT})?",
@@ -130,6 +133,8 @@ def usual_sql(cell: str, kind: Kind) -> str:
     elif Kind.WHOLE in kind or Kind.LONG in kind:
         most = 19 if Kind.LONG in kind else 16
         tests.append(f"TRY_CAST({cell} AS BIGINT)::VARCHAR = {cell} AND strlen({cell}) < {most}")
+    if Kind.POINT | Kind.POINT_ZERO in kind and Kind.FRACTION not in kind:
+        tests.append(f"TRY_CAST({cell} AS BIGINT) || '.0' = {cell} AND strlen({cell}) < 18")
     if Kind.ISO_DATE in kind:
         tests.append(_is_iso_date(cell))
     if Kind.WORD in kind:

@@ -19,7 +19,7 @@ from charset_normalizer import from_bytes
 from ...errors import DataError, JobError
 from .extra_rows import first_record, footer_rows
 from .file_source import FileSource, setting
-from .layout import HEAD_ROWS, Row, Window, extent, find_header, names_all, usual_length, window_end
+from .layout import HEAD_ROWS, Row, Window, extent, find_header, names_all, usual_length
 
 _DELIMITERS = ("\t", ";", "|", ",")  # on a tie the comma loses: it also occurs inside values
 _COMMA_NUMBER = re.compile(r"\s*-?[0-9.]+,[0-9]+\s*")
@@ -53,7 +53,9 @@ def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> Te
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         rows, ends = zip(*([(row, reader.line_num) for row in reader] or [([], 0)]), strict=True)
         # In a very wide file, fewer rows tell as much.
-        top = rows[: (source.header_row or 0) + max(50, 2 * window_end(len(rows[-1]) + 1))]
+        top = rows[
+            : (source.header_row or 0) + max(50, min(HEAD_ROWS, 20_000 // (len(rows[-1]) + 1)))
+        ]
         index = find_header(top, source, columns, path.name)
         if (
             columns
