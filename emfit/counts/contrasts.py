@@ -60,6 +60,10 @@ class Pairs:
     confidence: float
     nested: bool = False  # whether the first's records are among the second's
 
+    def take(self, rows: Ints) -> "Pairs":
+        first, second, df = self.first[rows], self.second[rows], self.df[rows]
+        return Pairs(first, second, self.correlation[rows], df, self.confidence, self.nested)
+
     def difference(self) -> Contrast:
         first, second = self.first, self.second
         value, below, above = first.estimate - second.estimate, *self._reaches

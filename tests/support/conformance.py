@@ -72,6 +72,27 @@ weight = "weight"
 psu = "times"
 strata = "link"
 
+[analysis.compared]
+model = "crosstab"
+source = "SELECT rides.*, 1000 AS units FROM rides"
+variables = ["select", "ÉMS"]
+unknown = ["U"]
+weight = "charges"
+subsample = true
+fpc = "units"
+by = "GROUP"
+overall = true
+totals = true
+compare = [{{ over = "group", to = "overall" }}, {{ over = "group", to = "trend" }}]
+
+[analysis.days]
+model = "crosstab"
+source = "rides"
+variables = ["select", "ÉMS"]
+unknown = ["U"]
+by = "day"
+compare = [{{ over = "day", to = "previous" }}, {{ over = "day", to = "trend" }}]
+
 [analysis.calls]
 model = "diary"
 roster = "people"

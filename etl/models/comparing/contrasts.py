@@ -118,6 +118,7 @@ def _contrasts(
             continue
         if pairing.to == OVERALL:
             pairs = compared.against(shared_together, *together.estimate(quantity))
+            pairs = pairs.take(pairing.rows)
         else:
             pairs = compared.pairs(pairing.partner)
         if quantity.additive:

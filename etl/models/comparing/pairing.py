@@ -44,8 +44,10 @@ def pairings(settings: CountAnalysis, groups: Groups) -> list[Pairing]:
         if comparison.to == "trend":
             x = np.append(positions(over, values), np.nan)[value]
             rows, versus = example, pd.Categorical([None] * len(example), pd.Index([], dtype=str))
-        elif comparison.to == "overall":
-            rows, versus = np.arange(len(keys)), pd.Categorical(["overall"]).repeat(len(keys))
+        elif comparison.to == OVERALL:
+            # A group that is the whole of its family has nothing to differ from.
+            rows = np.flatnonzero(np.bincount(family)[family] > 1)
+            versus = pd.Categorical([OVERALL]).repeat(len(rows))
         else:
             if comparison.baseline is None:
                 partner = _previous(family, np.append(ranks(over, values), -1)[value])

@@ -122,8 +122,9 @@ def test_a_trend_over_dates_is_for_a_day(spelt):
     assert (10 * daily).tolist() == approx(yearly.tolist())
 
 
-def test_one_group_has_nothing_to_be_compared_with(project):
-    job = JOB + 'compare = [{ over = "year", to = "previous" }, { over = "year", to = "trend" }]'
+@pytest.mark.parametrize("to", ["previous", "overall", "trend"])
+def test_one_group_has_nothing_to_be_compared_with(project, to):
+    job = JOB + f'compare = {{ over = "year", to = "{to}" }}'
     project.load(riders=riders().query("year == 2021")).succeed(job)
     assert project.table("belts_contrasts").estimate.isna().all()
 
