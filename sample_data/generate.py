@@ -3,6 +3,7 @@
 import csv
 import math
 from collections import Counter
+from datetime import date, timedelta
 from pathlib import Path
 from random import Random
 
@@ -26,7 +27,14 @@ COMPANIES = {
     "Cedar": (0.05, 0.15, 0.20, 0.60),
     "Dogwood": (0.35, 0.20, 0.15, 0.30),
 }
-RIDER_COLUMNS = ("rider_id", "year", "police", "ems", "charges", "weight", "psu", "stratum")
+# The files that the demo does not load as tables.
+FILE_COLUMNS = {
+    "riders": ("rider_id", "year", "police", "ems", "charges", "weight", "psu", "stratum"),
+    "panel": ("physician_id", "diary_start"),
+    "panel_calls": ("physician_id", "call_date", "company", "frequency"),
+}
+# The true reach in each month of 2024, from January: one company launches a product.
+PANEL_REACH = {"Alder": (0.75,) * 6, "Cedar": (0.20, 0.28, 0.38, 0.50, 0.58, 0.62)}
 
 Patient = tuple[int | None, int]  # an EMS record, if there is one, and a hospital stay
 
@@ -146,6 +154,22 @@ def _diaries(random: Random) -> tuple[list[Row], list[Row]]:
     return physicians, calls
 
 
+def _panel(random: Random) -> tuple[list[Row], list[Row]]:
+    """A roster with a week's diary for each physician in each month, and its dated calls."""
+    roster: list[Row] = []
+    calls: list[Row] = []
+    for month in range(6):
+        for physician_id in range(1001, 1251):
+            start = date(2024, month + 1, random.randint(1, 21))
+            roster.append((physician_id, str(start)))
+            for company, reach in PANEL_REACH.items():
+                frequency = random.choices(("weekly", "monthly"), (3, 2))[0]
+                if random.random() < reach[month] * 7 / PERIODS[frequency]:
+                    day = start + timedelta(random.randrange(7))
+                    calls.append((physician_id, str(day), company, frequency))
+    return roster, calls
+
+
 def _riders(random: Random) -> list[Row]:
     """A clustered, stratified sample of riders, one row each, as a spreadsheet would hold it."""
     sites = [
@@ -177,6 +201,7 @@ def generate(folder: Path) -> None:
         registers.add_survivors(year, counts)
         registers.add_others(year)
     physicians, calls = _diaries(Random(SEED + 1))
+    panel, panel_calls = _panel(Random(SEED + 3))
     tables = {
         "crash": registers.crashes,
         "ems": registers.ems,
@@ -185,11 +210,13 @@ def generate(folder: Path) -> None:
         "physicians": physicians,
         "calls": calls,
         "riders": _riders(Random(SEED + 2)),
+        "panel": panel,
+        "panel_calls": panel_calls,
     }
     for name, rows in tables.items():
         with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(TABLES.get(name, RIDER_COLUMNS))
+            writer.writerow(TABLES.get(name) or FILE_COLUMNS[name])
             writer.writerows(sorted(rows))
 
 
