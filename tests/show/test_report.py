@@ -131,8 +131,9 @@ def test_thousands_of_groups_are_each_in_a_table(project, records):
     assert "Status empty (site: 77)" in page
     text = text_of(page)
     assert len(re.findall(r" \d+ (?:ok|boundary|unidentified|empty) [\d.]+ ", text)) == 2000
-    for row in project.sql("FROM x_estimates WHERE site = 1234").itertuples():
-        assert re.search(rf" 1234 \w+ 20 .*?{row.estimate:.1%} .* 1235 ", text)
+    a, b = re.search(r"Every group site status n share with a = (.) and b = (.)", text).groups()
+    cell = project.sql(f"FROM x_estimates WHERE site = 1234 AND a = '{a}' AND b = '{b}'")
+    assert re.search(rf" 1234 \w+ 20 {cell['estimate'][0]:.1%} ", text)
 
 
 @on("duckdb", "sqlite", "postgresql", "mariadb")

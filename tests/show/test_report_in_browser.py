@@ -56,8 +56,9 @@ def test_labels_stay_text_in_tables_and_plots(chromium, project, records):
     assert (seen["markup"], seen["fetched"], seen["overflows"]) == (0, 0, False)
     assert len(seen["plots"]) == 2
     assert min(seen["plots"]) > 100
-    assert set(LABELS) <= set(seen["cells"]) & set(seen["drawn"])
-    assert seen["drawn"].count("_東京") == 2  # on an axis, and in a legend
+    assert set(LABELS) <= set(seen["cells"])
+    assert {f"a = {label}" for label in LABELS} <= set(seen["drawn"])
+    assert "_東京" in seen["drawn"]  # in a legend, which would skip a leading underscore
 
 
 def test_the_demos_page_prints_on_a_few_pages(chromium, first_demo, tmp_path):

@@ -9,8 +9,9 @@ import pytest
 
 from emfit.etl.cli import main
 from emfit.etl.outputs.blocks import count, in_words, label, number
-from emfit.etl.show.terminal import print_table, progress, progress_observer
+from emfit.etl.show.terminal import progress, progress_observer
 from emfit.etl.show.terminal.layout import table_lines
+from emfit.etl.show.terminal.printer import print_frame
 from emfit.etl.show.terminal.text import plain
 from emfit.sample_data import rows
 
@@ -61,8 +62,8 @@ def test_without_a_terminal_output_is_plain_lines(first_demo):
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
-        ("check demo/job.toml", "helmet: ok, 360 rows read, 0 excluded"),
-        ("runs demo/job.toml", "helmet    succeeded"),
+        ("check demo/job.toml", "helmet (year = 2024): ok, 360 rows read, 0 excluded"),
+        ("runs demo/job.toml", "helmet (year = 2024)  succeeded"),
         ("--help", "run it and show the results."),
     ],
 )
@@ -123,7 +124,7 @@ def test_labels_are_never_markup_or_escape_codes(project, records):
 def test_a_stdout_that_is_not_utf8():
     stream = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
     with contextlib.redirect_stdout(stream):
-        print_table(pd.DataFrame({"city": ["Zürich", "東京"], "ν": [4.0, None]}))
+        print_frame(pd.DataFrame({"city": ["Zürich", "東京"], "ν": [4.0, None]}), "")
     stream.seek(0)
     lines = stream.read().splitlines()
     assert [line.split() for line in lines[2:]] == [["Zürich", "4.000"], [r"\u6771\u4eac", "-"]]

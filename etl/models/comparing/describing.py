@@ -15,6 +15,7 @@ from ...outputs.blocks import (
     Series,
     Table,
     Unit,
+    count,
     label,
 )
 from ...outputs.declaration import Role
@@ -49,7 +50,7 @@ def contrasts_findings(results: Results[CountAnalysis]) -> Iterator[str]:
             yield (
                 f"Of {len(rows):,} {kind} over {results.label(over)}, the {lead.name} is clearly "
                 f"{more} in {up:,} and clearly {less} in {down:,}. Chance alone would give about "
-                f"{len(rows) * (1 - results.settings.confidence):,.0f} in all."
+                f"{count(len(rows) * (1 - results.settings.confidence))} in all."
             )
 
 

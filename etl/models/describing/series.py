@@ -30,6 +30,7 @@ COMPLETE = "complete records alone give"
 VALUES = ["estimate", "ci_lower", "ci_upper", "naive"]
 _PERIOD = re.compile(r"(?i)(?<![a-z])(year|yr|quarter|qtr|month|week|date|period|wave)(?![a-z])")
 _NOT_A_PERIOD = re.compile(r"(?i)(?<![a-z])(of|age|model|birth)(?![a-z])")
+_NAME = re.compile(r"(?i)^(?!true$|false$).*[^\W\d]{4}")
 _SERIES_ACROSS = 4
 _MAX_LISTED_GROUPS = 10_000
 _MAX_LISTED_ROWS = 600  # past this, only the first table of every group is given
@@ -106,7 +107,10 @@ def _spread(results: Results[Analysis], subject: str, rows: pd.DataFrame, unit: 
 
     def one(at: int | np.intp, word: str = "for") -> str:
         row = rows.iloc[int(at)]
-        where = label(row[keys[0]]) if word == "in" else results.cell(row[keys])
+        value = label(row[keys[0]])
+        # A name, unlike a number or a short code, needs no column beside it.
+        is_name = len(keys) == 1 and pd.notna(row[keys[0]]) and _NAME.search(value)
+        where = value if word == "in" or is_name else results.cell(row[keys])
         return f"{quoted(results, row, unit)} {word} {where}"
 
     if len(rows) == 1:

@@ -14,7 +14,8 @@ from .settings import DiarySettings
 
 
 def overview(results: Results[DiarySettings]) -> Iterator[str]:
-    yield (f"{counted(respondents(results), 'respondent')}.{status_counts(results)}")
+    again = ", counted once in each wave" if results.settings.wave else ""
+    yield f"{counted(respondents(results), 'respondent')}{again}.{status_counts(results)}"
 
 
 def findings(results: Results[DiarySettings]) -> Iterator[str]:

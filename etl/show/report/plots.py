@@ -96,7 +96,7 @@ def _whiskers(axes: Axes, rows: pd.DataFrame, interval: str, naive: str = "naive
         beyond = (ends.notna() & (ends != given)).to_numpy()
         axes.plot(ends[beyond], place[beyond], arrow, color=BLUE)
     axes.plot(rows["estimate"], place, "o", color=BLUE, label="estimate", clip_on=False)
-    axes.plot(rows["naive"], place, "D", label=naive, color=ORANGE, fillstyle="none")
+    axes.plot(rows["naive"], place, "D", label=naive, color=ORANGE, fillstyle="none", clip_on=False)
 
 
 def _limits(rows: pd.DataFrame, log: bool) -> tuple[pd.Series, pd.Series]:
