@@ -5,7 +5,7 @@ import pytest
 from emfit.etl.database.address import target_address
 from emfit.etl.database.backends import backend_for
 from support.failures import Saboteur
-from support.warehouse import HELMET, TARGETS, on
+from support.warehouse import HELMET, TARGETS
 
 JOB = HELMET + "history = true\n"
 OWN_TABLES = {"emfit_columns", "emfit_format", "emfit_runs", "emfit_tables"}
@@ -25,6 +25,9 @@ def rebuild(warehouse):
     warehouse.write(JOB + 'by = "crash_year"')
 
 
+CASES = [(first_run, 4), (second_run, 4), (rebuild, 8)]
+
+
 def assert_published_once(warehouse, before, cells):
     after = warehouse.contents()
     latest = "SELECT max(run_id) FROM emfit_runs WHERE status = 'succeeded'"
@@ -39,8 +42,12 @@ def assert_published_once(warehouse, before, cells):
 
 # PyMySQL's remark on a result that the injected failure left unread.
 @pytest.mark.filterwarnings("ignore:Previous unbuffered result")
-@on(*TARGETS, "mysql")
-@pytest.mark.parametrize(("arrange", "cells"), [(first_run, 4), (second_run, 4), (rebuild, 8)])
+@pytest.mark.parametrize(
+    ("warehouse", "arrange", "cells"),
+    # MySQL is slow to create tables, so it gets only the case with the most kinds of statement.
+    [*((kind, *case) for kind in TARGETS for case in CASES), ("mysql", rebuild, 8)],
+    indirect=["warehouse"],
+)
 def test_a_failure_after_each_statement(warehouse, monkeypatch, arrange, cells):
     arrange(warehouse)
     job = warehouse.job()
