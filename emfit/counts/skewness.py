@@ -30,11 +30,21 @@ class Influence(NamedTuple):
     moves: Floats  # (groups, kinds, Q), for one more record
     records: Floats  # (groups, kinds)
     pseudo: Floats  # (groups, kinds), pseudo-records that were fitted beside them
+    lasting: Floats | float = 1.0  # (groups, kinds), from `lasting_share`
 
 
 def pseudo_records(empty: Bools) -> Floats:
     """Half a record for each `empty` cell (groups, cells), and one in all where there are many."""
     return empty / np.maximum(empty.sum(1, keepdims=True), 2)
+
+
+def lasting_share(pseudo: Floats, leverage: Floats) -> Floats:
+    """How much of the influence at a tiny pseudo-count would be left at half a record.
+
+    The first sliver of a record draws incomplete ones into its cell, but they soon run out.
+    `leverage` is the elasticity of the cell's share in its pseudo-count, which is 1 until they do.
+    """
+    return ratio(pseudo, pseudo + np.clip(1 - leverage, 0, 1) * np.maximum(0.5 - pseudo, 0)) ** 2
 
 
 def skewed_reach(
@@ -45,7 +55,7 @@ def skewed_reach(
     `variance` is that of the link. Where it is more than the records' own, as under a design, they
     count as fewer and heavier. A record in an empty cell would count as `effect` records.
     """
-    moves, records, pseudo = influence
+    moves, records, pseudo, _ = influence
     weight = ratio(variance, _total(records + pseudo, moves * moves))
     (fall_less, rise_more), (rise_less, fall_more) = (
         _one_side(influence._replace(moves=side), scale, weight, effect, multiple)
@@ -58,7 +68,7 @@ def _one_side(
     influence: Influence, scale: Scale, weight: Floats, effect: Floats, multiple: Floats
 ) -> tuple[Floats, Floats]:
     """How far the link moves when the records that push it one way are fewest, and most."""
-    moves, records, pseudo = influence
+    moves, records, pseudo, lasting = influence
     squares = moves * moves
     second, third = _total(records, squares), _total(records, squares * moves)
     # k records of influence `step` have these two moments, and contribute `seen` between them.
@@ -68,21 +78,26 @@ def _one_side(
     k = ratio(seen, step)
     loss = np.maximum(seen - step * _gamma_quantile(k + _SHIFT, -multiple), 0)
     gain = step * _gamma_quantile(k + 1 - _SHIFT, multiple) - seen
-    borrowed: Floats | float = 0.0
+    borrowed = unseen = np.zeros(1)
     if pseudo.any():
         borrowed = _total(pseudo, moves)
-        strongest = (moves * (pseudo > 0)[:, :, None]).max(1) * effect
-        unseen = strongest * _gamma_quantile(1.0, multiple)
-        loss, gain = loss + borrowed, np.sqrt(gain**2 + unseen**2) - borrowed
-    gain = np.maximum(gain, 0)
+        strongest = (moves * (lasting * (pseudo > 0))[:, :, None]).max(1) * effect
+        unseen = np.maximum(strongest * _gamma_quantile(1.0, multiple) - borrowed, 0)
     if scale == REAL:
-        return loss, gain
-    # The link is the log of a sum, of which these records are a part. Where they contribute more
-    # than 1, it is the log of a product of sums, as in an odds ratio.
-    sums = np.maximum(seen + borrowed, 1)
+        return loss + borrowed, np.sqrt(gain**2 + unseen**2)
+    fall = -_log_change(seen + borrowed, -loss - borrowed)
+    rise = np.sqrt(_log_change(seen, gain) ** 2 + _log_change(borrowed, unseen) ** 2)
+    return np.where(borrowed > _UNSUPPORTED, np.inf, fall), rise
+
+
+def _log_change(part: Floats, change: Floats) -> Floats:
+    """Of the log of a sum, when a `part` of that sum changes.
+
+    A part above 1 is spread over a product of sums, as in an odds ratio.
+    """
+    sums = np.maximum(part, 1)
     with np.errstate(divide="ignore"):
-        left = np.where(borrowed > _UNSUPPORTED, 0, np.maximum(1 - loss / sums, 0))
-        return -sums * np.log(left), sums * np.log1p(gain / sums)
+        return sums * np.log1p(np.maximum(change / sums, -1))
 
 
 def _total(records: Floats, values: Floats) -> Floats:

@@ -13,12 +13,12 @@ import numpy as np
 
 from ..arrays import Floats, Ints, only_where
 from ..counts import Solver
-from ..counts.coarsening import normalised, ratio
+from ..counts.coarsening import em_step, normalised, ratio
 from ..counts.fitted import NIL, Linearised, Variance, sum_of_squares
 from ..counts.information import influence
 from ..counts.linear import chunks, rows
 from ..counts.quantity import Cells, Quantity, Scale
-from ..counts.skewness import Influence, pseudo_records, skewed_reach
+from ..counts.skewness import Influence, lasting_share, pseudo_records, skewed_reach
 from .models import Model
 from .quantities import Kappa
 from .sample import Sample
@@ -92,6 +92,9 @@ class _SparseFit:
         if (again := np.flatnonzero(empty.any(1))).size:
             self.p[again] = model.fit(rows(counts, again), Solver()).p
         self.root = model.covariance_root(counts, self.p)
+        self.lasting, pseudo = np.zeros_like(counts), self.pseudo[:, self.table.complete]
+        leverage = ratio(pseudo * sum_of_squares(self.root), self.p**2)
+        self.lasting[:, self.table.complete] = lasting_share(pseudo / sample.linkages, leverage)
         # A model with `terms` expects records in cells that happen to have none.
         self.typical = self.records
         if self.table.options.terms is not None:
@@ -112,39 +115,57 @@ class _SparseFit:
         for batch in chunks(value.shape[1], self.records.size, 2_000_000):
             moves = influence(self.table.coarsening, self.p, self.root, slopes[:, :, batch])
             below[:, batch], above[:, batch] = skewed_reach(
-                Influence(np.asfortranarray(moves), self.typical, self.pseudo),
+                Influence(np.asfortranarray(moves), self.typical, self.pseudo, self.lasting),
                 scale,
                 *(each[:, batch] for each in (variance, effect, multiple)),
             )
         centre = scale.link(value)
         lower, upper = scale.inverse(centre - below), scale.inverse(centre + above)
         if isinstance(quantity, Kappa) and self.table.options.terms is None:
-            for target in _agreeing_and_disagreeing(self.p, quantity.levels):
-                far = quantity.value(self._towards(target, effect * multiple**2 / 2))
+            for far in map(
+                quantity.value, self._far_tables(quantity.levels, effect * multiple**2 / 2)
+            ):
                 lower, upper = np.where(far < lower, far, lower), np.where(far > upper, far, upper)
         return lower, upper
 
-    def _towards(self, target: Floats, drop: Floats) -> Floats:
-        """The table on the way to `target` at which the log-likelihood has fallen by `drop`."""
+    def _far_tables(self, levels: int, drop: Floats) -> list[Floats]:
+        """Tables of high and of low kappa whose log-likelihood is within `drop` of the top.
+
+        Kappa has no slope where one variable is constant, and changes fast near there. So its
+        interval also takes in these, which a likelihood-ratio test would accept.
+        """
+        agreeing, disagreeing = _agreeing_and_disagreeing(self.p, levels)
+        tables = [self._towards(self.observed, each, drop) for each in (agreeing, disagreeing)]
+        if levels > 2:
+            # Gaps also fill cells that no complete case shows, which costs little to undo first.
+            undone = self.observed * (agreeing + self.records[:, self.table.complete] > 0)
+            for _ in range(3):
+                start = undone + 1e-3 * agreeing + 1e-9 * self.p
+                undone = em_step(self.table.coarsening, self.records, start)
+            tables.append(self._towards(self._towards(self.observed, undone, drop), agreeing, drop))
+        return tables
+
+    def _towards(self, start: Floats, target: Floats, drop: Floats) -> Floats:
+        """As far on the way to `target` as the log-likelihood stays within `drop` of the top."""
         target, apply = normalised(target * self.table.possible), self.table.coarsening.apply
-        change = ratio(apply(target) * (self.records > 0), apply(self.observed)) - 1
+        seen, best = self.records > 0, apply(self.observed)
+        here, there = (ratio(apply(each) * seen, best) + ~seen for each in (start, target))
         way = np.zeros_like(drop)
         for step in 0.5 ** np.arange(1, 9):
-            loglik = (self.records * np.log1p((way + step) * change)).sum(1, keepdims=True)
-            way += step * (loglik > -drop)
-        return self.observed + way * (target - self.observed)
+            loglik = self.records * np.log(here + (way + step) * (there - here))
+            way += step * (loglik.sum(1, keepdims=True) > -drop)
+        return start + way * (target - start)
 
 
 def _agreeing_and_disagreeing(p: Floats, levels: int) -> tuple[Floats, Floats]:
-    """Tables with about the margins of `p`, on and off the diagonal.
-
-    Kappa has no slope where one variable is constant, and changes fast near there. So its interval
-    also takes in every table on the way to these two that a likelihood-ratio test would accept.
-    """
+    """Tables with about the margins of `p`, on and off the diagonal."""
     table = p.T.reshape(levels, levels, -1)
-    margin, diagonal = table.sum(0) + table.sum(1), np.eye(levels)[:, :, None]
-    both = margin * diagonal, margin * margin[:, None] * (1 - diagonal)
-    return both[0].reshape(p.T.shape).T, both[1].reshape(p.T.shape).T
+    margin, diagonal = (table.sum(0) + table.sum(1)) / 2, np.eye(levels)[:, :, None]
+    agreeing, disagreeing = (
+        each.reshape(p.T.shape).T
+        for each in (margin * diagonal, margin * margin[:, None] * (1 - diagonal))
+    )
+    return agreeing, disagreeing
 
 
 def score_interval(
