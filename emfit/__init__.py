@@ -6,7 +6,9 @@ from .lazy import exports
 
 if TYPE_CHECKING:
     from .crosstab import fit_crosstab as fit_crosstab
+    from .crosstab import fit_outcome as fit_outcome
     from .diary import fit_diary as fit_diary
+    from .effects import Effect as Effect
     from .errors import InputError as InputError
     from .pooling import pool as pool
     from .results import Status as Status
@@ -16,8 +18,9 @@ __version__ = "0.1.0"
 
 __all__, __getattr__, __dir__ = exports(
     __name__,
-    crosstab=["fit_crosstab"],
+    crosstab=["fit_crosstab", "fit_outcome"],
     diary=["fit_diary"],
+    effects=["Effect"],
     errors=["InputError"],
     pooling=["pool"],
     results=["Status"],

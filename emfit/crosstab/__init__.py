@@ -1,7 +1,7 @@
 """Incomplete contingency tables."""
 
 from .checks import check_options, check_size
-from .dense import fit_crosstab
+from .dense import fit_crosstab, fit_outcome
 from .fitting import fit_tally
 from .options import CrosstabOptions, Margin, Tilt
 from .results import CrosstabFit, ModelTest
@@ -17,5 +17,6 @@ __all__ = [
     "check_options",
     "check_size",
     "fit_crosstab",
+    "fit_outcome",
     "fit_tally",
 ]

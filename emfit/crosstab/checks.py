@@ -88,6 +88,12 @@ def check_options(variables: Sequence[Variable], options: CrosstabOptions) -> No
         raise InputError("`impossible` must leave at least two cells.")
     if tilt := options.tilt:
         _check_level(variables, tilt.variable, tilt.level, "tilt")
+        for position, level in tilt.where.items():
+            _check_level(variables, position, level, "tilt.where")
+        if tilt.variable in tilt.where:
+            raise InputError(
+                "`tilt.where` cannot name the tilted variable, as it is missing there."
+            )
         if not len(tilt.odds) or not all(is_between(odds, 0, inf) for odds in tilt.odds):
             raise InputError("`tilt` needs one or more odds, each a positive number.")
 

@@ -24,6 +24,7 @@ from .options import CrosstabOptions, Tilt
 from .quantities import margin_shares, statistics
 from .results import CrosstabFit
 from .table import Table, Variable
+from .with_outcome import check_outcome, with_outcome
 
 
 def fit_tally(
@@ -35,9 +36,16 @@ def fit_tally(
 ) -> CrosstabFit:
     """Fit every group of `counts`, whose patterns are rows of `patterns` (patterns, variables).
 
-    Each entry of `patterns` is a row of that variable's codes.
+    Each entry of `patterns` is a row of that variable's codes. If `counts` has an outcome, that
+    joins the model.
     """
-    return report(fitted_crosstab(counts, variables, patterns, options), progress)
+    if counts.outcome is None:
+        return report(fitted_crosstab(counts, variables, patterns, options), progress)
+    check_options(variables, options)
+    check_outcome(counts, options)
+    bare = replace(options, standard_errors=False, covariance=False)
+    alone = fit_tally(replace(counts, outcome=None), variables, patterns, bare, progress)
+    return with_outcome(alone, counts, options)
 
 
 def fitted_crosstab(
@@ -131,10 +139,8 @@ def _report_run(fitted: FittedCrosstab, run: slice, fit: CrosstabRun) -> Crossta
 
 def _tilted(fit: CrosstabRun, p: Floats, tilt: Tilt) -> Floats:
     """(groups, odds, cells). A group needs all its cells, since each pattern is divided anew."""
-    shape, p = fit.sample.table.shape, whole_rows(p)
-    level = np.indices(shape, sparse=True)[tilt.variable]
-    chosen = np.broadcast_to(level == tilt.level, shape).ravel()
-    tables = [fit.sample.tilted(p, np.where(chosen, odds, 1.0)) for odds in tilt.odds]
+    p, (patterns, cells) = whole_rows(p), fit.sample.table.tilted(tilt)
+    tables = [fit.sample.tilted(p, patterns, np.where(cells, odds, 1.0)) for odds in tilt.odds]
     return np.stack([fit.model.project(each, p) for each in tables], axis=1)
 
 

@@ -1,7 +1,7 @@
 """What to fit and what to report. Variables and levels are given by position."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..counts.solver import Solver
 
@@ -21,6 +21,8 @@ class Tilt:
     variable: int
     level: int
     odds: Sequence[float]
+    # Only for records known to have these levels of other variables.
+    where: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

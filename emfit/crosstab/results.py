@@ -3,7 +3,13 @@
 from dataclasses import dataclass, field
 
 from ..arrays import Floats
+from ..effects.completion import FittedCompletion
+from ..effects.estimating import Effects, estimate_effects
+from ..effects.regression import Effect
+from ..effects.statistics import outcome_statistics
+from ..errors import InputError
 from ..results import Estimates, Outcome, Trace
+from .completing import effect_models
 from .fitted import FittedCrosstab
 
 
@@ -33,9 +39,27 @@ class CrosstabFit:
     sensitivity: Floats | None  # (groups, odds, cells), with `tilt`
     covariance: Floats | None  # (groups, cells, cells)
     trace: Trace | None
-    fitted: FittedCrosstab = field(repr=False)  # the model, from which more can be asked
+    # The model, from which more can be asked. With a numeric outcome it is a completion.
+    fitted: FittedCrosstab | FittedCompletion = field(repr=False)
 
     @property
     def table(self) -> Floats:
         """The estimates as (groups, *shape)."""
         return self.cells.estimate.reshape(-1, *self.shape)
+
+    def effects(self, *effects: Effect) -> Effects:
+        """Every measure of each effect, crude and adjusted, at each of the tilt's odds."""
+        return estimate_effects(effect_models(self.fitted), effects)
+
+    def outcome_statistics(self, *variables: int) -> dict[str, Estimates]:
+        """The numeric outcome's mean, median and total, (groups, cells) each.
+
+        `variables` is one variable, or those of one of the `margins` that were fitted.
+        """
+        if not isinstance(self.fitted, FittedCompletion):
+            raise InputError("This fit has no numeric outcome. Use `fit_outcome`.")
+        layout, wanted = self.fitted.layout, tuple(sorted(variables))
+        if wanted not in layout.margins:
+            raise InputError(f"Name one variable, or add {list(variables)} to `margins`.")
+        named = outcome_statistics(layout, layout.margins.index(wanted))
+        return dict(zip(named, self.fitted.estimate(*named.values()), strict=True))

@@ -58,11 +58,14 @@ class Sample:
         lower, upper = (_shares_of(each * table.possible, self.real) for each in (known, could))
         return lower, np.minimum(upper, 1)
 
-    def tilted(self, p: Floats, factors: Floats) -> Floats:
-        """The table completed with the odds of `p` multiplied by `factors` (cells,)."""
-        coarsening, weights = self.table.coarsening, p * factors
-        shares = ratio(self.real + self.pseudo, coarsening.apply(weights))
-        return normalised(weights * coarsening.apply_transpose(shares))
+    def tilted(self, p: Floats, patterns: Bools, factors: Floats) -> Floats:
+        """The completed table, if for `patterns` the odds of `p` are multiplied by `factors`."""
+        kernel, n = self.table.coarsening, self.real + self.pseudo
+        parts = (
+            weights * kernel.apply_transpose(ratio(n * among, kernel.apply(weights)))
+            for weights, among in ((p * factors, patterns), (p, ~patterns))
+        )
+        return normalised(np.add(*parts))
 
     def cases(self) -> Floats:
         """The complete cases of each cell in one linkage, (groups, cells).

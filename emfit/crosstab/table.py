@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..errors import InputError
 from .coarsenings import choose_coarsening
-from .options import CrosstabOptions
+from .options import CrosstabOptions, Tilt
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,12 @@ class Table:
         pseudo[self.added] += self.options.add
         pseudo[self.complete] += self.options.prior * linkages
         return pseudo * (self.cells_allowed > 0)
+
+    def tilted(self, tilt: Tilt) -> tuple[Bools, Bools]:
+        """The patterns that the tilt applies to, and the cells whose odds it multiplies."""
+        patterns = (self.patterns[:, list(tilt.where)] == list(tilt.where.values())).all(1)
+        level = np.indices(self.shape, sparse=True)[tilt.variable]
+        return patterns, np.broadcast_to(level == tilt.level, self.shape).ravel()
 
     def describe(self, pattern: int) -> str:
         """What a pattern says of the variables that it does not leave unknown."""

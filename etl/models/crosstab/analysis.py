@@ -17,6 +17,8 @@ from emfit.crosstab import (
     fit_tally,
 )
 from emfit.crosstab.overall import with_overall
+from emfit.effects.completion import FittedCompletion
+from emfit.effects.copies import draw_copies
 from emfit.errors import InputError
 from emfit.loop import Progress
 from emfit.streams import stream
@@ -41,6 +43,8 @@ from .settings import CrosstabSettings
 from .tilt import TILT
 
 if TYPE_CHECKING:
+    from numpy.random import Generator
+
     from ...sources.reader import Reader
 
 
@@ -90,12 +94,14 @@ class CrosstabAnalysis(CrosstabSettings):
 
         def draw(order: Ints) -> Ints:
             keys = observed.groups.stream_keys()
-            return fit.fitted.draw_copies(
-                tally.group[order],
-                tally.pattern[order],
-                self.copies,
-                lambda group: stream(self.seed, keys[group]),
-            )
+
+            def random(group: int) -> "Generator":
+                return stream(self.seed, keys[group])
+
+            if isinstance(fit.fitted, FittedCompletion):
+                return draw_copies(fit.fitted, order, self.copies, random)
+            group, pattern = tally.group[order], tally.pattern[order]
+            return fit.fitted.draw_copies(group, pattern, self.copies, random)
 
         levels = dict(zip(self.variables, (each.levels for each in observed.codings), strict=True))
         return self.result_tables(

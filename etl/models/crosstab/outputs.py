@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from emfit.counts import largest_remainders
+from emfit.crosstab.completing import table_of
 from emfit.crosstab.quantities import MarginShares, statistics
 
 from ...outputs import frames, standard
@@ -77,7 +78,7 @@ def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
 
 
 def _compared(settings: CrosstabSettings, completed: Completed) -> Iterator[Estimated]:
-    fit, table = completed.fit, completed.fit.fitted.model.table
+    fit, table = completed.fit, table_of(completed.fit.fitted)
     cells = MarginShares(fit.shape, range(len(fit.shape)))
     yield Estimated("estimate", cells, fit.cells, completed.keys(completed.cells()))
     for name, quantity in statistics(table.variables, table.options).items():
