@@ -8,7 +8,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from . import crosstabs, exports, files, scans, t
+from . import crosstabs, diaries, exports, files, scans, t
 from .bench import Bench
 from .rows import HEADER
 
@@ -20,6 +20,7 @@ CASES = {
     "duckdb": scans.in_duckdb,
     "postgresql": scans.in_postgresql,
     "diary": scans.diary,
+    "subjects": diaries.many_subjects,
     "groups": crosstabs.groups,
     "contrasts": crosstabs.contrasts,
     "wide": crosstabs.wide,
