@@ -80,20 +80,22 @@ def share_of_voice(markets: Markets, calls: Floats, rates: Rates, confidence: fl
 def _logged_moments(markets: Markets, calls: Floats) -> tuple[Floats, Floats, Floats]:
     """Each group's weighted calls, their variance, and their covariance with its market's."""
     callers, logs = markets.callers, len(calls)
+    each, design = calls[callers.pattern], callers.design
+    total = callers.by_group(callers.weight * each)[:, None]
+    if design is None:
+        own = callers.by_group(callers.n * each**2)[:, None]
+        return total, own, own + callers.by_group(each * markets.other_calls)[:, None]
     sampling = Sampling(callers, logs)
     unscaled = ratio(callers.weight_scale > 0, callers.weight_scale)[:, None, None]
     z = calls[:, None] * unscaled
     own = with_all = sampling.own_covariance(z, z)
-    design = callers.design
-    if design is None or design.unit is None:
-        squares = callers.n if design is None else design.weight_squares
-        assert squares is not None
-        others = ratio(callers.table(markets.other_calls, logs), callers.table(squares, logs))
-        with_all = own + sampling.own_covariance(z, others[:, :, None] * unscaled)
-    for each in sampling.shared:
-        assert each.key is not None
-        totals, by_group = each.totals(z), each.by_group(callers.groups)
-        _, shared = distinct(markets.market[each.group] + 1, each.key)
+    if design.unit is None and design.weight_squares is not None:
+        sums = (callers.table(x, logs) for x in (markets.other_calls, design.weight_squares))
+        with_all = own + sampling.own_covariance(z, ratio(*sums)[:, :, None] * unscaled)
+    for part in sampling.shared:
+        assert part.key is not None
+        totals, by_group = part.totals(z), part.by_group(callers.groups)
+        _, shared = distinct(markets.market[part.group] + 1, part.key)
         own = own + by_group @ totals**2
         with_all = with_all + by_group @ (totals * np.bincount(shared, totals[:, 0])[shared, None])
-    return callers.by_group(callers.weight * calls[callers.pattern])[:, None], own, with_all
+    return total, own, with_all

@@ -108,6 +108,18 @@ class floor(_Function):
     dialects: ClassVar = {"sqlite": "(-CEIL(-({})))"}
 
 
+class sample_weight(_Function):
+    """How many keys this one stands for in a random sample of them: 0 for those left out.
+
+    A database with no quick hash keeps them all.
+    """
+
+    inherit_cache = True
+    type = sa.Integer()
+    standard = "1"
+    dialects: ClassVar = {"duckdb": "CASE WHEN hash({}) & 15 = 0 THEN 16 ELSE 0 END"}
+
+
 class day_number(_Function):
     """Whole days from 1970-01-01 to a date, or to a timestamp's date. Subtract two for a span."""
 

@@ -20,7 +20,7 @@ from .comparing import ADD_ONS
 from .completed import Completed, complete
 from .observed import Observed, call_rows, changed_meanwhile, observe, refuse_too_many_subjects
 from .outputs import DIARY
-from .query import Queries
+from .query import MANY_CALLS, Queries
 from .roster import Roster, understand_roster
 from .settings import DiarySettings
 
@@ -114,7 +114,7 @@ class DiaryAnalysis(DiarySettings):
 
 def _units(roster: Roster, calls: Calls) -> int:
     """As many random groups as keep the counts small. There are never more counts than calls."""
-    room = 20_000_000 if calls.rows_used <= 2_000_000 else 400_000
+    room = 20_000_000 if calls.rows_used <= MANY_CALLS else 400_000
     each = len(roster.cells.counts.n) * len(calls.subjects)
     return min(max(room // each, _FEWEST_UNITS), _MOST_UNITS)
 

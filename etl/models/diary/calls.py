@@ -81,7 +81,7 @@ def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
             "own, NULL, and add to no other's reach."
         )
     merged = _merged(queries, subject_of, nameless_subject)
-    spellings = Spellings(frequencies, merged, excluded, nameless_subject is not None)
+    spellings = Spellings(frequencies, merged, excluded, nameless_subject is not None, rows.sum())
     used = np.bincount(subject, rows, len(subjects)).astype(float)
     return Calls(subjects, subject_of, coding, spellings, rows_read, used, tuple(notes))
 

@@ -13,11 +13,13 @@ import sqlalchemy as sa
 
 from ...counting.fetching import bounded
 from ...counting.survey import Survey
-from ...database.portable import ZERO, Expression, among, as_double, flag, number
+from ...database.portable import ZERO, Expression, among, as_double, flag, number, sample_weight
 from .records import Records, by_columns, call_columns, roster_numbers
 
 # In `Spellings.subjects`, the number of a spelling that joins the calls with a NULL subject.
 NO_SUBJECT = -1
+# Past this, a sample of the respondents shows well enough how the subjects overlap.
+MANY_CALLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Spellings:
     # By label, the values whose calls are left out. None stands for NULL.
     excluded: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     has_nameless: bool = True  # whether some calls name no subject
+    rows: float = 0  # the calls that are used
 
 
 class Queries(Records):
@@ -79,16 +82,20 @@ class Queries(Records):
         diaries: sa.FromClause = roster
         if self.settings.subject is not None and self.settings.psu is None:
             # Share of voice needs each respondent's calls for the other subjects.
-            totals = self._all_calls(spellings)
-            diaries = roster.join(totals, self.same_diary(roster, totals), isouter=is_outer)
+            is_sampled = spellings.rows > MANY_CALLS and len(self.settings.respondent_columns) == 1
+            totals = self._all_calls(spellings, is_sampled)
+            keeps_all = is_outer or (is_sampled and self.reader.slow_join is None)
+            diaries = roster.join(totals, self.same_diary(roster, totals), isouter=keeps_all)
             others: Expression = as_double(totals.c.all_calls - pairs.c.call_count)
+            if is_sampled:
+                others = others * sample_weight(totals.c.id_0)
             if "w" in roster.c:
                 others = others * as_double(roster.c.w) * as_double(roster.c.w)
             sums.append(sa.func.sum(others).label("other_calls"))
         joined = diaries.join(pairs, self.same_diary(roster, pairs), isouter=is_outer)
         return bounded(sa.select(*keys, *sums).select_from(joined).where(has_calls).group_by(*keys))
 
-    def _all_calls(self, spellings: Spellings) -> sa.Subquery:
+    def _all_calls(self, spellings: Spellings, is_sampled: bool) -> sa.Subquery:
         """A row for each diary with any call, and the number of its calls that name a subject."""
         is_dated = self.settings.date is not None
         calls = self._pairs(spellings) if is_dated else self._folded_calls(spellings)
@@ -96,7 +103,10 @@ class Queries(Records):
         if is_dated or spellings.has_nameless:
             named = flag(sa.or_(*(column.is_not(None) for column in _subject(calls))))
             total = sa.func.sum(named * calls.c.call_count if is_dated else named)
-        return self.by_diary(calls).add_columns(total.label("all_calls")).subquery("totals")
+        query = self.by_diary(calls).add_columns(total.label("all_calls"))
+        if is_sampled:
+            query = query.where(sample_weight(calls.c.id_0) > ZERO)
+        return query.subquery("totals")
 
     def _pairs(self, spellings: Spellings) -> sa.Subquery:
         """A row for each diary and subject with a call. Rows with the same date are one call."""

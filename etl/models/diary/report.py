@@ -54,7 +54,7 @@ def methods(results: Results[DiarySettings]) -> list[str]:
         f"Blank ({count(blank)}) and conflicting ({count(conflicting)}) reports of the frequency "
         "were kept, and assumed unrelated to the true class." * bool(blank or conflicting),
         shared.groups(results),
-        shared.overall(results),
+        "Overall estimates come from one fit to the whole roster." * settings.overall,
         shared.survey(results),
         f"The {shared.level(results)} intervals are profile-likelihood intervals"
         f"{', scaled by the design effect' * bool(settings.design_columns)}.",
@@ -65,6 +65,16 @@ def methods(results: Results[DiarySettings]) -> list[str]:
         f"{counted(settings.rate_days, 'day')}. Naive estimates take no call to mean never. "
         "The observed rate is the calls that were logged, scaled to the same number of days.",
     ]
+    if settings.subject is not None:
+        sentences.append(
+            f"Share of voice is the rate of one {settings.subject} over the sum of all their rates."
+        )
+    if settings.date is not None:
+        sentences.append("A respondent's entries for one subject and day were counted as one call.")
+    if settings.start is not None:
+        sentences.append("Calls dated outside a respondent's diary were excluded.")
+    if any(settings.compared_column(each) not in settings.by for each in settings.compare):
+        sentences.append("Contrasts allow for the respondents that the groups share.")
     if isinstance(settings.universe, str):
         sentences.append(
             f"Reach and rate were projected to the population given in {settings.universe}."

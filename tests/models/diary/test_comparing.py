@@ -10,7 +10,7 @@ import pytest
 
 from emfit import etl
 from emfit.etl.errors import DataError, JobError
-from emfit.etl.models.diary import analysis
+from emfit.etl.models.diary import analysis, query
 
 CLASSES = {"weekly": 7, "monthly": 28}
 KEYS = {
@@ -131,6 +131,16 @@ def test_share_of_voice_allows_for_shared_respondents(design):
         z = w * ((rows.company == row.company) - share) / w.sum()
         assert row.estimate == pytest.approx(share)
         assert row.std_error == pytest.approx(error_of(rows, z, design), rel=0.005)
+
+
+@pytest.mark.slow
+def test_with_many_calls_a_sample_of_respondents_gives_the_overlap(monkeypatch):
+    roster, rows = panel(40_000)
+    exact = etl.diary(rows[rows.called], roster, **KEYS)["stats"]
+    monkeypatch.setattr(query, "MANY_CALLS", 0)
+    sampled = etl.diary(rows[rows.called], roster, **KEYS)["stats"]
+    assert sampled.estimate.equals(exact.estimate) and not sampled.equals(exact)
+    assert sampled.std_error.tolist() == pytest.approx(exact.std_error.tolist(), rel=0.05)
 
 
 def test_share_of_voice_at_its_ends_and_beside_a_failed_fit():
