@@ -116,9 +116,11 @@ class Column:
         above = ordered[group, np.minimum(place, last)]
         nearest = np.where(values - below < above - values, below, above)
         outside = (place == 0) | (place > last)
-        outside &= beyond | (self.logged & (last < _FEW_DONORS))
-        # A scale with values piled up at one end may well stop at the other.
-        outside &= self.share_at_bounds[group] == 0
+        if self.logged:
+            outside &= beyond | (last < _FEW_DONORS)
+        else:
+            # A score with values piled up at one end may well stop at the other.
+            outside &= beyond & (self.share_at_bounds[group] == 0)
         free = np.rint(values) if self.bounds.whole[self.j] else values
         return np.where(outside, self.bounds.clip(self.j, free), nearest)
 
@@ -142,7 +144,7 @@ class Donors:
         trusted = np.clip(predicted, *(end[:, None] for end in self.trusted))
         x = column.centred(trusted) * column.known
         squares = np.vecdot(x, x)
-        self.slope = _slope(column, x, squares)
+        self.slope = _slope(column, x)
         # The slope's variance, relative to its square. It matters only under an exponential.
         self.slope_variance = np.where(column.logged & (squares > 0), residual / squares, 0)
         self.values = self.windows.in_order(column.values)
@@ -185,12 +187,12 @@ class Donors:
         return shift - shift**2 * self.slope_variance[group] / 2
 
 
-def _slope(column: Column, x: Floats, squares: Floats) -> Floats:
+def _slope(column: Column, x: Floats) -> Floats:
     """(groups,): the shift for one unit of prediction. `x` holds the donors' own, centred.
 
     It is the model's unit, unless values pile up at a bound. Those do not move, which flattens
     the fitted line by their share. Under a logarithm the opposite holds: the logs of mostly zero
-    charges rise far faster than the log of their mean, whose slope is cov(x, y) / (var x · mean y).
+    charges rise far faster than the log of their mean, which a Poisson regression follows.
     """
     columns, share = column.model.columns, column.share_at_bounds
     unit = columns.scale[:, column.j]
@@ -199,5 +201,10 @@ def _slope(column: Column, x: Floats, squares: Floats) -> Floats:
     if not share.any():
         return unit
     y = np.where(column.known, np.exp(columns.variables.forward(column.j, column.values)), 0)
-    of_mean = np.vecdot(x, y) / squares / (y.sum(1) / column.count)
-    return np.where(share > 0, np.fmin(np.fmax(of_mean, 0), unit), unit)
+    target, slope = np.vecdot(x, y) / y.sum(1), np.zeros(len(x))
+    for _ in range(5):
+        # Newton's method, on Σ x y / Σ y = Σ x exp(b x) / Σ exp(b x).
+        weight = np.exp(slope[:, None] * x) * column.known
+        first, second = (np.vecdot(power, weight) / weight.sum(1) for power in (x, x * x))
+        slope = np.fmin(np.fmax(slope + (target - first) / (second - first**2), 0), 1.5 * unit)
+    return np.where(share > 0, slope, unit)

@@ -141,3 +141,13 @@ def test_two_gaps_in_a_row_keep_their_relation():
     values = np.where(np.arange(6000)[:, None] < 2000, np.nan, whole)
     drawn = np.log(fit_t(values, transform="log").draw(1)[0, :2000])
     assert np.cov(drawn.T) == pytest.approx(np.array([[1, 0.8], [0.8, 1]]), abs=0.1)
+
+
+def test_a_few_zeros_among_charges_do_not_steepen_the_trend():
+    def some_zeros(random, x):
+        return (random.random(x.shape) < stats.logistic.cdf(x + 2)) * populations.lognormal(
+            random, x / 3
+        )
+
+    scores = trial(some_zeros, "log1p", 50, 800, copies=2)
+    assert (scores.filled_total, scores.drawn_total) == pytest.approx((0, 0), abs=0.02)
