@@ -136,7 +136,8 @@ class Donors:
     """
 
     def __init__(self, column: Column, predicted: Floats) -> None:
-        self.column, self.windows = column, Windows(predicted, column.known, column.gaps)
+        self.column = column
+        self.windows = Windows(predicted, column.known, column.gaps, column.share_at_bounds > 0)
         at, j = column.model.distribution, column.j
         residual = at.variance_ratio / at.precision[:, j, j]
         reach = _TRUSTED * np.sqrt(np.fmax(at.variance_ratio * at.scatter[:, j, j] - residual, 0))
