@@ -6,7 +6,9 @@ form for a person at a terminal.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from typing import Any
 
@@ -15,9 +17,10 @@ _OPEN, _ELSE, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
 _MARKED = re.compile(f"{_OPEN}([^{_ELSE}]*){_ELSE}([^{_CLOSE}]*){_CLOSE}")
 _MARKS = re.compile(f"[{_OPEN}{_ELSE}{_CLOSE}]")
 
-# One short word, without the run of digits that a record number has.
-_CODE = re.compile(r"(?!.*\d{5})[^\s@]{1,12}")
-_MANY_ROWS = 10
+# One short word, with fewer digits than a date or a record number has.
+_CODE = re.compile(r"(?!(\D*\d){5})[^\s@]{1,12}")
+_MANY_ROWS = ContextVar("many_rows", default=10)
+_MANY_STACKED_ROWS = 200
 
 
 class EmfitError(Exception):
@@ -84,7 +87,17 @@ def source_values(rows: Mapping[Any, float], limit: int = 5) -> str:
 def is_code(value: object, rows: float) -> bool:
     """Whether a source's value is too short, or too widely shared, to point to a person."""
     text = str(value).strip()
-    return len(text) <= 2 or (rows >= _MANY_ROWS and _CODE.fullmatch(text) is not None)
+    return len(text) <= 2 or (rows >= _MANY_ROWS.get() and _CODE.fullmatch(text) is not None)
+
+
+@contextmanager
+def reading_stacked_copies() -> Iterator[None]:
+    """Within the block, one person has a row in every copy, so a code needs many more rows."""
+    before = _MANY_ROWS.set(_MANY_STACKED_ROWS)
+    try:
+        yield
+    finally:
+        _MANY_ROWS.reset(before)
 
 
 def private(text: str, instead: str = "<withheld>") -> str:
@@ -98,3 +111,9 @@ def redacted(text: str) -> str:
 
 def revealed(text: str) -> str:
     return _MARKED.sub(r"\1", text)
+
+
+def quotes_withheld(error: EmfitError, after: str) -> str:
+    """The message of `error`, where whatever it quotes `after` some text may be a source value."""
+    start, text, rest = str(error).partition(after)
+    return private(error.details, start + text + re.sub(r"""['"`].*['"`]""", "<withheld>", rest))

@@ -4,7 +4,7 @@ import logging
 import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -17,7 +17,15 @@ from .database.backends import backend_for
 from .database.borrowed import Db
 from .database.connection import check_file
 from .database.lingering import lingering
-from .errors import DataError, EmfitError, JobError, plural, redacted, revealed
+from .errors import (
+    DataError,
+    EmfitError,
+    JobError,
+    plural,
+    reading_stacked_copies,
+    redacted,
+    revealed,
+)
 from .job.job_file import Job, load_job
 from .job.parameters import with_paths
 from .models.base import Extraction
@@ -138,7 +146,9 @@ class _Task:
 
     def extract(self) -> Extraction:
         self._enter("reading")
-        extraction = self.analysis.read(self.reader)
+        is_stacked = getattr(self.analysis, "imputation", None) is not None
+        with reading_stacked_copies() if is_stacked else nullcontext():
+            extraction = self.analysis.read(self.reader)
         self.report = replace(
             self.report,
             notes=tuple(map(redacted, extraction.notes)),

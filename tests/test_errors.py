@@ -13,6 +13,7 @@ from emfit.etl.errors import DataError, private, redacted, revealed, source_valu
         ({"U": 1, "Moped": 40}, "'U', 'Moped'"),
         ({"Moped": 40, "Quill": 1}, "'Moped', <1 value withheld>"),
         ({"Ada Quill": 40, "MRN4471902": 40}, "<2 values withheld>"),
+        ({"123-45-6789": 40, "1980-03-04": 40}, "<2 values withheld>"),
         ({4471902: 1}, "<1 value withheld>"),
     ],
 )

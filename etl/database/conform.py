@@ -60,7 +60,7 @@ def _objects(column: pd.Series, convert: Callable[[Any], Any] | None) -> pd.Seri
         codes, distinct = held.codes, held.categories
     else:
         codes, distinct = pd.factorize(column)
-    values = [*map(convert, python_values(distinct)), None]
+    values = [*map(convert, python_values(pd.Series(distinct))), None]
     return pd.Series(np.fromiter(values, object, len(values))[codes], dtype=object, copy=False)
 
 

@@ -97,8 +97,10 @@ class Job:
 
     def params_of(self, name: str) -> dict[str, object]:
         """The parameters that an analysis uses."""
-        used = used_by(self.all_analyses[name], self.folder)
-        return {key: value for key, value in self.params.items() if used is None or key in used}
+        analysis = self.all_analyses[name]
+        if (used := used_by(analysis, self.folder)) is None:
+            used = set(analysis.partition)
+        return {key: value for key, value in self.params.items() if key in used}
 
     def runs(self) -> list[tuple[str, dict[str, object]]]:
         """Each analysis with its parameters, once for every combination of `each` that it uses."""
@@ -242,7 +244,8 @@ def _partitioned(job: Job, names: Sequence[str], written: Mapping[str, Any]) -> 
 
 def _refuse_unused(job: Job, names: Iterable[str], because: str) -> None:
     for name in names:
-        if not any(name in job.params_of(analysis) for analysis in job.analyses):
+        uses = (used_by(analysis, job.folder) for analysis in job.all_analyses.values())
+        if not any(used is None or name in used for used in uses):
             raise JobError(
                 f"No source uses the parameter {name!r}, so {because}. Write :{name} in a source's "
                 f"SQL or {{{name}}} in a data file's path, or leave it out."

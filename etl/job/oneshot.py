@@ -64,7 +64,7 @@ class OneShot:
                 "A source that does not end like a data file (.csv, .xlsx, .parquet, …) is taken "
                 "for a table or a query. Check its name, or name its database with --db."
             )
-        if params and all(map(is_file, specs)):
+        if params and all(map(is_file, specs)) and not shot.job().params_of(name):
             raise JobError("--param applies to SQL, but the source is a file. Leave it out.")
         return shot
 

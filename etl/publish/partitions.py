@@ -81,15 +81,20 @@ def rows_of(
     return sa.or_(*tests) if tests else among(table.c.run_id, [])
 
 
-def other_rows(store: Store, entry: Entry, values: Values, replaced: bool) -> pd.DataFrame:
-    """A table's rows with a column for each parameter; if `replaced`, but for those of `values`."""
-    rows = store.read(entry.table_name, entry.shape).frame
-    columns = _columns(entry, list(values))
-    params = _params_by_run(store, entry) if len(columns) < len(values) else {}
-    for name in values.keys() - columns.keys():
-        found = [params.get(run_id, {}).get(name) for run_id in rows["run_id"]]
-        rows[name] = pd.Series(found, dtype=object)
-    return rows[~in_partitions(rows, [values])] if replaced else rows
+def labelled_rows(registry: Registry, entry: Entry, names: Sequence[str]) -> pd.DataFrame:
+    """A table's rows, with a column for each of the parameters `names`."""
+    rows = registry.store.read(entry.table_name, entry.shape).frame
+    if not (absent := [name for name in names if name not in _columns(entry, names)]):
+        return rows
+    current = stored_partitions(registry, entry.analysis, names)
+    earlier = _params_by_run(registry.store, entry)
+    for each in current:
+        earlier.pop(each.run_id, None)
+    runs = [*((each.run_id, each.values) for each in current), *earlier.items()]
+    labels = [(run_id, *map(values.get, absent)) for run_id, values in runs]
+    frame = pd.DataFrame(list(dict.fromkeys(labels)), columns=["run_id", *absent], dtype=object)
+    # One run by groups may have filled many partitions. Its rows of no group belong to them all.
+    return rows.drop(columns=absent, errors="ignore").merge(frame, on="run_id", how="left")
 
 
 def in_partitions(rows: pd.DataFrame, partitions: Sequence[Values]) -> pd.Series:

@@ -10,10 +10,11 @@ from sqlalchemy.types import NullType
 
 from ..errors import DataError
 from ..outputs.declaration import Output, Role
+from ..outputs.partition import column_for
 from ..outputs.result_table import ResultTable
 from .format import Shape
 from .ledger import Attempt
-from .partitions import other_rows
+from .partitions import in_partitions, labelled_rows
 from .registry import Entry, Registry
 from .shapes import common_types, converted, differences, extended, refuse_twins, shape_of
 
@@ -73,6 +74,12 @@ def _adapted(registry: Registry, attempt: Attempt, fresh: Plan, old: Entry, rebu
     same_job = registry.settings_of(old) == attempt.settings_hash
     may_adapt = same_job and (keeps_rows or not rebuild)
     common = common_types(old.shape, fresh.new.shape, fresh.rows) if may_adapt else {}
+    # These columns tell the partitions apart, so their values must never be set aside.
+    labels = {name: column_for(name, fresh.new.shape) or name for name in attempt.partition}
+    for column in labels.values():
+        stored = column_for(column, old.shape)
+        if stored and old.shape[stored] != fresh.new.shape[column]:
+            common.setdefault(column, "text")
     before, wanted = old.shape | common, fresh.new.shape | common
     changes = _needing_rebuild(old, before, wanted, fresh.output, same_job)
     fresh = replace(fresh, rows=converted(fresh.rows, common))
@@ -84,15 +91,20 @@ def _adapted(registry: Registry, attempt: Attempt, fresh: Plan, old: Entry, rebu
     shape, renamed = extended(before, wanted)
     added = [column for column in shape if column not in before]
     gains_overall = "overall" in added and shape["overall"] == "boolean"
-    needs_filling = gains_overall or not set(added).isdisjoint(attempt.partition)
+    needs_filling = gains_overall or not set(added).isdisjoint(labels.values())
     tidies = rebuild and not is_history and bool(changes or old.former_columns)
     if not (renamed or needs_filling or tidies or before != old.shape):
         return _with_shape(replace(fresh, action="altered" if added else "edited"), shape, wanted)
     if not keeps_rows:
         return _with_shape(replace(fresh, action="reshaped"), wanted, wanted)
 
-    carried = other_rows(registry.store, old, attempt.partition, replaced=not is_history)
+    carried = labelled_rows(registry, old, list(attempt.partition))
+    if not is_history:
+        carried = carried[~in_partitions(carried, [attempt.partition])]
+    for name, column in labels.items():
+        carried[column] = carried[column_for(name, carried.columns)]
     carried = converted(carried, common).rename(columns=renamed)
+    carried = carried[[column for column in shape if column in carried]]
     if gains_overall:
         carried["overall"] = False
     if tidies:

@@ -20,7 +20,7 @@ from ..database.backends.generic import Cases, Flag
 from ..database.config import DatabaseSettings
 from ..database.connection import Database, connect
 from ..database.values import Type
-from ..errors import DataError, JobError, nearest
+from ..errors import DataError, JobError, nearest, quotes_withheld
 from ..values.categories import as_booleans, as_number
 from ..values.columns import match_column, positions
 from .file_queries import files_read, with_views
@@ -190,9 +190,13 @@ class Reader:
 
     def fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
         """The answer, with no value rounded: integers stay integers beside NULLs."""
+        subject = " and ".join(dict.fromkeys(self._labels)) or "A query"
         try:
-            with self._database.translated(" and ".join(dict.fromkeys(self._labels)) or "A query"):
+            with self._database.translated(subject):
                 rows = self._backend.fetch(self._connection, query)
+        except JobError as error:
+            # The SQL was accepted when it was described, so a "name" in this may be a cell.
+            raise JobError(quotes_withheld(error, after=subject)) from None
         except DataError:
             if any(each.is_trusted for each in self._staged):
                 raise SecondLook from None

@@ -1,6 +1,7 @@
 """What `emfit runs`, `emfit sql` and `--json` print."""
 
 import json
+import logging
 
 import pandas as pd
 import pytest
@@ -58,3 +59,19 @@ def test_only_takes_patterns(riders):
     printed = json.loads(emfit("run", riders.path, "--only", "g*", "--json").out)
     assert [each["name"] for each in printed["analyses"]] == ["good"]
     assert "no analysis 'x*'" in emfit("run", riders.path, "--only", "x*").err
+
+
+def test_verbose_logs_through_the_standard_library(riders, caplog):
+    logger = logging.getLogger("emfit")
+    try:
+        emfit("run", riders.path, "--only", "good", "-v")
+    finally:
+        logger.setLevel(logging.NOTSET)
+    assert "good: publishing" in caplog.messages
+
+
+def test_the_shell_can_complete_options(monkeypatch):
+    monkeypatch.setenv("_EMFIT_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", "emfit run job.toml --target")
+    monkeypatch.setenv("COMP_CWORD", "3")
+    assert emfit().out.split() == ["--target-db", "--target-schema"]

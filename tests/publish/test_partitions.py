@@ -29,6 +29,7 @@ def of_year(warehouse, year):
     return {
         name: [row for row in rows if row[columns.index("year")] == year]
         for name, (columns, rows) in warehouse.contents().items()
+        if "year" in columns
     }
 
 
@@ -126,8 +127,10 @@ def test_adding_partition_to_groups_of_many_years_replaces_one_at_a_time(warehou
     warehouse.with_riders().write(all_years + 'by = "year"').run()
     kept = of_year(warehouse, 2024)
     report = warehouse.write(TRACKER + 'by = "year"').run()
-    assert sizes(warehouse) == SIZES and of_year(warehouse, 2024) == kept
+    assert sizes(warehouse) == SIZES and of_year(warehouse, 2024).items() > kept.items()
     assert "1 partition from older settings (year = 2024)" in report.warnings[0]
+    levels = "SELECT year, count(*) FROM helmet_levels GROUP BY year ORDER BY year"
+    assert warehouse.sql(levels) == [(2023, 4), (2024, 4)]
 
 
 @on("duckdb")
@@ -267,3 +270,22 @@ def test_twelve_months_with_a_rerun_a_race_and_a_kill(warehouse):
     warehouse.run(params={"month": 9})
     assert_whole([3, 5, 6, 7, 9, 10])
     assert warehouse.statuses()[-3:] == ["abandoned", "succeeded", "succeeded"]
+
+
+@on("duckdb")
+def test_the_partitions_stay_apart_when_their_column_changes_its_type(warehouse):
+    as_text = TRACKER.replace("crash_year AS", "CAST(crash_year AS TEXT) AS") + 'by = "year"'
+    warehouse.with_riders().write(as_text).run(each=BOTH)
+    warehouse.write(TRACKER).run()
+    assert sizes(warehouse) == [("2023", 115), ("2024", 157)]
+    warehouse.write(TRACKER + 'by = "Year"').run(rebuild=True)
+    assert [(int(year), n) for year, n in sizes(warehouse)] == SIZES
+
+
+@on("sqlite")
+def test_rows_for_all_groups_together_belong_to_their_partition(warehouse):
+    warehouse.with_riders().write(TRACKER + 'by = "year"').run(each=BOTH)
+    warehouse.write(TRACKER + 'by = "year"\noverall = true').run(rebuild=True)
+    warehouse.run()
+    rows = warehouse.sql("SELECT year, overall, n FROM helmet_fit ORDER BY year, overall")
+    assert rows == [(2023, False, 115), (2023, True, 115), (2024, False, 157)]

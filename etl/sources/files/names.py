@@ -84,8 +84,10 @@ def choose_in_each(
         if wanted.columns is not None:
             columns = [c for c in columns if c in wanted.columns or len(positions(names, c)) == 1]
         elif extra := [name for name in names if not positions(columns, name)]:
+            # With so few names in common, the row taken for the header may be somebody's record.
+            shown = repr(extra[0]) if 2 * len(extra) <= len(names) else private(repr(extra[0]))
             raise DataError(
-                f"{label} has a column {extra[0]!r} that {first_label} lacks. "
+                f"{label} has a column {shown} that {first_label} lacks. "
                 "The files of one table need the same columns."
             )
     return [choose(names, Wanted(columns), label) for label, names in headers]
