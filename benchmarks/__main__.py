@@ -8,12 +8,13 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from . import crosstabs, diaries, exports, files, scans, t
+from . import crosstabs, diaries, exports, files, jobs, scans, t
 from .bench import Bench
 from .rows import HEADER
 
 CASES = {
     "tiny": scans.tiny,
+    "many": jobs.many_runs,
     "load": files.load,
     "csv": files.from_csv,
     "frame": files.from_frame,
