@@ -19,6 +19,7 @@ from ...values.markers import likely_markers
 
 LIKELY = 0.002  # a coincidence with a smaller chance than this stops the run
 _ODD_SHAPE = 0.02  # the chance of a clean source that is shaped as only margins would shape it
+_OUT_OF_PLACE = 0.05
 _MOST_TIMES = 16
 
 
@@ -43,7 +44,7 @@ def chance_of_margins(
     )
     rows_per_cell = rows[cells][0] if is_even else np.inf
 
-    def test(among: Bools, margin: Bools, by: Sequence[Ints], least_spans: int = 1) -> float:
+    def test(among: Bools, margin: Bools, by: Sequence[Ints]) -> float:
         if not (margin & among & kept).any():
             return 1.0
         span = combine([each[among] for each in by], int(among.sum()))[0]
@@ -60,28 +61,32 @@ def chance_of_margins(
         most = 2 if by and (rows[among & ~margin] == 1).all() else _MOST_TIMES
         alone = _chance(span_sums[tested], wholes[tested], most, unit)
         beside = _chance(span_sums[tested], tops[tested], most, unit)
-        # Twice the rows that every well-filled cell has, or blanks beside markers of their own.
+        # It is odd for a pattern to have twice the rows that every well-filled cell has.
         is_odd = beside < alone and rows[among & margin].max() >= 2 * rows_per_cell
-        is_odd |= tested.sum() >= least_spans and min(alone, beside) < 1 and has_markers()
         return min(alone, beside) * (_ODD_SHAPE if is_odd else 1)
 
-    def has_markers() -> bool:
-        return len(variables) > 1 and all(
-            likely_markers([value for value in pd.unique(each) if value]) for each in variables
-        )
-
     chances = [
-        test(gaps == blank, blank, numbers[:at] + numbers[at + 1 :], 2)
+        test(gaps == blank, blank, numbers[:at] + numbers[at + 1 :])
         for at, blank in enumerate(blanks)
     ]
     if len(variables) > 1 or keys:
         everything, nothing_known = np.ones(len(sums), dtype=bool), gaps == len(variables)
         spans = [[], numbers[len(variables) :]] if keys and len(variables) > 1 else [[]]
         chances.append(min(test(everything, nothing_known, by) for by in spans))
+        is_half = np.isclose(2 * sums[nothing_known].sum(), sums.sum(), rtol=1e-6)
+        if chances[-1] < 1 and is_half and _blanks_are_out_of_place(variables, gaps):
+            chances.append(_OUT_OF_PLACE)
     if cells.any():
         cell = combine([each[cells] for each in numbers], int(cells.sum()))[0]
         chances.append(_chance_in_cells(cell, rows[cells], sums[cells], largest[cells], unit))
     return float(np.prod(chances))
+
+
+def _blanks_are_out_of_place(variables: Sequence[Any], gaps: Ints) -> bool:
+    """Whether each variable marks its gaps with a code, and is blank only where all of them are."""
+    values = ([value for value in pd.unique(each) if value] for each in variables)
+    is_all_or_none = np.isin(gaps, (0, len(variables))).all()
+    return len(variables) > 1 and bool(is_all_or_none) and all(map(likely_markers, values))
 
 
 def _chance(sums: Floats, margins: Floats, most_times: int, unit: float) -> float:
