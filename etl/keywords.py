@@ -33,7 +33,7 @@ class _Keywords(TypedDict, total=False):
 class _CountKeywords(_Keywords, total=False):
     method: Literal["auto", "em"]
     unknown: Codes
-    real: Codes
+    real: Codes | Mapping[str, Codes]
     simulate: int
     simulate_rows: bool
     weight: str | None

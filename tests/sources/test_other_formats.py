@@ -133,6 +133,13 @@ def test_an_opendocument_workbook(tmp_path, read):
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         book.writestr("content.xml", f'<table:table table:name="data">{cells}</table:table>')
     assert read("book.ods") == {"zip": ("VARCHAR", ["007"]), "n": ("DOUBLE", [1.5])}
+    merged = cells.replace('office:value="1.5"', 'office:value="1.5" table:number-rows-spanned="2"')
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="data">{merged}</table:table>')
+    with pytest.raises(DataError, match="merged across rows"):
+        read("book.ods")
 
 
 def parquet(path, query):

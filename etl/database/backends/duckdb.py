@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -237,9 +238,20 @@ class DuckDB(Backend):
         native.unregister("emfit_rows")
 
 
+@cache
+def _memory(process: int) -> duckdb.DuckDBPyConnection:
+    """Starting DuckDB takes longer than a small fit, so each process keeps one empty database.
+
+    A connection's views are its own, and go when it closes.
+    """
+    return duckdb.connect(":memory:", config={"enable_external_file_cache": False})
+
+
 def _open(file: Path | None, read_only: bool, config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
     if file is None:
-        return duckdb.connect(":memory:", read_only, config)
+        return (
+            duckdb.connect(":memory:", config=config) if config else _memory(os.getpid()).cursor()
+        )
     try:
         # To guess a file's type, DuckDB 2.0 reads the header before it takes the lock, and then
         # trusts that copy: what another process commits in between is lost. So name the type.

@@ -1,10 +1,12 @@
 """One sheet of a workbook."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Sequence
 from functools import partial
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +105,8 @@ def _cells(sheet: CalamineSheet, path: Path) -> list[list[Any]]:
         [cell.value if isinstance(cell, CellError) else cell for cell in row]
         for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
     ]
+    if not _tells_merges(path):
+        _refuse_merged_rows(path, sheet.name)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         for row, column in uncalculated(path, sheet.name):
             if row < len(rows) and column < len(rows[row]):
@@ -141,6 +145,15 @@ def _sheet(
 
 def _tells_merges(path: Path) -> bool:
     return path.suffix.lower() != ".ods"
+
+
+def _refuse_merged_rows(path: Path, sheet: str) -> None:
+    """The reader cannot tell where they are, and would give gaps for all but their first row."""
+    with zipfile.ZipFile(path) as book:
+        tables = book.read("content.xml").decode().split("<table:table ")
+    own = (table for table in tables if f'name="{escape(sheet)}"' in table.partition(">")[0])
+    if any(re.search(r'number-rows-spanned="(?!1")', table) for table in own):
+        raise DataError(f"{path.name} has cells that are merged across rows. Save it as .xlsx.")
 
 
 def _has_columns(sheet: CalamineSheet, columns: Sequence[str]) -> bool:
