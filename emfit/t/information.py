@@ -147,7 +147,7 @@ def _add_rows(total: Floats, block: Block, given: Conditional, at: Distribution)
     stacked = products.reshape(q, groups, n).transpose(1, 0, 2)
     for rows in _panels(q):
         total[:, rows, rows] -= stacked[:, rows] @ stacked[:, rows].mT
-        total[:, rows, rows.stop :] -= 2 * stacked[:, rows] @ stacked[:, rows.stop :].mT
+        total[:, rows, rows.stop :] -= 2 * (stacked[:, rows] @ stacked[:, rows.stop :].mT)
     slope = (given.distance - block.seen) / (nu + given.distance) * factor * 2
     return -(stacked @ slope[:, :, None])[:, :, 0]
 
