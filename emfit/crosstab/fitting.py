@@ -1,8 +1,7 @@
 """From counts of patterns to a completed crosstab."""
 
 from collections.abc import Sequence
-from dataclasses import is_dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ..counts.quantity import Cells
 from ..counts.sums import Counts
 from ..errors import InputError
 from ..loop import Progress
-from ..results import Outcome, Trace
+from ..results import Outcome, stacked
 from .checks import check_options, check_size
 from .deviance import model_test
 from .diagnosis import diagnose
@@ -142,19 +141,3 @@ def _tilted(fit: CrosstabRun, p: Floats, tilt: Tilt) -> Floats:
     p, (patterns, cells) = whole_rows(p), fit.sample.table.tilted(tilt)
     tables = [fit.sample.tilted(p, patterns, np.where(cells, odds, 1.0)) for odds in tilt.odds]
     return np.stack([fit.model.project(each, p) for each in tables], axis=1)
-
-
-def stacked(parts: Sequence[Any]) -> Any:
-    """The results of consecutive runs of groups as one."""
-    first = parts[0]
-    if isinstance(first, np.ndarray):
-        return np.concatenate(parts)
-    if any(isinstance(part, Trace) for part in parts):
-        return Trace.joined([part for part in parts if part])
-    if is_dataclass(first):
-        return type(parts[0])(**stacked([vars(part) for part in parts]))
-    if isinstance(first, dict):
-        return {key: stacked([part[key] for part in parts]) for key in first}
-    if isinstance(first, tuple):
-        return tuple(stacked(each) for each in zip(*parts, strict=True))
-    return first

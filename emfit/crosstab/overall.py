@@ -7,8 +7,7 @@ import numpy as np
 from ..arrays import Floats, Texts
 from ..counts.fitting import statuses
 from ..counts.overall import SummedTables, Together
-from ..results import Outcome
-from .fitting import stacked
+from ..results import Outcome, stacked
 from .options import CrosstabOptions
 from .quantities import MarginShares, margin_shares, statistics
 from .results import CrosstabFit, ModelTest
