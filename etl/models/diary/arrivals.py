@@ -23,8 +23,11 @@ def check_repeats(settings: DiarySettings, observed: Observed) -> list[str]:
     if settings.subject is not None:
         # Calls with no subject may each be for another.
         n = n * observed.groups.keys[settings.subject].notna().to_numpy()[counts.group]
-    calls = n @ observed.diary.logs.calls[counts.pattern]
-    beyond = n @ calls_beyond_regular(observed.diary)[counts.pattern]
+    group_calls, group_beyond = (
+        counts.by_group(n * each[counts.pattern])
+        for each in (observed.diary.logs.calls, calls_beyond_regular(observed.diary))
+    )
+    calls, beyond = group_calls.sum(), group_beyond.sum()
     if settings.detection or not beyond > 0:
         return []
     found = (
@@ -37,4 +40,8 @@ def check_repeats(settings: DiarySettings, observed: Observed) -> list[str]:
             '\nIf they are real calls, add: arrivals = "observed"'
             '\nIf they are duplicate rows, add: arrivals = "regular"'
         )
+    # A subject with many repeats can hide among others with few.
+    allowed = group_calls / _ONE_IN
+    if 0 < (high := (group_beyond > allowed + 3 * allowed**0.5 + 1).sum()) < len(allowed):
+        found += f" In {high:,} of {len(allowed):,} groups they are far more than one in {_ONE_IN}."
     return [f"{found} {_EFFECT[settings.timing]}"]

@@ -23,6 +23,10 @@ _MAX_CODES = 60
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
+def _is_numeral(given: object) -> bool:
+    return isinstance(given, str) and given.strip().replace(".", "", 1).isdecimal()
+
+
 class DiarySettings(CountAnalysis):
     roster: SourceSpec = Field(
         description="A source with a row for everyone who returned a diary, calls or none."
@@ -122,9 +126,17 @@ class DiarySettings(CountAnalysis):
     @field_validator("window_days", "universe", mode="before")
     @classmethod
     def _text_names_a_column(cls, given: Any) -> Any:
-        if isinstance(given, str) and given.strip().replace(".", "", 1).isdecimal():
+        if _is_numeral(given):
             raise ValueError(f"text names a roster column. For a number, write {given} unquoted.")
         return given
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _periods_may_be_text(cls, given: Any) -> Any:
+        """The command line keeps 30.40 as text, since a code may need its zeros."""
+        if not isinstance(given, dict):
+            return given
+        return {name: float(days) if _is_numeral(days) else days for name, days in given.items()}
 
     @field_validator("start", mode="before")
     @classmethod

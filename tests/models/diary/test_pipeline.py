@@ -313,3 +313,12 @@ def test_repeats_that_a_longer_window_allows_are_not_counted(diary):
     twice = calls(rest="UNION ALL FROM calls WHERE planned = 'weekly' AND who >= 470020")
     finished = diary.run(twice.replace("days = 7", "days = 7.5"))
     assert (finished.code, "beyond what" in finished.out + finished.err) == (0, False)
+
+
+def test_a_subject_with_many_repeats_is_pointed_out_among_others(diary):
+    acme = "SELECT DISTINCT * FROM calls WHERE company = 'Acme'"
+    best = "FROM calls WHERE company = 'Best'"
+    job = JOB.replace('"calls"', f'"{acme} UNION ALL {best} UNION ALL {best} AND who < 470050"')
+    finished = diary.run(job.replace("weekly = 7", "weekly = '7.00'"))
+    said = " ".join((finished.out + finished.err).split())
+    assert (finished.code, "In 1 of 2 groups they are far more" in said) == (0, True)
