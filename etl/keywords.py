@@ -53,6 +53,8 @@ class _TableKeywords(_CountKeywords, total=False):
     id: Names
     measures: Names
     margins: Names
+    outcome: str | None
+    effects: Keys | Sequence[Keys]
 
 
 class CrosstabKeywords(_TableKeywords, total=False):
@@ -61,7 +63,7 @@ class CrosstabKeywords(_TableKeywords, total=False):
     reference: str | None
     positive: Code | None
     agreement: bool | None
-    terms: Sequence[Sequence[str]] | None
+    terms: Sequence[Sequence[str]] | int | None
     impossible: Keys | Sequence[Keys]
     tilt: Keys | None
     copies: int

@@ -9,6 +9,7 @@ from ..counts.quantity import Cells
 from ..counts.sums import Counts
 from ..effects.bins import MISSING_BAND, Bins
 from ..effects.completion import FittedCompletion
+from ..effects.estimating import TWO_WAY
 from ..effects.layout import Layout
 from ..errors import InputError
 from ..results import Estimates, Outcome, Status
@@ -18,11 +19,6 @@ from .fitted import FittedCrosstab
 from .options import CrosstabOptions
 from .quantities import MarginShares, margin_shares, statistics
 from .results import CrosstabFit
-
-TWO_WAY = (
-    "Too few records show all the variables together, so gaps were filled in by a model with all "
-    "two-way terms."
-)
 
 
 def check_outcome(counts: Counts, options: CrosstabOptions) -> None:
@@ -42,7 +38,7 @@ def with_outcome(alone: CrosstabFit, counts: Counts, options: CrosstabOptions) -
     table, shape = alone.fitted.model.table, alone.shape
     singles = [(variable,) for variable in range(len(shape))]
     asked = [tuple(sorted([*each.variables, *each.given])) for each in options.margins]
-    layout = Layout(shape, Bins.of(counts), [*singles, *asked])
+    layout = Layout(shape, Bins.of(counts), list(dict.fromkeys([*singles, *asked])))
     basis = CrosstabBasis(alone.fitted, table.given)
     fitted = FittedCompletion(layout, basis, counts)
 
@@ -82,7 +78,7 @@ def with_outcome(alone: CrosstabFit, counts: Counts, options: CrosstabOptions) -
 def _status(alone: Outcome, fitted: FittedCompletion, cells: Floats) -> Outcome:
     status, reason = alone.status.copy(), alone.reason.copy()
     rescued = fitted.two_way & ~np.isnan(cells).any(1)
-    status[rescued], reason[rescued] = Status.OK, TWO_WAY
+    status[rescued], reason[rescued] = Status.OK, f"The table is sparse, so {TWO_WAY}."
     failed = np.isnan(np.concatenate([theta[:, 0] for _, theta in sorted(fitted.maxima.items())]))
     status[failed] = Status.NOT_CONVERGED
     reason[failed] = "The model with the outcome found no maximum. Use fewer variables or `terms`."

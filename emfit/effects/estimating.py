@@ -19,6 +19,7 @@ from .regression import Effect, Measure, complete_variance, measures
 # A conclusion is followed out to odds of 100 and of 1/100, over these steps in their log.
 _STEPS = np.array([0, 0.2, 0.45, 0.75, 1.1, 1.55, 2.1, 2.8, 3.6, np.log(100)])
 MOST_ODDS = 100
+TWO_WAY = "the gaps were filled in by a model with all two-way terms"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from .flag_values import by_variable, codes, comparisons, names, plain_value
+from .flag_values import by_variable, codes, comparisons, names, pairs, plain_value, refuse_idle
 from .option_groups import Keys, option, switch
 
 Text = str | None
@@ -27,8 +27,9 @@ class CodeOptions:
     ] = None
     levels: Annotated[Texts, option("--levels", "[VARIABLE=]CODES", "The levels, in order.")] = None
 
-    def given(self, variables: list[str]) -> dict[str, Any]:
-        unknown, own = by_variable("--unknown", self.unknown, variables)
+    def given(self, variables: list[str], outcome: str | None = None) -> dict[str, Any]:
+        read = [*variables, *filter(None, [outcome])]
+        unknown, own = by_variable("--unknown", self.unknown, read)
         books = {name: {"unknown": values} for name, values in own.items()}
         for key, given in (("exclude", self.exclude), ("levels", self.levels)):
             everywhere, own = by_variable(f"--{key}", given, variables)
@@ -36,6 +37,44 @@ class CodeOptions:
                 if values := everywhere + own.get(name, []):
                     books.setdefault(name, {})[key] = values
         return {"unknown": unknown, "codes": books}
+
+
+@dataclass(frozen=True)
+class EffectOptions:
+    """These become `outcome` and `effects`: one effect on each event, and one on the outcome."""
+
+    outcome: Annotated[
+        Text, option("--outcome", "COLUMN", "A number, such as charges, to sum up by category.")
+    ] = None
+    exposure: Annotated[
+        Text, option("--exposure", "VARIABLE", "Estimate its effect on --event and --outcome.")
+    ] = None
+    baseline: Annotated[
+        Text, option("--baseline", "LEVEL", "The exposure's level to compare with.")
+    ] = None
+    event: Annotated[
+        Texts, option("--event", "VARIABLE=LEVEL", "An outcome that is a category, as in died=Y.")
+    ] = None
+    adjust: Annotated[Texts, option("--adjust", "VARIABLES", "Adjust the effects for these.")] = (
+        None
+    )
+
+    def given(self) -> dict[str, Any]:
+        events = [pairs("--event", [text]) for text in self.event or ()]
+        outcomes = [*events, *filter(None, [self.outcome])]
+        refuse_idle(
+            ("--baseline", self.baseline, "--exposure", self.exposure),
+            ("--event", self.event, "--exposure", self.exposure),
+            ("--adjust", self.adjust, "--exposure", self.exposure),
+            ("--exposure", self.exposure, "--baseline", self.baseline),
+            ("--exposure", self.exposure, "--event or --outcome", outcomes),
+        )
+        keys: dict[str, Any] = {"outcome": self.outcome} if self.outcome else {}
+        if self.exposure and self.baseline:
+            effect = {"exposure": self.exposure, "baseline": plain_value(self.baseline)}
+            adjust = {"adjust": names(self.adjust)} if self.adjust else {}
+            keys["effects"] = [{**effect, "outcome": each, **adjust} for each in outcomes]
+        return keys
 
 
 @dataclass(frozen=True)
@@ -88,6 +127,9 @@ class CrosstabKeys(TableKeys):
         option("--add", "X", "Added to every combination of levels and unknowns, seen or not."),
     ] = None
     prior: Annotated[float | None, option("--prior", "X", "Pseudo-count for each cell.")] = None
+    terms: Annotated[
+        int | None, option("--terms", "N", "Fit only interactions of up to N variables.")
+    ] = None
     copies: Copies = None
 
 

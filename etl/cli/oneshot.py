@@ -14,7 +14,7 @@ from .flag_values import (
     toml_line,
     with_hint,
 )
-from .job_keys import CodeOptions, CrosstabKeys, DiaryKeys, TKeys
+from .job_keys import CodeOptions, CrosstabKeys, DiaryKeys, EffectOptions, TKeys
 from .option_groups import FileOptions, RunOptions, option, with_groups
 from .outcome import print_error, worded
 
@@ -34,6 +34,7 @@ def crosstab(
     ],
     codes: CodeOptions,
     keys: CrosstabKeys,
+    effects: EffectOptions,
     run: RunOptions,
     reading: FileOptions,
 ) -> None:
@@ -45,7 +46,8 @@ def crosstab(
     """
     variables = names(variables)
     settings = {"source": {"path": source, **reading.given()}, "variables": variables}
-    _run("crosstab", {**settings, **codes.given(variables), **keys.given()}, run)
+    settings |= codes.given(variables, effects.outcome) | keys.given() | effects.given()
+    _run("crosstab", settings, run)
 
 
 @with_groups

@@ -24,11 +24,17 @@ COUNTS = {
     "totals": {"totals": True},
     "compare": {"by": "GROUP", "compare": [{"over": "GROUP", "to": "trend"}]},
 }
+EFFECTS = {
+    "outcome": "OUTCOME",
+    "effects": {"exposure": "VARIABLE", "baseline": 1, "outcome": "OUTCOME"},
+}
 TABLES = {
     **COUNTS,
     "imputation": {"imputation": "LINKAGE"},
     "measures": {"measures": "MEASURE"},
     "margins": {"margins": "VARIABLE"},
+    "outcome": {"outcome": "OUTCOME"},
+    "effects": EFFECTS,
 }
 # For each model: its least settings, and those that each key adds to them.
 EXAMPLES = {
@@ -37,7 +43,7 @@ EXAMPLES = {
         {
             **TABLES,
             "terms` or `impossible": {"terms": [["VARIABLE"]]},
-            "tilt": {"tilt": {"variable": "VARIABLE", "level": 1, "odds": 2}},
+            "tilt": {**EFFECTS, "tilt": {"variable": "VARIABLE", "level": 1, "odds": 2}},
             "copies": {"copies": 1, "id": "ID"},
         },
     ),

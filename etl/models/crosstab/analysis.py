@@ -16,6 +16,7 @@ from emfit.crosstab import (
     check_size,
     fit_tally,
 )
+from emfit.crosstab.completing import effect_models
 from emfit.crosstab.overall import with_overall
 from emfit.effects.completion import FittedCompletion
 from emfit.effects.copies import draw_copies
@@ -28,13 +29,13 @@ from ...counting.ids import check_ids, id_query
 from ...errors import DataError, JobError
 from ...outputs.frames import refuse_long_table
 from ...values.categories import fold
-from ...values.codes import Code
 from ..base import Extraction
 from ..comparing.fits import GroupFits
 from ..comparing.pairing import pairings
 from ..part import Part, Tables
 from ..table.add_ons import ADD_ONS
 from ..table.completed import Completed
+from ..table.effects import fit_effects, located_effects, with_reasons
 from ..table.observed import Observed, observe
 from ..table.query import counts_query, open_source
 from .draws import DRAWS
@@ -103,10 +104,16 @@ class CrosstabAnalysis(CrosstabSettings):
             group, pattern = tally.group[order], tally.pattern[order]
             return fit.fitted.draw_copies(group, pattern, self.copies, random)
 
-        levels = dict(zip(self.variables, (each.levels for each in observed.codings), strict=True))
+        levels, effects = self._levels(observed), None
+        if self.effects:
+            effects = fit_effects(self, levels, effect_models(fit.fitted), fits)
+            fit = replace(fit, outcome=with_reasons(fit.outcome, effects))
         return self.result_tables(
-            Completed(replace(observed, groups=fits.groups), levels, fit, fits, draw)
+            Completed(replace(observed, groups=fits.groups), levels, fit, fits, draw, effects)
         )
+
+    def _levels(self, observed: Observed) -> dict[str, Sequence[str]]:
+        return dict(zip(self.variables, (each.levels for each in observed.codings), strict=True))
 
     def _variables(self, observed: Observed) -> list[Variable]:
         # The fit compares levels as text, so levels that match take one spelling.
@@ -121,18 +128,17 @@ class CrosstabAnalysis(CrosstabSettings):
         ]
 
     def _options(self, observed: Observed) -> CrosstabOptions:
-        def located(name: str, level: Code, setting: str) -> tuple[int, int]:
-            at = self.variable(name, setting)
-            levels = observed.codings[at].levels
-            return at, self.codebook(name).level_index(levels, level, setting)
-
+        located = partial(self.located, self._levels(observed))
         reference = positive = tilt = terms = None
         if self.reference is not None and self.positive is not None:
             reference, positive = located(self.reference, self.positive, "positive")
         if self.tilt:
-            tilt = Tilt(*located(self.tilt.variable, self.tilt.level, "tilt"), self.tilt.odds)
-        if self.terms is not None:
-            terms = [[self.variable(name, "terms") for name in term] for term in self.terms]
+            where = dict(located(*each, "tilt.where") for each in self.tilt.where.items())
+            tilt = Tilt(
+                *located(self.tilt.variable, self.tilt.level, "tilt"), self.tilt.odds, where
+            )
+        if (named := self.named_terms) is not None:
+            terms = [[self.variable(name, "terms") for name in term] for term in named]
         return CrosstabOptions(
             method=self.method,
             tolerance=self.tolerance,
@@ -169,3 +175,4 @@ class CrosstabAnalysis(CrosstabSettings):
         refuse_long_table(self.copies * observed.rows_used, "The draws", "Ask for fewer `copies`.")
         self.refuse_long_simulation(groups)
         pairings(self, observed.groups)
+        located_effects(self, self._levels(observed))

@@ -51,7 +51,9 @@ def methods(results: Results[CrosstabSettings]) -> list[str]:
     n, complete = results.fit[["n", "n_complete"]].sum()
     stacked = counts.linkages(results)
     model = "a saturated multinomial model"
-    if settings.terms is not None:
+    if isinstance(settings.terms, int):
+        model = f"a log-linear model with every term of up to {counted(settings.terms, 'variable')}"
+    elif settings.terms is not None:
         terms = in_words((" × ".join(term) for term in settings.terms if len(term) > 1), 30)
         model = f"a log-linear model with all main effects{f' and the terms {terms}' * bool(terms)}"
     sentences = [
@@ -92,7 +94,7 @@ def methods(results: Results[CrosstabSettings]) -> list[str]:
 def _intervals(results: Results[CrosstabSettings]) -> str:
     if results.tables["estimates"]["ci_lower"].isna().all():
         return "No intervals were computed for the cells."
-    errors = "Standard errors rest on the observed information. "
+    errors = "Standard errors rest on the observed information. " * (not results.settings.outcome)
     return (
         f"{'' if results.settings.design_columns else errors}The {shared.level(results)} intervals "
         "for cells were formed on the logit scale. Where a cell had fewer than five complete "

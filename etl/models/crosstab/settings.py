@@ -1,28 +1,21 @@
 """The keys of a crosstab analysis, and what can be checked without any data."""
 
 import re
+from itertools import combinations
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from ...validation import OneOrMore, Settings
+from ...validation import OneOrMore
 from ...values.codes import Code
+from ..table.effect_settings import TiltSettings
 from ..table.settings import TableAnalysis
 
 # Endings of a column's name that say what kind of value it holds, and not what it is about.
 _ANY_ENDING = r"\w{0,3}|\d+|flag|code|status|type|level|class|group|used?|label|name|value"
 
+Order = Annotated[int, Field(ge=1, strict=True)]
 PseudoCount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class TiltSettings(Settings):
-    variable: str = Field(description="The variable whose gaps may not be random.")
-    level: Code = Field(
-        description="The level whose odds may differ where the variable is unknown."
-    )
-    odds: OneOrMore[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
-        min_length=1, description="The factors to try. 1 is missing at random."
-    )
 
 
 class CrosstabSettings(TableAnalysis):
@@ -40,8 +33,10 @@ class CrosstabSettings(TableAnalysis):
     positive: Code | None = Field(
         None, description="With `reference`, the level that counts as yes."
     )
-    terms: list[Annotated[list[str], Field(min_length=1)]] | None = Field(
-        None, description="The interactions of a log-linear model. By default all are fitted."
+    terms: list[Annotated[list[str], Field(min_length=1)]] | Order | None = Field(
+        None,
+        description="The interactions of a log-linear model, or a number for all those of up to "
+        "that many variables. By default all are fitted.",
     )
     impossible: OneOrMore[Annotated[dict[str, Code], Field(min_length=1)]] = Field(
         [], description="Combinations of levels that cannot occur."
@@ -61,6 +56,16 @@ class CrosstabSettings(TableAnalysis):
         exclude=True,
         description="Whether the two variables report one thing, so that summaries show kappa.",
     )
+
+    @property
+    def tilting(self) -> TiltSettings | None:
+        return self.tilt
+
+    @property
+    def named_terms(self) -> list[list[str]] | None:
+        if not isinstance(self.terms, int):
+            return self.terms
+        return list(map(list, combinations(self.variables, min(self.terms, len(self.variables)))))
 
     @property
     def reports_one_thing(self) -> bool:
@@ -92,9 +97,10 @@ class CrosstabSettings(TableAnalysis):
     def _names_are_variables(self) -> Self:
         named = {
             "reference": [] if self.reference is None else [self.reference],
-            "terms": [name for term in self.terms or [] for name in term],
+            "terms": [name for term in self.named_terms or [] for name in term],
             "impossible": [name for cell in self.impossible for name in cell],
             "tilt.variable": [self.tilt.variable] if self.tilt else [],
+            "tilt.where": list(self.tilt.where) if self.tilt else [],
         }
         for setting, names in named.items():
             for name in names:
@@ -122,4 +128,22 @@ class CrosstabSettings(TableAnalysis):
                 "`copies` cannot go with `weight`, `psu` or `strata`, because its draws would "
                 "ignore the design. Draw them in an analysis without those keys."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _the_model_holds_each_effect(self) -> Self:
+        if self.outcome and (self.method != "auto" or self.trace):
+            raise ValueError(
+                '`outcome` cannot go with method = "em" or `trace`, because its model is fitted by '
+                "Newton steps. Use them in an analysis without `outcome`."
+            )
+        terms = [{self.variable(name, "terms") for name in each} for each in self.named_terms or ()]
+        for effect in self.effects if self.terms is not None else ():
+            pair = [effect.exposure, *(() if isinstance(effect.outcome, str) else effect.outcome)]
+            both = {self.variable(name, "effects") for name in pair}
+            if len(both) > 1 and not any(both <= term for term in terms):
+                raise ValueError(
+                    f"terms: no term holds both {pair[0]!r} and {pair[1]!r}, so the gaps would be "
+                    "filled in as if there were no effect. Add that term, or use terms = 2."
+                )
         return self

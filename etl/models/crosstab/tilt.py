@@ -60,6 +60,7 @@ def _brief(results: Results[CrosstabSettings]) -> list[Table]:
         for odds in by_odds.columns[spaced.astype(int)]
     }
     title = f"If the odds of {results.cell({tilt.variable: tilt.level})} differ where it is unknown"
+    title += f", and {results.cell(tilt.where)}" * bool(tilt.where)
     return [listing(results, title, excerpt, excerpt.rows[list(levels(results))], columns)]
 
 
@@ -79,9 +80,11 @@ def _sections(results: Results[CrosstabSettings]) -> list[Section]:
 
 def _methods(results: Results[CrosstabSettings]) -> Iterator[str]:
     if tilt := results.settings.tilt:
+        among = f"with {results.cell(tilt.where)} " * bool(tilt.where)
+        factors = in_words((f"{odds:g}" for odds in tilt.odds), 30)
         yield (
             f"As a sensitivity analysis, the odds of {tilt.variable} = {tilt.level} among records "
-            f"that lack it were multiplied by {in_words((f'{odds:g}' for odds in tilt.odds), 30)}."
+            f"{among}that lack it were multiplied by {factors}."
         )
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from emfit.effects.estimating import MOST_ODDS
+
 from ...outputs.blocks import (
     ForestPlot,
     Heading,
@@ -62,14 +64,16 @@ class _Effect:
         )
 
 
-def effects_findings(results: Results[Analysis]) -> Iterator[str]:
+def effects_findings(results: Results[Analysis], tilted: str = "") -> Iterator[str]:
+    """`tilted` names the odds that a tilt multiplies."""
     for effect in _leading(results)[:_MAX_FINDINGS]:
         rows = effect.rows.dropna(subset="estimate")
         whole = rows[results.is_overall(rows)] if results.keys else rows
         if len(whole) == 1:
-            yield _sentence(results, effect, whole.iloc[0])
+            row = whole.iloc[0]
+            yield f"{_sentence(results, effect, row)} {_tipping(row, tilted)}".strip()
         elif rows.empty:
-            yield f"The data give no estimate of the {effect.series.name}."
+            yield f"The data give no estimate of the {effect.series.name}.{_why(results, effect)}"
         else:
             yield from stated(results, effect.series)
 
@@ -88,6 +92,46 @@ def _sentence(results: Results[Analysis], effect: _Effect, row: pd.Series) -> st
     )
 
 
+def _tipping(row: pd.Series, tilted: str) -> str:
+    if not tilted or pd.isna(row["ci_lower"]):
+        return ""
+    null = 1 if row["measure"].endswith("ratio") else 0
+    shown = row["ci_lower"] > null or row["ci_upper"] < null
+    if pd.isna(odds := row["tipping_odds"]):
+        verdict = "excludes" if shown else "includes"
+        return (
+            f"The interval still {verdict} {null} if {tilted} are anything from 1/{MOST_ODDS} "
+            f"to {MOST_ODDS} times those assumed."
+        )
+    return (
+        f"That conclusion would change if {tilted} were {odds:.2g} times those assumed: the "
+        f"interval would then {'include' if shown else 'exclude'} {null}."
+    )
+
+
+def _why(results: Results[Analysis], effect: _Effect) -> str:
+    if len(effect.rows) > 1 or (row := effect.rows.iloc[0]).get("status") != "separated":
+        return ""
+    limit = f" It is at least {Unit.RATIO.spell(row['ci_lower'])} ({results.interval})."
+    return f" The outcome separates the two levels.{limit * pd.notna(row['ci_lower'])}"
+
+
+def _tilted_table(results: Results[Analysis], effect: _Effect) -> Iterator[Table]:
+    """One measure at each of the tilt's odds."""
+    frame = results.tables["effects"]
+    if "odds" not in frame or effect.rows.empty:
+        return
+    keys = frame[_KEYS].astype(object).fillna("").to_numpy()
+    own = effect.rows[_KEYS].astype(object).fillna("").to_numpy()[0]
+    rows, note = first_rows(
+        results, results.in_order(frame[np.all(keys == own, axis=1)].sort_values("odds"))
+    )
+    values = estimate_columns(results, rows, [_MEASURES[effect.measure]] * len(rows))
+    del values["naive"]
+    odds = {"odds": [f"x{each:g}" for each in rows["odds"]]}
+    yield by_group(results, f"Under the tilt: the {effect.series.name}", rows, odds, values, note)
+
+
 def effects_series(results: Results[Analysis]) -> list[Series]:
     return [effect.series for effect in _leading(results)]
 
@@ -95,12 +139,16 @@ def effects_series(results: Results[Analysis]) -> list[Series]:
 def effects_brief(results: Results[Analysis]) -> Iterator[Table]:
     for outcome, effects in _by_outcome(results).items():
         yield _table(results, outcome, effects)
+    for effect in _leading(results)[:_MAX_FINDINGS]:
+        yield from _tilted_table(results, effect)
 
 
 def effects_sections(results: Results[Analysis]) -> Iterator[Section]:
     for outcome, effects in _by_outcome(results).items():
         items: list[Item] = [*_forest(results, outcome, effects), _table(results, outcome, effects)]
         yield Section(Heading.EFFECTS, items)
+    for effect in _leading(results)[:_MAX_FINDINGS]:
+        yield Section(Heading.SENSITIVITY, list(_tilted_table(results, effect)))
 
 
 def _forest(

@@ -5,7 +5,9 @@ from ...outputs.standard import LEVELS
 from ..comparing.contrasts import contrasts_part
 from ..part import Part
 from .completed import Completed
+from .effects import EFFECTS
 from .margins import MARGINS
+from .outcome import OUTCOME
 from .settings import TableAnalysis
 from .totals import TOTALS
 
@@ -16,6 +18,8 @@ _LEVELS: Part[TableAnalysis, Completed] = Part(
 
 ADD_ONS: list[Part[TableAnalysis, Completed]] = [
     MARGINS,
+    OUTCOME,
+    EFFECTS,
     TOTALS,
     contrasts_part(lambda settings: settings.cell_keys("The level of {name}, where it applies.")),
     _LEVELS,

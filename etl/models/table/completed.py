@@ -3,15 +3,20 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from emfit.arrays import Ints
 from emfit.crosstab import CrosstabFit
+from emfit.effects.completion import FittedCompletion
+from emfit.effects.estimating import Effects
+from emfit.effects.statistics import outcome_statistics
 
 from ...outputs.frames import Keys
 from ..comparing.fits import GroupFits
+from ..part import Estimated
 from .observed import Observed
 
 
@@ -23,6 +28,7 @@ class Completed:
     fits: GroupFits  # estimates any further quantity, for the same rows
     # Draws imputed copies of some entries: each one's cell, (copies, entries).
     draw: Callable[[Ints], Ints]
+    effects: Effects | None = None  # from `effects.fit_effects`
 
     @property
     def shape(self) -> list[int]:
@@ -41,4 +47,20 @@ class Completed:
         return {
             name: pd.Categorical.from_codes(level, pd.Index(levels))
             for (name, levels), level in zip(self.levels.items(), cells, strict=True)
+        }
+
+    @cached_property
+    def outcome_statistics(self) -> dict[tuple[int, ...], list[Estimated]]:
+        """The numeric outcome's, for each margin of the fit, by the margin's variables."""
+        fitted = self.fits.fitted
+        assert isinstance(fitted, FittedCompletion)
+        margins = enumerate(fitted.layout.margins)
+        named = {tuple(kept): outcome_statistics(fitted.layout, at) for at, kept in margins}
+        found = iter(self.fits.estimate(*(q for each in named.values() for q in each.values())))
+        return {
+            kept: [
+                Estimated(name, quantity, next(found), self.keys(self.cells(kept)))
+                for name, quantity in each.items()
+            ]
+            for kept, each in named.items()
         }

@@ -21,7 +21,7 @@ from ...sources.totals import Entries, check_counts
 from ...values.categories import combine, fold
 from ...values.codes import Coding
 from ...values.suspects import screen
-from .query import amounts, measures
+from .query import amounts, measures, outcome_of
 from .settings import TableAnalysis
 
 if TYPE_CHECKING:
@@ -119,6 +119,7 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
             linkage[kept],
             len(linkages),
             design and design.take(kept),
+            outcome.read(counts) if (outcome := outcome_of(settings)) else None,
         ),
         measures={
             each.name: (
@@ -145,6 +146,7 @@ def _check_totals(
 
     keys = named("by", settings.by) | named("linkage", settings.linkage_columns)
     keys |= {label: counts[label] for label in Survey(settings).key_columns}
+    keys |= {label: counts[label] for label in ["band"] * bool(settings.outcome)}
     sums = (doubles(counts[label]) for label in ("row_count", "times_sum", "times_max"))
     variables = named("variable", settings.observed_variables)
     entries = Entries(variables, keys, named("unused", source.others), *sums)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Label, Select, case, func, select
 
 from ...counting.amounts import Amount
+from ...counting.bands import Outcome
 from ...counting.fetching import bounded, labelled
 from ...counting.ranges import with_ranges
 from ...counting.survey import Survey
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 def open_source(settings: TableAnalysis, reader: "Reader") -> "Source":
     names = [*key_columns(settings).values(), *settings.id, *settings.design_columns]
     source = reader.source(settings.source, [*names, *(each.name for each in amounts(settings))])
+    if outcome := outcome_of(settings):
+        source = outcome.without_unknowns(source)
     return with_ranges(source, map(settings.codebook, settings.observed_variables))
 
 
@@ -40,19 +43,28 @@ def measures(settings: TableAnalysis) -> list[Amount]:
     return [Amount(label, name, "measure", required=False) for label, name in named.items()]
 
 
+def outcome_of(settings: TableAnalysis) -> Outcome | None:
+    return None if (book := settings.outcome_book()) is None else Outcome(book)
+
+
 def amounts(settings: TableAnalysis) -> list[Amount]:
-    return [each for each in (frequency(settings), *measures(settings)) if each]
+    outcome = outcome_of(settings)
+    named = (frequency(settings), *measures(settings), outcome.amount if outcome else None)
+    return [each for each in named if each]
 
 
 def counts_query(settings: TableAnalysis, reader: "Reader", source: "Source") -> Select[Any]:
     survey = Survey(settings)
     named = key_columns(settings)
     unused = labelled("unused", list(source.others))
+    outcome = outcome_of(settings)
+    bands = [outcome.band(source).label("band")] if outcome else []
     rows = (
         select(
             *(reader.exact(source, name).label(label) for label, name in named.items()),
             *(label_of(source.column(name)).label(label) for label, name in unused.items()),
             *survey.selected(reader, source),
+            *bands,
             *(amount.selected(source) for amount in amounts(settings)),
         )
         .select_from(source.relation)
@@ -63,7 +75,7 @@ def counts_query(settings: TableAnalysis, reader: "Reader", source: "Source") ->
     sums: list[Label[Any]] = [func.count().label("row_count"), *survey.sums(reader, rows, times)]
     if times is not None:
         sums.append(func.sum(times).label("times_sum"))
-    mass = times
+    mass, weight = times, None
     if settings.weight:
         weight = Amount("w", settings.weight, "weight").value(reader, rows)
         mass = weight if times is None else weight * times
@@ -72,7 +84,11 @@ def counts_query(settings: TableAnalysis, reader: "Reader", source: "Source") ->
         sums.append(func.sum(value if mass is None else value * mass).label(f"{measure.label}_sum"))
         if mass is not None:
             sums.append(func.sum(case((value.is_not(None), mass))).label(f"{measure.label}_mass"))
+    if outcome:
+        sums += outcome.sums(rows, mass, None if settings.psu else weight)
     for amount in amounts(settings):
         sums += amount.witnesses(rows)
-    keys = [rows.c[label] for label in (*named, *unused, *survey.key_columns)]
+    keys = [
+        rows.c[label] for label in (*named, *unused, *survey.key_columns, *(b.name for b in bands))
+    ]
     return bounded(select(*keys, *sums).group_by(*keys))

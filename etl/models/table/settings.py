@@ -1,5 +1,6 @@
 """The keys of every model that completes a table of categories."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -10,8 +11,11 @@ from emfit.crosstab.options import Margin
 from ...outputs.declaration import Column, Role
 from ...sources.roles import Roles
 from ...validation import OneOrMore
+from ...values.codes import Code, Codebook
+from ...values.columns import positions
 from ..base import CheckTotals, position
 from ..counted import CountAnalysis
+from .effect_settings import EffectSettings, TiltSettings
 
 
 class TableAnalysis(CountAnalysis):
@@ -32,6 +36,22 @@ class TableAnalysis(CountAnalysis):
     margins: OneOrMore[str] = Field(
         [], description='Marginal or conditional shares to add, such as `"injury | belt, sex"`.'
     )
+    outcome: str | None = Field(
+        None,
+        description="A numeric column that joins the model, and is summed up by category.",
+    )
+    effects: OneOrMore[EffectSettings] = Field(
+        [], description="Crude and adjusted effects of an exposure, in `NAME_effects`."
+    )
+
+    @property
+    def tilting(self) -> TiltSettings | None:
+        """The tilt, in a model that takes one."""
+        return None
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [] if self.outcome is None else [self.outcome]
 
     @property
     def observed_variables(self) -> list[str]:
@@ -45,7 +65,7 @@ class TableAnalysis(CountAnalysis):
 
     @property
     def labelled_columns(self) -> list[str]:
-        return [*self.table_variables, *self.group_columns, *self.measures]
+        return [*self.table_variables, *self.group_columns, *self.measures, *self.outcome_columns]
 
     @property
     def linkage_columns(self) -> list[str]:
@@ -67,6 +87,17 @@ class TableAnalysis(CountAnalysis):
     def variable(self, name: str, setting: str) -> int:
         return position(name, self.table_variables, setting)
 
+    def located(
+        self, levels: Mapping[str, Sequence[str]], name: str, level: Code, setting: str
+    ) -> tuple[int, int]:
+        """The position of a variable, and of its `level` among each variable's `levels`."""
+        at = self.variable(name, setting)
+        return at, self.codebook(name).level_index(list(levels.values())[at], level, setting)
+
+    def outcome_book(self) -> Codebook | None:
+        """The analysis's own `unknown` is for categories: 99 may well be an amount."""
+        return None if self.outcome is None else replace(self.codebook(self.outcome), unknown=[])
+
     def margin(self, text: str) -> Margin:
         """Read "injury | belt, sex"."""
         shown, bar, given = text.partition("|")
@@ -81,14 +112,52 @@ class TableAnalysis(CountAnalysis):
 
     @model_validator(mode="after")
     def _table_keys_agree(self) -> Self:
+        read = [*self.observed_variables, *self.outcome_columns]
         for name, codes in self.codes.items():
             # Any column that the results name may have a label.
             others = self.labelled_columns if codes.is_label_alone else []
-            position(name, list(dict.fromkeys([*self.observed_variables, *others])), "codes")
+            position(name, list(dict.fromkeys([*read, *others])), "codes")
         for name in self.real if isinstance(self.real, dict) else ():
-            position(name, self.observed_variables, "real")
+            position(name, read, "real")
         for text in self.margins:
             self.margin(text)
         if len(set(self.margins)) < len(self.margins):
             raise ValueError("margins: a margin is listed twice. List each once.")
+        return self
+
+    @model_validator(mode="after")
+    def _outcome_is_a_number(self) -> Self:
+        if (book := self.outcome_book()) is None:
+            return self
+        if positions([*self.table_variables, *self.observed_variables, *self.by], book.name):
+            raise ValueError(
+                f"outcome: {book.name!r} is used as a category, but `outcome` is for a number such "
+                f'as charges. For a category, write outcome = {{ {book.name} = "Y" }} in `effects`.'
+            )
+        if others := sorted(book.codes.model_fields_set - {"unknown", "real", "label"}):
+            raise ValueError(
+                f"{book.setting(others[0])}: the outcome is a number, so it takes only `unknown`, "
+                "`real` and `label`."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _effects_name_variables(self) -> Self:
+        for effect in self.effects:
+            outcome = effect.outcome
+            if isinstance(outcome, str) and not positions(self.outcome_columns, outcome):
+                remedy = f'For a number, add outcome = "{outcome}" to the analysis itself.'
+                if positions(self.table_variables, outcome):
+                    remedy = f'Name the event, as in outcome = {{ {outcome} = "Y" }}.'
+                raise ValueError(f"effects: {outcome!r} is not the numeric outcome. {remedy}")
+            names = [
+                effect.exposure,
+                *effect.adjust,
+                *(() if isinstance(outcome, str) else outcome),
+            ]
+            if len({self.variable(name, "effects") for name in names}) < len(names):
+                raise ValueError(
+                    "effects: the exposure, the outcome and the adjusters must be different "
+                    "variables. Name each once."
+                )
         return self

@@ -1,0 +1,30 @@
+"""One entry of `effects`, and the `tilt` that tests it."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from ...validation import OneOrMore, Settings
+from ...values.codes import Code
+
+
+class EffectSettings(Settings):
+    exposure: str = Field(description="The variable whose effect is wanted.")
+    baseline: Code = Field(description="Its level that every other is compared with.")
+    outcome: str | Annotated[dict[str, Code], Field(min_length=1, max_length=1)] = Field(
+        description='A variable with its level, as `{ died = "Y" }`, or the numeric outcome.'
+    )
+    adjust: OneOrMore[str] = Field([], description="The variables to adjust for.")
+
+
+class TiltSettings(Settings):
+    variable: str = Field(description="The variable whose gaps may not be random.")
+    level: Code = Field(
+        description="The level whose odds may differ where the variable is unknown."
+    )
+    odds: OneOrMore[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
+        min_length=1, description="The factors to try. 1 is missing at random."
+    )
+    where: dict[str, Code] = Field(
+        {}, description='Tilts only the records known to have these values, as `{ died = "Y" }`.'
+    )

@@ -1,0 +1,196 @@
+"""`NAME_effects`: crude and adjusted effects of an exposure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emfit.counts.fitted import Estimator, Fitted, Linearised, Stacked
+from emfit.counts.overall import Together
+from emfit.effects import Effect
+from emfit.effects.estimating import TWO_WAY, EffectModels, Effects, estimate_effects
+from emfit.results import Outcome
+
+from ...outputs import frames
+from ...outputs.blocks import Block, Note
+from ...outputs.declaration import Output, Role
+from ...outputs.standard import estimate_columns
+from ..comparing.fits import GroupFits
+from ..describing import effects as describing
+from ..describing.results import Results
+from ..part import Part, Tables
+from .completed import Completed
+from .settings import TableAnalysis
+
+Levels = Mapping[str, Sequence[str]]
+_FELL_BACK = (
+    "Where too few records showed all the variables together, the gaps were filled in by a "
+    "log-linear model with all two-way terms."
+)
+
+
+def located_effects(settings: TableAnalysis, levels: Levels) -> list[Effect]:
+    """The job's effects by position. Raises a JobError for a level that the data do not have."""
+    return [
+        Effect(
+            *settings.located(levels, each.exposure, each.baseline, "effects.baseline"),
+            None
+            if isinstance(each.outcome, str)
+            else settings.located(levels, *next(iter(each.outcome.items())), "effects.outcome"),
+            [settings.variable(name, "effects.adjust") for name in each.adjust],
+        )
+        for each in settings.effects
+    ]
+
+
+def fit_effects(
+    settings: TableAnalysis, levels: Levels, models: EffectModels, fits: GroupFits
+) -> Effects:
+    """For every row of `fits`, so with `overall` too."""
+
+    def rows(fitted: Fitted[Linearised]) -> Estimator:
+        if fitted is fits.fitted:
+            return fits.rows
+        return Stacked(fitted, Together(fitted, fits.together.owner)) if fits.together else fitted
+
+    return estimate_effects(models, located_effects(settings, levels), rows)
+
+
+def with_reasons(outcome: Outcome, effects: Effects) -> Outcome:
+    """The fit's reasons, with the groups whose effects fell back on two-way terms."""
+    reason = outcome.reason.copy()
+    for at in np.flatnonzero(effects.two_way):
+        if TWO_WAY not in (own := reason[at] or ""):
+            reason[at] = f"{own} For the effects, {TWO_WAY}.".strip()
+    return replace(outcome, reason=reason)
+
+
+def _outputs(settings: TableAnalysis) -> Iterator[Output]:
+    if not settings.effects:
+        return
+    tilted = settings.tilting is not None
+    odds = Role.KEY.column("odds", "The tilt's factor. 1 is missing at random.")
+    tipping = Role.ESTIMATE.column(
+        "tipping_odds",
+        "At odds of 1: the nearest odds at which a limit of the interval crosses no effect. NULL "
+        "if there is none from 1/100 to 100.",
+    )
+    columns = [
+        Role.KEY.column("outcome", "The event, as in died = Y, or the numeric outcome."),
+        Role.KEY.column("exposure", "The variable whose effect this is."),
+        Role.KEY.column("level", "The exposure's level that is compared with the baseline."),
+        Role.KEY.column("baseline", "The level that it is divided by, or that is taken from it."),
+        Role.KEY.column("adjusted_for", "The adjusters, or NULL for the crude effect."),
+        Role.KEY.column(
+            "measure", "risk_ratio, risk_difference, odds_ratio, mean_ratio or mean_difference."
+        ),
+        *[odds] * tilted,
+        *estimate_columns(
+            "The effect in the completed table.",
+            "The same regression on the records that have every column that it uses.",
+        ),
+        Role.ESTIMATE.column("p_value", "Two-sided, against no effect."),
+        Role.ESTIMATE.column(
+            "missing_information", "The share of the variance that is due to the gaps."
+        ),
+        *[tipping] * tilted,
+        Role.DIAGNOSTIC.column(
+            "status", "ok; separated, for a ratio of zero or infinity; or unidentified."
+        ),
+    ]
+    yield Output("effects", "The effects, with one row for each level and measure.", columns)
+
+
+def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
+    found, groups = completed.effects, completed.observed.groups
+    assert found is not None
+    names, levels = list(completed.levels), list(completed.levels.values())
+
+    def outcome(event: tuple[int, int] | None) -> str | None:
+        return f"{names[event[0]]} = {levels[event[0]][event[1]]}" if event else settings.outcome
+
+    rows = [
+        {
+            "outcome": outcome(effect.outcome),
+            "exposure": names[effect.exposure],
+            "level": levels[effect.exposure][level],
+            "baseline": levels[effect.exposure][effect.baseline],
+            "adjusted_for": ", ".join(names[at] for at in effect.adjust) or None,
+            "measure": measure,
+        }
+        for effect, level, measure, _ in found.keys
+    ]
+    keys = {name: _in_order([row[name] for row in rows]) for name in rows[0]}
+    values: dict[str, Any] = {
+        "odds": np.broadcast_to([key.odds for key in found.keys], found.status.shape),
+        **vars(found.estimates),
+        "p_value": found.p_value,
+        "missing_information": found.missing_information,
+        "tipping_odds": found.tipping_odds,
+        "status": pd.Categorical(found.status.ravel()),
+    }
+    if settings.tilting is None:
+        del values["odds"], values["tipping_odds"]
+    return {"effects": frames.grid_table(groups, keys, values)}
+
+
+def _in_order(texts: Sequence[str | None]) -> "pd.Categorical[Any]":
+    return pd.Categorical(
+        np.array(texts, object), pd.Index([*filter(None, dict.fromkeys(texts))], dtype="str")
+    )
+
+
+def _tilt_in_words(results: Results[TableAnalysis]) -> str:
+    """What the tilt's odds are the odds of."""
+    if (tilt := results.settings.tilting) is None:
+        return ""
+    among = f"with {results.cell(tilt.where)} " if tilt.where else ""
+    level = results.cell({tilt.variable: tilt.level})
+    return f"the odds of {level}, in records {among}that lack {results.label(tilt.variable)},"
+
+
+def _fell_back(results: Results[TableAnalysis]) -> bool:
+    return any(TWO_WAY in reason for reason in results.tables["fit"]["reason"].dropna().unique())
+
+
+def _brief(results: Results[TableAnalysis]) -> Iterator[Block]:
+    yield from describing.effects_brief(results)
+    if _fell_back(results):
+        yield Note(_FELL_BACK)
+
+
+def _methods(results: Results[TableAnalysis]) -> Iterator[str]:
+    effects = results.settings.effects
+    yield (
+        "Effects were estimated by regression on the completed table, with main effects for the "
+        "exposure and any adjusters, which is the limit of multiple imputation with endless copies."
+    )
+    if any(isinstance(each.outcome, dict) for each in effects):
+        yield (
+            "Odds ratios come from logistic regression, risk ratios from Poisson regression, and "
+            "risk differences from the logistic model's predictions, averaged over all records."
+        )
+    if any(isinstance(each.outcome, str) for each in effects):
+        signed = results.tables["effects"].query("measure == 'mean_ratio'")["naive"].isna().all()
+        yield (
+            f"Effects on {results.label(results.settings.outcome or '')} come from a "
+            f"{'linear' if signed else 'log-link'} model, and differences in the mean from its "
+            "predictions, averaged over all records."
+        )
+    yield "Their standard errors are robust (sandwich) ones that allow for the gaps."
+    if _fell_back(results):
+        yield _FELL_BACK
+
+
+EFFECTS = Part(
+    outputs=_outputs,
+    tables=_tables,
+    prominence=2,
+    findings=lambda results: describing.effects_findings(results, _tilt_in_words(results)),
+    series=describing.effects_series,
+    brief=_brief,
+    sections=describing.effects_sections,
+    methods=_methods,
+)
