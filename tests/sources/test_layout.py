@@ -197,3 +197,8 @@ def test_a_title_over_a_table_with_an_empty_column(rows_of):
 def test_an_unusual_delimiter_is_asked_for(read_text):
     with pytest.raises(JobError, match=r"single column.*--delimiter ' '"):
         read_text("police ems\nY N\nN N\n", ["police", "ems"])
+
+
+def test_a_heading_among_the_records(rows_of):
+    with pytest.raises(DataError, match="headings or notes among its records, in 1 row"):
+        rows_of(CALLS.replace("\n6,", "\nSecond week,\n6,"))

@@ -33,7 +33,7 @@ BY = f"by = {KEY_NAMES}"
 # Keys that change the SQL. A test requires the jobs below to use each one that a model has.
 KEYS_IN_SQL = {"by", "id", "count", "measures", "weight", "psu", "strata", "fpc", "imputation"}
 KEYS_IN_SQL |= {"copies", "outcome", "probabilities", "ranges", "subject", "date", "start", "wave"}
-KEYS_IN_SQL |= {"compare"}
+KEYS_IN_SQL |= {"compare", "skip_rows"}
 
 COUNT_MODELS = f"""
 [params]
@@ -61,6 +61,7 @@ variables = ["select", "ÉMS"]
 unknown = ["U"]
 imputation = "link"
 count = "times"
+skip_rows = {{ "ÉMS" = ["Total", "* total"], length = [20, ""] }}
 
 [analysis.surveyed]
 model = "crosstab"

@@ -16,14 +16,14 @@ from emfit.arrays import Bools, Floats
 
 from ...database.portable import Expression, among, as_text
 from ...database.values import Type
-from ...errors import DataError, listed, private
+from ...errors import DataError, listed, plural, private
 from ...values.advice import toml_key, toml_line
 from ...values.categories import as_number, fold, spell
 from ..files.file_source import setting
 from ..files.layout import Window, figures_of
 from ..roles import Roles, listed_for
 from .blank import LIKELY, chance_of_margins
-from .labelled import OTHER, STARTS, Table, is_generic, pattern_of, total_rows
+from .labelled import OTHER, STARTS, Table, heading_rows, is_generic, pattern_of, total_rows
 
 SWITCH = "add: check_totals = false"
 
@@ -106,6 +106,12 @@ def check_window(window: Window, roles: Roles, label: str, switch: str = SWITCH)
     columns = dict(zip(window.names, cells[is_used].T, strict=True))
     table = Table(columns, figures_of(cells[is_used]), window.is_whole)
     if not (found := total_rows(table, roles)):
+        if headings := heading_rows(table):
+            raise DataError(
+                f"{label} seems to have headings or notes among its records, in "
+                f"{plural(headings, 'row')} with only {window.names[0]!r} filled. Delete those "
+                f"rows.\nIf every row is a record, {switch}"
+            )
         return
     totals = np.any(list(found.values()), axis=0)
     if window.footer_rows is not None and totals[-totals.sum() :].all() and is_used.all():

@@ -12,6 +12,7 @@ import pandas as pd
 from emfit.arrays import Bools, Floats
 
 from ...values.categories import fold
+from ...values.markers import is_marker_phrase
 from ..files.layout import NUMBER_OR_DATE
 from ..roles import Roles, listed_for
 
@@ -87,6 +88,17 @@ def total_rows(table: Table, roles: Roles) -> dict[str, Bools]:
         if not rows.all() and _are_totals(table, table.columns[name], rows, strength, unmarked):
             found[name] = found.get(name, False) | rows
     return found
+
+
+def heading_rows(table: Table) -> int:
+    """How many rows hold only a word, in a first column that otherwise numbers the records."""
+    first = next(iter(table.columns.values()))
+    is_word = [
+        bool(re.search(r"[^\W\d]{3}", cell)) and not is_marker_phrase(cell) for cell in first
+    ]
+    lone = np.array(is_word, dtype=bool) & table.blanks[:, 1:].all(1) & (len(table.columns) > 1)
+    are_ids = _is_key(first[~lone]) and all(map(NUMBER_OR_DATE.fullmatch, first[~lone]))
+    return int(lone.sum()) if are_ids else 0
 
 
 def _marks(cells: Any, table: Table, declared: list[object]) -> Iterator[tuple[Bools, str]]:
