@@ -25,7 +25,7 @@ _COLUMNS = f"""
 
 
 def load(bench: Bench) -> Iterator[Row]:
-    rows, width = bench.size(3_000_000, 3_000), bench.size(1_000, 12)
+    rows, width = bench.size(3_000_000, 3_000), bench.size(1_000, 30)
     for size in (rows // 10, rows):
         yield _load(bench, f"`emfit load` of {size:,} rows", _csv(bench, _COLUMNS, size))
     for columns in (width // 10, width):

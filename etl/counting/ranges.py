@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 import sqlalchemy as sa
+from sqlalchemy.types import NullType
 
 from ..database.portable import Expression, as_double, number
 from ..sources.reader import Source
@@ -30,7 +31,8 @@ def with_ranges(source: Source, books: Iterable[Codebook]) -> Source:
             columns[book.name], types[book.name] = _reduced(as_double(column), book), sa.Double()
         elif not source.enforces_types:
             # COALESCE drops SQLite's affinity, so that its text sorts above every number.
-            columns[book.name] = _reduced(sa.func.coalesce(column, column), book)
+            reduced = _reduced(sa.func.coalesce(column, column), book)
+            columns[book.name] = sa.type_coerce(reduced, NullType())
     return replace(source, columns=columns, types=types)
 
 
