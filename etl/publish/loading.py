@@ -1,7 +1,9 @@
 """Data files as tables of a database."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -55,6 +57,8 @@ def load_files(
                 return write_tables(database, folder, tables, replace=replace, queries=queries)
             except DataError:
                 if not is_trusted:
+                    # The target cannot say which file is at fault, and reading them in turn can.
+                    deque(chain.from_iterable(tables[name] for name in queries), maxlen=0)
                     raise
         return load(Roles())
 

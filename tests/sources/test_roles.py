@@ -61,6 +61,7 @@ def test_a_key_that_pandas_wrote_is_a_whole_number():
     assert str(found.fit["year"][0]) == "2023"
 
 
+@pytest.mark.slow
 def test_a_group_column_may_go_blank_or_gain_a_code(project):
     job = "[analysis.x]\nmodel = 'crosstab'\nsource = 'a.csv'\nvariables = 'v'\nby = 'ward'"
     for wards, kept in (

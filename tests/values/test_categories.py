@@ -6,6 +6,7 @@ import pytest
 
 from emfit.etl.values.categories import categorise, combine, spell
 from emfit.etl.values.markers import likely_markers
+from support.warehouse import SERVERS, on
 
 
 @pytest.mark.parametrize(
@@ -95,3 +96,14 @@ def test_a_closing_full_stop_and_full_width_letters_are_spellings():
     found = categorise("x", column, np.ones(8), False)
     assert sorted(found.values) == [".", "..", "1", "1.", "Kent"]
     assert len(categorise("x", column, np.ones(8), True).values) == 7
+
+
+@on("duckdb", "sqlite", *SERVERS)
+@pytest.mark.parametrize("positive", ["true", "1"])
+def test_booleans_and_column_names_are_alike_on_every_database(warehouse, positive):
+    rows = [(True, True)] * 4 + [(True, False), (False, True), (False, False), (None, True)]
+    warehouse.create("t", '"Crash Helmet" BOOLEAN, ems BOOLEAN', rows)
+    job = "[analysis.x]\nmodel = 'crosstab'\nsource = 't'\nvariables = ['crash_helmet', 'ems']\n"
+    warehouse.write(f"{job}reference = 'ems'\npositive = {positive}").run()
+    found = warehouse.sql("SELECT DISTINCT crash_helmet FROM x_estimates ORDER BY 1")
+    assert found == [("false",), ("true",)]
