@@ -137,7 +137,8 @@ def _write(
     ]
     for each in plans:
         name = each.new.table_name
-        table = store.table(name, each.new.shape, outputs.get(name))
+        comments = None if each.action == "edited" else outputs.get(name)
+        table = store.table(name, each.new.shape, comments)
         changes.setdefault(each.action, []).append(table)
 
     own = [LEDGER, REGISTRY, *[COLUMNS] * bool(outdated)]

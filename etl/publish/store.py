@@ -20,6 +20,9 @@ from ..outputs.declaration import Output
 from ..outputs.result_table import ResultTable
 from .format import FORMAT, FORMAT_VERSION, OWN_SHAPES, SHAPES_BY_VERSION, Shape
 
+# A job of many small runs would otherwise spend much of its time defining the same tables.
+_DEFINED: dict[tuple[object, ...], sa.Table] = {}
+
 
 class Store:
     def __init__(self, database: Database) -> None:
@@ -56,9 +59,12 @@ class Store:
 
     def table(self, name: str, shape: Shape, output: Output | None = None) -> sa.Table:
         """`output` gives the comments."""
+        key = (type(self.backend), self.schema, name, *shape.items())
+        if output is None and key in _DEFINED:
+            return _DEFINED[key]
         types = {column: type_from_name(kind) for column, kind in shape.items()}
         if output is None:
-            return self.backend.table(name, types, self.schema)
+            return _DEFINED.setdefault(key, self.backend.table(name, types, self.schema))
         comments = {column.name: column.description for column in output.columns}
         return self.backend.table(name, types, self.schema, comments, output.description)
 

@@ -55,8 +55,13 @@ def _line_for_each(report: RunReport) -> list[Block]:
         for run in report.analyses
     ]
     header = ["analysis", "outcome", "groups", "rows used", "excluded"]
+    noted: dict[tuple[str, str], list[str]] = {}
+    for run in report.analyses:
+        for note in run.notes_for(sys.stdout):
+            noted.setdefault((run.name, note), []).append(run.title)
     notes = [
-        f"{run.title}: {note}" for run in report.analyses for note in run.notes_for(sys.stdout)
+        f"{f'{name}, in {len(titles):,} runs' if titles[1:] else titles[0]}: {note}"
+        for (name, note), titles in noted.items()
     ]
     if written := {name for run in report.analyses for name in run.published}:
         notes.append(
