@@ -7,6 +7,8 @@ from emfit.etl.database.backends import backend_for
 from support.failures import Saboteur
 from support.warehouse import HELMET, TARGETS
 
+pytestmark = pytest.mark.slow
+
 JOB = HELMET + "history = true\n"
 OWN_TABLES = {"emfit_columns", "emfit_format", "emfit_runs", "emfit_tables"}
 

@@ -11,7 +11,7 @@ from emfit.etl.errors import JobError
 from emfit.etl.publish import read_results
 from support.failures import LAST_WRITE, race, running
 from support.jobs import emfit
-from support.warehouse import HELMET, RIDERS, During, on
+from support.warehouse import HELMET, RIDERS, TARGETS, During, on
 
 ONE_YEAR = "[params]\nyear = 2023\n" + HELMET.replace(
     '"riders"', '"SELECT crash_year AS year, police, ems, n FROM riders WHERE crash_year = :year"'
@@ -103,6 +103,7 @@ def test_a_level_of_one_year_changes_no_other(warehouse):
     assert len(of_year(warehouse, 2024)["helmet_estimates"]) == 6
 
 
+@on(*TARGETS, "guarded_mysql")
 def test_adding_partition_keeps_the_results_and_their_history(warehouse):
     warehouse.with_riders().write(ONE_YEAR + "history = true").run(params={"year": 2024})
     warehouse.run()
@@ -167,6 +168,7 @@ def test_removing_partition_never_discards_the_others(warehouse, by):
     assert warehouse.sql("SELECT n FROM helmet_fit") == [(115,)]
 
 
+@on(*TARGETS, "guarded_mysql")
 def test_dropping_a_partition_and_a_removed_analysis(warehouse):
     other = HELMET.replace("helmet", "other")
     warehouse.with_riders().write(TRACKER + other).run(each=BOTH)

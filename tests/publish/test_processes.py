@@ -34,6 +34,7 @@ def after_statement(words, action):
 
 @on(*TARGETS, "mysql")
 @pytest.mark.parametrize("change", ["", 'by = "crash_year"'], ids=["same shape", "rebuild"])
+@pytest.mark.slow
 def test_sigkill_before_the_commit_loses_nothing(warehouse, change):
     warehouse.with_riders().write(JOB).run()
     before = warehouse.contents()
@@ -47,6 +48,7 @@ def test_sigkill_before_the_commit_loses_nothing(warehouse, change):
     assert not [name for name in warehouse.tables() if "spare" in name]
 
 
+@pytest.mark.slow
 def test_sigkill_in_the_very_first_run_leaves_no_tables_in_the_way(warehouse):
     with running(warehouse.with_riders(), LAST_WRITE, "SIGKILL") as process:
         assert process.wait() == -signal.SIGKILL, process.stderr.read()
@@ -55,6 +57,7 @@ def test_sigkill_in_the_very_first_run_leaves_no_tables_in_the_way(warehouse):
     assert warehouse.statuses() == ["abandoned", "succeeded"]
 
 
+@pytest.mark.slow
 def test_sigterm_rolls_back_and_is_recorded(warehouse):
     warehouse.with_riders().write(JOB).run()
     before = warehouse.contents()
@@ -65,6 +68,7 @@ def test_sigterm_rolls_back_and_is_recorded(warehouse):
 
 
 @on(*TARGETS, "mysql")
+@pytest.mark.slow
 def test_sigterm_stops_a_long_query(warehouse):
     endless = f"SELECT r.* FROM riders r, {', '.join(f'riders r{k}' for k in range(11))} WHERE "
     endless += " + ".join(f"r{k}.n" for k in range(11)) + " > r.n"
@@ -132,6 +136,7 @@ def assert_nothing_lost_or_doubled(warehouse, codes):
 
 
 @on(*TARGETS, "mysql")
+@pytest.mark.slow
 def test_processes_race_from_the_very_first_run(warehouse):
     codes = race(warehouse.with_riders().write(JOB))
     assert_nothing_lost_or_doubled(warehouse, codes)
@@ -139,6 +144,7 @@ def test_processes_race_from_the_very_first_run(warehouse):
 
 
 @on("duckdb", "sqlite")
+@pytest.mark.slow
 def test_processes_race_to_create_the_target_file(warehouse):
     target = warehouse.another()
     target.file.unlink()

@@ -84,6 +84,7 @@ def test_a_logged_report_shows_no_row(warehouse):
 
 @on("sqlite")
 @pytest.mark.parametrize(("extra", "code"), [("", 0), ('by = "absent"', 2)])
+@pytest.mark.slow
 def test_a_closed_pipe_leaves_the_exit_code_as_it_is(warehouse, extra, code):
     warehouse.with_riders().write(HELMET + extra)
     unread, pipe = os.pipe()
@@ -97,6 +98,7 @@ def test_a_closed_pipe_leaves_the_exit_code_as_it_is(warehouse, extra, code):
 @on("sqlite")
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize(("name", "code"), [("run", 0), ("sql", 4)])
+@pytest.mark.slow
 def test_a_full_stdout_fails_only_a_command_that_does_nothing_but_print(warehouse, name, code):
     command = [sys.executable, "-c", "from emfit.etl.cli import main; main()", name]
     with Path("/dev/full").open("w") as full:
