@@ -45,3 +45,8 @@ def test_the_file_is_let_go_while_a_fit_takes_long(warehouse):
             assert other.wait() == 0
 
     warehouse.with_riders().write(JOB).run(observer=During("fitting", open_elsewhere))
+
+
+def test_the_source_may_name_the_same_file_with_other_settings(warehouse):
+    source = f"{warehouse.url}?threads=1"
+    warehouse.with_riders().write(JOB, url=source, target_url=warehouse.url).run()

@@ -114,7 +114,10 @@ class DuckDB(Backend):
         if lingering := LINGERING.get(file):
             with lingering.opening() as self._shared:
                 if self._shared:
-                    return _open(file, False, config)
+                    # This fails where `url` and `target_url` give one file different settings.
+                    with suppress(duckdb.Error):
+                        return _open(file, False, config)
+                    lingering.release()
         self._shared = False
         while True:
             try:
