@@ -16,7 +16,7 @@ PERIODS = np.array([7.0, 28, 84])
 TRUTHS = np.array([[0.25, 0.3, 0.2, 0.25], [0.15, 0.3, 0.15, 0.4]])
 
 
-def panels(size, arrivals, samples=400, truths=TRUTHS, days=14, seed=0):
+def panels(size, arrivals, samples=1000, truths=TRUTHS, days=14, seed=0):
     """Per cent covered, of the difference in reach, the difference and ratio of rates, and the
     share of voice. Four in five respondents have the same rank for both subjects.
     """
@@ -57,5 +57,6 @@ def panels(size, arrivals, samples=400, truths=TRUTHS, days=14, seed=0):
 
 
 @pytest.mark.parametrize("arrivals", ["regular", "random", "observed"])
+@pytest.mark.slow
 def test_intervals_cover(arrivals):
     assert panels(400, arrivals) == pytest.approx([95] * 4, abs=3)

@@ -76,16 +76,16 @@ class Queries(Records):
             sums.append(sa.func.sum(as_double(pairs.c.call_rows)).label("call_rows"))
         if "span_days" in pairs.c:
             sums.append(sa.func.max(pairs.c.span_days).label("span_days"))
-        # The filter makes an outer join an inner one, in a way that the database cannot see.
-        is_outer = self.reader.slow_join == "inner"
+        # An outer join keeps the roster outermost, so that SQLite and MariaDB index the other
+        # sides. The filter makes it an inner one, in a way that the database cannot see.
+        is_outer = self.reader.slow_join != "outer"
         has_calls = sa.func.coalesce(pairs.c.call_count, ZERO) > ZERO
         diaries: sa.FromClause = roster
         if self.settings.subject is not None and self.settings.psu is None:
             # Share of voice needs each respondent's calls for the other subjects.
             is_sampled = spellings.rows > MANY_CALLS and len(self.settings.respondent_columns) == 1
             totals = self._all_calls(spellings, is_sampled)
-            keeps_all = is_outer or (is_sampled and self.reader.slow_join is None)
-            diaries = roster.join(totals, self.same_diary(roster, totals), isouter=keeps_all)
+            diaries = roster.join(totals, self.same_diary(roster, totals), isouter=is_outer)
             others: Expression = as_double(totals.c.all_calls - pairs.c.call_count)
             if is_sampled:
                 others = others * sample_weight(totals.c.id_0)

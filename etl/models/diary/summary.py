@@ -40,7 +40,14 @@ def series(results: Results[DiarySettings]) -> list[Series]:
 
 
 def brief(results: Results[DiarySettings]) -> list[Block]:
-    return [*measures(results), completed(results), observed(results)]
+    first, stats = measures(results), results.tables["stats"]
+    if len(results.fit) <= results.max_rows < len(stats):
+        # Short of room, every subject's reach says more than all the statistics of a few.
+        reach = replace(
+            results, tables={**results.tables, "stats": stats[stats.statistic == "reach"]}
+        )
+        first = [*statistics(reach, "Reach (the share ever called)"), *first]
+    return [*first, completed(results), observed(results)]
 
 
 def respondents(results: Results[DiarySettings]) -> float:

@@ -322,3 +322,9 @@ def test_a_subject_with_many_repeats_is_pointed_out_among_others(diary):
     finished = diary.run(job.replace("weekly = 7", "weekly = '7.00'"))
     said = " ".join((finished.out + finished.err).split())
     assert (finished.code, "In 1 of 2 groups they are far more" in said) == (0, True)
+
+
+def test_the_terminal_shows_the_reach_of_forty_companies_before_the_counts(diary):
+    shown = diary.run(calls("'firm' || (100 + who % 40) AS company") + "arrivals = 'regular'").out
+    before = shown[shown.index("Reach (") : shown.index("Observed")]
+    assert all(f"firm{100 + at}" in before for at in range(40))
