@@ -90,7 +90,7 @@ def diary(
     settings = {
         "source": {"path": source, **calls_file},
         "roster": {"path": roster, **roster_file},
-        "respondent": key if len(key := names(respondent)) > 1 else key[0],
+        "respondent": ids if len(ids := names(respondent)) > 1 else ids[0],
         "frequency": frequency,
         "classes": pairs("--classes", names(classes)),
         **keys.given(),
