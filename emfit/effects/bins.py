@@ -25,8 +25,9 @@ _BIN_WIDTH = 0.1
 _HIGHEST_SCORE = 3.4
 # Where negative values cancel more than this share of the positive ones, they are no refunds.
 _REFUNDS = 0.25
-# The prior standard deviations of the slopes on the score, on its square, and on each step.
-_LINEAR, _QUADRATIC, _STEP = 2.5, 1.0, 2.5
+# The prior standard deviations of the slopes: on the score, its square, its square above the median
+# alone, where most of a total lies, and each step.
+_LINEAR, _QUADRATIC, _UPPER, _STEP = 2.5, 0.3, 0.7, 2.5
 
 
 def band_of(y: Floats) -> Ints:
@@ -81,13 +82,15 @@ class Bins:
             for each in (score, scored, bands == 0, ~scored & (bands < 0))
         )
         missing = np.r_[0 * in_bin, counts.weight[y.band == MISSING_BAND].sum() > 0]
-        features = np.column_stack([s, (s**2 - is_scored) / 2, zero, refund, missing])
+        features = np.column_stack(
+            [s, (s**2 - is_scored) / 2, np.maximum(s, 0) ** 2 / 2, zero, refund, missing]
+        )
         varies = np.abs(features).max(0) > 1e-9
         return cls(
             bands=bands,
             bin_of_band=bin_of_band,
             features=features[:, varies],
-            prior_errors=np.array([_LINEAR, _QUADRATIC, _STEP, _STEP, _STEP])[varies],
+            prior_errors=np.array([_LINEAR, _QUADRATIC, _UPPER, _STEP, _STEP, _STEP])[varies],
             middle=int(np.searchsorted(in_bin.cumsum(), in_bin.sum() / 2)),
             knots=_knots(bands, bin_of_band, weight, total / weight, squares / weight),
             has_negatives=bool(bands[0] < 0),

@@ -13,20 +13,21 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, only_where
-from ..counts.coarsening import ratio
 from ..counts.fitted import Fitted, Linearised, Variance
 from ..counts.flatness import probes
 from ..counts.linear import chunks, distinct
 from ..counts.quantity import Cells, Linear, Quantity, Total
-from ..counts.skewness import Influence, lasting_share, skewed_reach
 from ..counts.sums import Counts
 from ..errors import InputError
-from .divided import Divided
+from .divided import Divided, Moves, over_records
 from .kinds import Basis, Kinds, pairs_of
-from .layout import Layout, TableQuantity
+from .layout import Layout, TableQuantity, known_share
+from .limits import Limits
 from .log_odds import MAX_SATURATED, Design, Division
 from .statistics import Median
 
+# The slopes' prior is weak, so only a variance this many times the data's shows that it decides.
+_MOSTLY = 30
 _MAX_WORK = 150_000_000
 # The weight of the model's expectation among a cell's donors: all but nil, or all but everything.
 _DONORS_FIRST, _MODEL_FIRST = 1e-9, 1e6
@@ -126,14 +127,14 @@ class CompletionRun(Linearised):
         self.terms = self.kinds.real * (2 if counts.outcome else 1)
         self.start, self.sums = self.basis.start(run), self._sums()
         two_way = fitted.two_way[run, None]
-        self._smooth = two_way | (self.basis.terms is not None)
-        self._borrowing = np.where(self._smooth, _MODEL_FIRST, _DONORS_FIRST)
-        self._pseudo = np.zeros_like(self.sums[0])
-        self._pseudo[:, self.kinds.pseudo] = self.start.pseudo * counts.linkages
+        self.smooth = two_way | (self.basis.terms is not None)
+        self._borrowing = np.where(self.smooth, _MODEL_FIRST, _DONORS_FIRST)
+        self.pseudo_records = np.zeros_like(self.sums[0])
+        self.pseudo_records[:, self.kinds.pseudo] = self.start.pseudo * counts.linkages
         self.division = Division(
             self.kinds,
             fitted.design,
-            self.sums[0] + self._pseudo,
+            self.sums[0] + self.pseudo_records,
             ~(two_way & fitted.design.beyond_pairs),
             self.basis.possible,
             fitted.design.ridge * counts.linkages,
@@ -143,22 +144,24 @@ class CompletionRun(Linearised):
             fitted.maxima[run.start] = self.division.maximise()
         self.converged = ~np.isnan(fitted.maxima[run.start][:, 0])
         self.theta = np.nan_to_num(fitted.maxima[run.start])
-        self._weights = self._tilted_weights(fitted.tilting)
+        self._tilting = fitted.tilting
+        self.weights = self.weights_at(self.theta)
         alive = ~self.start.vanished[:, self.kinds.cell]
-        self._divided = self._divide(self._weights * alive, self.sums)
+        self.divided = self.divide_by(self.weights * alive, self.sums)
         usable = self.converged & ~self.start.vanished.all(1)
-        self.table = only_where(usable[:, None], self._divided.table)
+        self.table = only_where(usable[:, None], self.divided.table)
 
     @property
     def directions(self) -> Floats:
         return np.eye(self.layout.size)[None]
 
     def slopes(self, quantity: Quantity) -> Floats:
-        return self._gradient(quantity, self.table)
+        return self.gradient(quantity, self.table)
 
     def influence(self, slopes: Floats) -> Floats:
-        a, b, _ = self._moves(self._divided, slopes)
-        return a[:, : self.kinds.real] if b is None else self._stacked(a, b)
+        moves = self.moves(self.divided, slopes)
+        parts = [moves.a] if moves.b is None else [moves.a, moves.b]
+        return np.concatenate([each[:, : self.kinds.real] for each in parts], axis=1)
 
     def value(self, quantity: Quantity) -> Floats:
         """Without what rests more on the pseudo-records and the prior than on the data."""
@@ -167,15 +170,16 @@ class CompletionRun(Linearised):
             return only_where((self.determined & known)[:, None], self.table)
         value = quantity.value(self.table)
         doubtful = self.start.undetermined[:, None]
-        if not doubtful.any() and _known_share(quantity, self.table) is None:
+        if not doubtful.any() and known_share(quantity, self.table) is None:
             return value
         if isinstance(quantity, Median):
             quantity = quantity.below
         slopes = np.nan_to_num(self.slopes(quantity))
-        for batch in self._batches(slopes):
-            a, b, prior = self._moves(self._divided, slopes[:, :, batch], direct_pseudo=False)
-            assumed = prior + doubtful * np.einsum("gk,gkq->gq", self._pseudo, a**2)
-            seen = self._squares(self.sums, a, b)
+        for batch in self.batches(slopes):
+            moves = self.moves(self.divided, slopes[:, :, batch])
+            assumed = doubtful * over_records(self.pseudo_records, moves.through_fit**2)
+            assumed += moves.prior / _MOSTLY
+            seen = moves.variance(self.sums)
             value[:, batch] = only_where(assumed <= seen + 1e-20, value[:, batch])
         return value
 
@@ -193,53 +197,28 @@ class CompletionRun(Linearised):
 
     def model_variance(self, slopes: Floats) -> Floats:
         slopes = np.nan_to_num(known := slopes)
-        moves = (self._moves(self._divided, slopes[:, :, at])[:2] for at in self._batches(slopes))
-        variance = np.hstack([self._squares(self.sums, *each) for each in moves])
+        moves = (self.moves(self.divided, slopes[:, :, at]) for at in self.batches(slopes))
+        variance = np.hstack([each.variance(self.sums) for each in moves])
         return only_where(~np.isnan(known.sum(1)), variance)
 
     def naive(self, quantity: Quantity) -> Floats:
         """Of the records that have everything that the quantity uses."""
         kinds, variables = self.kinds, quantity.variables or range(len(self.layout.shape))
-        weights = np.zeros_like(self._weights)
+        weights = np.zeros_like(self.weights)
         weights[:, : len(kinds.origin)] = self.basis.naive_pairs(variables)[kinds.origin]
         used = kinds.summed(weights[:1]) > 0
-        if _known_share(quantity, self.table) is not None:
+        if known_share(quantity, self.table) is not None:
             used &= kinds.bin < kinds.bins - 1
-        return quantity.value(self._divide(weights, self.sums * used).table)
+        return quantity.value(self.divide_by(weights, self.sums * used).table)
 
     def limits(
         self, quantity: Quantity, value: Floats, variance: Variance
     ) -> tuple[Floats, Floats]:
-        """Those of `counts.skewness`, from the table with the pseudo-records in it."""
-        multiple = np.broadcast_to(variance.multiple(self.confidence), value.shape)
-        if (share := _known_share(quantity, self.table)) is not None:
-            multiple = np.maximum(multiple, self._few_records_multiple(share))
-        if isinstance(quantity, Median):
-            reach = multiple * np.sqrt(self.variance(quantity.below).total)
-            lower, upper = (quantity.quantile(self.table, 0.5 + each) for each in (-reach, reach))
-            return only_where(~np.isnan(reach), lower), only_where(~np.isnan(reach), upper)
-        nearby, scale, sums = self._nearby, quantity.scale, self.sums
-        centre = quantity.value(nearby.table)
-        stretch = scale.derivative(centre)
-        slopes = self._gradient(quantity, nearby.table)
-        slopes = np.nan_to_num(slopes * np.where(np.isinf(stretch), 0, stretch)[:, None])
-        effect = self._design_effect(variance)
-        below, above = np.empty((2, *value.shape))
-        for batch in self._batches(slopes):
-            a, b, prior = self._moves(nearby, slopes[:, :, batch])
-            own = self._squares(sums, a, b) + prior
-            moves = a if b is None else a + b * self._mean_outcomes[:, :, None]
-            own += np.einsum("gk,gkq->gq", self._pseudo, moves**2)
-            below[:, batch], above[:, batch] = skewed_reach(
-                Influence(moves, sums[0], self._pseudo, self._lasting),
-                scale,
-                own * effect[:, batch],
-                effect[:, batch],
-                multiple[:, batch],
-            )
-        with np.errstate(invalid="ignore"):
-            lower, upper = (scale.inverse(scale.link(centre) + each) for each in (-below, above))
-        return np.minimum(lower, value), np.maximum(upper, value)
+        return self._limits.of(quantity, value, variance)
+
+    @cached_property
+    def _limits(self) -> Limits:
+        return Limits(self)
 
     def _sums(self) -> Floats:
         """(1 or 3, groups, kinds)."""
@@ -248,78 +227,40 @@ class CompletionRun(Linearised):
         tables = np.array([counts.table(each, self.kinds.count) for each in sums])
         return tables * counts.weight_scale[:, None]
 
-    def _tilted_weights(self, tilting: Tilting | None) -> Floats:
+    def weights_at(self, theta: Floats) -> Floats:
+        """Each pair's chance, with any tilt."""
         kinds = self.kinds
-        weights = kinds.weights(self.division.probabilities(self.theta), self.start.chance)
-        if tilting:
+        weights = kinds.weights(self.division.probabilities(theta), self.start.chance)
+        if tilting := self._tilting:
             tilted = tilting.patterns[self.basis.pattern] & tilting.cells[self.basis.cell]
             weights[:, : len(kinds.origin)] *= np.where(tilted, tilting.odds, 1)[kinds.origin]
         return weights
 
-    def _divide(self, weights: Floats, sums: Floats) -> Divided:
+    def divide_by(self, weights: Floats, sums: Floats) -> Divided:
         design = self.division.design
         return Divided(self.layout, self.kinds, design, weights, sums, self._borrowing)
 
     @cached_property
-    def _mean_outcomes(self) -> Floats:
-        """Of each kind, (groups, kinds). A pseudo-record has the median."""
-        assert self.layout.bins is not None
-        means = ratio(self.sums[1], self.sums[0])
-        means[:, self.kinds.pseudo] = np.interp(
-            self.layout.bins.middle + 0.5, *self.layout.bins.knots
-        )
-        return means
-
-    @cached_property
-    def _nearby(self) -> Divided:
-        if not self._pseudo.any():
-            return self._divided
-        y = self._mean_outcomes if self.layout.bins else 1
-        added = np.array([self._pseudo * y**power for power in range(len(self.sums))])
-        return self._divide(self._weights, self.sums + added)
-
-    @cached_property
-    def _linearised(self) -> tuple[Floats, Floats]:
+    def linearised(self) -> tuple[Floats, Floats]:
+        """Each kind's score, and the inverse information."""
         return self.division.linearised(self.theta)
 
-    @cached_property
-    def _lasting(self) -> Floats:
-        (scores, inverse), own = self._linearised, self.kinds.pseudo
-        leverage = self._pseudo[:, own] * np.vecdot(scores[:, own] @ inverse, scores[:, own])
-        lasting = np.zeros_like(self._pseudo)
-        # A model with few parameters gives no cell much leverage, and then a record counts once.
-        lasting[:, own] = np.where(self._smooth, 1, lasting_share(self.start.pseudo, leverage))
-        return lasting
-
-    def _moves(
-        self, divided: Divided, slopes: Floats, direct_pseudo: bool = True
-    ) -> tuple[Floats, Floats | None, Floats]:
-        """Each kind's influence a + b y, and the variance that comes from the slopes' prior."""
-        scores, inverse = self._linearised
+    def moves(self, divided: Divided, slopes: Floats) -> Moves:
+        """How each kind of record moves the quantities whose gradient is `slopes`."""
+        (scores, inverse), real = self.linearised, slice(self.kinds.real)
         a, b, by_theta, by_chance = divided.derivatives(slopes, self.start.influence is not None)
-        if not direct_pseudo:
-            a[:, self.kinds.pseudo] = 0
         response = inverse @ by_theta
-        a += scores @ response
+        through_fit = scores @ response
+        a += through_fit
         if self.start.influence and by_chance is not None:
             by_chance += self.division.by_log_chance(self.theta, response)
             summed = np.zeros((len(a), len(self.basis.pattern), a.shape[2]))
             np.add.at(summed.swapaxes(0, 1), self.kinds.origin, by_chance.swapaxes(0, 1))
-            a[:, : self.kinds.real] += self.start.influence(summed)[:, self.kinds.pattern]
-        return a, b, self.division.ridge @ response**2
+            a[:, real] += self.start.influence(summed)[:, self.kinds.pattern]
+        prior = self.division.ridge @ response**2
+        return Moves(a, b, through_fit, response, prior, (response * by_theta).sum(1))
 
-    def _stacked(self, a: Floats, b: Floats) -> Floats:
-        return np.concatenate([a[:, : self.kinds.real], b[:, : self.kinds.real]], axis=1)
-
-    def _squares(self, sums: Floats, a: Floats, b: Floats | None) -> Floats:
-        """Σ (a + b y)² over the records, (groups, Q)."""
-        if b is None:
-            return np.einsum("gk,gkq->gq", sums[0], a * a)
-        at_mean = a + b * self._mean_outcomes[:, :, None]
-        scatter = np.maximum(sums[2] - sums[1] * self._mean_outcomes, 0)
-        return (sums[0][:, None] @ at_mean**2 + scatter[:, None] @ b**2)[:, 0]
-
-    def _gradient(self, quantity: Quantity, table: Floats) -> Floats:
+    def gradient(self, quantity: Quantity, table: Floats) -> Floats:
         """(groups, size, Q). A quantity of the cells alone has no slope in the rest."""
         inner = quantity.average if isinstance(quantity, Total) else quantity
         if isinstance(inner, TableQuantity):
@@ -329,25 +270,9 @@ class CompletionRun(Linearised):
         gradient[:, self.layout.shares] = slopes
         return gradient
 
-    def _batches(self, slopes: Floats) -> Sequence[slice]:
+    def batches(self, slopes: Floats) -> Sequence[slice]:
         width = self.kinds.count + 2 * self.kinds.bins * self.kinds.cells
         return list(chunks(slopes.shape[2], len(slopes) * width, 4_000_000))
-
-    def _design_effect(self, variance: Variance) -> Floats:
-        """For what has no variance of its own, it is that of copying the records."""
-        measured = variance.model > 1e-24
-        copies = np.full(measured.shape, float(self.counts.linkages))
-        if self.counts.design is not None:
-            copies = only_where(self.sampling.df[:, None] > 0, copies)
-        return np.divide(variance.total, variance.model, out=copies, where=measured)
-
-    def _few_records_multiple(self, share: Floats) -> Floats:
-        """Student's, for a variance from this `share` of the records. One record gives none."""
-        records = share * self.sums[0].sum(1, keepdims=True) / self.counts.linkages
-        enough = records > 1.5
-        df = np.where(enough, records - 1, 1)
-        multiple = Variance(df, df, df).multiple(self.confidence) * np.sqrt(1 + 1 / df)
-        return only_where(enough, multiple)
 
 
 class _Mixtures(Linear, TableQuantity):
@@ -357,7 +282,3 @@ class _Mixtures(Linear, TableQuantity):
 
     def gradient(self, table: Floats) -> Floats:
         return np.broadcast_to(self.matrix, (len(table), *self.matrix.shape))
-
-
-def _known_share(quantity: Quantity, table: Floats) -> Floats | None:
-    return quantity.known_share(table) if isinstance(quantity, TableQuantity) else None

@@ -27,6 +27,35 @@ class Derivatives(NamedTuple):
     by_log_chance: Floats | None  # (groups, real pairs, Q)
 
 
+class Moves(NamedTuple):
+    """A record's whole influence on some quantities, a + b y."""
+
+    a: Floats  # (groups, kinds, Q)
+    b: Floats | None
+    through_fit: Floats  # the part of `a` that acts by moving θ
+    response: Floats  # (groups, parameters, Q), the way in which θ moves each quantity most
+    # (groups, Q) each: the variance of θ's effect that is due to the slopes' prior, and all of it.
+    prior: Floats
+    of_fit: Floats
+
+    def at(self, y: Floats) -> Floats:
+        """For each kind's outcome `y` (groups, kinds)."""
+        return self.a if self.b is None else self.a + self.b * y[:, :, None]
+
+    def variance(self, sums: Floats) -> Floats:
+        """Σ (a + b y)² over the records, (groups, Q)."""
+        if self.b is None:
+            return over_records(sums[0], self.a**2)
+        mean = ratio(sums[1], sums[0])
+        scatter = np.maximum(sums[2] - sums[1] * mean, 0)
+        return over_records(sums[0], self.at(mean) ** 2) + over_records(scatter, self.b**2)
+
+
+def over_records(records: Floats, values: Floats) -> Floats:
+    """(groups, kinds) and (groups, kinds, Q) to (groups, Q)."""
+    return (records[:, None] @ values)[:, 0]
+
+
 class Divided:
     def __init__(
         self,

@@ -93,3 +93,7 @@ class TableQuantity(Quantity):
         it averages. Its variance is estimated from those records, however few they are.
         """
         return None
+
+
+def known_share(quantity: Quantity, table: Floats) -> Floats | None:
+    return quantity.known_share(table) if isinstance(quantity, TableQuantity) else None

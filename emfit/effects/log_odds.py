@@ -26,7 +26,7 @@ from .layout import Layout
 MAX_SATURATED = 1_024
 _MAX_PARAMETERS = 2_000
 # Two-way terms get slopes too while that makes no more columns than this.
-_SLOPES_OF_PAIRS = 16
+_SLOPES_OF_PAIRS = 150
 # The prior standard deviation of their slopes, beside that of the main effects'.
 _PAIR_PRIOR = 0.25
 # This only settles the directions that `impossible` cells leave open.

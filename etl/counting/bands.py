@@ -1,6 +1,7 @@
 """A numeric outcome in a GROUP BY: its band as one more key, and its sums within each band."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,10 @@ from emfit.effects.bins import BAND_OF_ONE, BAND_RATIO, MISSING_BAND, band_of
 
 from ..database.portable import ONE, ZERO, Expression, as_double, floor, ln, number
 from ..errors import DataError, listed, plural
+from ..values.categories import spell
 from ..values.codes import Codebook
-from ..values.markers import numeric_markers
+from ..values.markers import is_marker_phrase, numeric_markers
+from ..values.suspects import quoted
 from .amounts import Amount, doubles
 
 if TYPE_CHECKING:
@@ -38,6 +41,8 @@ class Outcome:
 
     def without_unknowns(self, source: "Source") -> "Source":
         """The source, with NULL for the outcome's unknown codes."""
+        if source.is_numeric(self.book.name) is False:
+            self._refuse_words(source.words(self.book.name))
         if not (codes := self.book.own_numbers()):
             return source
         # A column of four bytes holds a fraction inexactly.
@@ -88,6 +93,17 @@ class Outcome:
         if not np.isfinite(squares.sum()):
             raise DataError(f"The outcome {self.book.name!r} is too large to square. Rescale it.")
         return OutcomeSums(band, total, squares, *reweighted)
+
+    def _refuse_words(self, words: Mapping[Any, float]) -> None:
+        """Text that only marks gaps has a remedy of its own."""
+        declared = self.book.keys(self.book.codes.unknown)
+        new = {word: rows for word, rows in words.items() if not self.book.keys([word]) & declared}
+        if new and all(is_marker_phrase(spell(word)) for word in new):
+            raise DataError(
+                f"The outcome {self.book.name!r} holds {quoted(new)} in "
+                f"{plural(sum(new.values()), 'row')}, where it needs numbers. If that means not "
+                f"known, add: {self.book.line('unknown', [*self.book.codes.unknown, *new])}"
+            )
 
     def _refuse_markers(self, counts: pd.DataFrame, band: Ints) -> None:
         rows, real = doubles(counts["y_known"]), [*self.book.real, *self.book.codes.real]

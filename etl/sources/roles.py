@@ -23,6 +23,7 @@ class Roles:
     codes: ByColumn = field(default_factory=dict)  # each variable, with the values that it names
     excluded: ByColumn = field(default_factory=dict)  # those of them that are left out
     skipped: ByColumn = field(default_factory=dict)  # those that mark a row as no record
+    gaps: ByColumn = field(default_factory=dict)  # words that are NULL in a column of numbers
     check_totals: bool = True
     is_counted: bool = False  # each row has a count, so the GROUP BY looks for the totals
     trusting: bool = False  # type a large file by its first rows, and check the rest in the query

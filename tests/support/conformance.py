@@ -86,6 +86,18 @@ overall = true
 totals = true
 compare = [{{ over = "group", to = "overall" }}, {{ over = "group", to = "trend" }}]
 
+[analysis.costs]
+model = "crosstab"
+source = "rides"
+variables = ["select", "ÉMS"]
+unknown = ["U"]
+outcome = "length"
+codes.length.unknown = [20]
+effects = {{ exposure = "select", baseline = "N", outcome = "length" }}
+weight = "weight"
+count = "times"
+check_totals = false
+
 [analysis.days]
 model = "crosstab"
 source = "rides"

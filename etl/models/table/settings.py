@@ -79,6 +79,8 @@ class TableAnalysis(CountAnalysis):
     def roles(self) -> Roles:
         books = [self.codebook(name) for name in self.observed_variables]
         roles = super().roles().coded(books, [*self.id, self.imputation, self.psu, self.strata])
+        if book := self.outcome_book():
+            roles = replace(roles, gaps={book.name: book.codes.unknown})
         return replace(roles, check_totals=self.check_totals, is_counted=self.count is not None)
 
     def cell_keys(self, description: str = "The level of {name}.") -> list[Column]:

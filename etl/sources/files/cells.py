@@ -129,11 +129,23 @@ class Typist:
         """Only a column that is needed as a number or a date is worth stopping for."""
         is_label = self.roles.is_label(name)
         try:
-            return self._parsed(name, seen, is_label)
+            return self._without_gaps(name, self._parsed(name, seen, is_label))
         except DataError:
             if is_label or (self.asked is not None and name not in self.asked):
                 return self.cells.columns[name]
             raise
+
+    def _without_gaps(self, name: str, parsed: str) -> str:
+        """As numbers, if the only words in the column are those declared to be gaps."""
+        words = [
+            each.lower() for each in listed_for(name, self.roles.gaps) if isinstance(each, str)
+        ]
+        if not words:
+            return parsed
+        number, text = f"TRY_CAST({parsed} AS DOUBLE)", f"CAST({parsed} AS VARCHAR)"
+        others = f"{number} IS NULL AND NOT {is_among(text, words)} AND {text} IS NOT NULL"
+        query = f"SELECT 1 FROM {self.cells.relation} WHERE {others} LIMIT 1"
+        return parsed if self.connection.execute(query).fetchall() else number
 
     def _parsed(self, name: str, seen: _Seen, is_label: bool) -> str:
         column, kind, blanks = self.cells.columns[name], seen.kind, self._blanks(name)

@@ -156,6 +156,17 @@ def test_a_marker_among_the_charges_stops_the_run_until_it_is_declared(frame, co
     assert len(crosstab(coded, codes={"charges": {"real": code}}, **BOTH).effects) == 10
 
 
+def test_a_word_among_the_charges_is_a_gap_once_it_is_declared(frame, tmp_path):
+    worded = frame.assign(charges=frame.charges.map("${:,.2f}".format).replace("$nan", "Unknown"))
+    worded.assign(charges=worded.charges.str.replace("$-", "-$")).to_csv(tmp_path / "r.csv")
+    with pytest.raises(DataError, match=r'codes.charges.unknown = \["Unknown"\]'):
+        crosstab(tmp_path / "r.csv", **BOTH)
+    expected = crosstab(frame.assign(charges=frame.charges.round(2)), **BOTH).effects
+    for source in (tmp_path / "r.csv", frame.astype({"charges": object}).fillna({"charges": "U"})):
+        found = crosstab(source, codes={"charges": {"unknown": ["unknown", "U"]}}, **BOTH)
+        assert_allclose(found.effects[VALUES], expected[VALUES], rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -1,0 +1,72 @@
+"""Bias and coverage of every effect and statistic, over synthetic samples of riders."""
+
+from functools import cache
+
+import numpy as np
+
+from emfit import Effect, fit_outcome
+from emfit.counts.sums import Counts, Design, OutcomeSums
+from emfit.crosstab import Variable, fit_tally
+from emfit.effects.bins import band_of
+from emfit.results import Estimates
+from support.riders import Riders, riders, with_gaps
+
+EFFECTS = [Effect(0, 0, (2, 1), [1]), Effect(0, 0, None, [1])]
+VARIABLES = [Variable(name, ["0", "1"]) for name in Riders._fields[:3]]
+PATTERNS = np.indices((3, 3, 3)).reshape(3, -1).T
+UNITS, LINKAGES, DOUBTFUL = 30, 5, 0.15
+
+
+def reported(fit):
+    """By name, (samples, values): crude then adjusted, or unexposed then exposed."""
+    effects, found = fit.effects(*EFFECTS), {}
+    for name in dict.fromkeys(key.measure for key in effects.keys):
+        found[name] = Estimates.joined([effects.find(name, each) for each in (False, True)], axis=1)
+    return found | fit.outcome_statistics(0)
+
+
+@cache
+def truth(scenario, clustered):
+    """From a million complete records. A total is for one record."""
+    random, n = np.random.default_rng(0), 1_000_000
+    full = riders(random, n, scenario, random.normal(size=n) * clustered)
+    found = reported(fit_outcome(full.categories, full.charges))
+    return {name: each.estimate[0] / (n if name == "total" else 1) for name, each in found.items()}
+
+
+def sample(random, samples, n, scenario, design):
+    """Counts with a group for each sample. `design` is simple, clustered or linked."""
+    size, weight = samples * n, np.ones(samples * n)
+    group, unit = np.arange(size) // n, np.arange(size) * UNITS // n
+    place = random.normal(size=samples * UNITS)[unit] * (design == "clustered")
+    full = riders(random, size, scenario, place)
+    categories, y, linkage, survey = with_gaps(random, full), full.charges, None, None
+    if design == "clustered":
+        weight = random.gamma(4, 1 / 4, size)
+        survey = Design(weight, group, np.full(samples, float(UNITS)), unit)
+    if design == "linked":
+        # Each linkage fills the doubtful places from a resample of the sample's certain riders.
+        certain, shape = round((1 - DOUBTFUL) * n), (LINKAGES, samples, n)
+        donors = random.integers(certain, size=shape)
+        drawn = np.take_along_axis(donors, random.integers(certain, size=shape), axis=2)
+        rider = (
+            np.where(np.arange(n) < certain, np.arange(n), drawn) + n * np.arange(samples)[:, None]
+        )
+        categories, y = categories[rider.ravel()], y[rider.ravel()]
+        group, weight = np.tile(group, LINKAGES), np.tile(weight, LINKAGES)
+        linkage = np.arange(LINKAGES * size) // size
+    pattern = np.ravel_multi_index(tuple(categories.T % 3), (3, 3, 3))
+    sums = OutcomeSums(band_of(y), weight * y, weight * y**2)
+    linkages = 1 if linkage is None else LINKAGES
+    return Counts(group, pattern, np.ones(len(y)), samples, linkage, linkages, survey, sums)
+
+
+def bias_and_coverage(samples, n, scenario, design="simple"):
+    """By name: the relative bias, and the share of intervals that hold the truth."""
+    counts = sample(np.random.default_rng(n), samples, n, scenario, design)
+    results = {}
+    for name, found in reported(fit_tally(counts, VARIABLES, PATTERNS)).items():
+        true = truth(scenario, design == "clustered")[name] * (n if name == "total" else 1)
+        held = (found.ci_lower <= true) & ~(found.ci_upper < true)
+        results[name] = np.nanmean(found.estimate, axis=0) / true - 1, held.mean(0)
+    return results
