@@ -55,6 +55,7 @@ class Bins:
     middle: int  # the bin of the median
     # The outcome at each position, where bin b runs from b to b + 1: (2, 2 × bands).
     knots: Floats
+    has_gaps: bool
     has_negatives: bool
     signed: bool  # whether the outcome is as much at home below zero as above
 
@@ -81,18 +82,18 @@ class Bins:
             np.r_[np.bincount(bin_of_band, weight * each) / in_bin, 0]
             for each in (score, scored, bands == 0, ~scored & (bands < 0))
         )
-        missing = np.r_[0 * in_bin, counts.weight[y.band == MISSING_BAND].sum() > 0]
         features = np.column_stack(
-            [s, (s**2 - is_scored) / 2, np.maximum(s, 0) ** 2 / 2, zero, refund, missing]
+            [s, (s**2 - is_scored) / 2, np.maximum(s, 0) ** 2 / 2, zero, refund]
         )
         varies = np.abs(features).max(0) > 1e-9
         return cls(
             bands=bands,
             bin_of_band=bin_of_band,
             features=features[:, varies],
-            prior_errors=np.array([_LINEAR, _QUADRATIC, _UPPER, _STEP, _STEP, _STEP])[varies],
+            prior_errors=np.array([_LINEAR, _QUADRATIC, _UPPER, _STEP, _STEP])[varies],
             middle=int(np.searchsorted(in_bin.cumsum(), in_bin.sum() / 2)),
             knots=_knots(bands, bin_of_band, weight, total / weight, squares / weight),
+            has_gaps=bool(counts.weight[y.band == MISSING_BAND].any()),
             has_negatives=bool(bands[0] < 0),
             signed=bool(signed),
         )

@@ -17,13 +17,15 @@ from ..counts.fitted import Fitted, Linearised, Variance
 from ..counts.flatness import probes
 from ..counts.linear import chunks, distinct
 from ..counts.quantity import Cells, Linear, Quantity, Total
+from ..counts.skewness import pseudo_records
 from ..counts.sums import Counts
 from ..errors import InputError
 from .divided import Divided, Moves, over_records
+from .division import Division, Linearisation
 from .kinds import Basis, Kinds, pairs_of
 from .layout import Layout, TableQuantity, known_share
 from .limits import Limits
-from .log_odds import MAX_SATURATED, Design, Division
+from .log_odds import MAX_SATURATED, Design
 from .statistics import Median
 
 # The slopes' prior is weak, so only a variance this many times the data's shows that it decides.
@@ -51,8 +53,7 @@ class FittedCompletion(Fitted["CompletionRun"]):
         bin_ = bins.of_bands(y.band) if bins and y else np.zeros_like(counts.pattern)
         example, kind = distinct(counts.pattern, bin_)
         self.layout, self.basis = layout, basis
-        count, middle = (bins.known + 1, bins.middle) if bins else (1, 0)
-        self.kinds = Kinds(basis, counts.pattern[example], bin_[example], count, middle)
+        self.kinds = Kinds(basis, counts.pattern[example], bin_[example], bins)
         self._begin(replace(counts, pattern=kind))
 
     def linearise(self, run: slice, counts: Counts) -> "CompletionRun":
@@ -130,7 +131,7 @@ class CompletionRun(Linearised):
         self.smooth = two_way | (self.basis.terms is not None)
         self._borrowing = np.where(self.smooth, _MODEL_FIRST, _DONORS_FIRST)
         self.pseudo_records = np.zeros_like(self.sums[0])
-        self.pseudo_records[:, self.kinds.pseudo] = self.start.pseudo * counts.linkages
+        self.pseudo_records[:, self.kinds.pseudo] = self._pseudo_records() * counts.linkages
         self.division = Division(
             self.kinds,
             fitted.design,
@@ -169,8 +170,12 @@ class CompletionRun(Linearised):
             known = self.table[:, self.layout.known].any(1) if self.layout.bins else True
             return only_where((self.determined & known)[:, None], self.table)
         value = quantity.value(self.table)
-        doubtful = self.start.undetermined[:, None]
-        if not doubtful.any() and known_share(quantity, self.table) is None:
+        doubtful, share = self.start.undetermined[:, None], known_share(quantity, self.table)
+        if share is not None:
+            # A sliver of an incomplete record is too little to stand for a level's outcomes.
+            records = share * self.sums[0].sum(1, keepdims=True) / self.counts.linkages
+            value = only_where((records >= 0.5) | (value == 0), value)
+        elif not doubtful.any():
             return value
         if isinstance(quantity, Median):
             quantity = quantity.below
@@ -208,7 +213,7 @@ class CompletionRun(Linearised):
         weights[:, : len(kinds.origin)] = self.basis.naive_pairs(variables)[kinds.origin]
         used = kinds.summed(weights[:1]) > 0
         if known_share(quantity, self.table) is not None:
-            used &= kinds.bin < kinds.bins - 1
+            used &= kinds.has_outcome
         return quantity.value(self.divide_by(weights, self.sums * used).table)
 
     def limits(
@@ -219,6 +224,14 @@ class CompletionRun(Linearised):
     @cached_property
     def _limits(self) -> Limits:
         return Limits(self)
+
+    def _pseudo_records(self) -> Floats:
+        """The basis's, and more for the cells whose complete records all lack the outcome."""
+        kinds, n = self.kinds, self.sums[0] / self.counts.linkages
+        if not kinds.has_gaps:
+            return self.start.pseudo
+        bare = (kinds.pinned(n * kinds.has_outcome) < 0.5) & (kinds.pinned(n) >= 0.5)
+        return np.maximum(self.start.pseudo, pseudo_records(bare))
 
     def _sums(self) -> Floats:
         """(1 or 3, groups, kinds)."""
@@ -241,24 +254,21 @@ class CompletionRun(Linearised):
         return Divided(self.layout, self.kinds, design, weights, sums, self._borrowing)
 
     @cached_property
-    def linearised(self) -> tuple[Floats, Floats]:
-        """Each kind's score, and the inverse information."""
-        return self.division.linearised(self.theta)
+    def linearised(self) -> Linearisation:
+        return Linearisation(self.division, self.theta)
 
     def moves(self, divided: Divided, slopes: Floats) -> Moves:
         """How each kind of record moves the quantities whose gradient is `slopes`."""
-        (scores, inverse), real = self.linearised, slice(self.kinds.real)
         a, b, by_theta, by_chance = divided.derivatives(slopes, self.start.influence is not None)
-        response = inverse @ by_theta
-        through_fit = scores @ response
-        a += through_fit
+        response = self.linearised.response(by_theta)
+        a += response.by_score + response.as_other
         if self.start.influence and by_chance is not None:
-            by_chance += self.division.by_log_chance(self.theta, response)
+            by_chance += self.linearised.by_log_chance(response)
             summed = np.zeros((len(a), len(self.basis.pattern), a.shape[2]))
             np.add.at(summed.swapaxes(0, 1), self.kinds.origin, by_chance.swapaxes(0, 1))
-            a[:, real] += self.start.influence(summed)[:, self.kinds.pattern]
-        prior = self.division.ridge @ response**2
-        return Moves(a, b, through_fit, response, prior, (response * by_theta).sum(1))
+            a[:, : self.kinds.real] += self.start.influence(summed)[:, self.kinds.pattern]
+        prior = self.division.ridge @ response.theta**2
+        return Moves(a, b, response.by_score, response.theta, prior, response.variance)
 
     def gradient(self, quantity: Quantity, table: Floats) -> Floats:
         """(groups, size, Q). A quantity of the cells alone has no slope in the rest."""

@@ -11,8 +11,8 @@ from ..arrays import Floats, Ints
 from ..counts.coarsening import ratio
 from ..counts.linear import chunks
 from .completion import CompletionRun, FittedCompletion
+from .division import Division
 from .kinds import pairs_of
-from .log_odds import Division
 
 
 def draw_copies(

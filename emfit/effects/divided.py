@@ -72,8 +72,7 @@ class Divided:
         self.records = positive(sums[0].sum(1, keepdims=True))
         self.sums = np.nan_to_num(sums / self.records)
         if layout.bins is not None:
-            known = kinds.bin < layout.bins.known
-            self.sums[:, :, kinds.blank] = borrowing * kinds.by_bin(self.sums * known)
+            self.sums[:, :, kinds.blank] = borrowing * kinds.by_bin(self.sums * kinds.has_outcome)
         # What the blank kinds hold is kept apart, in a second layer of bins.
         self._layer = (kinds.kind >= kinds.real) & (kinds.kind < kinds.blank.stop)
         self._shape = len(weights), 2, kinds.bins, kinds.cells
@@ -112,7 +111,7 @@ class Divided:
         by_log_chance = self._by_log_chance(by_sums, added) if by_chance else None
         if self.layout.bins is not None:
             # A record with a y also counts in its bin's blank kind.
-            share = self.borrowing * (kinds.bin < self.layout.bins.known)
+            share = self.borrowing * kinds.has_outcome
             for each in added:
                 each += share[:, :, None] * each[:, kinds.blank].take(kinds.bin, axis=1)
         added[0] -= np.nan_to_num(self.table)[:, None] @ slopes

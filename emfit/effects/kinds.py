@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..counts.coarsening import ratio
 from ..counts.sums import Counts
+from .bins import Bins
 
 
 @dataclass(frozen=True)
@@ -54,21 +55,29 @@ class Kinds:
     """A kind is a pattern in a bin. The `real` ones, which occur in the data, come first.
 
     Then each bin has a kind that allows every cell. Dividing the bin's records as that kind gives
-    what the model alone expects of each cell. Last, each cell has a kind for its pseudo-records.
+    what the model alone expects of each cell. Then each cell has a kind for its pseudo-records.
+    Last, if the outcome has gaps, each cell has a kind in the bin of those gaps, for the `others`:
+    the records that have the outcome, as they are completed.
     """
 
-    def __init__(self, basis: Basis, pattern: Ints, bin_: Ints, bins: int, middle: int) -> None:
-        self.pattern, self.real, self.bins = pattern, len(pattern), bins
+    def __init__(self, basis: Basis, pattern: Ints, bin_: Ints, bins: Bins | None) -> None:
+        self.pattern, self.real, self.bins = pattern, len(pattern), bins.known + 1 if bins else 1
         self.cells, possible = len(basis.possible), np.flatnonzero(basis.possible)
-        self.blank = slice(self.real, self.real + bins)
-        self.pseudo = slice(self.blank.stop, self.blank.stop + self.cells)
-        self.bin = np.r_[bin_, np.arange(bins), np.full(self.cells, middle)]
+        self.has_gaps = bool(bins and bins.has_gaps)
+        # The bins of the kinds that stand for one cell each.
+        singles = np.array([bins.middle if bins else 0, *[self.bins - 1] * self.has_gaps])
+        self.bin = np.r_[bin_, np.arange(self.bins), singles.repeat(self.cells)]
         self.count = len(self.bin)
+        self.blank = slice(self.real, self.real + self.bins)
+        self.pseudo = slice(self.blank.stop, self.blank.stop + self.cells)
+        self.others = slice(self.pseudo.stop, self.count)
+        self.has_outcome = self.bin < self.bins - bool(bins)
         # The pairs of a kind and a cell. Those of real kinds are the basis's pairs `origin`.
         kind, self.origin = pairs_of(basis, pattern)
         blanks = np.repeat(np.arange(self.real, self.blank.stop), len(possible))
-        self.kind = np.r_[kind, blanks, self.pseudo.start + possible]
-        self.cell = np.r_[basis.cell[self.origin], np.tile(possible, bins + 1)]
+        single = self.pseudo.start + self.cells * np.arange(len(singles))[:, None] + possible
+        self.kind = np.r_[kind, blanks, single.ravel()]
+        self.cell = np.r_[basis.cell[self.origin], np.tile(possible, self.bins + len(singles))]
         self.joint = self.bin[self.kind] * self.cells + self.cell
         self._starts = np.searchsorted(self.kind, np.arange(self.count))
 
@@ -100,6 +109,15 @@ class Kinds:
         starts = np.r_[(self._starts + group * len(column)).ravel(), values.size].astype(np.int32)
         shape = len(values) * self.count, width * (1 if shared else len(values))
         return csr_array((values.ravel(), columns.ravel(), starts), shape=shape)
+
+    def pinned(self, n: Floats) -> Floats:
+        """The counts `n` (groups, kinds) of the kinds that allow one cell, summed by that cell."""
+        alone = np.bincount(self.kind)[self.kind] == 1
+        return self.by_cell(np.broadcast_to(alone, (len(n), len(alone))).astype(float), n)
+
+    def by_cell(self, posterior: Floats, n: Floats) -> Floats:
+        """The counts `n` (groups, kinds) divided by `posterior`: (groups, cells)."""
+        return (self.matrix(posterior, self.cell, self.cells).T @ n.ravel()).reshape(len(n), -1)
 
     def by_bin(self, values: Floats) -> Floats:
         """(groups, kinds) to (groups, bins)."""

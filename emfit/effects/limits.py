@@ -37,11 +37,11 @@ class Limits:
             added = np.array([self.pseudo * self.y**power for power in range(len(run.sums))])
             self.sums = run.sums + added
             self.nearby = run.divide_by(run.weights, self.sums)
-            scores, inverse = run.linearised
+            scores, inverse = run.linearised.scores, run.linearised.inverse
             leverage = self.pseudo[:, own] * np.vecdot(scores[:, own] @ inverse, scores[:, own])
             # Under few parameters no cell draws incomplete records to itself.
             self.lasting[:, own] = np.where(
-                run.smooth, 1, lasting_share(run.start.pseudo, leverage)
+                run.smooth, 1, lasting_share(self.pseudo[:, own] / run.counts.linkages, leverage)
             )
 
     def of(self, quantity: Quantity, value: Floats, variance: Variance) -> tuple[Floats, Floats]:
@@ -99,9 +99,8 @@ class Limits:
         Records that θ fits closely understate its error, so that counts for at least what the
         information says.
         """
-        records = self.run.sums[0]
         at_mean = moves.at(self.y)
-        seen = over_records(records + self.pseudo, moves.through_fit**2)
+        seen = over_records(self.run.division.n, moves.through_fit**2)
         own = moves.variance(self.run.sums) + over_records(self.pseudo, at_mean**2)
         return at_mean, own + np.maximum(moves.of_fit - seen, moves.prior)
 

@@ -14,7 +14,7 @@ from emfit.counts.overall import Together
 from emfit.counts.quantity import Cells
 from emfit.counts.sums import Counts, OutcomeSums
 from emfit.crosstab import Margin
-from emfit.effects.bins import Bins, band_edges, band_of
+from emfit.effects.bins import MISSING_BAND, Bins, band_edges, band_of
 from emfit.effects.completion import FittedCompletion
 from emfit.effects.copies import draw_copies
 from emfit.effects.kinds import Start
@@ -75,6 +75,19 @@ def test_a_record_without_the_outcome_takes_its_cells_mean():
     found = found.outcome_statistics(0)
     assert_allclose(found["mean"].estimate[0], [20, 6, np.nan], rtol=1e-6)
     assert_allclose(found["total"].estimate[0], [80, 18, np.nan], rtol=1e-6)
+
+
+def test_records_that_lack_the_outcome_and_the_exposure_follow_the_others(full, gaps):
+    """As when both come from a record that was not linked."""
+    unlinked = (np.arange(3000) % 5 == 0) | ((np.arange(3000) % 2 == 0) & (full.died == 1))
+    categories = np.where(unlinked[:, None] & [True, False, False], -1, gaps)[:, [0, 2]]
+    every = fit_outcome(categories, np.where(unlinked, np.nan, full.charges))
+    linked = fit_outcome(categories[~unlinked], full.charges[~unlinked])
+    given_death = [each.table[0] / each.table[0].sum(0) for each in (every, linked)]
+    assert_allclose(*given_death, rtol=1e-5)
+    effect = Effect(0, 0, (1, 1))
+    found, alone = (each.effects(effect).find("odds_ratio") for each in (every, linked))
+    assert_allclose([found.ci_lower, found.ci_upper], [alone.ci_lower, alone.ci_upper], rtol=0.01)
 
 
 def test_one_record_has_a_mean_but_no_interval():
@@ -181,7 +194,9 @@ def test_the_completion_can_sit_on_a_kernel_of_estimated_errors():
     truth, wrong = random.random((2, 20_000)) < [[0.4], [0.15]]
     y = random.lognormal(9 + 0.7 * truth, 0.8)
     pattern = np.where(np.arange(20_000) % 4, truth ^ wrong, 2 + wrong)
-    counts = Counts(0 * pattern, pattern, np.ones(20_000), outcome=OutcomeSums(band_of(y), y, y**2))
+    band = band_of(np.where(np.arange(20_000) % 7, y, np.nan))
+    seen = y * (band != MISSING_BAND)
+    counts = Counts(0 * band, pattern, np.ones(20_000), outcome=OutcomeSums(band, seen, seen**2))
     layout = Layout((2,), Bins.of(counts), [(0,)])
     fitted = FittedCompletion(layout, Misreported(counts), counts)
     mean = Mean(layout, 0)

@@ -126,11 +126,11 @@ def _sections(results: Results[TableAnalysis]) -> list[Section]:
 def _methods(results: Results[TableAnalysis]) -> Iterator[str]:
     name = results.label(results.settings.outcome or "")
     yield (
-        f"The numeric outcome, {name}, joined the model: the log odds of the cells were piecewise "
-        "quadratic in its normal score, with steps at zero and where it was missing, so gaps may depend on "
-        "it. Each record, with its outcome, was divided among its cells by that model, and a "
-        "record without the outcome took its cells' expected value. Variances came from each "
-        "record's influence, and intervals allowed for skewness. Medians were interpolated."
+        f"The numeric outcome, {name}, joined the model, so gaps may depend on it: the cells' log "
+        "odds were piecewise quadratic in its normal score, with a step at zero. Each record, with "
+        "its outcome, was divided among its cells by that model, and a record without the outcome "
+        "took its cells' expected value. Variances came from each record's influence, and "
+        "intervals allowed for skewness. Medians were interpolated."
     )
 
 
