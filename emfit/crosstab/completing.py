@@ -22,13 +22,19 @@ from .fitted import FittedCrosstab
 from .table import Table, summed
 
 _MAX_PAIRS = 30_000_000
+# A table is sparse if cells with fewer complete cases than this hold more than this share.
+_FEW_CASES, _MOST_IN_THIN_CELLS = 2.5, 0.05
 
 
 class CrosstabBasis:
-    """Its patterns are those of the fitted table that `given` lists."""
+    """Its patterns are those of the fitted table that `given` lists.
 
-    def __init__(self, fitted: FittedCrosstab, given: Ints) -> None:
+    An outcome asks more of the records, so `for_outcome` a sparse table counts as undetermined.
+    """
+
+    def __init__(self, fitted: FittedCrosstab, given: Ints, for_outcome: bool = False) -> None:
         self.fitted, self.given, self.table = fitted, given, fitted.model.table
+        self.for_outcome = for_outcome
         table = self.table
         if (pairs := table.cells_allowed[given].sum()) > _MAX_PAIRS:
             raise InputError(
@@ -50,11 +56,11 @@ class CrosstabBasis:
 
     def refit(self, counts: Counts) -> Self:
         own = replace(counts, pattern=self.given[counts.pattern], outcome=None)
-        return type(self)(self.fitted.refit(own), self.given)
+        return type(self)(self.fitted.refit(own), self.given, self.for_outcome)
 
     def unsmoothed(self) -> Self:
         fitted = self.fitted.unsmoothed()
-        return self if fitted is self.fitted else type(self)(fitted, self.given)
+        return self if fitted is self.fitted else type(self)(fitted, self.given, self.for_outcome)
 
     def tiltings(self) -> list[Tilting]:
         if (tilt := self.table.options.tilt) is None:
@@ -74,6 +80,9 @@ class CrosstabBasis:
             vanished = ~(run.table > 0)
             # The saturated zeros of a sparse table say little. Those of its two-way margins stand.
             if self.terms is None and len(table.shape) > 2:
+                if self.for_outcome:
+                    thin = run.sample.support() < _FEW_CASES
+                    undetermined |= (run.table * thin).sum(1) > _MOST_IN_THIN_CELLS
                 sparse = undetermined | (table.cells > MAX_SATURATED)
                 vanished[sparse] = _in_empty_margin(table, run.table[sparse])
             parts.append((pseudo, vanished, undetermined))

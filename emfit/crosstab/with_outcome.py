@@ -39,7 +39,7 @@ def with_outcome(alone: CrosstabFit, counts: Counts, options: CrosstabOptions) -
     singles = [(variable,) for variable in range(len(shape))]
     asked = [tuple(sorted([*each.variables, *each.given])) for each in options.margins]
     layout = Layout(shape, Bins.of(counts), list(dict.fromkeys([*singles, *asked])))
-    basis = CrosstabBasis(alone.fitted, table.given)
+    basis = CrosstabBasis(alone.fitted, table.given, for_outcome=True)
     fitted = FittedCompletion(layout, basis, counts)
 
     whole, named = MarginShares(shape, range(len(shape))), statistics(table.variables, options)
@@ -78,7 +78,8 @@ def with_outcome(alone: CrosstabFit, counts: Counts, options: CrosstabOptions) -
 def _status(alone: Outcome, fitted: FittedCompletion, cells: Floats) -> Outcome:
     status, reason = alone.status.copy(), alone.reason.copy()
     rescued = fitted.two_way & ~np.isnan(cells).any(1)
-    status[rescued], reason[rescued] = Status.OK, f"The table is sparse, so {TWO_WAY}."
+    status[rescued & (status == Status.UNIDENTIFIED)] = Status.OK
+    reason[rescued] = f"The table is sparse, so {TWO_WAY}."
     failed = np.isnan(np.concatenate([theta[:, 0] for _, theta in sorted(fitted.maxima.items())]))
     status[failed] = Status.NOT_CONVERGED
     reason[failed] = "The model with the outcome found no maximum. Use fewer variables or `terms`."

@@ -200,7 +200,7 @@ def _tipping_odds(at: Callable[[float], _Assessed], asked: Sequence[Measure]) ->
         for side in before if np.isinf(nearest).any() else ():
             now = margins(side * far)
             with np.errstate(invalid="ignore", divide="ignore"):
-                way = np.nan_to_num(before[side] / (before[side] - now), nan=0.5)
+                way = np.nan_to_num(before[side] / (before[side] - now), nan=0.5).clip(0, 1)
                 crossed = np.where(before[side] * now < 0, near + way * (far - near), np.inf).min(0)
             nearest = np.where(crossed < np.abs(nearest), side * crossed, nearest)
             before[side] = now

@@ -11,7 +11,6 @@ together with all the others, as the first fit completes them. That is the table
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import combinations
 from math import prod
 
@@ -105,8 +104,8 @@ class Design:
 
 def _contrasts(shape: Sequence[int], effect: Sequence[int]) -> Floats:
     """(cells, columns). They are orthonormal, so the prior favours no level."""
-    factors = (
-        np.linalg.qr(np.eye(size)[:, 1:] - 1 / size)[0] if v in effect else np.ones((size, 1))
-        for v, size in enumerate(shape)
-    )
-    return reduce(np.kron, factors)
+    columns, levels = np.ones((prod(shape), 1)), np.indices(shape).reshape(len(shape), -1)
+    for v in effect:
+        own = np.linalg.qr(np.eye(shape[v])[:, 1:] - 1 / shape[v])[0][levels[v]]
+        columns = (columns[:, :, None] * own[:, None]).reshape(len(own), -1)
+    return columns
