@@ -80,7 +80,7 @@ class CrosstabBasis:
             vanished = ~(run.table > 0)
             # The saturated zeros of a sparse table say little. Those of its two-way margins stand.
             if self.terms is None and len(table.shape) > 2:
-                if self.for_outcome:
+                if self.for_outcome and not table.options.prior:
                     thin = run.sample.support() < _FEW_CASES
                     undetermined |= (run.table * thin).sum(1) > _MOST_IN_THIN_CELLS
                 sparse = undetermined | (table.cells > MAX_SATURATED)
