@@ -8,7 +8,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from . import crosstabs, diaries, exports, files, jobs, scans, t
+from . import crosstabs, diaries, effects, exports, files, jobs, scans, t
 from .bench import Bench
 from .rows import HEADER
 
@@ -24,6 +24,9 @@ CASES = {
     "subjects": diaries.many_subjects,
     "groups": crosstabs.groups,
     "contrasts": crosstabs.contrasts,
+    "outcome": effects.many_rows,
+    "adjusted": effects.adjusted,
+    "effects": effects.many_groups,
     "wide": crosstabs.wide,
     "hard": crosstabs.hard_groups,
     "sparse": crosstabs.sparse,
