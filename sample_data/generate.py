@@ -30,11 +30,14 @@ COMPANIES = {
 # The files that the demo does not load as tables.
 FILE_COLUMNS = {
     "riders": ("rider_id", "year", "police", "ems", "charges", "weight", "psu", "stratum"),
+    "injuries": ("year", "helmet", "brain_injury", "age", "speed", "charges"),
     "panel": ("physician_id", "diary_start"),
     "panel_calls": ("physician_id", "call_date", "company", "frequency"),
 }
 # The true reach in each month of 2024, from January: one company launches a product.
 PANEL_REACH = {"Alder": (0.75,) * 6, "Cedar": (0.20, 0.28, 0.38, 0.50, 0.58, 0.62)}
+# The true effect of riding without a helmet on the risk of brain injury, at any age and speed.
+RISK_RATIO = 1.6
 
 Patient = tuple[int | None, int]  # an EMS record, if there is one, and a hospital stay
 
@@ -195,6 +198,26 @@ def _riders(random: Random) -> list[Row]:
     return riders
 
 
+def _injuries(random: Random) -> list[Row]:
+    """Riders in hospital. The worse the case, the less often anyone noted the helmet."""
+    riders: list[Row] = []
+    for year, bare in ((2023, 0.33), (2024, 0.28)):
+        for _ in range(3000):
+            age = random.choices(("16-29", "30-49", "50+"), (4, 4, 2))[0]
+            fast = random.random() < (0.5 if age == "16-29" else 0.3)
+            unprotected = random.random() < bare + 0.15 * fast
+            risk = 0.15 * RISK_RATIO**unprotected * 1.7**fast * 1.2 ** (age == "50+")
+            injured = random.random() < risk
+            severity = 0.3 * unprotected + 0.6 * injured + 0.3 * fast + random.gauss(0, 0.9)
+            helmet = (
+                "YN"[unprotected] if random.random() < 1 / (1 + math.exp(severity - 1.2)) else "U"
+            )
+            speed = ("low", "high")[fast] if random.random() > 0.1 else "U"
+            charges = round(math.exp(10.1 + severity)) if random.random() > 0.03 else ""
+            riders.append((year, helmet, "NY"[injured], age, speed, str(charges)))
+    return riders
+
+
 def generate(folder: Path) -> None:
     registers = Registers(Random(SEED))
     for year, counts in HELMET_COUNTS.items():
@@ -210,6 +233,7 @@ def generate(folder: Path) -> None:
         "physicians": physicians,
         "calls": calls,
         "riders": _riders(Random(SEED + 2)),
+        "injuries": _injuries(Random(SEED + 4)),
         "panel": panel,
         "panel_calls": panel_calls,
     }

@@ -75,7 +75,9 @@ def test_the_production_guide(tmp_path, monkeypatch):
         if language == "sh":
             shell(block)
         elif language == "sql":
-            assert len(rows("demo.duckdb", block)) == 3
+            assert len(rows("demo.duckdb", block)) == Path("job.toml").read_text().count(
+                "\n[analysis."
+            )
     assert len(rows("demo.duckdb", "FROM trial.helmet_estimates")) == 4
 
 

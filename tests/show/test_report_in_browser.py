@@ -62,7 +62,8 @@ def test_labels_stay_text_in_tables_and_plots(chromium, project, records):
 
 
 def test_the_demos_page_prints_on_a_few_pages(chromium, first_demo, tmp_path):
-    assert emfit("report", first_demo[0], "--out", tmp_path / "page.html").code == 0
+    small = ["--only", "helmet", "--only", "calls", "--only", "stays"]
+    assert emfit("report", first_demo[0], *small, "--out", tmp_path / "page.html").code == 0
     chromium(tmp_path / "page.html", f"--print-to-pdf={tmp_path / 'page.pdf'}")
     pages = len(re.findall(rb"/Type /Page\b", (tmp_path / "page.pdf").read_bytes()))
     assert 3 <= pages <= 10

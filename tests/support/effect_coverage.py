@@ -15,14 +15,17 @@ EFFECTS = [Effect(0, 0, (2, 1), [1]), Effect(0, 0, None, [1])]
 VARIABLES = [Variable(name, ["0", "1"]) for name in Riders._fields[:3]]
 PATTERNS = np.indices((3, 3, 3)).reshape(3, -1).T
 UNITS, LINKAGES, DOUBTFUL = 30, 5, 0.15
+NO_OUTCOME = "no outcome"  # a scenario whose gaps depend on death instead
+SETTINGS = [(3000, "simple"), (300, "simple"), (300, "clustered"), (300, "linked")]
 
 
 def reported(fit):
     """By name, (samples, values): crude then adjusted, or unexposed then exposed."""
-    effects, found = fit.effects(*EFFECTS), {}
+    numeric = fit.fitted.counts.outcome is not None
+    effects, found = fit.effects(*EFFECTS[: 1 + numeric]), {}
     for name in dict.fromkeys(key.measure for key in effects.keys):
         found[name] = Estimates.joined([effects.find(name, each) for each in (False, True)], axis=1)
-    return found | fit.outcome_statistics(0)
+    return found | (fit.outcome_statistics(0) if numeric else {})
 
 
 @cache
@@ -41,6 +44,8 @@ def sample(random, samples, n, scenario, design):
     place = random.normal(size=samples * UNITS)[unit] * (design == "clustered")
     full = riders(random, size, scenario, place)
     categories, y, linkage, survey = with_gaps(random, full), full.charges, None, None
+    if scenario == NO_OUTCOME:
+        categories[:, 0] = np.where(random.random(size) < 0.35 + 0.3 * full.died, -1, full.exposed)
     if design == "clustered":
         weight = random.gamma(4, 1 / 4, size)
         survey = Design(weight, group, np.full(samples, float(UNITS)), unit)
@@ -56,7 +61,7 @@ def sample(random, samples, n, scenario, design):
         group, weight = np.tile(group, LINKAGES), np.tile(weight, LINKAGES)
         linkage = np.arange(LINKAGES * size) // size
     pattern = np.ravel_multi_index(tuple(categories.T % 3), (3, 3, 3))
-    sums = OutcomeSums(band_of(y), weight * y, weight * y**2)
+    sums = None if scenario == NO_OUTCOME else OutcomeSums(band_of(y), weight * y, weight * y**2)
     linkages = 1 if linkage is None else LINKAGES
     return Counts(group, pattern, np.ones(len(y)), samples, linkage, linkages, survey, sums)
 
