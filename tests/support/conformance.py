@@ -241,7 +241,7 @@ def assert_same(found, expected):
     assert list(found) == list(expected)
     for name, (columns, rows) in expected.items():
         assert (found[name][0], len(found[name][1])) == (columns, len(rows)), name
-        assert rows, name
+        assert rows or name == "injuries_stats", name  # only a two-way table has statistics
         for row, wanted in zip(found[name][1], rows, strict=True):
             assert row == tuple(map(_close, wanted)), name
 
