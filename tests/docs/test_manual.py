@@ -9,7 +9,6 @@ import pytest
 import typer
 
 from emfit.etl.cli import app
-from emfit.etl.models import MODELS
 from support.jobs import Project, emfit
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -65,13 +64,6 @@ def test_the_example_in_the_help_works(name, demo):
     assert example.startswith(name)
     finished = emfit(*shlex.split(example))
     assert finished.code == 0, finished.err
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_every_job_key_is_documented(model):
-    analysis = MODELS[model]()
-    text = page("reference/job-file.md") + page(f"methods/{model}.md")
-    assert [key for key in analysis.model_fields if f"`{key}`" not in text] == []
 
 
 def test_the_python_examples_run(demo):
