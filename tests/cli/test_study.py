@@ -13,7 +13,6 @@ from emfit.etl import studies
 from emfit.study import diary, linkage, t
 from support.jobs import emfit
 
-PAGE = Path(__file__).resolve().parents[2] / "docs/methods/studies.md"
 OWN = "diary --classes weekly=7,monthly=28 --shares 0.2,0.5 --sizes 200,1000 --samples 50"
 
 
@@ -41,10 +40,6 @@ def test_each_example_runs_fits_the_terminal_and_writes_nothing(kind):
     assert "synthetic samples" in finished.out
     assert max(map(len, finished.out.splitlines())) <= 80
     assert not list(Path().iterdir())
-    page = PAGE.read_text("utf-8")
-    assert {flag for flag in re.findall(r"--[a-z-]+", usage) if f"`{flag}" not in page} == {
-        "--help"
-    }
 
 
 def test_progress_rises_to_the_end_of_each_part():

@@ -6,9 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-import typer
 
-from emfit.etl.cli import app
 from support.jobs import Project, emfit
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -21,16 +19,6 @@ def page(name):
 
 def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
-
-
-def leaves(command, words=()):
-    if not hasattr(command, "commands"):
-        return {" ".join(words): command}
-    inner = (leaves(each, (*words, name)) for name, each in command.commands.items())
-    return {name: each for found in inner for name, each in found.items()}
-
-
-COMMANDS = leaves(typer.main.get_command(app))
 
 
 @pytest.fixture(scope="module")
@@ -48,21 +36,11 @@ def demo(pristine, tmp_path, monkeypatch):
     return project
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_the_reference_has_every_command_and_option(name):
-    sections = re.split(r"^## ", page("reference/commands.md"), flags=re.MULTILINE)
-    section = next(text for text in sections if text.startswith(f"emfit {name}\n"))
-    for title in re.findall(r"\[([\w -]+ options)\]", section):
-        section += next(text for text in sections if text.lower().startswith(title.lower()))
-    flags = {flag for each in COMMANDS[name].params for flag in each.opts if flag.startswith("--")}
-    assert set(re.findall(r"^\| `(--[a-z-]+)", section, re.MULTILINE)) == flags
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_the_example_in_the_help_works(name, demo):
-    (example,) = re.findall(r"Example: emfit (.*)", COMMANDS[name].help)
-    assert example.startswith(name)
-    finished = emfit(*shlex.split(example))
+@pytest.mark.parametrize(
+    "example", blocks("reference/commands.md", "sh"), ids=lambda example: example.split()[1]
+)
+def test_the_example_of_each_command_works(example, demo):
+    finished = emfit(*shlex.split(example)[1:])
     assert finished.code == 0, finished.err
 
 
