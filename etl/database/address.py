@@ -101,6 +101,23 @@ def from_command_line(db: Db, flag: str = "--db") -> str | Borrowed:
     return address.url.set(database=str(address.file)).render_as_string()
 
 
+def is_same_server(written: str, other: str | Borrowed) -> bool:
+    """Whether two URLs certainly lead to one server, and in the same way.
+
+    An option can name a host or switch off encryption, so the options must agree too.
+    """
+    if isinstance(other, Borrowed):
+        return False
+    try:
+        urls = [_url("url", SecretStr(text), None) for text in (written, other)]
+    except JobError:  # the job's own URL needs a variable that is not set here
+        return False
+    first, second = (
+        (url.get_backend_name(), (url.host or "").lower(), url.port, url.query) for url in urls
+    )
+    return first == second
+
+
 def _address(
     key: str, written: SecretStr, password: SecretStr | None, folder: Path, lock_timeout: float
 ) -> Address:

@@ -41,8 +41,8 @@ def connect(
         backend.check_target()
     if address.file:
         check_file(address.file, write=write, create=create)
+    connection = _logged_in(backend, write)
     with _translated(backend, address.label):
-        connection = _open(backend, write)
         try:
             backend.begin(connection, write)
             yield Database(address, backend, connection)
@@ -71,6 +71,21 @@ def check_file(file: Path, *, write: bool, create: bool) -> None:
                 f"This account cannot write to {path}. Give it the right, or send the results "
                 "elsewhere with target_url."
             )
+
+
+def _logged_in(backend: Backend, write: bool) -> Connection:
+    address = backend.address
+    try:
+        with _translated(backend, address.label):
+            return _open(backend, write)
+    except JobError as error:
+        if address.url.password or address.is_embedded or "password" not in str(error).lower():
+            raise
+        raise JobError(
+            f"{private(error.details, str(error))} No password was given for this server. Set "
+            "`password` beside its URL in the job or, with --db or --target-db, write it in the "
+            "URL, as in user:${PASSWORD}@host."
+        ) from None
 
 
 def _open(backend: Backend, write: bool) -> Connection:

@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from ..database.address import from_command_line
+from ..database.address import from_command_line, is_same_server
 from ..database.borrowed import Db
 from ..database.config import DatabaseSettings
 from ..errors import JobError, nearest
@@ -44,6 +44,13 @@ class JobFile(Settings):
     analysis: dict[str, Any] = Field({}, description="The analyses, each under its own name.")
 
 
+class Origin(NamedTuple):
+    """What tells apart two jobs that have the same name by default."""
+
+    file: Path | None  # the job file or, for a one-shot command, what holds its source
+    part: str = ""  # of a source: its sheet, table or pattern
+
+
 @dataclass(frozen=True)
 class Job:
     name: str
@@ -54,7 +61,8 @@ class Job:
     left_out: Mapping[str, Analysis] = field(default_factory=dict)  # by `only`
     each: Mapping[str, Sequence[object]] = field(default_factory=dict)  # by `for_each`
     file: Path | None = None
-    is_named: bool = True  # or else its name is just its file's stem
+    is_named: bool = True  # or else its name is just its file's stem, or its source's
+    source: Origin | None = None  # for a one-shot command, which has no file
     title: str | None = None
     description: str | None = None
 
@@ -186,14 +194,16 @@ def _redirected(
             "results, and a run would replace them with those of other data. Say where the "
             "results go as well, with --target-db or --target-schema."
         )
-    given = {
-        "url": db if db is None else from_command_line(db),
-        "target_url": target_db
-        if target_db is None
-        else from_command_line(target_db, "--target-db"),
-        "target_schema": target_schema,
-    }
-    return {**written, **{key: value for key, value in given.items() if value is not None}}
+    keys = dict(written)
+    for key, password, flag, given in (
+        ("url", "password", "--db", db),
+        ("target_url", "target_password", "--target-db", target_db),
+    ):
+        if given is not None:
+            keys[key] = from_command_line(given, flag)
+            if key in written and not is_same_server(str(written[key]), keys[key]):
+                keys.pop(password, None)
+    return keys if target_schema is None else keys | {"target_schema": target_schema}
 
 
 def check_analysis_name(name: str) -> None:

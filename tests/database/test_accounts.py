@@ -71,6 +71,17 @@ def test_a_password_connects_and_is_never_shown(warehouse, way, monkeypatch, cap
 
 
 @on(*SERVERS)
+def test_a_jobs_password_is_not_sent_to_another_server(warehouse, monkeypatch):
+    user = publisher(warehouse.with_riders())
+    warehouse.write(HELMET, url="postgresql://me@own.invalid/crashes", password=PASSWORD)
+    refused = emfit("run", warehouse.path, "--db", warehouse.server.url(warehouse.name, user))
+    assert refused.code == 2 and "user:${PASSWORD}@host" in " ".join(refused.err.split())
+    monkeypatch.setenv("PASSWORD", PASSWORD)
+    url = warehouse.server.url(warehouse.name, user + ":${PASSWORD}")
+    assert emfit("run", warehouse.path, "--db", url).code == 0
+
+
+@on(*SERVERS)
 def test_a_read_only_account_is_enough_for_the_source(warehouse):
     user = account(warehouse.with_riders(), "SELECT ON riders")
     login = {"url": warehouse.server.url(warehouse.name, user), "password": PASSWORD}
