@@ -1,5 +1,6 @@
 """A job of one analysis that has no job file, and the job file that it can become."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -15,9 +16,10 @@ from ..models import parse_analysis
 from ..sources.files.formats import is_data_file, is_path
 from ..sources.files.names import table_name
 from ..sources.reader import is_file, reads_files, sources_of
+from ..sources.sql_text import is_inline
 from ..staged_files import staged_files
 from ..values.advice import toml_key, toml_value
-from .job_file import Job, check_analysis_name
+from .job_file import Job, Origin, check_analysis_name
 
 _SOURCE_KEYS = ("source", "roster")
 _COMMANDS = {"t": "impute"}
@@ -29,6 +31,7 @@ class OneShot:
     settings: Mapping[str, Any]  # an [analysis] table, with paths that start at the working folder
     database: Mapping[str, str]  # the [database] table
     params: Mapping[str, object]
+    is_named: bool  # or else `name` is only the source's
 
     @classmethod
     def of(
@@ -45,13 +48,14 @@ class OneShot:
             raise JobError("The command chooses the model. Leave out --set model.")
         settings = {"model": model, **settings}
         settings |= {key: _source(settings[key]) for key in _SOURCE_KEYS if key in settings}
+        is_named = bool(name)
         name = name or _default_name(settings["source"]) or _COMMANDS.get(model, model)
         check_analysis_name(name)
         _check_urls(db, to_db)
         database = dict(
             zip(("url", "target_url"), dict.fromkeys(filter(None, (db, to_db))), strict=False)
         )
-        shot = cls(name, settings, database, params)
+        shot = cls(name, settings, database, params, is_named)
         specs = sources_of(shot.job().analyses[name])
         tables = [spec for spec in specs if not reads_files(spec, Path.cwd())]
         if db and all(map(is_file, specs)):
@@ -77,7 +81,30 @@ class OneShot:
             database=DatabaseSettings.parse(self.database, "--db"),
             params=self.params,
             analyses={self.name: parse_analysis(self.settings, f"emfit {command}")},
+            is_named=self.is_named,
+            source=self._origin(),
         )
+
+    def _origin(self) -> Origin:
+        source = self.settings["source"]
+        given = source if isinstance(source, dict) else {"path": source}
+        spec = str(given.get("path", ""))
+        if isinstance(source, dict) or is_path(spec):
+            path = Path(os.path.expanduser(spec)).resolve()  # noqa: PTH111
+            # A pattern, or a member of a zip, is part of a file or folder that can be looked for.
+            file = next(each for each in (path, *path.parents) if os.path.exists(each))  # noqa: PTH110
+            parts = [*path.relative_to(file).parts, *filter(None, [given.get("sheet")])]
+            if is_data_file(spec) or isinstance(source, dict):
+                return Origin(file, "/".join(map(str, parts)))
+            spec = path.as_posix()
+        elif is_inline(spec):  # its text may hold ids
+            spec = f"query {hashlib.sha256(' '.join(spec.split()).encode()).hexdigest()[:8]}"
+        if reads_files(source, Path.cwd()):
+            return Origin(Path.cwd(), spec)
+        address = source_address(DatabaseSettings.parse(self.database, "--db"), Path.cwd())
+        if address is None or address.file:
+            return Origin(address.file if address else None, spec)
+        return Origin(None, f"{spec} in {address.label}")
 
     def check_job_file(self, path: Path, replace: bool) -> None:
         if path.suffix.lower() != ".toml":

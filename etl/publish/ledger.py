@@ -76,7 +76,8 @@ class Attempt:
 
 
 def owner_of(job: Job) -> Owner:
-    return Owner(job.name, job.file, job.is_named)
+    file, part = job.source or (job.file, "")
+    return Owner(job.name, file, job.is_named, part, is_command=job.source is not None)
 
 
 def settings_hash(analysis: Analysis, folder: Path) -> str:

@@ -16,6 +16,7 @@ from .format import LEDGER, OWN_SHAPES, REGISTRY, Shape
 from .store import Store
 
 _AS_JSON = ("shape", "partitioned_by", "former_columns")
+_PART = " | "  # in `job_file`, between a one-shot command's file and the part that it read
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Owner:
     job: str
     file: Path | None = None
     is_named: bool = True  # or else the name is only the file's stem, which many files share
+    part: str = ""  # of `file`, as in `Origin`
+    is_command: bool = False  # then `file` holds its source
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ class Registry:
         }
         # Seen from a database file, a project is the same wherever it is moved or copied.
         self._base = store.address.file.parent if store.address.file else None
-        self.job_file = _relative(owner.file, self._base) if owner.file else None
+        file = _relative(owner.file, self._base) if owner.file else ""
+        self.job_file = f"{file}{_PART}{owner.part}" if owner.part else file or None
 
     def find(self, name: str) -> Entry | None:
         row = self._present.get(self.store.key(name))
@@ -86,7 +90,7 @@ class Registry:
         return set(self.store.column_names(entry.table_name)) == set(entry.shape)
 
     def refuse_rival(self, analysis: str, settings_hash: str) -> None:
-        """Refuse an unnamed job whose analysis has tables that are another job file's."""
+        """Refuse an unnamed job whose analysis has tables from another job file or source."""
         for entry in self._of_this_name(analysis):
             if self.owner.is_named or not self._has_moved(entry):
                 continue
@@ -94,6 +98,12 @@ class Registry:
             # A file on another machine cannot be looked for, so there its settings must tell.
             is_remote = host != platform.node() and entry.settings_hash != settings_hash
             if other := self._other_file(entry) or (is_remote and f"{entry.job_file} on {host}"):
+                if self.owner.is_command:
+                    raise JobError(
+                        f"The table {entry.table_name} holds results from {other}. To keep them, "
+                        "give these another name with --name. To replace them, add "
+                        f"--name {analysis}"
+                    )
                 raise JobError(
                     f"The table {entry.table_name} belongs to another job file, {other}, and this "
                     'one has no name to tell it apart. Add a line such as name = "trauma" at its '
@@ -160,17 +170,22 @@ class Registry:
     def _has_moved(self, entry: Entry) -> bool:
         return None not in (entry.job_file, self.job_file) and entry.job_file != self.job_file
 
-    def _other_file(self, entry: Entry) -> Path | None:
-        """The job file that wrote the table, if that is another one and it is still there."""
-        if not (entry.job_file and self.owner.file and self._has_moved(entry)):
+    def _other_file(self, entry: Entry) -> str | None:
+        """Where the table came from, if that is another place and it is still there."""
+        if not (entry.job_file and self._has_moved(entry)):
             return None
-        path = Path(os.path.normpath((self._base or Path()) / entry.job_file))
+        file, _, part = entry.job_file.partition(_PART)
+        if not file:  # on a server
+            return part
+        path = Path(os.path.normpath((self._base or Path()) / file))
+        other = f"{part} in {path}" if part else str(path)
         try:
-            return None if path.samefile(self.owner.file) else path
+            is_same = path.samefile(self.owner.file or path) and part == self.owner.part
+            return None if is_same else other
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError:  # in a folder that is closed to this account
-            return path
+            return other
 
 
 def _entry(row: dict[str, Any]) -> Entry:

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -99,3 +101,57 @@ def test_a_run_says_where_it_read_and_wrote(warehouse):
     assert f"{warehouse.name}, schema public." in emfit("run", warehouse.with_riders().path).out
     ((source,),) = warehouse.sql("SELECT source_database FROM emfit_runs")
     assert source == f"postgresql://admin@localhost/{warehouse.name}"
+
+
+def one_shot(source, *options):
+    return emfit("crosstab", source, "a", "--to-db", "results.sqlite", *options)
+
+
+def stored_n(name):
+    with closing(sqlite3.connect("results.sqlite")) as results:
+        return results.execute(f"SELECT n FROM {name}_fit").fetchone()[0]
+
+
+@pytest.fixture
+def two_sites(tmp_path, monkeypatch):
+    """The same names hold 20 records for the north, and 40 for the south."""
+    monkeypatch.chdir(tmp_path)
+    with pd.ExcelWriter("riders.xlsx") as book:
+        for site, n in (("north", 10), ("south", 20)):
+            (tmp_path / site).mkdir()
+            riders = pd.DataFrame({"a": ["Y", "N"] * n})
+            riders.to_csv(f"{site}/riders.csv", index=False)
+            riders.to_excel(book, sheet_name=site, index=False)
+            with closing(sqlite3.connect(f"{site}.sqlite")) as database:
+                riders.to_sql("riders", database)
+
+
+@pytest.mark.usefixtures("two_sites")
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("riders", ["{}/riders.csv"]),
+        ("riders", ["riders.xlsx", "--sheet", "{}"]),
+        ("riders", ["riders", "--db", "{}.sqlite"]),
+        ("crosstab", ["{}/*.csv"]),
+        ("crosstab", ["SELECT a FROM '{}/riders.csv'"]),
+    ],
+    ids=["file", "sheet", "table", "pattern", "query"],
+)
+def test_a_command_does_not_replace_the_results_of_another_source(name, source):
+    north, south = ([word.format(site) for word in source] for site in ("north", "south"))
+    assert [one_shot(*north).code, one_shot(*north).code] == [0, 0]
+    refused = one_shot(*south)
+    assert refused.code == 2 and f"--name {name}" in refused.err
+    assert one_shot(*south, "--name", "south").code == 0
+    assert (stored_n(name), stored_n("south")) == (20, 40)
+    assert one_shot(*south, "--name", name).code == 0
+    assert stored_n(name) == 40
+
+
+@pytest.mark.usefixtures("two_sites")
+def test_a_commands_file_may_be_moved_or_named_in_another_way(tmp_path):
+    assert one_shot("north/riders.csv").code == 0
+    assert one_shot(tmp_path / "south/../north/riders.csv").code == 0
+    (tmp_path / "north").rename("east")
+    assert one_shot("east/riders.csv").code == 0
