@@ -25,7 +25,7 @@ def account(warehouse, *rights):
 
 
 def publisher(warehouse):
-    """The rights that docs/reference/runs.md lists."""
+    """The rights that docs/reference/databases.md lists."""
     if warehouse.kind == "mariadb":
         return account(
             warehouse, f"SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP ON {warehouse.name}.*"

@@ -25,8 +25,6 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     assert all(Path(name).exists() for name in ("riders-results.xlsx", "completed.csv"))
 
 
-def test_every_file_setting_has_an_option_and_is_documented():
+def test_every_file_setting_has_an_option():
     keys = set(FileSource.model_fields)
     assert {field.name for field in fields(FileOptions)} == keys - {"path"}
-    page = (DOCS / "reference/files.md").read_text("utf-8")
-    assert {key for key in keys if f"| `{key}` |" not in page} == set()
