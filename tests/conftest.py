@@ -17,10 +17,10 @@ from support.warehouse import (  # noqa: F401
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark each test that needs a database server, as a fixture or as its warehouse."""
+    """Mark each test that needs a server or a browser, as a fixture or as its warehouse."""
     for item in items:
         kind = getattr(item, "callspec", None) and item.callspec.params.get("warehouse")
-        if {*SERVERS, *MYSQL, "firebird", "cluster"} & {kind, *item.fixturenames}:
+        if {*SERVERS, *MYSQL, "firebird", "cluster", "chromium"} & {kind, *item.fixturenames}:
             item.add_marker(pytest.mark.server)
 
 

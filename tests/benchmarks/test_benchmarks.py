@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parents[2]
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stopwatch needs POSIX")
 
 
+@pytest.mark.slow
 def test_every_case_agrees_with_its_baseline_on_small_data():
     command = [sys.executable, "-m", "benchmarks", "--quick"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

@@ -92,20 +92,18 @@ def test_a_code_matches_in_a_column_that_also_holds_words():
 
 def test_the_advice_of_an_error_can_be_followed(crime):
     arguments = ["crosstab", "crime.csv", "first,second"]
-    for variable in ("first", "second"):
-        refused = emfit(*arguments)
-        assert refused.code == 3
-        assert refused.err.endswith(f"--unknown {variable}=U\n")
-        arguments += refused.err.split()[-2:]
+    refused = emfit(*arguments)
+    assert refused.code == 3
+    assert refused.err.endswith("--unknown first=U --unknown second=U\n")
+    arguments += refused.err.split()[-4:]
     assert list(result(*arguments)["estimate"]) == pytest.approx(ESTIMATES, abs=1e-7)
 
 
 def test_advice_with_awkward_values_is_given_as_a_line(crime):
     crime.replace("U", "not known").to_csv("crime.csv", index=False)
     arguments = CROSSTAB[:4]
-    for _ in ("first", "second"):
-        refused = emfit(*arguments)
-        arguments += shlex.split(refused.err[refused.err.index("--set") :])
+    refused = emfit(*arguments)
+    arguments += shlex.split(refused.err[refused.err.index("--set") :])
     assert list(result(*arguments)["estimate"]) == pytest.approx(ESTIMATES, abs=1e-7)
 
 

@@ -37,6 +37,7 @@ def awkward_results(tmp_path_factory):
 
 
 @on(*FORMATS, *TARGETS[1:], "mysql")
+@pytest.mark.slow
 def test_the_demo_twice(warehouse, demo_results):
     job = demo_job(warehouse)
     for _ in range(2):

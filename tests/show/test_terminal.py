@@ -72,7 +72,8 @@ def test_other_commands_fit_a_terminal(command, expected, demo, monkeypatch):
     with contextlib.redirect_stdout(Terminal()) as out, pytest.raises(SystemExit, match="0"):
         main(command.split())
     assert expected in out.getvalue()
-    assert max(map(len, out.getvalue().splitlines())) <= 80
+    # A path is never broken, so that it can be copied.
+    assert max(len(line) for line in out.getvalue().splitlines() if " " in line) <= 80
 
 
 def test_thousands_of_groups_stay_brief(project, records):

@@ -8,6 +8,7 @@ from emfit.study.planning import respondents_needed
 
 
 @pytest.mark.parametrize(("confidence", "z"), [(0.95, 1.96), (0.8, 1.2816)])
+@pytest.mark.slow
 def test_large_plans_match_the_closed_form(confidence, z):
     needed = respondents_needed(PRESETS["four"], [7, 28], 0.02, confidence=confidence)
     shares = np.array([0.25, 0.3, 0.2])
