@@ -23,7 +23,6 @@ def spelt(value):
 def test_the_guide_runs_as_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, shown = GUIDE.read_text(encoding="utf-8"), ""
-    assert len(text.split()) < 900
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "sh":
             for program, *arguments in map(shlex.split, block.splitlines()):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from emfit import __version__
 from support.jobs import Project, emfit
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -23,14 +24,16 @@ def blocks(name, language):
 
 @pytest.fixture(scope="module")
 def pristine(tmp_path_factory):
+    """The sample project's folder, and what its first run printed."""
     folder = tmp_path_factory.mktemp("demo")
-    assert emfit("demo", folder).code == 0
-    return folder
+    finished = emfit("demo", folder)
+    assert finished.code == 0, finished.err
+    return folder, finished.out
 
 
 @pytest.fixture
 def demo(pristine, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(pristine, tmp_path / "demo"))
+    monkeypatch.chdir(shutil.copytree(pristine[0], tmp_path / "demo"))
     project = Project(Path.cwd())
     project.database = Path("demo.duckdb")
     return project
@@ -42,6 +45,33 @@ def demo(pristine, tmp_path, monkeypatch):
 def test_the_example_of_each_command_works(example, demo):
     finished = emfit(*shlex.split(example)[1:])
     assert finished.code == 0, finished.err
+
+
+def test_the_readme_quotes_the_demo(pristine):
+    quoted = " ".join(re.findall(r"^> (.*)", page("../README.md"), re.MULTILINE))
+    assert "charges" in quoted
+    assert quoted in " ".join(pristine[1].split())
+
+
+def test_the_readmes_commands_on_your_own_data_work(pristine, tmp_path, monkeypatch):
+    shutil.copytree(pristine[0], tmp_path / "emfit-demo")
+    monkeypatch.chdir(tmp_path)
+    lines = "".join(blocks("../README.md", "sh")).splitlines()
+    commands = [shlex.split(line)[1:] for line in lines if line.startswith("emfit ")]
+    assert commands
+    for arguments in commands:
+        finished = emfit(*arguments)
+        assert finished.code == 0, finished.err
+
+
+def test_the_guides_are_short():
+    words = [len(page(path).split()) for path in (ROOT / "docs/guides").glob("*.md")]
+    assert max(words) <= 900
+    assert sum(words) < 5000
+
+
+def test_the_changelog_starts_at_this_version():
+    assert re.search(r"^## (.*)", page("../CHANGELOG.md"), re.MULTILINE)[1] == __version__
 
 
 def test_the_python_examples_run(demo):

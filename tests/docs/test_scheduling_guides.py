@@ -20,7 +20,6 @@ GUIDES = Path(__file__).resolve().parents[2] / "docs" / "guides"
 
 def blocks(name):
     text = (GUIDES / name).read_text(encoding="utf-8")
-    assert len(text.split()) < 900
     return re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
 
 
