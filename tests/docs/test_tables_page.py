@@ -15,6 +15,13 @@ The same sentences are in `emfit_columns` and in the database's comments.
 Every table also starts with any partition and group columns, and ends with `run_id`. A name in
 capitals stands for columns of your own. [Result tables](results.md) explains the roles.
 """
+# Three rows that most tables have, and the one that stands for them.
+UNCERTAINTY = (
+    "| `std_error` | estimate | The standard error of the estimate. |\n"
+    "| `ci_lower` | estimate | The lower limit of the confidence interval. |\n"
+    "| `ci_upper` | estimate | The upper limit of the confidence interval. |",
+    "| `std_error`, `ci_lower`, `ci_upper` | estimate | Its standard error and interval. |",
+)
 
 EVERY_MODEL = {"trace": {"trace": True}, "covariance": {"covariance": True}}
 COUNTS = {
@@ -70,7 +77,7 @@ def analyses(model):
         yield key, parse_analysis({"model": model, "source": "s", **least, **more}, model)
 
 
-def section(model):
+def described_tables(model):
     tables, columns = {}, {}
     for key, analysis in analyses(model):
         leading = analysis.leading_columns()
@@ -82,18 +89,29 @@ def section(model):
                 # A column that a key adds stands just after the one before it.
                 step = 0.001 if needs else 1
                 place = known.setdefault(column.name, (place + step, column, needs))[0]
-    yield f"\n## {model}"
     for suffix, (output, key) in tables.items():
-        yield f"\n### `NAME_{suffix}` of {model}\n"
-        yield output.description + f" It is written with `{key}`." * bool(key)
-        yield "\n| Column | Role | Meaning |\n|---|---|---|"
+        lines = [output.description + f" It is written with `{key}`." * bool(key)]
+        lines += ["\n| Column | Role | Meaning |\n|---|---|---|"]
         for _, column, needs in sorted(columns[suffix].values(), key=lambda entry: entry[0]):
             meaning = column.description.replace("|", "\\|") + f" With `{needs}`." * bool(needs)
-            yield f"| `{column.name}` | {column.role} | {meaning} |"
+            lines.append(f"| `{column.name}` | {column.role} | {meaning} |")
+        yield suffix, "\n".join(lines).replace(*UNCERTAINTY)
 
 
 def page():
-    return HEAD + "\n".join(line for model in MODELS for line in section(model)) + "\n"
+    """A table that several models write alike stands once."""
+    parts, first = [HEAD], {}
+    for model in MODELS:
+        own, shared = [], []
+        for suffix, text in described_tables(model):
+            owner = first.setdefault((suffix, text), model)
+            if owner == model:
+                own.append(f"### `NAME_{suffix}` of {model}\n\n{text}\n")
+            else:
+                shared.append(f"[`NAME_{suffix}`](#name_{suffix}-of-{owner})")
+        also = f"Tables that are described above: {', '.join(shared)}.\n"
+        parts += [f"## {model}\n", *[also] * bool(shared), *own]
+    return "\n".join(parts)
 
 
 @pytest.mark.parametrize("model", MODELS)
