@@ -46,7 +46,7 @@ class AnalysisReport:
     def tables(self) -> dict[str, pd.DataFrame]:
         """The result tables by suffix. Text is text, since DuckDB would store an ENUM."""
         return {
-            suffix: frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+            suffix: pd.DataFrame({name: _as_text(each) for name, each in frame.items()}, copy=False)
             for suffix, frame in self.frames.items()
         }
 
@@ -155,6 +155,14 @@ class Observer(Protocol):
         """Within the current stage."""
 
     def finished(self, report: AnalysisReport) -> None: ...
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    if not isinstance(held := column.array, pd.Categorical):
+        return column
+    # Several times as quick as `astype`, which converts row by row.
+    text = held.categories.astype("str").array.take(held.codes, allow_fill=True)
+    return pd.Series(text, column.index, copy=False)
 
 
 def _status(exit_code: int) -> str:

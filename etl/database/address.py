@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
@@ -35,7 +36,7 @@ class Address:
     def is_embedded(self) -> bool:
         return self.url.get_backend_name() in _FILE_SUFFIXES.values()
 
-    @property
+    @cached_property
     def file(self) -> Path | None:
         """The database's file; None for a server, or for a database in memory."""
         if not self.is_embedded or self.url.database in (None, "", ":memory:"):

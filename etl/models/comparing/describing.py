@@ -19,9 +19,10 @@ from ...outputs.blocks import (
     label,
 )
 from ...outputs.declaration import Role
+from ...values.categories import combine
 from ..counted import CountAnalysis
 from ..describing.grids import STATISTICS, by_group, estimate_columns, first_rows
-from ..describing.results import Results, places, ranks, telling_level, values_in_order
+from ..describing.results import Results, places, telling_level, values_in_order
 from ..describing.series import VALUES, aside, stated, unsigned
 
 _OUTCOME_STATISTICS = ("mean", "median", "total")
@@ -166,7 +167,7 @@ def _comparisons(results: Results[CountAnalysis]) -> Iterator[tuple[str, list[Se
 def _quantities(results: Results[CountAnalysis], frame: pd.DataFrame) -> list[Series]:
     """Margins first, as the job asked for them by name, then statistics, then the table's cells."""
     keys = _cell_keys(results, "contrasts", "over", "versus", "quantity", "measure")
-    frame = frame.iloc[np.argsort(ranks(frame["versus"].astype(object)), kind="stable")]
+    frame = frame.sort_values("versus", kind="stable", key=lambda versus: versus.astype("str"))
     found = sorted(map(str, frame["quantity"].unique()), key=lambda name: (len(name), name))
     named = [name for name in found if name not in (*STATISTICS, "estimate")]
     series: list[Series] = []
@@ -268,7 +269,7 @@ def _cells(
 ) -> Iterator[tuple[pd.Series, pd.DataFrame]]:
     """The first few cells in `rows`: the levels that each has, and its rows."""
     order = {key: _levels(results, rows, key) for key in keys}
-    _, cell = np.unique(np.column_stack(places(rows, order)), axis=0, return_inverse=True)
+    cell, _ = combine((place + 1 for place in places(rows, order)), len(rows))
     for at in range(min(cell.max(initial=-1) + 1, _MAX_SERIES)):
         own = rows[cell == at]
         yield own[list(keys)].iloc[0].dropna(), own

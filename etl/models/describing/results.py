@@ -187,7 +187,8 @@ def places(rows: pd.DataFrame, order: Order) -> list[Ints]:
     found = []
     for name, values in order.items():
         place = {value: at for at, value in enumerate(values) if not pd.isna(value)}
-        found.append(np.array([place.get(each, -1) for each in rows[name].tolist()], np.int64))
+        index, distinct = pd.factorize(rows[name])
+        found.append(np.array([*(place.get(each, -1) for each in distinct), -1])[index])
     return found
 
 
