@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -32,11 +32,13 @@ from .files.staging import Stage, Staged
 from .roles import Roles, SecondLook
 from .sql_text import Query, bound, is_inline, query_text
 from .totals import check_window, holds
+from .totals.stored import StoredRecords
 
 # A table, view, .sql file, query or data file; from Python, a DataFrame too.
 SourceSpec = str | FileSource | pd.DataFrame
 
 _ALL = Wanted((), rest=True)
+_NUMBER = sa.Integer | sa.Float | sa.Numeric
 _MOST_WORDS = 100_000
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\](?=\.|$)|([^.]+)')
 
@@ -74,7 +76,7 @@ class Source:
         """None where the backend cannot tell."""
         if not self.enforces_types or isinstance(self.types[name], NullType):
             return None
-        return isinstance(self.types[name], sa.Integer | sa.Float | sa.Numeric)
+        return isinstance(self.types[name], _NUMBER)
 
 
 class Reader:
@@ -88,6 +90,7 @@ class Reader:
         self.roles = roles or Roles()
         self._cleanup = cleanup or ExitStack()
         self._staged: list[Staged] = []
+        self._stored: list[StoredRecords] = []
         self._skips: list[sa.Select[Any]] = []
         self._skipped_by: set[str] = set()
         self._database = database
@@ -104,9 +107,11 @@ class Reader:
         alias = f"source_{len(self._labels)}"
         relation: Any
         repeated: list[str] = []
+        is_stored, can_seek = True, False
         if is_file(spec):
             wanted = Wanted(columns, rest=self.roles.is_counted or bool(self.roles.skipped))
             relation = sa.table(self._stage(spec, wanted, label))
+            is_stored = can_seek = not self._staged[-1].windows
             found = self._describe(relation, label)
         elif (sql := query_text(str(spec), self._database.address.folder)) is not None:
             if self._backend.staging_connection(self._connection) is not None:
@@ -119,6 +124,7 @@ class Reader:
         else:
             self._keep_apart(label, Query(sa.text("")), f"FROM {spec}")
             relation, found = self._table(str(spec), label)
+            can_seek = self._backend.can_seek(self._connection, str(spec))
         actual = {name: match_column(list(found), name, label) for name in columns}
         for name, spelling in actual.items():
             if spelling.casefold() in map(str.casefold, repeated):
@@ -128,15 +134,17 @@ class Reader:
                 )
         skipped = [name for name in self.roles.skipped if positions(list(found), name)]
         actual |= {name: match_column(list(found), name, label) for name in skipped}
-        others = self._unused_text(relation, found, [*actual.values(), *repeated], label)
+        others: list[str] = []
+        if self.roles.check_totals and (self.roles.is_counted or is_stored):
+            used = list(actual.values())
+            unused = self._unused(relation, found, [*used, *repeated], label)
+            if self.roles.is_counted:
+                others = [name for name in unused if self._is_text(found[name])]
+            else:
+                kinds = {name: found[name] for name in found if name in (*used, *unused)}
+                self._watch(label, _with_columns(relation, alias, kinds), kinds, used, can_seek)
         actual = {**dict(zip(others, others, strict=True)), **actual}
-        clauses: list[Any] = [
-            sa.column(sa.quoted_name(name, True)) for name in dict.fromkeys(actual.values())
-        ]
-        if isinstance(relation, Query):
-            relation = relation.subquery(alias, *clauses)
-        else:
-            relation = sa.table(relation.name, *clauses).alias(alias)
+        relation = _with_columns(relation, alias, actual.values())
         types = {name: found[spelling] for name, spelling in actual.items()}
         orders = category_orders(spec, columns) if isinstance(spec, pd.DataFrame) else {}
         if skipped:
@@ -190,6 +198,12 @@ class Reader:
 
     def fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
         """The answer, with no value rounded: integers stay integers beside NULLs."""
+        rows = self._fetch(query)
+        for records in self._stored:
+            records.check(rows)
+        return rows
+
+    def _fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
         subject = " and ".join(dict.fromkeys(self._labels)) or "A query"
         try:
             with self._database.translated(subject):
@@ -218,18 +232,35 @@ class Reader:
         with self._database.translated(label), self._backend.attempt(self._connection):
             return self._backend.describe(self._connection, relation)
 
-    def _unused_text(
+    def _watch(
+        self,
+        label: str,
+        relation: sa.FromClause,
+        types: Mapping[str, Type],
+        used: Sequence[str],
+        can_seek: bool,
+    ) -> None:
+        columns = {name: relation.c[name] for name in types}
+        text = [name for name, kind in types.items() if self._is_text(kind)]
+        self._stored.append(
+            StoredRecords(label, relation, columns, text, used, can_seek, self.roles, self._fetch)
+        )
+
+    def _is_text(self, kind: Type) -> bool:
+        return isinstance(kind, sa.Text if self._backend.enforces_types else sa.Text | NullType)
+
+    def _unused(
         self, relation: Any, found: Mapping[str, Type], used: Sequence[str], label: str
     ) -> list[str]:
-        if not (self.roles.is_counted and self.roles.check_totals):
-            return []
-        text: Any = sa.Text if self._backend.enforces_types else sa.Text | NullType
-        names = [name for name, kind in found.items() if isinstance(kind, text)]
-        names = [name for name in names if not positions(used, name)]
+        """The other columns of text or numbers."""
+        names = [
+            name
+            for name, kind in found.items()
+            if (self._is_text(kind) or isinstance(kind, _NUMBER)) and not positions(used, name)
+        ]
         if names and isinstance(relation, Query) and self._backend.enforces_types:
-            columns: list[Any] = [sa.column(sa.quoted_name(name, True)) for name in names]
             try:
-                self._describe(sa.select(relation.subquery("q", *columns)).subquery("r"), label)
+                self._describe(sa.select(_with_columns(relation, "q", names)).subquery("r"), label)
             except JobError:  # a join has two columns of one name
                 return []
         return names
@@ -255,7 +286,7 @@ class Reader:
             stage = Stage(native, self._cleanup, self.roles)
             staged = stage.source(source, self._database.address.folder, name, wanted)
         self._staged.append(staged)
-        if self.roles.check_totals and not self.roles.is_counted and wanted is not _ALL:
+        if self.roles.check_totals and wanted is not _ALL:
             for window in staged.windows:
                 check_window(window, self.roles, label)
         return name
@@ -318,6 +349,13 @@ class Reader:
                 return self._backend.sources(self._connection, next(iter(qualifiers), None))
         except JobError:
             return []
+
+
+def _with_columns(relation: Any, alias: str, names: Iterable[str]) -> sa.FromClause:
+    columns: list[Any] = [sa.column(sa.quoted_name(name, True)) for name in dict.fromkeys(names)]
+    if isinstance(relation, Query):
+        return relation.subquery(alias, *columns)
+    return sa.table(relation.name, *columns).alias(alias)
 
 
 @contextmanager

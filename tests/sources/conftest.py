@@ -22,7 +22,7 @@ def read(tmp_path):
         with duckdb.connect() as connection, ExitStack() as cleanup:
             stage = Stage(connection, cleanup, roles)
             staged = stage.source(source, tmp_path, "staged", Wanted(columns))
-            for window in staged.windows:
+            for window in staged.windows if roles.check_totals else ():
                 check_window(window, roles, "The file")
             read.left_out = staged.left_out
             relation = connection.sql("FROM staged")

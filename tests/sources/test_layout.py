@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 from emfit.etl.errors import DataError, JobError
+from emfit.etl.sources.roles import Roles
 
 
 @pytest.fixture(params=["csv", "xlsx"])
@@ -140,7 +141,10 @@ SUBTOTALLED = {
 def test_subtotals_are_never_counted(rows_of, kind):
     with pytest.raises(DataError, match="totals"):
         rows_of(SUBTOTALLED[kind])
-    assert len(rows_of(SUBTOTALLED[kind], footer_rows=0)) == len(table(SUBTOTALLED[kind]))
+    with pytest.raises(DataError, match="check_totals = false"):
+        rows_of(SUBTOTALLED[kind], footer_rows=0)
+    kept = rows_of(SUBTOTALLED[kind], roles=Roles(check_totals=False))
+    assert len(kept) == len(table(SUBTOTALLED[kind]))
 
 
 def test_a_subtotal_near_the_end_of_a_long_file(read_text):

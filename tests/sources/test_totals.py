@@ -8,6 +8,7 @@ import pytest
 from emfit.etl import crosstab, impute
 from emfit.etl.errors import DataError
 from emfit.etl.sources.totals.blank import LIKELY, chance_of_margins
+from emfit.etl.sources.totals.stored import SEARCHED_CELLS
 from support.jobs import emfit
 from support.warehouse import SERVERS, on
 
@@ -176,3 +177,71 @@ def test_a_frame_with_a_total_stops_like_its_file():
     found = impute(stays, "days", skip_rows={"id": "Total"})
     assert (found.fit["n"].tolist(), found.rows_excluded) == ([30], 1)
     assert found.completed.index.tolist() == [*range(1, 31)]
+
+
+RECORDS = "[analysis.x]\nmodel = 'crosstab'\nsource = 'stays'\nvariables = ['a']\n"
+STAYS = "id VARCHAR(20), a VARCHAR(20), damage VARCHAR(20), cost INTEGER"
+
+
+def stays(n):
+    """Total and Subtotal are levels of `damage`, and total losses cost the most."""
+    damage = ["None", "Minor", "Subtotal", "Minor", "Total"]
+    costs = np.random.default_rng(0).lognormal(5, 1.5, n).astype(int).tolist()
+    return [
+        (f"s{at}", "NY"[at % 2], damage[at % 5], cost * (9 if at % 5 == 4 else 1))
+        for at, cost in enumerate(costs)
+    ]
+
+
+@on("duckdb", "sqlite", *SERVERS)
+@pytest.mark.parametrize("n", [30, 1500])
+def test_a_total_among_single_records_in_a_column_that_is_not_used(warehouse, n):
+    rows = stays(n)
+    rows.insert(n // 2, ("Total", None, None, sum(row[-1] for row in rows) + 7))
+    warehouse.create("stays", STAYS, rows)
+    remedy = 'skip_rows.id = ["Total"]'
+    for job in (RECORDS, RECORDS.replace("'stays'", "'SELECT * FROM stays'")):
+        assert remedy in warehouse.write(job).fail(3)
+    for line, records in ((remedy, n), ("check_totals = false", n + 1)):
+        warehouse.write(RECORDS + line).run()
+        assert warehouse.sql("SELECT n FROM x_fit") == [(records,)]
+
+
+@pytest.mark.parametrize("source", ["stays", "stays.parquet", "SELECT a, cost FROM stays"])
+def test_a_total_at_the_end_of_many_records(project, source):
+    n = SEARCHED_CELLS
+    frame = pd.DataFrame({"id": np.arange(n).astype(str), "a": ["N", "Y"] * (n // 2), "cost": 3})
+    # A query is searched to its end only in the columns that are used.
+    frame.loc[n] = ("", "Total", 3 * n) if " " in source else ("Total", None, 3 * n)
+    duckdb.from_df(frame).write_parquet(str(project.folder / "stays.parquet"))
+    assert is_refused(project.load(stays=frame), RECORDS.replace("stays", source))
+
+
+@pytest.mark.parametrize("n", [12, 40, 300, 5000])
+@pytest.mark.parametrize("variable", ["a", "damage"])
+def test_records_with_a_level_named_total_pass(project, n, variable):
+    frame = pd.DataFrame(stays(n), columns=["id", "a", "damage", "cost"])
+    project.load(stays=frame).succeed(RECORDS.replace("'a'", repr(variable)))
+    assert crosstab(frame, variable).fit["n"].tolist() == [n]
+
+
+COMPANIES = ["BP", "Chevron", "Eni", "Equinor", "Exxon", "Galp", "Hess", "OMV", "Repsol", "Shell"]
+
+
+@pytest.mark.parametrize("place", [0, 4, 10])
+@pytest.mark.parametrize("count", [None, "wells"])
+def test_a_company_named_total(place, count):
+    names = [*COMPANIES[:place], "Total", *COMPANIES[place:]]
+    frame = pd.DataFrame({"company": names, "a": [*"NY" * 5, "Y"], "wells": np.arange(40, 51)})
+    assert crosstab(frame, "a", count=count).rows_excluded == 0
+    frame.loc[place, "wells"] = frame["wells"].drop(place).sum() + 9
+    with pytest.raises(DataError, match="totals"):
+        crosstab(frame, "a", count=count)
+
+
+def test_a_summary_that_is_set_apart_has_the_same_switch(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("a,k\nY,10\nN,20\n\nAverage,15\n")
+    with pytest.raises(DataError, match=r"footer_rows = 1(.|\n)*check_totals = false"):
+        crosstab(path, "a", count="k")
+    assert crosstab(path, "a", count="k", check_totals=False).fit["n"].tolist() == [45]

@@ -84,6 +84,7 @@ def _answers(job, analysis):
     described, fetched = [], []
     with open_reader(job.database, job.folder, job.params, sources_of(analysis)) as reader:
         backend = reader._backend
+        backend.can_seek = lambda *_: False  # like the vendor's
         describe, fetch = backend.describe, backend.fetch
         backend.describe = lambda *given: described.append(describe(*given)) or described[-1]
         backend.fetch = lambda *given: fetched.append(fetch(*given)) or fetched[-1].copy()

@@ -197,6 +197,13 @@ class DuckDB(Backend):
         with cancelling_on_signals(native.interrupt):
             return _frame(native.sql(compiled.string, params=_parameters(compiled) or None))
 
+    def can_seek(self, connection: sa.Connection, source: str) -> bool:
+        views = connection.exec_driver_sql(
+            "SELECT view_name FROM duckdb_views() WHERE NOT internal"
+        )
+        name = source.rpartition(".")[2].strip('" ').casefold()
+        return name not in {view.casefold() for view in views.scalars()}
+
     def staging_connection(self, connection: sa.Connection) -> duckdb.DuckDBPyConnection:
         driver: Any = connection.connection.dbapi_connection
         return driver.native

@@ -153,6 +153,10 @@ class Backend:
         inspector = sa.inspect(connection)
         return [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
 
+    def can_seek(self, connection: sa.Connection, source: str) -> bool:
+        """Whether the rows of `source` are counted, and its last ones reached, without a scan."""
+        return False
+
     def describe(self, connection: sa.Connection, relation: sa.FromClause) -> dict[str, Type]:
         """Each column's portable type; NullType where only its values can tell."""
         with connection.execute(no_rows(relation)) as result:

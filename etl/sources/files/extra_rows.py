@@ -28,7 +28,6 @@ _UNIT = (
 _LABEL = re.compile(rf"{_UNIT}|[(\[{{].*[a-z%$€£].*[)\]}}]|.*\w ?\?|---+", re.I | re.DOTALL)
 _RULE = re.compile("---+")
 _NOTE = re.compile(r"(foot)?notes? ?:|sources? ?:|[*†‡#]+ ?\w+ \w|---", re.IGNORECASE)
-_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|all|overall|mean|average)([ :].*)?", re.I)
 
 
 def could_be_record(header: Row, rows: Sequence[Row]) -> bool:
@@ -101,16 +100,13 @@ def footer_rows(last_rows: Sequence[Row], header: Row, source: FileSource, label
             notes = count
     if notes and extent(header) > 1 and _RULE.fullmatch(rows[filled[-notes]][0].strip()):
         return notes
-    table = filled[: len(filled) - notes]
-    word = next(filter(None, map(str.strip, rows[table[-1]]))) if len(table) > 2 else ""
-    is_summary = _SUMMARY.fullmatch(word) and (
-        (table[-1] - table[-2] > 1 and table[-2] - table[0] == len(table) - 2)
-        or (notes and word.lower() == "total" and are_numbers([rows[at][0] for at in table[:-1]]))
-    )
-    if count := notes + bool(is_summary):
+    if notes:
+        # So that one remedy is enough, it takes in a total that stands among numbers above them.
+        *firsts, last = (rows[at][0] for at in filled[:-notes])
+        notes += last.strip().lower() == "total" and are_numbers(firsts)
         raise DataError(
-            f"{label} seems to end with {'a summary' if is_summary else 'notes'}. Set "
-            f"{setting('footer_rows', count)} to leave that out, or 0 if every row is a record."
+            f"{label} seems to end with notes. Set {setting('footer_rows', notes)} to leave "
+            "them out, or 0 if every row is a record."
         )
     return 0
 

@@ -12,7 +12,7 @@ from pandas.api import types
 
 from ...errors import DataError
 from ...values.columns import positions
-from .layout import Window, window_end
+from .layout import Row, Window, window_end
 from .names import Wanted, choose, column_names
 
 
@@ -84,9 +84,12 @@ def frame_window(frame: pd.DataFrame, names: Sequence[str]) -> Window:
     end = window_end(len(names))
     is_whole = len(frame) <= 2 * end
     ends = frame if is_whole else frame.take(np.r_[:end, len(frame) - end : len(frame)])
-    cells = ends.to_numpy(object)
-    cells = np.where(pd.isna(cells), "", cells)
-    return Window(names, [[spelling(cell).strip() for cell in row] for row in cells], is_whole)
+    return Window(names, cells_of(ends), is_whole)
+
+
+def cells_of(frame: pd.DataFrame) -> list[Row]:
+    cells = frame.to_numpy(object)
+    return [[spelling(cell).strip() for cell in row] for row in np.where(pd.isna(cells), "", cells)]
 
 
 def _decoded(values: pd.Series, name: str) -> pd.Series:

@@ -24,6 +24,7 @@ Row = Sequence[str]
 HEAD_ROWS = 200  # the header is looked for among this many rows
 
 NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d.,/: -]*")
+_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|all|overall|mean|average)([ :].*)?", re.I)
 _YEAR_OR_BAND = re.compile(r"(19|20)\d\d([-/]\d+)?|\d+ ?- ?\d+")  # these can name a column
 
 
@@ -35,6 +36,7 @@ class Window:
     rows: Sequence[Row]
     is_whole: bool
     footer_rows: int | None = None  # as in effect, where that setting could leave out more
+    ends_with_summary: bool = False  # a row such as "Mean", set apart by an empty one
 
     @classmethod
     def of(
@@ -42,13 +44,22 @@ class Window:
     ) -> "Window":
         """`tail` is empty where `head` is all of the rows. Either still has the footer."""
         width = len(header)
+        last = [row for row in tail or head if row != header]
+        filled = [at for at, row in enumerate(last) if extent(row)]
+        filled = filled[: max(len(filled) - footer_rows, 0)]
+        is_apart = len(filled) > 2 and filled[-1] - 1 > filled[-2] == filled[0] + len(filled) - 2
+        is_summary = is_apart and bool(_SUMMARY.fullmatch(_first_cell(last[filled[-1]])))
         rows = [row for row in (*head, *tail) if extent(row) and row != header]
         rows = rows[: max(len(rows) - footer_rows, 0)]
         end = window_end(width)
         is_whole = not tail and len(rows) <= 2 * end
         rows = rows if len(rows) <= 2 * end else [*rows[:end], *rows[-end:]]
         even = [[*map(str.strip, row[:width]), *[""] * (width - len(row))] for row in rows]
-        return cls(column_names(header), even, is_whole, footer_rows)
+        return cls(column_names(header), even, is_whole, footer_rows, is_summary)
+
+
+def _first_cell(row: Row) -> str:
+    return next(filter(None, map(str.strip, row)))
 
 
 def window_end(width: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -30,6 +31,8 @@ def parquet_query(
             raise DataError(f"{path.name} is damaged or is not Parquet. Copy it again.") from None
         alike[tuple(row[:2] for row in described)].append(path)
 
+    # Totals may be labelled in any column. Unlike files could fail at one that is not needed.
+    wanted = replace(wanted, rest=wanted.rest or len(alike) == 1)
     headers = [(files[0].name, column_names(n for n, _ in form)) for form, files in alike.items()]
     selects = []
     for (form, files), chosen in zip(alike.items(), choose_in_each(headers, wanted), strict=True):

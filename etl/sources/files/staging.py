@@ -26,7 +26,7 @@ TRUSTED_BYTES = 4_000_000
 @dataclass(frozen=True)
 class Staged:
     query: str | None = None  # the view's SELECT, if another connection could run it too
-    windows: Sequence[Window] = ()  # one for each file
+    windows: Sequence[Window] = ()  # one for each file, but none for Parquet
     left_out: int = 0  # rows under the header that are not records
     is_trusted: bool = False  # the view fails at a cell that is unlike the first rows
 
@@ -51,7 +51,7 @@ class Stage:
             return self._held(held, FileSource(path="The DataFrame"), name, wanted)
         staged = self.files(matching_files(source.path, folder), source, name, wanted)
         # Columns with no values have no type, and a complaint about that would mislead.
-        query = f"FROM {identifier(name)} LIMIT 1"
+        query = f"SELECT 1 FROM {identifier(name)} LIMIT 1"
         if not (staged.is_trusted or self.connection.execute(query).fetchall()):
             raise DataError(f"{source.path!r} is empty: it has column names but no records.")
         return staged
@@ -59,11 +59,9 @@ class Stage:
     def files(self, paths: Sequence[Path], source: FileSource, name: str, wanted: Wanted) -> Staged:
         """`source` for files that are already found, all in one format."""
         try:
-            staged = self._files([unpacked(p, self._scratch) for p in paths], source, name, wanted)
+            return self._files([unpacked(p, self._scratch) for p in paths], source, name, wanted)
         except OSError as error:
             raise JobError(f"Cannot read {source.path}: {error.strerror or error}.") from None
-        # footer_rows = 0 says that every row is a record.
-        return replace(staged, windows=()) if source.footer_rows == 0 else staged
 
     def _files(
         self, paths: Sequence[Path], source: FileSource, name: str, wanted: Wanted

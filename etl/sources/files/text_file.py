@@ -73,7 +73,7 @@ def inspect(path: Path, source: FileSource, columns: Sequence[str] | None) -> Te
         # Separators at the end of the header make columns only if the rows have them too.
         header = header[: max(extent(header), usual_length(sample))]
         tail = []
-        if len(lines) == most and source.footer_rows != 0:  # a gzipped file is unpacked to its end
+        if len(lines) == most:  # a gzipped file is unpacked to its end
             tail = _last_rows(path, encoding, delimiter)
     footer = footer_rows(tail or sample, rows[index], source, path.name)
     window = Window.of(header, sample, tail, footer)

@@ -1,7 +1,7 @@
 """Rows that are totals of other rows, and so would count records twice.
 
-A source with counts is examined whole, from the entries of its GROUP BY. Of any other file or
-frame, the first and last rows are.
+A source with counts is examined whole, from the entries of its GROUP BY. Of any other source,
+a window of rows is: a file's first and last, or those that `stored.py` picks.
 """
 
 import re
@@ -98,6 +98,10 @@ def check_counts(entries: Entries, kept: Bools, roles: Roles, label: str) -> lis
 
 
 def check_window(window: Window, roles: Roles, label: str, switch: str = SWITCH) -> None:
+    if window.ends_with_summary:
+        raise _footer_error(window, 1, label, switch)
+    if roles.is_counted:
+        return
     cells = np.array(window.rows, dtype=object).reshape(-1, len(window.names))
     is_used = np.ones(len(cells), dtype=bool)
     for at, name in enumerate(window.names):
@@ -115,17 +119,21 @@ def check_window(window: Window, roles: Roles, label: str, switch: str = SWITCH)
         return
     totals = np.any(list(found.values()), axis=0)
     if window.footer_rows is not None and totals[-totals.sum() :].all() and is_used.all():
-        footer = setting("footer_rows", window.footer_rows + int(totals.sum()))
-        raise DataError(
-            f"{label} seems to end with totals. To leave them out, set {footer}.\n"
-            f"If every row is a record, {switch}"
-        )
+        raise _footer_error(window, int(totals.sum()), label, switch)
     if switch != SWITCH:
         raise DataError(
             f"{label} seems to have totals or subtotals among its records, labelled in "
             f"{listed(found)}. Delete those rows.\nIf every row is a record, {switch}"
         )
     raise _labelled_error(label, table, found, roles, [], switch)
+
+
+def _footer_error(window: Window, rows: int, label: str, switch: str) -> DataError:
+    footer = setting("footer_rows", (window.footer_rows or 0) + rows)
+    return DataError(
+        f"{label} seems to end with totals. To leave them out, set {footer}.\n"
+        f"If every row is a record, {switch}"
+    )
 
 
 def _labelled_error(

@@ -20,8 +20,9 @@ OTHER = "(other)"  # stands for every ordinary value of a column that is not use
 STARTS = ("all", "both", "overall", "sum")
 
 _FUNCTION = "(?:sub-?)?totals?|sum|count|average|mean|max|min"
-_CERTAIN = re.compile(f"grand ({_FUNCTION}):?|sub[- ]?totals?:?", re.IGNORECASE)
-_TOTAL = re.compile(f"{_CERTAIN.pattern}|totals?:?", re.IGNORECASE)
+_CERTAIN = re.compile(f"grand ({_FUNCTION}):?", re.IGNORECASE)
+_SUBTOTAL = re.compile("sub[- ]?totals?:?", re.IGNORECASE)  # also an extent of surgery
+_TOTAL = re.compile(f"{_CERTAIN.pattern}|{_SUBTOTAL.pattern}|totals?:?", re.IGNORECASE)
 _OF_GROUP = re.compile(f"(.+) (?:{_FUNCTION})|(?:sub)?totals?:? (?:for |of )?(.+)", re.IGNORECASE)
 _POSSIBLE = re.compile(
     rf"(?!all other)({'|'.join(STARTS)}|mean|average)([ :].*)?|(.* )?(sub-?)?totals?(\W.*)?"
@@ -114,6 +115,8 @@ def _marks(cells: Any, table: Table, declared: list[object]) -> Iterator[tuple[B
         group = _OF_GROUP.fullmatch(value)
         if _CERTAIN.fullmatch(value):
             strengths.setdefault("certain", []).append(at)
+        elif _SUBTOTAL.fullmatch(value):
+            strengths.setdefault("subtotal", []).append(at)
         elif _TOTAL.fullmatch(value):
             strengths.setdefault("total", []).append(at)
         elif group and ((group[1] or group[2]) in present or (group[1] and OTHER in present)):
@@ -136,8 +139,12 @@ def _are_totals(table: Table, cells: Any, rows: Bools, strength: str, unmarked: 
     is_numeric = bool(filled) and all(map(NUMBER_OR_DATE.fullmatch, filled))
     # They leave blank a column that the records fill.
     is_sparse = (table.blanks[rows].all(0) & (table.blanks[~rows].mean(0) < 0.5)).any()
+    is_alien = not filled or is_numeric
+    if _is_key(others):
+        is_alien = is_alien or is_sparse or not _may_be_name(table, cells, rows)
     is_out_of_place = {
-        "total": not filled or is_numeric or _is_key(others) or (table.is_counts and is_sparse),
+        "total": is_alien or (table.is_counts and is_sparse),
+        "subtotal": is_alien or is_sparse or _nearly_add_up(table, rows),
         "group": is_sparse,
         "possible": is_numeric and _is_key(others) and not table.is_counts,
     }[strength]
@@ -154,6 +161,25 @@ def _are_totals(table: Table, cells: Any, rows: Bools, strength: str, unmarked: 
     )
     is_multiple = (shares > 1) & np.isclose(shares, shares.round(), rtol=1e-4)
     return has_parts and bool((is_multiple | ((shares > 0.98) & (shares < 1.15))).any())
+
+
+def _may_be_name(table: Table, cells: Any, rows: Bools) -> bool:
+    """Whether Total is one more name in a column of names, as it is among oil companies."""
+    are_ids = 2 * sum(bool(re.search(r"\d", cell)) for cell in cells) > len(cells)
+    is_appended = rows[-1] and not table.is_counts and sorted(cells, key=str.lower) != list(cells)
+    return not (are_ids or is_appended or _nearly_add_up(table, rows))
+
+
+def _nearly_add_up(table: Table, rows: Bools) -> bool:
+    """Whether a few `rows` hold about as much as all the others, in a column that most fill."""
+    totals, parts = table.known[rows].sum(0), table.known[~rows].sum(0)
+    is_near = (totals > 0.9 * parts) & (totals < 1.15 * parts) & _are_amounts(table.known[~rows])
+    return 3 * rows.sum() <= len(rows) and bool(is_near.any())
+
+
+def _are_amounts(figures: Floats) -> Bools:
+    """Where most figures are zero, one ordinary record can hold as much as all the rest."""
+    return (figures > 0).mean(0) >= 0.5
 
 
 def _is_key(cells: Any) -> bool:
@@ -176,4 +202,6 @@ def _add_up(table: Table, rows: Bools, exactly: bool) -> bool:
         return table.is_whole and bool(is_sum.any())
     is_partly_seen = np.isnan(table.figures[:, outgrows][~rows]).any(0) | (not table.is_whole)
     is_sum = np.isclose(totals.sum(0), parts.sum(0), rtol=1e-3)
-    return bool(np.where(is_partly_seen, totals.max(0) >= parts.sum(0), is_sum).any())
+    # A level's largest record may outgrow many others, but most of its records do not.
+    is_larger = (totals.max(0) >= parts.sum(0)) & (np.median(totals, 0) > parts.max(0))
+    return bool(np.where(is_partly_seen, is_larger & _are_amounts(parts), is_sum).any())
