@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .diary import fit_diary as fit_diary
     from .effects import Effect as Effect
     from .errors import InputError as InputError
+    from .latent import fit_latent as fit_latent
     from .pooling import pool as pool
     from .results import Status as Status
     from .t import fit_t as fit_t
@@ -22,6 +23,7 @@ __all__, __getattr__, __dir__ = exports(
     diary=["fit_diary"],
     effects=["Effect"],
     errors=["InputError"],
+    latent=["fit_latent"],
     pooling=["pool"],
     results=["Status"],
     t=["fit_t"],

@@ -32,3 +32,10 @@ def check_confidence(confidence: float) -> None:
 def check_counts(counts: Floats) -> None:
     if not (np.isfinite(counts) & (counts >= 0)).all():
         raise InputError("Counts must be finite and not negative.")
+
+
+def check_limit(size: int, limit: int, what: str, remedy: str) -> None:
+    """`what` says what is too large, with {} for its size."""
+    if size > limit:
+        before, _, after = what.rpartition("{}")
+        raise InputError(f"{before}{size:,}{after}, and the limit is {limit:,}. {remedy}")

@@ -12,10 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Ints, only_where
+from ..arrays import Bools, Floats, Ints, Texts, only_where
 from ..errors import InputError
+from ..results import Outcome
 from .coarsening import ratio
 from .fitted import Estimator, Fitted, Linearised, Variance
+from .fitting import statuses
 from .linear import distinct
 from .quantity import Cells, Quantity, positive
 
@@ -149,6 +151,23 @@ class SummedTables(Linearised):
             only_where(known, np.clip(lower, scale.low, value)),
             only_where(known, np.clip(upper, value, scale.high)),
         )
+
+    def diagnosis(self, groups: Outcome, cells: Floats, at_zero: Bools) -> tuple[Texts, Texts]:
+        """The status and reason of one set of all the `groups`, whose estimates are `cells`."""
+        unknown, sentences = np.isnan(cells), []
+        empty, never = np.array([np.isnan(groups.loglik).all()]), np.zeros(1, dtype=bool)
+        if (borrowing := self.borrowing).any():
+            sentences.append(
+                f"{groups.n[borrowing].sum():,.0f} records, in {borrowing.sum():,} of the "
+                f"{len(borrowing):,} groups, were divided by the fit to all groups pooled, because "
+                "their own group does not determine every cell."
+            )
+        if unknown.any():
+            sentences.append("What the pooled groups do not determine either is left empty.")
+        elif at_zero.any():
+            sentences.append("A cell is estimated at zero: read its interval.")
+        status = statuses(empty, never, np.any(unknown, axis=1), np.any(at_zero, axis=1))
+        return status, np.array([" ".join(sentences) or None], dtype=object)
 
     def by_group(self, z: Floats, run: slice) -> Floats:
         """An influence on the sets, laid out by the groups in `run` and the model's patterns."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf, prod
 from numbers import Integral
 
-from ..checks import check_confidence, is_between
+from ..checks import check_confidence, check_limit, is_between
 from ..counts.solver import Solver
 from ..errors import InputError
 from .coarsenings import MAX_PATTERN_SPACE
@@ -29,29 +29,33 @@ def check_size(
     """Refuse a table that is too large. `variables` gives each one's number of levels."""
     for name, levels in variables.items():
         remedy = "If it is an id or a measurement, leave it out or group its values."
-        _within(levels, MAX_LEVELS, f"{name} has {{}} levels", remedy)
+        check_limit(levels, MAX_LEVELS, f"{name} has {{}} levels", remedy)
     shape, smaller = list(variables.values()), "Use fewer variables, or merge levels."
     cells = prod(shape)
-    _within(cells, MAX_CELLS, "The table has {} cells", smaller)
-    _within(groups * cells, MAX_ESTIMATES, "The groups have {} cells in all", "Use fewer groups.")
+    check_limit(cells, MAX_CELLS, "The table has {} cells", smaller)
+    check_limit(
+        groups * cells, MAX_ESTIMATES, "The groups have {} cells in all", "Use fewer groups."
+    )
     if options.add:
         what = "`add` would go to {} combinations"
-        _within(prod(size + 1 for size in shape), MAX_PATTERN_SPACE, what, "Use `prior` instead.")
+        check_limit(
+            prod(size + 1 for size in shape), MAX_PATTERN_SPACE, what, "Use `prior` instead."
+        )
     if options.covariance:
         what = "`covariance` would hold {} numbers"
-        _within(groups * cells**2, MAX_ESTIMATES, what, "Switch it off, or ask for `margins`.")
+        check_limit(groups * cells**2, MAX_ESTIMATES, what, "Switch it off, or ask for `margins`.")
     if options.terms is not None:
         fewer = "Use fewer or shorter `terms`."
         _check_variables([v for term in options.terms for v in term], len(shape), "terms")
         for term in options.terms:
             size = prod(shape[v] for v in set(term))
-            _within(size, MAX_PARAMETERS, "A term has {} parameters", fewer)
+            check_limit(size, MAX_PARAMETERS, "A term has {} parameters", fewer)
         count = sum(prod(shape[v] - 1 for v in each) for each in effects(options.terms, len(shape)))
-        _within(count, MAX_PARAMETERS, "The model has {} parameters", fewer)
-        _within(count * cells, MAX_ESTIMATES, "Cells times parameters come to {}", smaller)
+        check_limit(count, MAX_PARAMETERS, "The model has {} parameters", fewer)
+        check_limit(count * cells, MAX_ESTIMATES, "Cells times parameters come to {}", smaller)
     elif options.standard_errors:
         what = "`standard_errors` were asked for {} cells"
-        _within(cells, MAX_CELLS_WITH_ERRORS, what, "Switch them off, or give `terms`.")
+        check_limit(cells, MAX_CELLS_WITH_ERRORS, what, "Switch them off, or give `terms`.")
 
 
 def wants_errors(cells: int, options: CrosstabOptions) -> bool:
@@ -128,9 +132,3 @@ def _check_level(variables: Sequence[Variable], position: int, level: int, key: 
 
 def _is_index(value: object, count: int) -> bool:
     return isinstance(value, Integral) and 0 <= int(value) < count
-
-
-def _within(size: int, limit: int, what: str, remedy: str) -> None:
-    if size > limit:
-        before, _, after = what.rpartition("{}")
-        raise InputError(f"{before}{size:,}{after}, and the limit is {limit:,}. {remedy}")

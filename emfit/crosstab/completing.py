@@ -47,8 +47,11 @@ class CrosstabBasis:
         self.confidence = table.options.confidence
 
     def start(self, run: slice) -> Start:
-        pseudo, vanished, undetermined = (each[run] for each in self._starts)
-        return Start(pseudo, vanished, undetermined)
+        return Start(self._starts[0][run], self._starts[1][run])
+
+    @property
+    def undetermined(self) -> Bools:
+        return self._starts[2]
 
     def naive_pairs(self, variables: Sequence[int]) -> Bools:
         known = self.table.patterns[self.given] < self.table.shape

@@ -41,7 +41,12 @@ def fit_tally(
     if counts.outcome is None:
         return report(fitted_crosstab(counts, variables, patterns, options), progress)
     check_options(variables, options)
-    check_outcome(counts, options)
+    if options.method != "auto" or options.trace:
+        raise InputError(
+            'The model with an `outcome` is fitted by Newton steps, so it takes no method = "em" '
+            "and no `trace`. Use them in an analysis without `outcome`."
+        )
+    check_outcome(counts)
     bare = replace(options, standard_errors=False, covariance=False)
     alone = fit_tally(replace(counts, outcome=None), variables, patterns, bare, progress)
     return with_outcome(alone, counts, options)

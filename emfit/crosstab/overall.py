@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats, Texts
-from ..counts.fitting import statuses
+from ..arrays import Floats
 from ..counts.overall import SummedTables, Together
 from ..results import Outcome, stacked
 from .options import CrosstabOptions
@@ -22,7 +21,8 @@ def with_overall(
     assert summed is not None
     table = MarginShares(fit.shape, range(len(fit.shape)))
     cells, blank = summed.estimate(table), np.full(1, np.nan)
-    status, reason = _diagnosis(summed, fit, cells.estimate, options)
+    at_zero = (cells.estimate == 0) & possible_cells(fit.shape, options)
+    status, reason = summed.diagnosis(fit.outcome, cells.estimate, at_zero)
     n, complete = (each.sum(keepdims=True) for each in (fit.outcome.n, fit.outcome.n_complete))
     overall = CrosstabFit(
         shape=fit.shape,
@@ -52,24 +52,3 @@ def _tilted(summed: SummedTables, fit: CrosstabFit, cells: Floats) -> Floats:
     assert fit.sensitivity is not None
     moves = summed.average(fit.sensitivity - fit.cells.estimate[:, None])
     return np.clip(cells[:, None] + moves, 0, 1)
-
-
-def _diagnosis(
-    summed: SummedTables, fit: CrosstabFit, cells: Floats, options: CrosstabOptions
-) -> tuple[Texts, Texts]:
-    groups = fit.outcome
-    unknown, at_zero = np.isnan(cells), (cells == 0) & possible_cells(fit.shape, options)
-    empty, never = np.array([np.isnan(groups.loglik).all()]), np.zeros(1, dtype=bool)
-    sentences = []
-    if (borrowing := summed.borrowing).any():
-        sentences.append(
-            f"{groups.n[borrowing].sum():,.0f} records, in {borrowing.sum():,} of the "
-            f"{len(borrowing):,} groups, were divided by the fit to all groups pooled, because "
-            "their own group does not determine every cell."
-        )
-    if unknown.any():
-        sentences.append("What the pooled groups do not determine either is left empty.")
-    elif at_zero.any():
-        sentences.append("A cell is estimated at zero: read its interval.")
-    status = statuses(empty, never, np.any(unknown, axis=1), np.any(at_zero, axis=1))
-    return status, np.array([" ".join(sentences) or None], dtype=object)

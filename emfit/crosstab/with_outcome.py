@@ -1,5 +1,6 @@
 """A crosstab that a numeric outcome has joined, so that it informs every estimate."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,29 +17,29 @@ from ..results import Estimates, Outcome, Status
 from .checks import CELLS_WITH_ERRORS
 from .completing import CrosstabBasis
 from .fitted import FittedCrosstab
-from .options import CrosstabOptions
+from .options import CrosstabOptions, Margin
 from .quantities import MarginShares, margin_shares, statistics
 from .results import CrosstabFit
 
 
-def check_outcome(counts: Counts, options: CrosstabOptions) -> None:
+def check_outcome(counts: Counts) -> None:
     assert counts.outcome is not None
-    if options.method != "auto" or options.trace:
-        raise InputError(
-            'The model with an `outcome` is fitted by Newton steps, so it takes no method = "em" '
-            "and no `trace`. Use them in an analysis without `outcome`."
-        )
     if not ((counts.outcome.band != MISSING_BAND) & (counts.weight > 0)).any():
         raise InputError("No record has a value of the outcome. Check that it is the right column.")
+
+
+def outcome_layout(shape: tuple[int, ...], counts: Counts, margins: Sequence[Margin]) -> Layout:
+    """The outcome is summed up for each variable alone, and for each of the `margins`."""
+    singles = [(variable,) for variable in range(len(shape))]
+    asked = [tuple(sorted([*each.variables, *each.given])) for each in margins]
+    return Layout(shape, Bins.of(counts), list(dict.fromkeys([*singles, *asked])))
 
 
 def with_outcome(alone: CrosstabFit, counts: Counts, options: CrosstabOptions) -> CrosstabFit:
     """`alone` is the fit to the categories of `counts`, which gives the bounds and the statuses."""
     assert isinstance(alone.fitted, FittedCrosstab)
     table, shape = alone.fitted.model.table, alone.shape
-    singles = [(variable,) for variable in range(len(shape))]
-    asked = [tuple(sorted([*each.variables, *each.given])) for each in options.margins]
-    layout = Layout(shape, Bins.of(counts), list(dict.fromkeys([*singles, *asked])))
+    layout = outcome_layout(shape, counts, options.margins)
     basis = CrosstabBasis(alone.fitted, table.given, for_outcome=True)
     fitted = FittedCompletion(layout, basis, counts)
 
@@ -62,7 +63,7 @@ def with_outcome(alone: CrosstabFit, counts: Counts, options: CrosstabOptions) -
     tilted = [fitted.tilted(each).value(whole) for each in basis.tiltings()]
     return replace(
         alone,
-        outcome=_status(alone.outcome, fitted, cells.estimate),
+        outcome=with_failures(alone.outcome, fitted, cells.estimate),
         cells=cells,
         margins=tuple(found[: len(options.margins)]),
         statistics={
@@ -75,7 +76,8 @@ def with_outcome(alone: CrosstabFit, counts: Counts, options: CrosstabOptions) -
     )
 
 
-def _status(alone: Outcome, fitted: FittedCompletion, cells: Floats) -> Outcome:
+def with_failures(alone: Outcome, fitted: FittedCompletion, cells: Floats) -> Outcome:
+    """How the fit without the outcome ended, and then what became of the completion."""
     status, reason = alone.status.copy(), alone.reason.copy()
     rescued = fitted.two_way & ~np.isnan(cells).any(1)
     status[rescued & (status == Status.UNIDENTIFIED)] = Status.OK

@@ -77,8 +77,7 @@ class FittedCompletion(Fitted["CompletionRun"]):
     def two_way(self) -> Bools:
         """(groups,), those that fell back on the two-way terms."""
         can = self.basis.terms is None and len(self.layout.shape) > 2
-        undetermined = self.basis.start(slice(None)).undetermined
-        return can & (undetermined | (self.layout.cells > MAX_SATURATED))
+        return can & (self.basis.undetermined | (self.layout.cells > MAX_SATURATED))
 
     def cell_probabilities(
         self, group: Ints, pattern: Ints, band: Ints | None = None
@@ -127,7 +126,7 @@ class CompletionRun(Linearised):
         self.counts, self.confidence = counts, self.basis.confidence
         self.terms = self.kinds.real * (2 if counts.outcome else 1)
         self.start, self.sums = self.basis.start(run), self._sums()
-        two_way = fitted.two_way[run, None]
+        two_way, self._undetermined = fitted.two_way[run, None], self.basis.undetermined[run]
         self.smooth = two_way | (self.basis.terms is not None)
         self._borrowing = np.where(self.smooth, _MODEL_FIRST, _DONORS_FIRST)
         self.pseudo_records = np.zeros_like(self.sums[0])
@@ -170,7 +169,7 @@ class CompletionRun(Linearised):
             known = self.table[:, self.layout.known].any(1) if self.layout.bins else True
             return only_where((self.determined & known)[:, None], self.table)
         value = quantity.value(self.table)
-        doubtful, share = self.start.undetermined[:, None], known_share(quantity, self.table)
+        doubtful, share = self._undetermined[:, None], known_share(quantity, self.table)
         if share is not None:
             # A sliver of an incomplete record is too little to stand for a level's outcomes.
             records = share * self.sums[0].sum(1, keepdims=True) / self.counts.linkages

@@ -18,9 +18,6 @@ class Start:
 
     pseudo: Floats  # (groups, cells), pseudo-records, enough to give every possible cell a share
     vanished: Bools  # (groups, cells), those that no record is divided into
-    # (groups,), where the records do not determine the whole table. If the job names no terms,
-    # such a group is divided by all two-way terms.
-    undetermined: Bools
     # Where a cell can show as several patterns: the chance (groups, pairs) of each pair's pattern
     # given its cell. None is 1.
     chance: Floats | None = None
@@ -38,6 +35,13 @@ class Basis(Protocol):
     possible: Bools  # (cells,)
     terms: Sequence[Sequence[int]] | None
     confidence: float
+
+    @property
+    def undetermined(self) -> Bools:
+        """(groups,), where the records do not determine the whole table.
+
+        If the job names no terms, such a group is divided by all two-way terms.
+        """
 
     def start(self, run: slice) -> Start: ...
 

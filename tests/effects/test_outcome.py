@@ -169,6 +169,7 @@ class Misreported:
 
     pattern, cell = np.array([0, 0, 1, 1, 2, 2, 3, 3]), np.array([0, 1] * 4)
     possible, terms, confidence = np.ones(2, dtype=bool), None, 0.95
+    undetermined = np.array([False])
 
     def __init__(self, counts):
         self.right, self.wrong = np.bincount(counts.pattern, counts.n)[2:]
@@ -181,7 +182,7 @@ class Misreported:
         moves = np.array([0, 0, -error, 1 - error]) / checked
         nothing = np.zeros((1, 2))
         return Start(
-            nothing, nothing > 0, np.array([False]), chance,
+            nothing, nothing > 0, chance,
             lambda by_log: moves[:, None] * (by_error @ by_log)[:, None],
         )  # fmt: skip
 

@@ -1,0 +1,109 @@
+"""Each group's status, with what happened and what would help."""
+
+import json
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Texts
+from ..counts.fitting import statuses
+from ..counts.overall import SummedTables
+from ..counts.quantity import Cells
+from ..results import Outcome, Status
+from .fitted import LatentRun
+from .identity import full_cells
+from .misfit import MISFIT_LEVEL, ModelTest
+from .model import Model
+
+
+def diagnose(
+    run: LatentRun, identified: bool, test: ModelTest, accuracies: Floats
+) -> tuple[Texts, Texts]:
+    model, solution = run.model, run.solution
+    maximum, has_table = solution.maximum, ~np.isnan(run.table[:, 0])
+    open_cells, open_accuracies = (
+        np.isnan(run.value(Cells())).any(1),
+        np.isnan(accuracies).any((1, 2)),
+    )
+    at_zero = np.any(solution.best.theta == 0, axis=1)
+    failed = ~maximum.converged & identified & ~solution.by_chance
+    status = statuses(solution.empty, failed, open_cells | open_accuracies, at_zero)
+    paired, poor = test.pair_p_value < MISFIT_LEVEL, test.p_value < MISFIT_LEVEL
+    status[(paired | poor) & ~open_cells] = Status.MISFIT
+
+    reason = np.full(len(status), "", dtype=object)
+
+    def say(where: Bools, sentence: str) -> None:
+        reason[where] += f" {sentence}"
+
+    def say_first(where: Bools, sentence: str) -> None:
+        say(where & (reason == ""), sentence)
+
+    say_first(solution.empty, "No record has a report.")
+    say_first(np.full(len(status), not identified), _beyond_any_data(model))
+    say_first(failed, "No maximum was found. Raise `max_iterations`, or use fewer classes.")
+    say_first(
+        solution.by_chance,
+        "The reports agree no more than by chance, so they show no truth. More records or another "
+        "report would help. For small groups, name the column in `variables` instead of `by`.",
+    )
+    for level, unmatched in zip(model.levels, solution.unmatched.T, strict=True):
+        say_first(
+            unmatched,
+            f"No class stands out as the level {level}, which may be too rare here. Merge it with "
+            "another, or ask for unnamed `classes`.",
+        )
+    say_first(open_cells, f"Many tables fit these records equally well. {_remedy(model)}")
+    unheard = solution.n @ model.known[:, : len(model.reports)] == 0
+    for report, absent in zip(model.reports, unheard.T, strict=True):
+        say(has_table & absent, f"No record has {report.name}, so its accuracy is left empty.")
+    say_first(open_accuracies, "The data do not determine some accuracies, which are left empty.")
+    for pair in np.unique(test.pair[paired], axis=0):
+        say(paired & (test.pair == pair).all(1), _too_alike(model, pair.tolist()))
+    say(poor & ~paired, _poor_fit(model))
+    say(status == Status.BOUNDARY, "A share or an accuracy is at 0 or 1: read its interval.")
+    lonely = has_table & (maximum.reached == 1) & (maximum.starts > 1)
+    say(lonely, "Only one start reached this maximum, so a higher one may exist. Raise `starts`.")
+    return status, np.array([each.strip() or None for each in reason], dtype=object)
+
+
+def diagnose_overall(summed: SummedTables, groups: Outcome, cells: Floats) -> tuple[Texts, Texts]:
+    """The groups together, which are no better than the groups that they add up."""
+    status, reason = summed.diagnosis(groups, cells, cells == 0)
+    if misfits := np.count_nonzero(groups.status == Status.MISFIT):
+        note = f"The model fits poorly in {misfits:,} of the groups that are added up here."
+        reason[0] = f"{reason[0] or ''} {note}".strip()
+    return status, reason
+
+
+def _beyond_any_data(model: Model) -> str:
+    shares = full_cells(model) - 1
+    cause = "Its parameters can change together without changing any pattern's chance"
+    if model.free > shares:
+        cause = f"It has {model.free:,} parameters, and the reports give only {shares:,} shares"
+    return f"No data could identify this model. {cause}. {_remedy(model)}"
+
+
+def _remedy(model: Model) -> str:
+    fewer = ", use fewer `classes`" * (not model.named)
+    apart = ", drop a `dependent` pair" * bool(model.options.dependent)
+    return (
+        f"Add a report that overlaps the others{fewer}{apart}, or name in `variables` a column "
+        "across which the truth differs."
+    )
+
+
+def _too_alike(model: Model, pair: list[int]) -> str:
+    names = [[model.reports[at].name for at in each] for each in (*model.options.dependent, pair)]
+    return (
+        f"{' and '.join(names[-1])} agree more than the truth explains, so their accuracy is "
+        "overstated and the estimates may be biased. If their errors go together, set: "
+        f"dependent = {json.dumps(names, ensure_ascii=False)}"
+    )
+
+
+def _poor_fit(model: Model) -> str:
+    causes = ["errors differ with one of the `variables`, which could go in `by`"] * bool(
+        model.variables
+    )
+    causes.append("the truth has more levels" if model.named else "there are more `classes`")
+    return f"The model fits poorly, so the estimates may be biased. Perhaps {', or '.join(causes)}."

@@ -1,0 +1,219 @@
+"""The fitted latent model, kept. Its table is that of the truth and the variables."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ..arrays import Floats, Ints, only_where
+from ..counts.coarsening import normalised, ratio
+from ..counts.fitted import NIL, Fitted, Linearised, Variance, sum_of_squares
+from ..counts.flatness import is_level
+from ..counts.quantity import Cells, Quantity, Quotient
+from ..counts.sums import Counts
+from ..crosstab.intervals import score_interval
+from ..results import stacked
+from .climbing import Maximum, highest
+from .identity import is_identified
+from .likelihood import FLOOR
+from .model import Model
+from .naming import named
+from .solution import Point, Solution, seen
+
+# Solutions are kept between passes over the groups while they hold fewer numbers than this.
+_KEPT = 10_000_000
+
+
+class LatentRun(Linearised):
+    """The fit to a run of groups. It blanks what the data do not determine."""
+
+    def __init__(self, solution: Solution, counts: Counts, identified: bool) -> None:
+        self.solution, self.model, self.counts = solution, solution.model, counts
+        self.terms, self.confidence = len(self.model.patterns), self.model.options.confidence
+        usable = solution.usable & identified
+        self.table = only_where(usable[:, None], self.table_at(solution.best))
+
+    def table_at(self, point: Point) -> Floats:
+        return self.model.table(point.theta)
+
+    def along(self, point: Point, directions: Floats) -> Floats:
+        """How the table moves along `directions` (groups, rows, parameters)."""
+        return self.model.table(directions)
+
+    @cached_property
+    def directions(self) -> Floats:
+        return self.along(self.solution.best, self.solution.best.root)
+
+    def influence(self, slopes: Floats) -> Floats:
+        return self.solution.best.influence(slopes)
+
+    def model_variance(self, slopes: Floats) -> Floats:
+        return sum_of_squares(slopes)
+
+    def model_covariance(self, slopes: Floats) -> Floats:
+        return slopes.mT @ slopes
+
+    def divide(self, n: Floats) -> Floats:
+        return np.maximum(super().divide(n), 0)
+
+    def value(self, quantity: Quantity) -> Floats:
+        value, best = quantity.value(self.table), self.solution.best
+        if not best.flat.any():
+            return value
+        slopes = quantity.slopes(self.table, self.along(best, best.flat))
+        return only_where(is_level(slopes, 1e3 * np.maximum(np.abs(value), 1)), value)
+
+    def naive(self, quantity: Quantity) -> Floats:
+        model = self.model
+        classes = model.naive_pairs(quantity.variables or range(len(model.shape)))
+        n = self.solution.n[:, None] * normalised(classes).T
+        table = (n @ normalised(model.allowed)).reshape(len(n), -1)
+        return quantity.value(only_where(table.any(1)[:, None], normalised(table)))
+
+    def limits(
+        self, quantity: Quantity, value: Floats, variance: Variance
+    ) -> tuple[Floats, Floats]:
+        """From the curvature of the nearby fit: Wilson's for a share, else symmetric about it."""
+        nearby, scale = self.solution.nearby, quantity.scale
+        table, multiple = self.table_at(nearby), variance.multiple(self.confidence)
+        centre, slopes = (
+            quantity.value(table),
+            quantity.slopes(table, self.along(nearby, nearby.root)),
+        )
+        squared = sum_of_squares(slopes) * self._design_effect(variance)
+        if scale.high < np.inf:
+            lower, upper = score_interval(scale, value, centre, squared, multiple)
+        else:
+            lower, upper = scale.interval(centre, multiple * np.sqrt(squared))
+        return np.minimum(lower, value), np.maximum(upper, value)
+
+    def _design_effect(self, variance: Variance) -> Floats | float:
+        """An estimate that has no variance of its own takes the mean effect of the table's."""
+        if variance.df is None:
+            return 1.0
+        model, total, _ = self._cells_variance
+        mean = np.maximum(ratio(np.nansum(total, 1), np.nansum(model, 1)), self.counts.linkages)
+        mean = only_where(self.sampling.df > 0, mean)[:, None]
+        return np.where(variance.model > NIL, variance.total / (variance.model + NIL), mean)
+
+    @cached_property
+    def _cells_variance(self) -> Variance:
+        return self.variance(Cells())
+
+
+class ReportsRun(LatentRun):
+    """The same fit, with a table of p(truth, reported level) for every report."""
+
+    def table_at(self, point: Point) -> Floats:
+        joint = self.model.shares(point.theta)[..., None] * self.model.accuracies(point.theta)
+        return joint.reshape(len(joint), -1)
+
+    def along(self, point: Point, directions: Floats) -> Floats:
+        shares, accuracies, theta = self.model.shares, self.model.accuracies, point.theta[:, None]
+        moves = shares(directions)[..., None] * accuracies(theta)
+        moves += shares(theta)[..., None] * accuracies(directions)
+        return moves.reshape(*directions.shape[:2], -1)
+
+    def naive(self, quantity: Quantity) -> Floats:
+        """Each report against the majority."""
+        model = self.model
+        said = np.hstack([model.said(at) for at in range(len(model.reports))])
+        table = (self.solution.n[:, None] * model.majority.T) @ said
+        return quantity.value(table.reshape(len(table), -1))
+
+
+class Accuracy(Quotient):
+    """p(reported level | truth), of a `ReportsRun`: by true level, then report, then level."""
+
+    def __init__(self, model: Model) -> None:
+        self.classes, self.same = model.classes, np.equal.outer(model.report, model.report)
+
+    def parts(self, x: Floats) -> tuple[Floats, Floats]:
+        return x, (x.reshape(-1, len(self.same)) @ self.same.astype(float)).reshape(x.shape)
+
+
+class FittedLatent(Fitted[LatentRun]):
+    """Each run of groups is fitted when it is first asked for, and only then."""
+
+    _view: Callable[[Solution, Counts, bool], LatentRun] = LatentRun
+
+    def __init__(self, model: Model, counts: Counts, like: Floats | None = None) -> None:
+        """Unnamed classes are numbered `like` that θ, or else like those of all groups pooled."""
+        super().__init__(counts, (model.classes * len(model.patterns) + model.size**2) // 2 + 1)
+        self.model, self.identified, self._like = model, is_identified(model), like
+        self._maxima: dict[int, Maximum] = {}
+        self._solutions: dict[int, Solution] = {}
+        self._refits: dict[bytes, Self] = {}
+        if like is None and not model.named and counts.groups > 1:
+            pooled = np.bincount(counts.pattern, counts.fitted, len(model.patterns))[None]
+            self._like = self._maximum(pooled).theta[0]
+
+    def linearise(self, run: slice, counts: Counts) -> LatentRun:
+        model = self.model
+        if (solution := self._solutions.get(run.start)) is None:
+            n = counts.table(counts.fitted, len(model.patterns))
+            if run.start not in self._maxima:
+                self._maxima[run.start] = self._maximum(n)
+            solution = Solution(model, n, counts.linkages, self._maxima[run.start])
+            if self.counts.groups * (model.classes * n.shape[1] + model.size**2) < _KEPT:
+                self._solutions[run.start] = solution
+        return self._view(solution, counts, self.identified)
+
+    def solution_of(self, groups: slice) -> Solution:
+        """For a run of groups that need not be one of this fit's own."""
+        if [groups] == self._runs:
+            return self.whole.solution
+        counts = self.counts.of_groups(np.arange(groups.start, groups.stop))
+        maximum = Maximum(*(each[groups] for each in vars(self.maximum).values()))
+        n = counts.table(counts.fitted, len(self.model.patterns))
+        return Solution(self.model, n, counts.linkages, maximum)
+
+    @cached_property
+    def maximum(self) -> Maximum:
+        """Of every group."""
+        return stacked([part.solution.maximum for _, part in self.runs()])
+
+    def refit(self, counts: Counts) -> Self:
+        if (key := counts.group.tobytes()) not in self._refits:
+            self._refits[key] = type(self)(self.model, counts, self._like)
+        return self._refits[key]._seen_as(self._view)
+
+    @property
+    def reports(self) -> Self:
+        """The same fit, of which `Accuracy` can be asked."""
+        return self._seen_as(ReportsRun)
+
+    def cell_probabilities(self, group: Ints, pattern: Ints) -> tuple[Ints, Ints, Floats]:
+        """For rows with this `group` and `pattern`: each row, cell that it allows, and its chance."""
+        row, cell = pairs(self.model, pattern)
+        weights = self.value(Cells())[group[row], cell]
+        chance = chances(self.model, self.maximum.theta, group, pattern)
+        weights *= chance[row, cell // self.model.cells]
+        return row, cell, ratio(weights, np.bincount(row, weights)[row])
+
+    def _seen_as(self, view: Callable[[Solution, Counts, bool], LatentRun]) -> Self:
+        other = copy(self)
+        other._view = view
+        vars(other).pop("whole", None)
+        return other
+
+    def _maximum(self, n: Floats) -> Maximum:
+        found = highest(*seen(self.model, n))
+        return replace(found, theta=named(self.model, found.theta, n, self._like))
+
+
+def pairs(model: Model, pattern: Ints) -> tuple[Ints, Ints]:
+    """Every pair of a row with such a `pattern`, and a cell of the table that it allows."""
+    row, cell = np.nonzero(np.tile(model.allowed[pattern], model.classes))
+    return row, cell
+
+
+def chances(model: Model, theta: Floats, group: Ints, pattern: Ints) -> Floats:
+    """p(a row's reports | t), but for a factor: (rows, classes)."""
+    logs = np.log(model.rows(theta) @ model.cover.T + FLOOR)
+    logs = np.concatenate([logs, np.zeros((*logs.shape[:2], 1))], axis=2)
+    total = sum(logs[group, :, code] for code in model.code[pattern, 1:].T)
+    return np.exp(total - np.max(total, axis=1, keepdims=True))

@@ -1,0 +1,125 @@
+"""From counts of patterns to the truth's table and the reports' accuracies."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..arrays import Floats, Ints, only_where
+from ..checks import check_counts
+from ..counts.fitted import Estimator, Linearised
+from ..counts.overall import Together
+from ..counts.sums import Counts
+from ..crosstab.quantities import MarginShares, margin_shares
+from ..crosstab.with_outcome import check_outcome, outcome_layout, with_failures
+from ..effects.completion import FittedCompletion
+from ..effects.estimating import EffectModels, Effects, estimate_effects
+from ..effects.layout import Layout
+from ..effects.regression import Effect
+from ..loop import Progress
+from ..results import Estimates, Outcome, stacked
+from .completing import LatentBasis
+from .diagnosis import diagnose, diagnose_overall
+from .fitted import Accuracy, FittedLatent
+from .misfit import ModelTest, model_test
+from .model import Model
+
+
+@dataclass(frozen=True)
+class LatentFit:
+    """The table's first variable is the truth. Cells are flat, the last variable fastest."""
+
+    outcome: Outcome
+    model_test: ModelTest
+    starts: Ints  # (groups,), how many were tried
+    starts_at_maximum: Ints
+    accuracy: Estimates  # (groups, classes, the levels of every report in turn)
+    cells: Estimates  # (groups, cells)
+    margins: tuple[Estimates, ...]
+    covariance: Floats | None  # (groups, cells, cells)
+    latent: FittedLatent = field(repr=False)
+    # What gave the table: `latent`, or with a numeric outcome a completion built on it.
+    fitted: FittedLatent | FittedCompletion = field(repr=False)
+
+    @property
+    def effect_models(self) -> EffectModels:
+        if isinstance(self.fitted, FittedCompletion):
+            return EffectModels(self.fitted.layout, self.fitted)
+        return EffectModels(Layout(self.latent.model.shape), self.fitted)
+
+    def effects(self, *effects: Effect) -> Effects:
+        """Every measure of each effect, crude and adjusted. Variable 0 is the truth."""
+        return estimate_effects(self.effect_models, effects)
+
+
+def fit_tally(counts: Counts, model: Model, progress: Progress | None = None) -> LatentFit:
+    """Fit every group of `counts`, whose patterns are the model's. Any outcome joins the model."""
+    check_counts(counts.n)
+    if counts.outcome:
+        check_outcome(counts)
+    latent, parts = FittedLatent(model, replace(counts, outcome=None)), []
+    for (run, part), (_, reports) in zip(latent.runs(), latent.reports.runs(), strict=True):
+        own, maximum, test = part.counts, part.solution.maximum, model_test(part)
+        accuracy = _accuracy(reports, model)
+        status, reason = diagnose(part, latent.identified, test, accuracy.estimate)
+        n = own.table(own.n, len(model.patterns)) / own.linkages
+        loglik = only_where(~part.solution.empty, maximum.loglik / own.linkages)
+        complete = n @ model.known.all(1)
+        outcome = Outcome(status, reason, n.sum(1), complete, maximum.iterations, loglik, "auto")
+        parts.append((outcome, test, maximum.starts, maximum.reached, accuracy))
+        if progress:
+            progress(run.stop, counts.groups)
+    outcome, *others = stacked(parts)
+    fitted: FittedLatent | FittedCompletion = latent
+    if counts.outcome:
+        layout = outcome_layout(model.shape, counts, model.options.margins)
+        fitted = FittedCompletion(layout, LatentBasis(latent), counts)
+    cells, margins, covariance = _tables(fitted, model)
+    if isinstance(fitted, FittedCompletion):
+        outcome = with_failures(outcome, fitted, cells.estimate)
+    test, starts, reached, accuracy = others
+    return LatentFit(
+        outcome, test, starts, reached, accuracy, cells, margins, covariance, latent, fitted
+    )
+
+
+def with_overall(fit: LatentFit, together: Together) -> LatentFit:
+    """`fit` with one more group, last, for all of them `together`."""
+    model, groups, blank = fit.latent.model, fit.outcome, np.full(1, np.nan)
+    cells, margins, covariance = _tables(together, model)
+    reports = Together(fit.latent.reports, together.owner).summed
+    assert reports is not None
+    assert together.summed is not None
+    status, reason = diagnose_overall(together.summed, groups, cells.estimate)
+    n, complete = (each.sum(keepdims=True) for each in (groups.n, groups.n_complete))
+    none = np.zeros(1, dtype=np.int64)
+    overall = replace(
+        fit,
+        outcome=Outcome(status, reason, n, complete, none, blank, groups.method),
+        model_test=ModelTest(blank, blank, blank, blank, blank, np.full((1, 2), -1), blank),
+        starts=none,
+        starts_at_maximum=none,
+        accuracy=_accuracy(reports, model),
+        cells=cells,
+        margins=margins,
+        covariance=covariance,
+    )
+    return stacked([fit, overall])
+
+
+def _accuracy(reports: Linearised, model: Model) -> Estimates:
+    found = vars(reports.estimate(Accuracy(model))).values()
+    return Estimates(*(each.reshape(len(each), model.classes, -1) for each in found))
+
+
+def _tables(
+    rows: Estimator, model: Model
+) -> tuple[Estimates, tuple[Estimates, ...], Floats | None]:
+    """The cells, the margins and, if it is asked for, the cells' covariance."""
+    whole = MarginShares(model.shape, range(len(model.shape)))
+    asked = (margin_shares(model.shape, each) for each in model.options.margins)
+    cells, *margins = rows.estimate(whole, *asked)
+    if not model.options.covariance:
+        return cells, tuple(margins), None
+    known = ~np.isnan(cells.std_error)
+    parts = [part.covariance(whole, known[run]) for run, part in rows.runs()]
+    return cells, tuple(margins), np.concatenate(parts)

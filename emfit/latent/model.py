@@ -1,0 +1,195 @@
+"""The latent class model: its parameters, and the patterns through which they are seen.
+
+Columns fall into blocks that are independent given the truth t. The first block holds the
+`variables`, and each of the others a report, or the reports that are `dependent`. θ has a row for
+each t and a column for each cell of each block: p(t, cell) in the first, and p(cell | t) after it.
+A pattern shows one code in each block, which allows some of its cells:
+
+    m = θ coverᵀ,    q = Σ_t Π_blocks m[t, code]
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..checks import check_limit
+from ..crosstab.table import Variable
+from ..errors import InputError
+from .options import MAX_CLASSES, LatentOptions
+
+MAX_REPORTS = 100
+MAX_PARAMETERS = 1_500
+MAX_CODES_SHOWN = 100_000_000
+
+
+class Model:
+    """`patterns` (patterns, columns) has the codes of the `reports`, then of the `variables`."""
+
+    def __init__(
+        self,
+        reports: Sequence[Variable],
+        variables: Sequence[Variable],
+        patterns: Ints,
+        options: LatentOptions,
+    ) -> None:
+        self.reports, self.variables, self.patterns = reports, variables, patterns
+        self.options, self.named = options, options.classes is None
+        self.levels = _true_levels(reports, options.classes)
+        self.classes = len(self.levels)
+        self.shape = (self.classes, *(len(each.levels) for each in variables))
+        self.codes = [_codes(each) for each in (*reports, *variables)]
+        joined = _joined(len(reports), options.dependent)
+        self.blocks = [list(range(len(reports), len(self.codes))), *joined]
+        sizes = [prod(self.codes[at].shape[1] for at in block) for block in self.blocks]
+        check_limit(len(reports), MAX_REPORTS, "There are {} reports", "Use fewer.")
+        fewer = "Use fewer variables, levels or classes, or fewer `dependent` pairs."
+        check_limit(self.classes * sum(sizes), MAX_PARAMETERS, "The model has {} parameters", fewer)
+
+        # The block of each of θ's columns, and the distribution that each of its entries is in.
+        self.block = np.repeat(np.arange(len(sizes)), sizes)
+        self.cells, self.size = sizes[0], self.classes * len(self.block)
+        row = np.arange(self.classes)[:, None]
+        _, simplex = np.unique(
+            np.where(self.block, self.block * self.classes + row, 0), False, True
+        )
+        self.simplex = simplex.ravel()
+        self.members = (self.simplex[:, None] == np.arange(simplex.max() + 1)).astype(float)
+        self.free = self.size - self.members.shape[1]
+        self._number_codes()
+        remedy = "Use fewer variables or reports, or merge levels."
+        what = "The patterns times their codes are {}"
+        check_limit(len(patterns) * len(self.cover), MAX_CODES_SHOWN, what, remedy)
+
+    def _number_codes(self) -> None:
+        """`cover` (codes, columns), and each pattern's `code` (patterns, blocks).
+
+        A report that says nothing multiplies q by 1. So it needs no code, and gets −1.
+        """
+        covers: list[Floats] = []
+        self.code = np.full((len(self.patterns), len(self.blocks)), -1)
+        for at, block in enumerate(self.blocks):
+            number = np.zeros(len(self.patterns), dtype=np.int64)
+            for column in block:
+                number = number * len(self.codes[column]) + self.patterns[:, column]
+            _, example, number = np.unique(number, return_index=True, return_inverse=True)
+            own = np.ones((len(example), 1), dtype=bool)
+            for column in block:
+                allowed = self.codes[column][self.patterns[example, column]]
+                own = (own[:, :, None] & allowed[:, None]).reshape(len(own), -1)
+            says = ~own.all(1) | (at == 0)
+            first = sum(map(len, covers))
+            self.code[:, at] = np.where(says, first + np.cumsum(says) - 1, -1)[number]
+            covers.append(np.zeros((says.sum(), len(self.block))))
+            covers[-1][:, self.block == at] = own[says]
+        self.cover = np.vstack(covers)
+        self.code_block = np.repeat(np.arange(len(covers)), list(map(len, covers)))
+
+    def sums(self, values: Floats) -> Floats:
+        """(..., size): each entry's sum over the distribution that it is in."""
+        return (values @ self.members) @ self.members.T
+
+    def normalised(self, theta: Floats) -> Floats:
+        return theta / self.sums(theta)
+
+    def rows(self, theta: Floats) -> Floats:
+        """(..., size) as (..., classes, columns)."""
+        return theta.reshape(*theta.shape[:-1], self.classes, -1)
+
+    def table(self, theta: Floats) -> Floats:
+        """The shares of the truth and the variables, (..., cells of `shape`)."""
+        return self.rows(theta)[..., : self.cells].reshape(*theta.shape[:-1], -1)
+
+    def shares(self, theta: Floats) -> Floats:
+        """(..., classes)."""
+        return self.rows(theta)[..., : self.cells].sum(-1)
+
+    def accuracies(self, theta: Floats) -> Floats:
+        """p(reported level | t), (..., classes, the levels of every report)."""
+        return self.rows(theta) @ self.margins
+
+    @cached_property
+    def report(self) -> Ints:
+        """The report of each column of `accuracies`."""
+        return np.repeat(np.arange(len(self.reports)), [len(each.levels) for each in self.reports])
+
+    @cached_property
+    def margins(self) -> Floats:
+        """(columns, the levels of every report), 1 where a block's cell has that level."""
+        margins = np.zeros((len(self.block), len(self.report)))
+        for at, block in enumerate(self.blocks[1:], 1):
+            levels = np.indices([self.codes[each].shape[1] for each in block])
+            for each, level in zip(block, levels, strict=True):
+                margins[self.block == at, np.argmax(self.report == each) + level.ravel()] = 1
+        return margins
+
+    @cached_property
+    def correct(self) -> Bools:
+        """(classes, the levels of every report): which reported levels are the true one."""
+        reported = np.array([level for each in self.reports for level in each.levels])
+        return (np.array(self.levels)[:, None] == reported) & self.named
+
+    @cached_property
+    def known(self) -> Bools:
+        """(patterns, columns of `patterns`), where a code allows one level alone."""
+        columns = zip(self.codes, self.patterns.T, strict=True)
+        return np.column_stack([(codes.sum(1) == 1)[code] for codes, code in columns])
+
+    @cached_property
+    def allowed(self) -> Bools:
+        """(patterns, cells of the variables)."""
+        return (self.cover[:, : self.cells] > 0)[self.code[:, 0]]
+
+    @cached_property
+    def majority(self) -> Bools:
+        """(patterns, classes): the level that more reports give than any other, if there is one."""
+        votes = np.zeros((len(self.patterns), self.classes))
+        for at in range(len(self.reports)):
+            votes += self.said(at) @ self.correct[:, self.report == at].T
+        return (votes > 0) & (votes > np.sort(votes)[:, -2:-1].sum(1, keepdims=True))
+
+    def said(self, report: int) -> Bools:
+        """(patterns, the report's levels), where it gives just that one."""
+        return self.codes[report][self.patterns[:, report]] & self.known[:, [report]]
+
+    def naive_pairs(self, variables: Sequence[int]) -> Bools:
+        """(patterns, classes): where the majority puts records that have these table variables."""
+        others = [len(self.reports) + at - 1 for at in variables if at]
+        classes = self.majority if 0 in variables else np.ones_like(self.majority)
+        return classes & self.known[:, others].all(1)[:, None]
+
+
+def shared_levels(reports: Sequence[Variable]) -> list[str]:
+    return [level for level in reports[0].levels if all(level in each.levels for each in reports)]
+
+
+def _true_levels(reports: Sequence[Variable], classes: int | None) -> list[str]:
+    if len(reports) < 2:
+        raise InputError("The model needs two `reports` or more.")
+    if classes is not None:
+        return [str(number + 1) for number in range(classes)]
+    if len(levels := shared_levels(reports)) < 2:
+        raise InputError(
+            "The reports share fewer than two levels, so the truth has none. Give their codes the "
+            "same names in codes.REPORT.levels, or ask for a number of unnamed `classes`."
+        )
+    check_limit(len(levels), MAX_CLASSES, "The reports share {} levels", "Merge some.")
+    return levels
+
+
+def _codes(variable: Variable) -> Bools:
+    levels = len(variable.levels)
+    plain = np.vstack([np.eye(levels, dtype=bool), np.ones(levels, dtype=bool)])
+    return plain if variable.codes is None else variable.codes
+
+
+def _joined(reports: int, dependent: Sequence[Sequence[int]]) -> list[list[int]]:
+    """The reports in blocks. Pairs that have a report in common make one."""
+    owner = np.arange(reports)
+    for each in dependent:
+        if len(set(each)) < 2 or not set(each) <= set(range(reports)):
+            raise InputError("Each entry of `dependent` must name two different reports.")
+        owner[np.isin(owner, owner[list(each)])] = owner[list(each)].min()
+    return [np.flatnonzero(owner == each).tolist() for each in np.unique(owner)]

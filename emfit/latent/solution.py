@@ -1,0 +1,108 @@
+"""The maximum for a run of groups, with how the records move it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Bools, Floats
+from ..counts.flatness import PROBES, probes
+from .climbing import Maximum, em, newton
+from .likelihood import FLOOR, Curvature, Likelihood
+from .model import Model
+from .naming import unmatched
+
+# A direction is flat if the data hold less than this share of what complete data would.
+_FLAT = 1e-7
+_ZERO = 1e-8
+# The reports must beat a model without classes by as much as chance does once in twenty times.
+_BY_CHANCE = 0.05
+
+
+class Point:
+    """θ (groups, size), with the covariance that the curvature there gives."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        theta: Floats,
+        n: Floats,
+        pseudo: Floats | None = None,
+        empirical: bool = False,
+    ) -> None:
+        self.likelihood, self.at = likelihood, likelihood.expect(theta, n)
+        model = likelihood.model
+        matrix, _, scale = Curvature.of(likelihood, theta, self.at, n, pseudo, empirical)
+        values, vectors = np.linalg.eigh(matrix)
+        self.theta = model.normalised(theta * (theta > _ZERO))
+        # Parameters at zero are held there, and each distribution's sum at one.
+        directions = vectors.mT * (scale * (self.theta > 0))[:, None]
+        directions -= model.sums(directions) * self.theta[:, None]
+        is_flat = values < _FLAT
+        # (groups, size, size), R with RᵀR the covariance.
+        self.root = directions * (~is_flat / np.sqrt(np.maximum(values, _FLAT)))[:, :, None]
+        lengths = np.linalg.norm(directions, axis=2) + 1e-300
+        # (groups, PROBES, size), leading to other maxima; zero where there are none.
+        self.flat = probes(PROBES, model.size) @ (directions * (is_flat / lengths)[:, :, None])
+
+    def influence(self, slopes: Floats) -> Floats:
+        """Of a record of each pattern on estimates with these `slopes` along the `root`."""
+        likelihood = self.likelihood
+        z = np.zeros((len(slopes), slopes.shape[2], len(likelihood.model.patterns)))
+        z[:, :, likelihood.used] = likelihood.scores(self.at, slopes.mT @ self.root)
+        return z.mT
+
+
+class Solution:
+    """For the counts `n` (groups, the model's patterns), stacked over `linkages`."""
+
+    def __init__(self, model: Model, n: Floats, linkages: int, maximum: Maximum) -> None:
+        self.model, self.n, self.linkages, self.maximum = model, n, linkages, maximum
+        self.likelihood, self.seen = seen(model, n)
+        self.best = Point(self.likelihood, maximum.theta, self.seen)
+
+    @cached_property
+    def nearby(self) -> Point:
+        """The fit with half a record in each cell, whose curvature holds at a boundary too."""
+        model = self.model
+        pseudo = self.linkages * np.minimum(0.5, 2 / model.sums(np.ones(model.size)))
+        start = model.normalised(self.maximum.theta + pseudo / self.seen.sum(1, keepdims=True))
+        theta = newton(self.likelihood, self.seen, start, pseudo).parameters
+        return Point(self.likelihood, theta, self.seen, pseudo)
+
+    @cached_property
+    def unmatched(self) -> Bools:
+        return unmatched(self.model, self.maximum.theta, self.n)
+
+    @cached_property
+    def by_chance(self) -> Bools:
+        """(groups,), where named classes explain no more than they would of unrelated reports."""
+        model = self.model
+        if not model.named:
+            return np.zeros(len(self.n), dtype=bool)
+        # EM never tells apart classes that start alike.
+        alike = model.normalised(np.ones_like(self.maximum.theta))
+        gain = self.maximum.loglik - em(self.likelihood, self.seen, alike).loglik
+        df = model.free - (len(model.block) - len(model.blocks))
+        return 2 * gain / self.linkages < _chi_square_limit(df)
+
+    @cached_property
+    def empty(self) -> Bools:
+        return ~(self.n @ (self.model.code[:, 1:] >= 0).any(1) > 0)
+
+    @cached_property
+    def usable(self) -> Bools:
+        failed = self.empty | self.by_chance | self.unmatched.any(1)
+        return self.maximum.converged & ~failed
+
+
+def seen(model: Model, n: Floats) -> tuple[Likelihood, Floats]:
+    """The patterns that these groups show, with their counts. An empty group gets a trace."""
+    used = np.flatnonzero(n.any(0)) if n.any() else np.zeros(1, dtype=np.int64)
+    own = n[:, used]
+    return Likelihood(model, used), np.ascontiguousarray(own + FLOOR * ~own.any(1)[:, None])
+
+
+def _chi_square_limit(df: int) -> float:
+    from scipy.special import chdtri
+
+    return float(chdtri(df, _BY_CHANCE))
