@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .dataframes import crosstab as crosstab
     from .dataframes import diary as diary
     from .dataframes import impute as impute
+    from .dataframes import latent as latent
     from .errors import DataError as DataError
     from .errors import EmfitError as EmfitError
     from .errors import JobError as JobError
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 __all__, __getattr__, __dir__ = exports(
     __name__,
-    dataframes=["crosstab", "diary", "impute"],
+    dataframes=["crosstab", "diary", "impute", "latent"],
     errors=["DataError", "EmfitError", "JobError", "RetryError"],
     job=["load_job"],
     run_report=["RunFailed"],

@@ -13,7 +13,7 @@ from .database.borrowed import Db
 from .database.config import DatabaseSettings
 from .errors import JobError
 from .job.job_file import Job
-from .keywords import CrosstabKeywords, DiaryKeywords, Names, TKeywords
+from .keywords import CrosstabKeywords, DiaryKeywords, LatentKeywords, Names, TKeywords
 from .models import parse_analysis
 from .runner import fit_job
 from .show.notebook import Tables
@@ -39,6 +39,21 @@ def crosstab(
     >>> crosstab(riders, ["police", "ems"], unknown=["U"], by="year").estimates
     """
     return _fit("crosstab", db, strict, {"source": data, "variables": variables, **settings})
+
+
+def latent(
+    data: Data,
+    reports: Names,
+    *,
+    db: "Db | None" = None,
+    strict: bool = False,
+    **settings: Unpack[LatentKeywords],
+) -> Tables:
+    """Estimate the truth behind several `reports` of it. `settings` are the keys of a job file.
+
+    >>> latent(riders, ["police", "ems", "hospital"], truth="helmet", unknown="U").accuracy
+    """
+    return _fit("latent", db, strict, {"source": data, "reports": reports, **settings})
 
 
 def diary(

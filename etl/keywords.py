@@ -70,6 +70,14 @@ class CrosstabKeywords(_TableKeywords, total=False):
     standard_errors: bool | None
 
 
+class LatentKeywords(_TableKeywords, total=False):
+    truth: str
+    classes: int | None
+    variables: Names
+    dependent: Sequence[Names]
+    starts: int | None
+
+
 class DiaryKeywords(_CountKeywords, total=False):
     respondent: Names
     frequency: str

@@ -33,7 +33,7 @@ from .termination import unwinding_on_sigterm
 _TEXT, _MONEY = sa.Unicode(20), sa.Numeric(12, 2)
 _COLUMNS: dict[str, dict[str, Any]] = {
     "rides": {
-        **dict.fromkeys(("ride", "tag", "town", "police", "ems"), _TEXT),
+        **dict.fromkeys(("ride", "tag", "town", "police", "ems", "hospital"), _TEXT),
         **dict.fromkeys(("fee", "charges", "weight"), _MONEY),
         "stay": sa.Integer(),
     },
@@ -45,6 +45,12 @@ _GROUPED = {**_TABLE, "by": ["town", "fee"], "id": "ride", "measures": "charges"
 # By what each shows to work. {name} stands for a table, and {quoted} for `rides` within SQL.
 ANALYSES: dict[str, dict[str, Any]] = {
     "crosstab": {**_GROUPED, "weight": "weight"},
+    "latent": {
+        "model": "latent",
+        "source": "{rides}",
+        "reports": ["police", "ems", "hospital"],
+        "unknown": "U",
+    },
     "diary": {
         "model": "diary",
         "source": "{calls}",
@@ -202,7 +208,8 @@ def _rows() -> dict[str, list[tuple[Any, ...]]]:
         # A driver may cut a float short on its way into a decimal column.
         money = [x and Decimal(f"{x:.2f}") for x in (fee, charges, 1 + at % 3 / 4)]
         tag = f"{'aA'[at % 2]}{at // 2}"
-        rides.append((f"r{at}", tag, town, police, ems, *money, stay))
+        hospital = truth if at % 11 else "N"
+        rides.append((f"r{at}", tag, town, police, ems, hospital, *money, stay))
         if at % 3 == 0:
             frequency, day = "weekly" if at % 9 else "monthly", date(2024, 3, 1 + at % 4)
             calls.append((str(at), ("Acme", "ACME")[at % 2], frequency, day))

@@ -31,6 +31,7 @@ COMPANIES = {
 FILE_COLUMNS = {
     "riders": ("rider_id", "year", "police", "ems", "charges", "weight", "psu", "stratum"),
     "injuries": ("year", "helmet", "brain_injury", "age", "speed", "charges"),
+    "helmets": ("year", "police", "ems", "hospital", "died", "charges"),
     "panel": ("physician_id", "diary_start"),
     "panel_calls": ("physician_id", "call_date", "company", "frequency"),
 }
@@ -38,6 +39,10 @@ FILE_COLUMNS = {
 PANEL_REACH = {"Alder": (0.75,) * 6, "Cedar": (0.20, 0.28, 0.38, 0.50, 0.58, 0.62)}
 # The true effect of riding without a helmet on the risk of brain injury, at any age and speed.
 RISK_RATIO = 1.6
+# In helmets.csv: how often each source is right without a helmet and with one, and how often mute.
+SOURCES = {"police": (0.75, 0.92, 0.2), "ems": (0.88, 0.9, 0.3), "hospital": (0.92, 0.8, 0.4)}
+# There too, the true risk of death without a helmet and with one.
+DEATH_RISKS = (0.2, 0.1)
 
 Patient = tuple[int | None, int]  # an EMS record, if there is one, and a hospital stay
 
@@ -218,6 +223,22 @@ def _injuries(random: Random) -> list[Row]:
     return riders
 
 
+def _helmets(random: Random) -> list[Row]:
+    """Riders whose helmet three sources report, each with its own errors and gaps."""
+    riders: list[Row] = []
+    for year, wearing in ((2023, 0.55), (2024, 0.65)):
+        for _ in range(2000):
+            worn = random.random() < wearing
+            reports = [
+                "U" if random.random() < silent else "NY"[worn == (random.random() < right[worn])]
+                for *right, silent in SOURCES.values()
+            ]
+            died = "NY"[random.random() < DEATH_RISKS[worn]]
+            charges = round(math.exp(10.4 - 0.4 * worn + random.gauss(0, 0.8)))
+            riders.append((year, *reports, died, charges))
+    return riders
+
+
 def generate(folder: Path) -> None:
     registers = Registers(Random(SEED))
     for year, counts in HELMET_COUNTS.items():
@@ -234,6 +255,7 @@ def generate(folder: Path) -> None:
         "calls": calls,
         "riders": _riders(Random(SEED + 2)),
         "injuries": _injuries(Random(SEED + 4)),
+        "helmets": _helmets(Random(SEED + 5)),
         "panel": panel,
         "panel_calls": panel_calls,
     }

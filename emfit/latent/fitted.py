@@ -187,7 +187,7 @@ class FittedLatent(Fitted[LatentRun]):
         return self._seen_as(ReportsRun)
 
     def cell_probabilities(self, group: Ints, pattern: Ints) -> tuple[Ints, Ints, Floats]:
-        """For rows with this `group` and `pattern`: each row, cell that it allows, and its chance."""
+        """For rows of this `group` and `pattern`: each row, cell that it allows, and chance."""
         row, cell = pairs(self.model, pattern)
         weights = self.value(Cells())[group[row], cell]
         chance = chances(self.model, self.maximum.theta, group, pattern)

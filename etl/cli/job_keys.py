@@ -1,5 +1,6 @@
 """The job keys that have an option of their own. Every other key is reached by --set."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -27,14 +28,19 @@ class CodeOptions:
     ] = None
     levels: Annotated[Texts, option("--levels", "[VARIABLE=]CODES", "The levels, in order.")] = None
 
-    def given(self, variables: list[str], outcome: str | None = None) -> dict[str, Any]:
-        read = [*variables, *filter(None, [outcome])]
+    def given(
+        self, variables: list[str], outcome: str | None = None, others: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """Levels that name no variable are for the `variables`, and not for the `others`."""
+        categories = [*variables, *others]
+        read = [*categories, *filter(None, [outcome])]
         unknown, own = by_variable("--unknown", self.unknown, read)
         books = {name: {"unknown": values} for name, values in own.items()}
         for key, given in (("exclude", self.exclude), ("levels", self.levels)):
-            everywhere, own = by_variable(f"--{key}", given, variables)
-            for name in variables:
-                if values := everywhere + own.get(name, []):
+            everywhere, own = by_variable(f"--{key}", given, categories)
+            for name in categories:
+                shared = everywhere * (key == "exclude" or name in variables)
+                if values := shared + own.get(name, []):
                     books.setdefault(name, {})[key] = values
         return {"unknown": unknown, "codes": books}
 
@@ -131,6 +137,23 @@ class CrosstabKeys(TableKeys):
         int | None, option("--terms", "N", "Fit only interactions of up to N variables.")
     ] = None
     copies: Copies = None
+
+
+@dataclass(frozen=True)
+class LatentKeys(TableKeys):
+    truth: Annotated[Text, option("--truth", "NAME", "The name to give the hidden fact.")] = None
+    variables: Annotated[
+        Texts, option("--variables", "COLUMNS", "Other categories, related to the truth."), names
+    ] = None
+    classes: Annotated[
+        int | None, option("--classes", "N", "Unnamed classes, in place of the shared levels.")
+    ] = None
+    dependent: Annotated[
+        Texts,
+        option("--dependent", "REPORT,REPORT", "A pair whose errors go together. May be repeated."),
+        lambda given: [names([pair]) for pair in given],
+    ] = None
+    starts: Annotated[int | None, option("--starts", "N", "Starting points to climb from.")] = None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from .flag_values import (
     toml_line,
     with_hint,
 )
-from .job_keys import CodeOptions, CrosstabKeys, DiaryKeys, EffectOptions, TKeys
+from .job_keys import CodeOptions, CrosstabKeys, DiaryKeys, EffectOptions, LatentKeys, TKeys
 from .option_groups import FileOptions, RunOptions, option, with_groups
 from .outcome import print_error, worded
 
@@ -48,6 +48,31 @@ def crosstab(
     settings = {"source": {"path": source, **reading.given()}, "variables": variables}
     settings |= codes.given(variables, effects.outcome) | keys.given() | effects.given()
     _run("crosstab", settings, run)
+
+
+@with_groups
+def latent(
+    *,
+    source: Source,
+    reports: Annotated[
+        list[str], typer.Argument(metavar="REPORT", help="Columns that report the same fact.")
+    ],
+    codes: CodeOptions,
+    keys: LatentKeys,
+    effects: EffectOptions,
+    run: RunOptions,
+    reading: FileOptions,
+) -> None:
+    """Estimate a hidden fact, and each source's accuracy, from reports that disagree.
+
+    Nothing is written unless you ask. COLUMNS and CODES are lists with commas and no spaces.
+
+    Example: emfit latent helmets.csv police ems hospital --truth helmet --unknown U --variables died --exposure helmet --baseline N --event died=Y
+    """  # noqa: E501
+    reports = names(reports)
+    settings = {"source": {"path": source, **reading.given()}, "reports": reports}
+    settings |= codes.given(reports, effects.outcome, names(keys.variables))
+    _run("latent", settings | keys.given() | effects.given(), run)
 
 
 @with_groups
@@ -203,4 +228,4 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
             print_line(f"It holds no secret. Set {', '.join(variables)} in the environment.")
 
 
-COMMANDS = [crosstab, diary, impute]
+COMMANDS = [crosstab, latent, diary, impute]

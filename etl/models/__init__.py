@@ -21,6 +21,12 @@ def _diary() -> type["Analysis"]:
     return DiaryAnalysis
 
 
+def _latent() -> type["Analysis"]:
+    from .latent.analysis import LatentAnalysis
+
+    return LatentAnalysis
+
+
 def _t() -> type["Analysis"]:
     from .t.analysis import TAnalysis
 
@@ -31,6 +37,7 @@ def _t() -> type["Analysis"]:
 MODELS: dict[str, Callable[[], type["Analysis"]]] = {
     "crosstab": _crosstab,
     "diary": _diary,
+    "latent": _latent,
     "t": _t,
 }
 

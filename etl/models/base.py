@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field
 from sqlalchemy import Select
@@ -38,11 +38,20 @@ class Extraction:
     fit: Callable[[Progress | None], Tables]
 
 
+class Naive(NamedTuple):
+    """What a model's `naive` columns hold, in words."""
+
+    name: str
+    gives: str  # reads on into a number
+
+
 class Analysis(Settings):
     """One `[analysis.NAME]` table of the job file."""
 
     # The table that a one-shot command writes to a file with room for only one.
     main_table: ClassVar[str] = "estimates"
+    naive: ClassVar[Naive] = Naive("complete cases only", "complete records alone give")
+    misfit_has_estimates: ClassVar[bool] = False
 
     model: str = Field(description="The model to fit.")
     source: SourceSpec = Field(
@@ -191,9 +200,9 @@ def _as_list(value: object) -> list[object]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
-def position(name: str, names: Sequence[str], setting: str) -> int:
+def position(name: str, names: Sequence[str], setting: str, kind: str = "variables") -> int:
     """Where `name` stands among the job's column `names`, whatever its case. For validators."""
     folded = [known.casefold() for known in names]
     if name.strip().casefold() not in folded:
-        raise ValueError(f"{setting}: {name!r} is not one of the variables. {nearest(name, names)}")
+        raise ValueError(f"{setting}: {name!r} is not one of the {kind}. {nearest(name, names)}")
     return folded.index(name.strip().casefold())

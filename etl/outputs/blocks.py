@@ -153,6 +153,7 @@ class Heading(StrEnum):
     GROUPS = "Across the groups"
     CONTRASTS = "Comparisons"
     ESTIMATES = "Estimates"
+    ACCURACY = "How far the reports can be trusted"
     OUTCOME = "The outcome by category"
     TOTALS = "Totals"
     MISSING = "What was missing"

@@ -64,6 +64,10 @@ EXAMPLES = {
         },
         COUNTS,
     ),
+    "latent": (
+        {"reports": ["REPORT", "OTHER_REPORT"], "truth": "TRUTH", "variables": "VARIABLE"},
+        {key: more for key, more in TABLES.items() if key != "trace"},
+    ),
     "t": (
         {"variables": "VARIABLE", "id": "ID"},
         {**EVERY_MODEL, "imputation": {"imputation": "LINKAGE"}, "copies": {"copies": 1}},

@@ -106,6 +106,19 @@ unknown = ["U"]
 by = "day"
 compare = [{{ over = "day", to = "previous" }}, {{ over = "day", to = "trend" }}]
 
+[analysis.hidden]
+model = "latent"
+source = "All Rides"
+reports = ["select", "ÉMS", "nurse"]
+truth = "Worn"
+unknown = ["U"]
+variables = "link"
+id = "order"
+outcome = "charges"
+effects = {{ exposure = "worn", baseline = "N", outcome = {{ link = 2 }} }}
+by = "GROUP"
+overall = true
+
 [analysis.calls]
 model = "diary"
 roster = "people"
@@ -167,8 +180,8 @@ def tables():
         charges = Decimal(f"{np.exp(7 + size + random.normal()):.2f}") if at % 7 else None
         length = round(20 + 3 * size) if at % 5 else None
         weight = Decimal(f"{random.uniform(1, 3):.3f}")
-        design = (1 + at % 2, 1 + at % 5)
-        rides.append((2**53 + at, *keys, police, ems, charges, length, weight, *design))
+        design, nurse = (1 + at % 2, 1 + at % 5), str(truth) if at % 11 else None
+        rides.append((2**53 + at, *keys, police, ems, charges, length, weight, *design, nurse))
         # Ids that only a binary comparison keeps apart.
         key = f"{'eEé'[at // 3 % 3]}{at // 9}-{at % 3}"
         people.append((key, *keys, f"2024-02-{20 + at % 3}", at % 2))
@@ -181,7 +194,7 @@ def tables():
     ride_columns = (
         f'"Order" BIGINT, {KEYS}, "Select" VARCHAR(3), "Éms" VARCHAR(3), '
         '"Charges" DECIMAL(12, 2), "Length" INTEGER, "Weight" DECIMAL(5, 3), '
-        "link INTEGER, times INTEGER"
+        "link INTEGER, times INTEGER, nurse VARCHAR(3)"
     )
     call_columns = '"Key" VARCHAR(9), "Company" VARCHAR(9), "From" VARCHAR(9), minutes INTEGER'
     call_columns += ', wave INTEGER, "When" DATE'

@@ -1,14 +1,13 @@
 """The crosstab analysis, from its source to its result tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
-
-from sqlalchemy import Select
+from typing import TYPE_CHECKING, Self
 
 from emfit.arrays import Ints
 from emfit.crosstab import (
+    CrosstabFit,
     CrosstabOptions,
     Tilt,
     Variable,
@@ -24,20 +23,15 @@ from emfit.errors import InputError
 from emfit.loop import Progress
 from emfit.streams import stream
 
-from ...counting.fetching import empty_source, fetch_counts, fingerprint, rounded
-from ...counting.ids import check_ids, id_query
 from ...errors import DataError, JobError
 from ...outputs.frames import refuse_long_table
-from ...values.categories import fold
-from ..base import Extraction
 from ..comparing.fits import GroupFits
-from ..comparing.pairing import pairings
 from ..part import Part, Tables
 from ..table.add_ons import ADD_ONS
 from ..table.completed import Completed
 from ..table.effects import fit_effects, located_effects, with_reasons
-from ..table.observed import Observed, observe
-from ..table.query import counts_query, open_source
+from ..table.observed import Observed
+from ..table.reading import Fit, TableReading
 from .draws import DRAWS
 from .outputs import CROSSTAB
 from .settings import CrosstabSettings
@@ -46,39 +40,15 @@ from .tilt import TILT
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from ...sources.reader import Reader
 
-
-class CrosstabAnalysis(CrosstabSettings):
-    def parts(self) -> Sequence[Part[Self, Completed]]:
+class CrosstabAnalysis(CrosstabSettings, TableReading):
+    def parts(self) -> Sequence[Part[Self, Completed[CrosstabFit]]]:
         return [CROSSTAB, *ADD_ONS, TILT, DRAWS]
 
-    def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
-        source = open_source(self, reader)
-        counts = {"counts": counts_query(self, reader, source)}
-        if not self.id:
-            return counts
-        return {**counts, "repeated ids": id_query(reader, source, self.id, self.imputation)}
-
-    def extract(self, reader: "Reader") -> Extraction:
-        source = open_source(self, reader)
-        counts = fetch_counts(reader, counts_query(self, reader, source), source.label)
-        if counts.empty:
-            raise empty_source(source.label)
-        if self.id:
-            check_ids(reader, source, self.id, self.imputation)
-        observed = observe(self, source, counts)
-        variables, options = self._variables(observed), self._options(observed)
+    def prepare(self, observed: Observed) -> tuple[Fit, list[str]]:
+        variables, options = self.coded_variables(observed), self._options(observed)
         self._refuse_unfittable(observed, variables, options)
-        rows_read = int(counts["row_count"].sum())
-        return Extraction(
-            rows_read=rows_read,
-            rows_excluded=rows_read - observed.rows_used,
-            rows_used=observed.rows_used,
-            input_hash=fingerprint(rounded(counts)),
-            notes=observed.notes,
-            fit=partial(self._fit, observed, variables, options),
-        )
+        return partial(self._fit, observed, variables, options), []
 
     def _fit(
         self,
@@ -114,18 +84,6 @@ class CrosstabAnalysis(CrosstabSettings):
 
     def _levels(self, observed: Observed) -> dict[str, Sequence[str]]:
         return dict(zip(self.variables, (each.levels for each in observed.codings), strict=True))
-
-    def _variables(self, observed: Observed) -> list[Variable]:
-        # The fit compares levels as text, so levels that match take one spelling.
-        spellings: dict[str, str] = {}
-        return [
-            Variable(
-                name,
-                [spellings.setdefault(fold(each, self.match_case), each) for each in coding.levels],
-                coding.covers,
-            )
-            for name, coding in zip(self.variables, observed.codings, strict=True)
-        ]
 
     def _options(self, observed: Observed) -> CrosstabOptions:
         located = partial(self.located, self._levels(observed))
@@ -173,6 +131,4 @@ class CrosstabAnalysis(CrosstabSettings):
         except InputError as error:
             raise JobError(str(error)) from None
         refuse_long_table(self.copies * observed.rows_used, "The draws", "Ask for fewer `copies`.")
-        self.refuse_long_simulation(groups)
-        pairings(self, observed.groups)
         located_effects(self, self._levels(observed))

@@ -29,6 +29,7 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
 
 def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
     observed = completed.observed
+    assert completed.draw is not None
     # By group, id and linkage, so that draws do not depend on the source's order.
     ids = [pd.factorize(column, sort=True)[0] for _, column in observed.ids.items()]
     order = np.lexsort([observed.linkage, *reversed(ids), observed.tally.group])

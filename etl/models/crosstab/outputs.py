@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from emfit.counts import largest_remainders
+from emfit.crosstab import CrosstabFit
 from emfit.crosstab.completing import table_of
 from emfit.crosstab.quantities import MarginShares, statistics
 
@@ -46,7 +47,7 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
     yield from standard.requested_outputs(cells, settings.trace, settings.covariance)
 
 
-def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
+def _tables(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Tables:
     fit, groups = completed.fit, completed.observed.groups
     cells = completed.keys(completed.cells())
     tested = {}
@@ -77,7 +78,7 @@ def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
     }
 
 
-def _compared(settings: CrosstabSettings, completed: Completed) -> Iterator[Estimated]:
+def _compared(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Iterator[Estimated]:
     fit, table = completed.fit, table_of(completed.fit.fitted)
     cells = MarginShares(fit.shape, range(len(fit.shape)))
     yield Estimated("estimate", cells, fit.cells, completed.keys(completed.cells()))

@@ -83,11 +83,7 @@ def methods(results: Results[CrosstabSettings]) -> list[str]:
             "Estimates are posterior modes under a Dirichlet prior that adds "
             f"{settings.prior:g} to every cell."
         )
-    if stacked > 1:
-        sentences.append(
-            f"The {stacked} imputed linkages were stacked for estimation, and variances were "
-            "combined by Rubin's rules with Barnard–Rubin degrees of freedom."
-        )
+    sentences.append(shared.linkages(stacked))
     return [*sentences, shared.survey(results), _intervals(results), *_checks(results)]
 
 

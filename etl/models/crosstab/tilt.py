@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from emfit.crosstab import CrosstabFit
+
 from ...outputs import frames
 from ...outputs.blocks import MAX_LINES, Heading, Section, Table, TiltPlot, in_words, labels
 from ...outputs.declaration import Output, Role
@@ -27,7 +29,7 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
         yield Output("sensitivity", description, columns)
 
 
-def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
+def _tables(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Tables:
     assert settings.tilt and completed.fit.sensitivity is not None
     odds = settings.tilt.odds
     keys = completed.keys(completed.cells().repeat(len(odds), axis=1))

@@ -23,7 +23,7 @@ from ...outputs.blocks import (
 from ..base import Analysis
 from .grids import by_group, estimate_columns, first_rows
 from .results import Results
-from .series import COMPLETE, VALUES, aside, stated, unsigned
+from .series import VALUES, aside, stated, unsigned
 
 _MEASURES = {
     "risk_ratio": Unit.RATIO,
@@ -88,7 +88,7 @@ def _sentence(results: Results[Analysis], effect: _Effect, row: pd.Series) -> st
     return (
         f"{'Overall, those' if results.keys else 'Those'} with {effect.exposed} had {what} those "
         f"with {effect.unexposed}{', ' * bool(effect.adjusted)}{effect.adjusted}"
-        f"{aside(results, unsigned(row), unit, COMPLETE)}."
+        f"{aside(results, unsigned(row), unit, results.settings.naive.gives)}."
     )
 
 
@@ -194,7 +194,7 @@ def _table(results: Results[Analysis], outcome: str, effects: Sequence[_Effect])
         notes += ["Risk differences are in percentage points."] * (Unit.POINTS in units)
     elif len(set(keys["comparison"])) == 1:
         outcome += f", for {keys.pop('comparison')[0]}"
-    title = f"Effects on {outcome} (naive: complete cases only)"
+    title = f"Effects on {outcome} (naive: {results.settings.naive.name})"
     return by_group(results, title, rows, keys, values, " ".join(notes).strip())
 
 

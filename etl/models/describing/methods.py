@@ -42,9 +42,12 @@ def groups(results: Results[Analysis]) -> str:
     if not results.keys:
         return ""
     counts = results.fit["status"].value_counts()
+    outcomes = dict(_WITHOUT_ESTIMATES)
+    if results.settings.misfit_has_estimates:
+        outcomes[Status.MISFIT] = "the model was rejected, so its estimates may be biased"
     troubles = [
         f" In {counts[status]:,} of them {what}."
-        for status, what in _WITHOUT_ESTIMATES.items()
+        for status, what in outcomes.items()
         if counts.get(status)
     ]
     return (
@@ -57,6 +60,13 @@ def overall(results: Results[CountAnalysis]) -> str:
     if not results.settings.overall:
         return ""
     return "Overall estimates come from the sum of the groups' completed tables."
+
+
+def linkages(stacked: int) -> str:
+    return (stacked > 1) * (
+        f"The {stacked} imputed linkages were stacked for estimation, and variances were "
+        "combined by Rubin's rules with Barnard–Rubin degrees of freedom."
+    )
 
 
 def survey(results: Results[CountAnalysis]) -> str:

@@ -94,7 +94,8 @@ class Results(Generic[S]):
     @cached_property
     def estimated(self) -> pd.DataFrame:
         """The fit table's rows for groups that have estimates."""
-        return self.fit[self.fit["status"].isin(_ESTIMATED)]
+        kept = [*_ESTIMATED, *[Status.MISFIT] * self.settings.misfit_has_estimates]
+        return self.fit[self.fit["status"].isin(kept)]
 
     @property
     def interval(self) -> str:

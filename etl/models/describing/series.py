@@ -26,7 +26,6 @@ from ..base import Analysis
 from .grids import span
 from .results import FEW_GROUPS, Results, ranks
 
-COMPLETE = "complete records alone give"
 VALUES = ["estimate", "ci_lower", "ci_upper", "naive"]
 _PERIOD = re.compile(r"(?i)(?<![a-z])(year|yr|quarter|qtr|month|week|date|period|wave)(?![a-z])")
 _NOT_A_PERIOD = re.compile(r"(?i)(?<![a-z])(of|age|model|birth)(?![a-z])")
@@ -76,8 +75,9 @@ def unsigned(row: pd.Series) -> pd.Series:
     return turned
 
 
-def stated(results: Results[Analysis], series: Series, naive: str = COMPLETE) -> Iterator[str]:
+def stated(results: Results[Analysis], series: Series, naive: str | None = None) -> Iterator[str]:
     """What the series shows, in a sentence or two. `naive` introduces the answer without EM."""
+    naive = results.settings.naive.gives if naive is None else naive
     if not results.keys:
         for values in series.rows.to_numpy(object):
             if pd.notna((row := dict(zip(series.rows, values, strict=True)))["estimate"]):

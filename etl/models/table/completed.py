@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from emfit.arrays import Ints
-from emfit.crosstab import CrosstabFit
 from emfit.effects.completion import FittedCompletion
 from emfit.effects.estimating import Effects
 from emfit.effects.statistics import outcome_statistics
+from emfit.results import Estimates
 
 from ...outputs.frames import Keys
 from ..comparing.fits import GroupFits
@@ -20,14 +21,24 @@ from ..part import Estimated
 from .observed import Observed
 
 
+class TableFit(Protocol):
+    """What the add-ons read of a model's own results."""
+
+    @property
+    def margins(self) -> Sequence[Estimates]: ...
+
+
+F = TypeVar("F", bound=TableFit, covariant=True)
+
+
 @dataclass(frozen=True)
-class Completed:
+class Completed(Generic[F]):
     observed: Observed  # whose groups are the rows of `fits`, so that `overall` comes last
     levels: Mapping[str, Sequence[str]]  # of each variable of the completed table
-    fit: CrosstabFit
+    fit: F
     fits: GroupFits  # estimates any further quantity, for the same rows
     # Draws imputed copies of some entries: each one's cell, (copies, entries).
-    draw: Callable[[Ints], Ints]
+    draw: Callable[[Ints], Ints] | None = None
     effects: Effects | None = None  # from `effects.fit_effects`
 
     @property

@@ -66,6 +66,16 @@ def levels(results: Results[TableAnalysis]) -> Order:
     }
 
 
+def _seen_levels(results: Results[TableAnalysis]) -> Order:
+    """Of each column that was read. One that the table lacks has them from the counts."""
+    settings, known, order = results.settings, levels(results), {}
+    for name in settings.observed_variables:
+        codes = settings.codebook(name).codes
+        seen = known.get(name) or values_in_order(results.tables["counts"][name])
+        order[name] = [level for level in seen if level not in codes.partial]
+    return order
+
+
 def linkages(results: Results[TableAnalysis]) -> int:
     column = results.settings.imputation
     return results.tables["counts"][column].nunique() if column else 1
@@ -91,7 +101,7 @@ def as_observed(results: Results[TableAnalysis]) -> list[Table]:
 def unknowns(results: Results[TableAnalysis]) -> tuple[pd.DataFrame, pd.Series]:
     """For each row of the counts table: which variables are not fully known, and its records."""
     counts = results.apart(results.tables["counts"])
-    unknown = {name: ~counts[name].isin(known) for name, known in levels(results).items()}
+    unknown = {name: ~counts[name].isin(known) for name, known in _seen_levels(results).items()}
     return pd.DataFrame(unknown), counts["n"] / linkages(results)
 
 

@@ -111,7 +111,7 @@ def _table(results: Results[TableAnalysis], margin: str, variables: list[str]) -
     keys["statistic"] = list(rows["statistic"])
     values = grids.estimate_columns(results, rows, [Unit.NUMBER] * len(rows))
     name = results.label(results.settings.outcome or "")
-    title = f"{name} by {results.heading(variables)} (naive: complete cases only)"
+    title = f"{name} by {results.heading(variables)} (naive: {results.settings.naive.name})"
     return grids.by_group(results, title, rows, keys, values, note)
 
 

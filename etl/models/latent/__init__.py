@@ -1,0 +1,1 @@
+"""The latent analysis: a hidden fact, from several reports of it."""

@@ -1,0 +1,79 @@
+"""The latent analysis, from its source to its result tables."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+from emfit.errors import InputError
+from emfit.latent import LatentFit, LatentOptions, Model, fit_tally
+from emfit.latent.fitting import with_overall
+from emfit.loop import Progress
+
+from ...errors import DataError, listed
+from ...outputs.frames import refuse_long_table
+from ..comparing.fits import GroupFits
+from ..part import Part, Tables
+from ..table.add_ons import ADD_ONS
+from ..table.completed import Completed
+from ..table.effects import fit_effects, located_effects, with_reasons
+from ..table.observed import Observed
+from ..table.reading import Fit, TableReading
+from .outputs import LATENT
+from .settings import LatentSettings
+
+
+class LatentAnalysis(LatentSettings, TableReading):
+    def parts(self) -> Sequence[Part[Self, Completed[LatentFit]]]:
+        return [LATENT, *ADD_ONS]
+
+    def prepare(self, observed: Observed) -> tuple[Fit, list[str]]:
+        options = LatentOptions(
+            classes=self.classes,
+            dependent=self.dependent_reports,
+            margins=[self.margin(text) for text in self.margins],
+            starts=self.starts,
+            seed=self.seed,
+            tolerance=self.tolerance,
+            max_iterations=self.max_iterations,
+            confidence=self.confidence,
+            covariance=self.covariance,
+        )
+        columns, reports = self.coded_variables(observed), len(self.reports)
+        try:
+            model = Model(columns[:reports], columns[reports:], observed.patterns, options)
+        except InputError as error:
+            raise DataError(str(error)) from None
+        refuse_long_table(len(observed.groups) * model.size, "The estimates", "Use fewer groups.")
+        own = (coding.levels for coding in observed.codings[reports:])
+        levels = dict(zip(self.table_variables, [model.levels, *own], strict=True))
+        located_effects(self, levels)
+        return partial(self._fit, observed, model, levels), self._notes(model)
+
+    def _fit(
+        self,
+        observed: Observed,
+        model: Model,
+        levels: dict[str, Sequence[str]],
+        progress: Progress | None,
+    ) -> Tables:
+        fit, effects = fit_tally(observed.tally, model, progress), None
+        fits = GroupFits.of(self, observed.groups, fit.fitted)
+        if fits.together:
+            fit = with_overall(fit, fits.together)
+        if self.effects:
+            effects = fit_effects(self, levels, fit.effect_models, fits)
+            fit = replace(fit, outcome=with_reasons(fit.outcome, effects))
+        observed = replace(observed, groups=fits.groups)
+        return self.result_tables(Completed(observed, levels, fit, fits, effects=effects))
+
+    def _notes(self, model: Model) -> list[str]:
+        """A level that some report never gives may have been meant as one of the truth's."""
+        own = (level for report in model.reports for level in report.levels)
+        others = [level for level in dict.fromkeys(own) if level not in model.levels]
+        if not (others and model.named):
+            return []
+        return [
+            f"Not every report has {listed(others)}, so {self.truth} has only the levels "
+            f"{listed(model.levels)}. To add one, list it in every report's codes.REPORT.levels."
+        ]

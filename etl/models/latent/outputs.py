@@ -1,0 +1,117 @@
+"""A latent analysis's own result tables."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from emfit.counts import largest_remainders
+from emfit.crosstab.quantities import MarginShares
+from emfit.latent import LatentFit
+
+from ...outputs import frames, standard
+from ...outputs.declaration import Output, Role
+from ...outputs.result_table import ResultTable
+from ..part import Estimated, Part, Tables
+from ..table import counts
+from ..table.completed import Completed
+from . import report, summary
+from .settings import LatentSettings
+
+
+def _outputs(settings: LatentSettings) -> Iterator[Output]:
+    diagnostic = Role.DIAGNOSTIC.column
+    yield standard.fit_output(
+        "The number of records. Stacked linkages count once.",
+        "The number of records with every report and variable.",
+        diagnostic("starts", "The number of starting points that were climbed from."),
+        diagnostic("starts_at_maximum", "How many of them reached the highest maximum."),
+        *standard.deviance_columns("a free table of the reports and variables"),
+        diagnostic("aic", "Akaike's information criterion: lower is better."),
+        diagnostic("bic", "The Bayesian information criterion: lower is better."),
+        diagnostic("pair", "The two reports that agree most beyond what the truth explains."),
+        diagnostic("pair_p_value", "The p-value of that excess, allowing for the number of pairs."),
+    )
+    cells = settings.cell_keys()
+    shares = standard.estimate_columns(
+        "The estimated share of records in the cell.",
+        "The same if the majority of a record's reports is right. Ties are left out.",
+    )
+    description = "The table of the truth and the variables, with one row for each cell."
+    yield Output("estimates", description, [*cells, *shares])
+    columns = [
+        Role.KEY.column("report", "The column that reports."),
+        Role.KEY.column("true_level", "The level of the truth."),
+        Role.KEY.column("reported_level", "The level that the report gives."),
+        *standard.estimate_columns(
+            "The chance that the report, if there is one, gives that level.",
+            "The same if the majority of the reports is taken as the truth.",
+        ),
+    ]
+    description = "Each report's accuracy, with one row for each true and reported level."
+    yield Output("accuracy", description, columns)
+    yield counts.counts_output(settings)
+    yield from standard.simulated_outputs(cells, settings.simulate_rows)
+    yield from standard.requested_outputs(cells, False, settings.covariance)
+
+
+def _tables(settings: LatentSettings, completed: Completed[LatentFit]) -> Tables:
+    fit, groups, test = completed.fit, completed.observed.groups, completed.fit.model_test
+    cells, names = completed.keys(completed.cells()), settings.reports
+    pairs = [f"{names[a]}, {names[b]}" if a >= 0 else None for a, b in test.pair.tolist()]
+    simulated = largest_remainders(fit.cells.estimate, settings.simulate)
+    return {
+        "fit": frames.fit_table(
+            groups,
+            fit.outcome,
+            starts=fit.starts,
+            starts_at_maximum=fit.starts_at_maximum,
+            deviance=test.deviance,
+            deviance_df=test.df,
+            p_value=test.p_value,
+            aic=test.aic,
+            bic=test.bic,
+            pair=pd.Categorical(pairs),
+            pair_p_value=test.pair_p_value,
+        ),
+        "estimates": frames.estimates_table(groups, cells, fit.cells),
+        "accuracy": _accuracy_table(completed),
+        "counts": counts.counts_table(settings, completed.observed),
+        **frames.simulated_tables(groups, cells, simulated, settings.simulate_rows),
+        **frames.requested_tables(groups, cells, None, fit.covariance),
+    }
+
+
+def _accuracy_table(completed: Completed[LatentFit]) -> ResultTable:
+    model = completed.fit.latent.model
+    true, column = np.indices((model.classes, len(model.report))).reshape(2, -1)
+    order = np.argsort(model.report[column], kind="stable")
+    true, column = true[order], column[order]
+    reported = [level for each in model.reports for level in each.levels]
+    keys = {
+        "report": pd.Categorical.from_codes(
+            model.report[column], pd.Index([each.name for each in model.reports])
+        ),
+        "true_level": pd.Categorical.from_codes(true, pd.Index(model.levels)),
+        "reported_level": pd.Categorical(reported, list(dict.fromkeys(reported)))[column],
+    }
+    estimates = completed.fit.accuracy[:, true, column]
+    return frames.estimates_table(completed.observed.groups, keys, estimates)
+
+
+def _compared(settings: LatentSettings, completed: Completed[LatentFit]) -> Iterator[Estimated]:
+    cells = MarginShares(completed.shape, range(len(completed.shape)))
+    yield Estimated("estimate", cells, completed.fit.cells, completed.keys(completed.cells()))
+
+
+LATENT = Part(
+    outputs=_outputs,
+    tables=_tables,
+    compared=_compared,
+    overview=counts.overview,
+    findings=summary.findings,
+    series=summary.series,
+    brief=summary.brief,
+    sections=report.sections,
+    methods=report.methods,
+)

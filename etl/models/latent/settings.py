@@ -1,0 +1,83 @@
+"""The keys of a latent analysis, and what can be checked without any data."""
+
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from emfit.latent.options import MAX_CLASSES, MAX_STARTS
+
+from ...validation import OneOrMore
+from ...values.columns import positions
+from ..base import Naive, position
+from ..table.settings import TableAnalysis
+
+
+def _as_lists(given: Any) -> Any:
+    """`dependent = ["a", "b"]` means `dependent = [["a", "b"]]`."""
+    is_pair = isinstance(given, list) and given and all(isinstance(each, str) for each in given)
+    return [given] if is_pair else given
+
+
+class LatentSettings(TableAnalysis):
+    naive: ClassVar[Naive] = Naive("the majority of the reports", "the majority of reports gives")
+    misfit_has_estimates: ClassVar[bool] = True
+
+    reports: OneOrMore[str] = Field(
+        description="Two or more categorical columns that each report the same hidden fact."
+    )
+    truth: str = Field("truth", min_length=1, description="The name to give that fact.")
+    classes: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_CLASSES,
+        description="A number of unnamed classes, in place of the levels that the reports share.",
+    )
+    variables: OneOrMore[str] = Field(
+        [], description="Other categorical columns, related to the truth but not to the errors."
+    )
+    dependent: Annotated[list[list[str]], BeforeValidator(_as_lists)] = Field(
+        [], description="Pairs of reports whose errors go together."
+    )
+    starts: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_STARTS,
+        description="The number of starting points. By default a few, and more if they disagree.",
+    )
+
+    @property
+    def observed_variables(self) -> list[str]:
+        return [*self.reports, *self.variables]
+
+    @property
+    def table_variables(self) -> list[str]:
+        return [self.truth, *self.variables]
+
+    @property
+    def dependent_reports(self) -> list[list[int]]:
+        return [
+            [position(name, self.reports, "dependent", "reports") for name in pair]
+            for pair in self.dependent
+        ]
+
+    @model_validator(mode="after")
+    def _reports_stand_apart(self) -> Self:
+        if len(self.reports) < 2:
+            raise ValueError(
+                "`reports` needs two columns or more: one source alone cannot show its own errors."
+            )
+        if positions([*self.observed_variables, *self.by], self.truth):
+            raise ValueError(
+                f"truth: {self.truth!r} is a column of the source, but the truth is hidden. Give "
+                f'it a new name, such as truth = "true_{self.truth}".'
+            )
+        if any(len(set(pair)) < 2 for pair in self.dependent_reports):
+            raise ValueError(
+                'dependent: each entry names two different reports, as in [["police", "ems"]].'
+            )
+        if self.method != "auto" or self.trace:
+            raise ValueError(
+                'The latent model takes no method = "em" and no `trace`, because it climbs from '
+                "many starts and finishes with Newton steps. Leave them out."
+            )
+        return self

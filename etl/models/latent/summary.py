@@ -1,0 +1,97 @@
+"""The summary of a latent analysis."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import pandas as pd
+
+from ...outputs.blocks import Block, Series, Table, Unit, count, label, p_value, share
+from ..describing.grids import comparison, cut_short, listing
+from ..describing.results import Order, Results, values_in_order
+from ..describing.series import stated
+from ..table.counts import gaps, levels
+from ..table.shares import share_series
+from .settings import LatentSettings
+
+_MAX_SERIES = 12
+
+
+def findings(results: Results[LatentSettings]) -> Iterator[str]:
+    if not results.settings.margins:
+        for each in islice(_cells(results), 1 if results.keys else 4):
+            yield from stated(results, each)
+    if results.settings.classes is None and not results.keys:
+        known = [each for each in _correct(results) if each.rows["estimate"].notna().all()]
+        if known:
+            worst = min(known, key=lambda each: each.rows["estimate"].iloc[0])
+            for sentence in stated(results, worst, naive=""):
+                yield f"{sentence} That is the lowest accuracy."
+
+
+def series(results: Results[LatentSettings]) -> list[Series]:
+    return [*islice(_cells(results), 2), *islice(_correct(results), _MAX_SERIES)]
+
+
+def brief(results: Results[LatentSettings]) -> list[Block]:
+    return [gaps(results), estimates(results), accuracy(results), model_fit(results)]
+
+
+def estimates(results: Results[LatentSettings]) -> Table:
+    order = levels(results)
+    excerpt = cut_short(results, results.excerpt(results.tables["estimates"], order), "estimate")
+    title = f"The share in each cell{_naive(results)}"
+    return comparison(results, title, excerpt, excerpt.rows[list(order)], True)
+
+
+def accuracy(results: Results[LatentSettings]) -> Table:
+    """How often each report is right or, for unnamed classes, what it gives in each."""
+    settings, rows = results.settings, _shown(results)
+    order: Order = {"report": settings.reports, "true_level": levels(results)[settings.truth]}
+    if settings.classes:
+        order = {**order, "reported_level": values_in_order(rows["reported_level"])}
+    excerpt = cut_short(results, results.excerpt(rows, order))
+    keys = excerpt.rows[list(order)].astype(object)
+    keys["report"] = keys["report"].map(results.label)
+    keys = keys.rename(columns={"true_level": settings.truth, "reported_level": "gives"})
+    title = "What each report gives" if settings.classes else "How often each report is right"
+    return comparison(results, title + _naive(results), excerpt, keys, True)
+
+
+def model_fit(results: Results[LatentSettings]) -> Table:
+    excerpt = results.excerpt(results.fit, {})
+    rows = excerpt.rows
+    reached = zip(rows["starts_at_maximum"], rows["starts"], strict=True)
+    columns = {
+        "starts at the top": [f"{count(some)} of {count(tried)}" for some, tried in reached],
+        "BIC": [share(value, 1) for value in rows["bic"]],
+        "table p": list(map(p_value, rows["p_value"])),
+        "most alike": [label(pair, "-") for pair in rows["pair"]],
+        "pair p": list(map(p_value, rows["pair_p_value"])),
+    }
+    return listing(results, "The fit, and its tests", excerpt, rows[[]], columns)
+
+
+def _cells(results: Results[LatentSettings]) -> Iterator[Series]:
+    return share_series(results, results.tables["estimates"], results.settings.table_variables)
+
+
+def _correct(results: Results[LatentSettings]) -> Iterator[Series]:
+    """For named classes, each report's chance of giving each true level."""
+    if results.settings.classes:
+        return
+    parts = _shown(results).groupby(["report", "true_level"], sort=False, observed=True)
+    for (report, level), rows in parts:
+        truth = results.cell({results.settings.truth: level})
+        name = f"chance that {results.label(str(report))} is right where {truth}"
+        yield Series(name, rows, Unit.SHARE)
+
+
+def _shown(results: Results[LatentSettings]) -> pd.DataFrame:
+    rows = results.tables["accuracy"]
+    if results.settings.classes:
+        return rows
+    return rows[rows["true_level"].to_numpy(object) == rows["reported_level"].to_numpy(object)]
+
+
+def _naive(results: Results[LatentSettings]) -> str:
+    return "" if results.settings.classes else f" (naive: {results.settings.naive.name})"

@@ -1,0 +1,70 @@
+"""Reading the source, as every model that completes a table does it."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Select
+
+from emfit.crosstab import Variable
+from emfit.loop import Progress
+
+from ...counting.fetching import empty_source, fetch_counts, fingerprint, rounded
+from ...counting.ids import check_ids, id_query
+from ...values.categories import fold
+from ..base import Extraction
+from ..comparing.pairing import pairings
+from ..part import Tables
+from .observed import Observed, observe
+from .query import counts_query, open_source
+from .settings import TableAnalysis
+
+if TYPE_CHECKING:
+    from ...sources.reader import Reader
+
+Fit = Callable[[Progress | None], Tables]
+
+
+class TableReading(TableAnalysis):
+    def prepare(self, observed: Observed) -> tuple[Fit, list[str]]:
+        """The model's fit, not yet begun, with any notes. Refuses what cannot be fitted."""
+        raise NotImplementedError
+
+    def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
+        source = open_source(self, reader)
+        counts = {"counts": counts_query(self, reader, source)}
+        if not self.id:
+            return counts
+        return {**counts, "repeated ids": id_query(reader, source, self.id, self.imputation)}
+
+    def extract(self, reader: "Reader") -> Extraction:
+        source = open_source(self, reader)
+        counts = fetch_counts(reader, counts_query(self, reader, source), source.label)
+        if counts.empty:
+            raise empty_source(source.label)
+        if self.id:
+            check_ids(reader, source, self.id, self.imputation)
+        observed = observe(self, source, counts)
+        fit, notes = self.prepare(observed)
+        self.refuse_long_simulation(len(observed.groups))
+        pairings(self, observed.groups)
+        rows_read = int(counts["row_count"].sum())
+        return Extraction(
+            rows_read=rows_read,
+            rows_excluded=rows_read - observed.rows_used,
+            rows_used=observed.rows_used,
+            input_hash=fingerprint(rounded(counts)),
+            notes=(*observed.notes, *notes),
+            fit=fit,
+        )
+
+    def coded_variables(self, observed: Observed) -> list[Variable]:
+        """A fit compares levels as text, so levels that match take one spelling."""
+        spellings: dict[str, str] = {}
+        return [
+            Variable(
+                name,
+                [spellings.setdefault(fold(each, self.match_case), each) for each in coding.levels],
+                coding.covers,
+            )
+            for name, coding in zip(self.observed_variables, observed.codings, strict=True)
+        ]
