@@ -18,16 +18,14 @@ from .voice import Markets
 def with_overall(fit: DiaryFit, together: Together, markets: Markets | None) -> DiaryFit:
     """`fit` with more groups, last, for each set of its groups `together`.
 
-    One `universe` is that of the whole roster. Where each group has its own, `reached` and `events`
-    are the sums of the groups', as the roster need not hold the groups in those proportions.
+    Each group has its own `universe`, if any. `reached` and `events` are the sums of the groups',
+    as the roster need not hold the groups in those proportions.
     """
     pooled, owner, options = together.pooled, together.owner, fit.fitted.options
     assert isinstance(pooled, FittedDiary)
-    is_shared = np.asarray(options.universe).ndim == 0
-    universe = options.universe if is_shared else None
-    overall = results_of(pooled, universe, markets and markets.regrouped(owner))
+    overall = results_of(pooled, None, markets and markets.regrouped(owner))
     statistics = dict(overall.statistics)
-    if not is_shared:
+    if options.universe is not None:
         sizes = np.asarray(options.universe, dtype=float)[:, None]
         quantities = {"reached": Reach(), "events": rate_of(pooled.diary, options.rate_days)}
         for name, quantity in quantities.items():

@@ -104,11 +104,6 @@ class DiaryAnalysis(DiarySettings):
                 f"Of the {whom} with a call, {blank:,.0f} noted no frequency and "
                 f"{conflicting:,.0f} noted several. Both are assumed unrelated to the true class."
             )
-        if self.by and isinstance(self.universe, float):
-            notes.append(
-                f"Every group is projected to the same universe of {self.universe:,.0f}. If each "
-                "has its own, name a roster column in `universe`."
-            )
         return notes
 
 

@@ -39,7 +39,7 @@ class Observed:
     counts: Counts
     by_respondent: Counts | None  # the same, with respondents as the sampling units
     markets: Markets | None
-    universe: Floats | float | None  # (groups,), or one for them all
+    universe: Floats | None  # (groups,)
     rows_used: int
 
     def blank_and_conflicting(self) -> Floats:
@@ -113,10 +113,6 @@ def observe(
         market = np.where(named, np.arange(len(groups)) // subjects, -1)
         others = doubles(called["other_calls"]) if "other_calls" in called else np.zeros(len(sums))
         markets = Markets(market, callers(roster.cells), others)
-    universe: Floats | float | None = None
-    if roster.universe is not None:
-        own = roster.universe.repeat(subjects)
-        universe = own if isinstance(settings.universe, str) else settings.universe
     return Observed(
         groups,
         diary,
@@ -126,7 +122,7 @@ def observe(
         with_the_rest(roster.cells),
         with_the_rest(roster.by_respondent) if roster.by_respondent else None,
         markets,
-        universe,
+        None if roster.universe is None else roster.universe.repeat(subjects),
         rows_used=int(call_rows(called) @ (sums[:, 0] > 0)),
     )
 

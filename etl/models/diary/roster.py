@@ -13,7 +13,7 @@ from ...counting.amounts import doubles
 from ...counting.fetching import empty_source
 from ...counting.groups import Groups, find_groups
 from ...counting.survey import Survey
-from ...errors import DataError, plural
+from ...errors import DataError, JobError, listed, plural
 from ...values.categories import combine
 from .dates import check_starts
 from .query import Queries
@@ -60,7 +60,7 @@ def understand_roster(queries: Queries, counts: pd.DataFrame) -> Roster:
     return Roster(
         groups,
         windows,
-        None if settings.universe is None else _universe(queries, numbers["universe"], group),
+        None if settings.universe is None else _universe(queries, numbers, groups, group),
         cells(design),
         None if queries.units is None else cells(_respondents_as_units(counts, design)),
     )
@@ -109,12 +109,21 @@ def _numbers(queries: Queries, counts: pd.DataFrame, rows: Floats) -> dict[str, 
     return numbers
 
 
-def _universe(queries: Queries, sizes: Floats, group: Ints) -> Floats:
-    universe = np.empty(group.max() + 1)
+def _universe(queries: Queries, numbers: dict[str, Floats], groups: Groups, group: Ints) -> Floats:
+    settings, sizes = queries.settings, numbers["universe"]
+    is_divided = (groups.keys[settings.by].nunique(dropna=False) > 1).any()
+    if is_divided and not isinstance(settings.universe, str):
+        raise JobError(
+            f"`universe` is one number, but {listed(settings.by)} makes several groups, and each "
+            "would be projected to all of it. Give the roster a column with each group's own "
+            'population, and name it, as in universe = "population". If each group stands for '
+            "the whole, as a month does, that column holds the same number throughout."
+        )
+    universe = np.empty(len(groups))
     universe[group] = sizes
     if (universe[group] != sizes).any():
         raise DataError(
-            f"The universe column {queries.settings.universe!r} differs within a group. It is the "
+            f"The universe column {settings.universe!r} differs within a group. It is the "
             "size of the whole population behind a group: add the column that it depends on to "
             "`by`. A number of people for each respondent belongs in `weight`."
         )

@@ -56,7 +56,9 @@ class DiarySettings(CountAnalysis):
     )
     rate_days: Positive = Field(28, description="The number of days that rates are stated for.")
     universe: Positive | str | None = Field(
-        None, description="The population to project to: a number, or a roster column."
+        None,
+        description="The population to project to: a number or, as groups from `by` need, "
+        "a roster column with each group's own.",
     )
 
     date: str | None = Field(

@@ -158,7 +158,7 @@ def test_share_of_voice_at_its_ends_and_beside_a_failed_fit():
 def test_overall_is_the_fit_to_the_whole_roster_and_totals_scale_it():
     roster, rows = panel()
     calls = pd.concat([rows[rows.called], rows[rows.called][::4]])
-    keys = {**KEYS, "arrivals": "observed", "weight": "w", "psu": "unit", "universe": 5000}
+    keys = {**KEYS, "arrivals": "observed", "weight": "w", "psu": "unit"}
     keys |= {"totals": True, "trace": True, "covariance": True}
     whole = etl.diary(calls, roster, **keys)
     grouped = etl.diary(calls, roster, by="region", overall=True, **keys)
