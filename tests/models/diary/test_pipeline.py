@@ -166,6 +166,7 @@ CASES = {
     "unknown days": (days("NULL::INTEGER"), 3, "NULL in 1 row"),
     "endless days": (days("'inf'::DOUBLE"), 3, "infinity"),
     "days in words": (days("'week'"), 3, "other than numbers"),
+    "one universe for groups": (JOB + "universe = 4000\nby = 'region'", 2, "each group's own"),
     "universe varies": (JOB + "universe = 'doctors'", 3, "differs within a group"),
     "negative weight": (roster("SELECT *, -1 AS w FROM roster") + "weight = 'w'", 3, "negative"),
     "lonely unit": (JOB + "psu = 'doctors'\nstrata = 'region'", 3, "only one sampling unit"),
@@ -315,13 +316,23 @@ def test_repeats_that_a_longer_window_allows_are_not_counted(diary):
     assert (finished.code, "beyond what" in finished.out + finished.err) == (0, False)
 
 
-def test_a_subject_with_many_repeats_is_pointed_out_among_others(diary):
+@pytest.mark.parametrize("by", ["", "by = 'district'\n"])
+def test_a_subject_with_many_repeats_does_not_hide_among_others(diary, by):
     acme = "SELECT DISTINCT * FROM calls WHERE company = 'Acme'"
     best = "FROM calls WHERE company = 'Best'"
     job = JOB.replace('"calls"', f'"{acme} UNION ALL {best} UNION ALL {best} AND who < 470050"')
-    finished = diary.run(job.replace("weekly = 7", "weekly = '7.00'"))
+    job = job.replace("weekly = 7", "weekly = '7.00'") + by
+    # No district has enough of its calls to tell.
+    job = job.replace('"roster"', '"SELECT *, who % 25 AS district FROM roster"')
+    finished = diary.run(job)
     said = " ".join((finished.out + finished.err).split())
-    assert (finished.code, "In 1 of 2 groups they are far more" in said) == (0, True)
+    assert (finished.code, "25 of 495 calls (5.1%)" in said) == (3, True)
+    assert "Where 'company' is 'Best', 25 of 85 are." in said
+    diary.succeed(job + 'arrivals = "observed"')
+
+
+def test_a_few_repeats_among_many_small_subjects_do_not_stop_the_run(diary):
+    assert diary.run(calls("company || (who % 200) AS company")).code == 0
 
 
 def test_the_terminal_shows_the_reach_of_forty_companies_before_the_counts(diary):
