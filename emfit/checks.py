@@ -7,6 +7,8 @@ import numpy as np
 from .arrays import Floats
 from .errors import InputError
 
+MAX_SEED = 2**63 - 1
+
 
 def is_between(value: object, low: float, high: float) -> bool:
     """Whether `value` is a number strictly inside the range."""
@@ -19,9 +21,15 @@ def check_whole(name: str, value: int, least: int, most: float = np.inf) -> None
         raise InputError(f"{name} must be a whole number {span}.")
 
 
-def check_tolerance(tolerance: float | None) -> None:
+def check_seed(seed: int) -> None:
+    check_whole("seed", seed, 0, MAX_SEED)
+
+
+def check_stopping(tolerance: float | None, max_iterations: int | None = None) -> None:
     if tolerance is not None and not is_between(tolerance, 0, 1):
         raise InputError("tolerance must lie between 0 and 1, such as 0.001.")
+    if max_iterations is not None:
+        check_whole("max_iterations", max_iterations, 1)
 
 
 def check_confidence(confidence: float) -> None:

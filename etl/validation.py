@@ -1,7 +1,7 @@
 """The base of every table in the job file, and its error messages."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -18,7 +18,7 @@ from .errors import JobError, nearest
 T = TypeVar("T")
 
 
-def as_list(value: object) -> object:
+def as_list(value: object) -> Sequence[Any]:
     """`by = "year"` means `by = ["year"]`."""
     return value if isinstance(value, list | tuple) else [value]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..checks import check_tolerance, check_whole
+from ..checks import check_stopping
 from ..errors import InputError
 
 _DEFAULT_ITERATIONS = {"auto": 300, "em": 50_000}
@@ -18,9 +18,7 @@ class Solver:
     def __post_init__(self) -> None:
         if self.method not in _DEFAULT_ITERATIONS:
             raise InputError(f"method {self.method!r} does not apply to counts: use auto or em.")
-        check_tolerance(self.tolerance)
-        if self.max_iterations is not None:
-            check_whole("max_iterations", self.max_iterations, 1)
+        check_stopping(self.tolerance, self.max_iterations)
 
     @property
     def distance(self) -> float:

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ..checks import check_confidence, check_tolerance, check_whole, is_between
+from ..checks import check_confidence, check_seed, check_stopping, check_whole, is_between
 from ..errors import InputError
 
 Method = Literal["auto", "em", "sem", "mcem"]
@@ -49,9 +49,8 @@ class Options:
         if self.draws not in get_args(Draws):
             raise InputError(f'draws must be "matched" or "model", not {self.draws!r}.')
         check_confidence(self.confidence)
-        if self.tolerance is not None:
-            check_tolerance(self.tolerance)
-        check_whole("seed", self.seed, 0, 2**63 - 1)
+        check_stopping(self.tolerance)
+        check_seed(self.seed)
         for name in ("tolerance", *_LEAST):
             if (value := getattr(self, name)) is None:
                 continue

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from ..checks import check_whole
+from ..checks import check_seed, check_whole
 from ..errors import InputError
 from ..results import Estimates, Status, Trace
 from .batches import Batch, batches
@@ -77,7 +77,7 @@ class TFit:
         self._require_estimates()
         seed = self._options.seed if seed is None else seed
         check_whole("copies", copies, 1, MOST)
-        check_whole("seed", seed, 0, 2**63 - 1)
+        check_seed(seed)
         draws = np.repeat(self._model.observed.values[None], copies, axis=0)
         streams = Streams.of(seed, _KEYS, "copies")
         for blocks in self._linkages():

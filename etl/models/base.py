@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from sqlalchemy import Select
 
+from emfit.checks import check_confidence, check_seed, check_stopping
 from emfit.loop import Progress
 
 from ..errors import JobError, nearest, plural
@@ -16,7 +17,7 @@ from ..outputs.declaration import Column, Output, Role
 from ..outputs.result_table import ResultTable
 from ..sources.reader import Reader, SourceSpec
 from ..sources.roles import Roles, SecondLook
-from ..validation import OneOrMore, Settings
+from ..validation import OneOrMore, Settings, as_list
 from ..values.codes import Code, Labelled
 from .part import Part, Tables
 
@@ -62,13 +63,17 @@ class Analysis(Settings):
         False, description="Keep values apart that differ only in letter case."
     )
     tolerance: float | None = Field(
-        None, gt=0, lt=1, description="The change in a step at which the fit has converged."
+        None, description="The change in a step at which the fit has converged."
     )
     max_iterations: int | None = Field(
-        None, ge=1, description="The number of steps at which the fit gives up."
+        None, description="The number of steps at which the fit gives up."
     )
-    confidence: float = Field(0.95, gt=0, lt=1, description="The level of every interval.")
-    seed: int = Field(0, ge=0, lt=2**63, description="Seeds the random draws.")
+    confidence: float = Field(
+        0.95,
+        description="The level of every interval.",
+        json_schema_extra={"exclusiveMinimum": 0, "exclusiveMaximum": 1},
+    )
+    seed: int = Field(0, description="Seeds the random draws.")
     trace: bool = Field(False, description="Write every step of the fit to `NAME_trace`.")
     covariance: bool = Field(
         False, description="Write the covariance of the estimates to `NAME_covariance`."
@@ -85,6 +90,13 @@ class Analysis(Settings):
     description: str | None = Field(
         None, exclude=True, description="What the analysis is about, shown under its title."
     )
+
+    @model_validator(mode="after")
+    def _numerics_accept_them(self) -> Self:
+        check_stopping(self.tolerance, self.max_iterations)
+        check_confidence(self.confidence)
+        check_seed(self.seed)
+        return self
 
     @abstractmethod
     def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
@@ -186,18 +198,14 @@ class Analysis(Settings):
 
 def refuse_comparing_partitions(given: Mapping[str, Any], partition: object, where: str) -> None:
     """Before the other checks, whose advice to add the column to `by` would not be enough."""
-    names = {str(name).casefold() for name in _as_list(partition)}
-    for entry in _as_list(given.get("compare")):
+    names = {str(name).casefold() for name in as_list(partition or [])}
+    for entry in as_list(given.get("compare")):
         if isinstance(entry, Mapping) and str(over := entry.get("over")).casefold() in names:
             raise JobError(
                 f"{where}: compare cannot run over the partition {over!r}, because each run reads "
                 f'just one value of it. Add an analysis that reads them all, with by = "{over}" '
                 "and no partition, and compare there."
             )
-
-
-def _as_list(value: object) -> list[object]:
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def position(name: str, names: Sequence[str], setting: str, kind: str = "variables") -> int:
