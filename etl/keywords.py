@@ -45,6 +45,7 @@ class _CountKeywords(_Keywords, total=False):
     overall: bool
     compare: Keys | Sequence[Keys]
     totals: bool
+    probabilities: bool
 
 
 class _TableKeywords(_CountKeywords, total=False):

@@ -105,6 +105,9 @@ class CountKeys(Keys):
         comparisons,
     ] = None
     totals: Annotated[bool, switch("--totals", "Estimate numbers as well as shares.")] = False
+    probabilities: Annotated[
+        bool, switch("--probabilities", "Give each pattern's chance of each cell.")
+    ] = False
 
 
 @dataclass(frozen=True)

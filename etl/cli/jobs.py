@@ -76,13 +76,27 @@ def check(job: JobOptions, param: Params = None, each: Each = None) -> None:
 
 
 @with_groups
-def sql(job: JobOptions, param: Params = None) -> None:
+def sql(
+    job: JobOptions,
+    param: Params = None,
+    join: Annotated[
+        str | None, option("--join", "NAME", "Join this analysis's records to its probabilities.")
+    ] = None,
+) -> None:
     """Print the SQL that a job would send.
+
+    With --join, it prints one SELECT for you to build on: each record with its chance of each cell.
 
     Example: emfit sql job.toml --only helmet
     """
+    from ..publish.join import join_sql
     from ..runner import job_sql
 
+    if join is not None:
+        text = join_sql(job.load(param), join)
+        # A file or a pipe must get the values in the SQL just as they are.
+        print(*map(plain, text.splitlines()) if sys.stdout.isatty() else [text], sep="\n")
+        return
     # The target plays no part here, so --db may stand alone.
     loaded = replace(job, target_db=job.target_db or job.db).load(param)
     for name, statements in job_sql(loaded).items():

@@ -29,6 +29,13 @@ _NINES = [10.0**size - 1 for size in range(4, 8)]
 _FEW = 10
 
 
+def bands_in(counts: pd.DataFrame) -> Ints:
+    """Each entry's band. Without an outcome, they are all missing."""
+    if "band" not in counts:
+        return np.full(len(counts), MISSING_BAND)
+    return counts["band"].to_numpy(float, na_value=MISSING_BAND).astype(np.int64)
+
+
 @dataclass(frozen=True)
 class Outcome:
     """The column that `book` names. Only its own `unknown` and `real` codes apply to it."""
@@ -75,7 +82,7 @@ class Outcome:
 
     def read(self, counts: pd.DataFrame) -> OutcomeSums:
         """Of entries that `amount` has checked."""
-        band = counts["band"].to_numpy(float, na_value=MISSING_BAND).astype(np.int64)
+        band = bands_in(counts)
         if (band == MISSING_BAND).all():
             raise DataError(
                 f"The outcome {self.book.name!r} is empty: no row has a value. Check the source."

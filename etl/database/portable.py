@@ -12,10 +12,12 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import NullType, TypeEngine
 
 Expression = sa.ColumnElement[Any]
 
 _LONGEST_LIST = 1000  # Oracle's limit for IN
+_ANY_VALUE = [(sa.Date | sa.DateTime, "epoch"), (sa.Time, "00:00"), (sa.Uuid, "0" * 32)]
 
 
 def number(value: float) -> Expression:
@@ -45,6 +47,39 @@ def among(column: Expression, values: Iterable[Any]) -> sa.ColumnElement[bool]:
     if len(known) < len(given):
         tests.append(column.is_(None))
     return sa.or_(*tests) if tests else ONE == ZERO
+
+
+class same(FunctionElement[Any]):
+    """Whether a source's value equals its stored copy, or both are NULL, such that a join hashes.
+
+    NaN was stored as NULL.
+    """
+
+    inherit_cache = False
+    type = NullType()  # a Boolean would be compared with 1
+
+    def __init__(self, value: Expression, stored: Expression, kind: TypeEngine[Any]) -> None:
+        super().__init__(value, stored)
+        self.kind = kind
+
+
+@compiles(same)
+def _same(test: same, compiler: SQLCompiler, **options: Any) -> str:
+    value, stored = test.clauses
+    dialect, a, b = compiler.dialect.name, "{0}", "{1}"
+    if isinstance(test.kind, sa.Float) and dialect in ("duckdb", "postgresql"):
+        a = "NULLIF({0}, 'NaN')"
+    any_value = next((text for kind, text in _ANY_VALUE if isinstance(test.kind, kind)), "0")
+    spelling = {
+        "duckdb": f"{a} IS NOT DISTINCT FROM {b}",
+        **dict.fromkeys(("mysql", "mariadb"), f"{a} <=> {b}"),
+        # The plus sign lets the stored column convert the value, as it did when it was stored.
+        "sqlite": f"+{a} IS {b}",
+        # Its IS NOT DISTINCT FROM would compare every pair of rows.
+        "postgresql": f"COALESCE({a}, '{any_value}') = COALESCE({b}, '{any_value}') "
+        f"AND ({a} IS NULL) = ({b} IS NULL)",
+    }.get(dialect, f"({a} = {b} OR {a} IS NULL AND {b} IS NULL)")
+    return spelling.format(*(compiler.process(each, **options) for each in (value, stored)))
 
 
 class _Function(FunctionElement[Any]):

@@ -54,6 +54,11 @@ class CountAnalysis(Analysis):
     totals: bool = Field(
         False, description="Write estimated numbers, beside the shares, to `NAME_totals`."
     )
+    probabilities: bool = Field(
+        False,
+        description="Write each pattern's chance of each cell to `NAME_probabilities`, for "
+        "`emfit sql --join`.",
+    )
 
     @property
     def design_columns(self) -> list[str]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from sqlalchemy import Select
 
 from emfit.counts.quantity import Quantity
 from emfit.results import Estimates
@@ -15,6 +17,7 @@ from ..outputs.result_table import ResultTable
 if TYPE_CHECKING:
     from .base import Analysis
     from .describing.results import Results
+    from .joining import Joining
 
 # Result tables by suffix: "fit" is published as NAME_fit.
 Tables = Mapping[str, ResultTable]
@@ -45,6 +48,8 @@ class Part(Generic[S, F]):
     tables: Callable[[S, F], Tables]
     # What `compare` sets against other groups'.
     compared: Callable[[S, F], Iterable[Estimated]] = _nothing
+    # What `emfit sql --join` prints.
+    join: Callable[[S, "Joining"], Select[Any]] | None = None
     # Sentences on how much data there was, and on what it shows.
     overview: Callable[["Results[S]"], Iterable[str]] = _nothing
     findings: Callable[["Results[S]"], Iterable[str]] = _nothing

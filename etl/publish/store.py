@@ -28,6 +28,7 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.address = database.address
         self.label = database.address.label
+        self.translated = database.translated
         self.backend = database.backend
         self.connection = database.connection
         self.schema = self.backend.result_schema(self.connection)

@@ -93,6 +93,7 @@ class Reader:
         self._stored: list[StoredRecords] = []
         self._skips: list[sa.Select[Any]] = []
         self._skipped_by: set[str] = set()
+        self.address = database.address
         self._database = database
         self._backend = database.backend
         self._connection = database.connection
@@ -109,8 +110,9 @@ class Reader:
         repeated: list[str] = []
         is_stored, can_seek = True, False
         if is_file(spec):
-            wanted = Wanted(columns, rest=self.roles.is_counted or bool(self.roles.skipped))
-            relation = sa.table(self._stage(spec, wanted, label))
+            rest = self.roles.whole or self.roles.is_counted or bool(self.roles.skipped)
+            view = self._stage(spec, Wanted(columns, rest=rest), label)
+            relation = sa.table(sa.quoted_name(view, False))
             is_stored = can_seek = not self._staged[-1].windows
             found = self._describe(relation, label)
         elif (sql := query_text(str(spec), self._database.address.folder)) is not None:
@@ -143,7 +145,7 @@ class Reader:
             else:
                 kinds = {name: found[name] for name in found if name in (*used, *unused)}
                 self._watch(label, _with_columns(relation, alias, kinds), kinds, used, can_seek)
-        actual = {**dict(zip(others, others, strict=True)), **actual}
+        actual = {**{name: name for name in (found if self.roles.whole else others)}, **actual}
         relation = _with_columns(relation, alias, actual.values())
         types = {name: found[spelling] for name, spelling in actual.items()}
         orders = category_orders(spec, columns) if isinstance(spec, pd.DataFrame) else {}
@@ -179,6 +181,10 @@ class Reader:
         if name in source.orders:
             return sa.type_coerce(column, _InOrder(source.orders[name]))
         return sa.type_coerce(column, Flag()) if isinstance(kind, sa.Boolean | Flag) else column
+
+    def exactly(self, column: Any, kind: Type) -> sa.ColumnElement[Any]:
+        """`exact`, for a column that holds a source's values."""
+        return self._backend.exact(self._connection, sa.type_coerce(column, NullType()), kind)
 
     def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
         """What a join of two subqueries on `expression` must also compare to be fast, if any."""
@@ -273,7 +279,7 @@ class Reader:
         return {value: count for value, count in found if math.isnan(as_number(value))}
 
     def _stage(self, spec: Any, wanted: Wanted, label: str) -> str:
-        """Make a view of a file or a frame, and return its name."""
+        """Make a view of a file or a frame, and return what a FROM clause calls it."""
         native = self._backend.staging_connection(self._connection)
         if native is None:
             raise JobError(
@@ -289,7 +295,14 @@ class Reader:
         if self.roles.check_totals and wanted is not _ALL:
             for window in staged.windows:
                 check_window(window, self.roles, label)
-        return name
+        if not self.roles.whole:
+            return name
+        if staged.query is None or staged.is_copied:
+            raise JobError(
+                f"A query cannot read {label} as emfit does. Load it with `emfit load`, and name "
+                "the table as the source."
+            )
+        return f"({staged.query})"
 
     def _keep_apart(self, label: str, query: Query, sql: str) -> None:
         """Two sources may meet in one statement, and then share one WITH clause."""

@@ -26,6 +26,7 @@ class Roles:
     gaps: ByColumn = field(default_factory=dict)  # words that are NULL in a column of numbers
     check_totals: bool = True
     is_counted: bool = False  # each row has a count, so the GROUP BY looks for the totals
+    whole: bool = False  # every column is wanted, in SQL that another connection can run
     trusting: bool = False  # type a large file by its first rows, and check the rest in the query
 
     def coded(self, books: Sequence[Codebook], keys: Iterable[str | None]) -> "Roles":

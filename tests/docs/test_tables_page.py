@@ -29,6 +29,7 @@ COUNTS = {
     "weight": {"weight": "WEIGHT"},
     "simulate_rows": {"simulate_rows": True},
     "totals": {"totals": True},
+    "probabilities": {"probabilities": True},
     "compare": {"by": "GROUP", "compare": [{"over": "GROUP", "to": "trend"}]},
 }
 EFFECTS = {
@@ -42,6 +43,7 @@ TABLES = {
     "margins": {"margins": "VARIABLE"},
     "outcome": {"outcome": "OUTCOME"},
     "effects": EFFECTS,
+    "outcome` and `probabilities": {"outcome": "OUTCOME", "probabilities": True},
 }
 # For each model: its least settings, and those that each key adds to them.
 EXAMPLES = {

@@ -51,6 +51,7 @@ margins = ["select"]
 trace = true
 covariance = true
 history = true
+probabilities = true
 simulate_rows = true
 {BY}
 
@@ -60,6 +61,7 @@ source = "rides"
 variables = ["select", "ÉMS"]
 unknown = ["U"]
 imputation = "link"
+probabilities = true
 count = "times"
 skip_rows = {{ "ÉMS" = ["Total", "* total"], length = [20, ""] }}
 
@@ -71,6 +73,7 @@ codes.select.unknown = ["U"]
 codes.length.ranges = {{ short = [-inf, 19.5], long = [19.5, inf] }}
 weight = "weight"
 psu = "times"
+probabilities = true
 strata = "link"
 
 [analysis.compared]
@@ -82,6 +85,7 @@ weight = "charges"
 subsample = true
 fpc = "units"
 by = "GROUP"
+probabilities = true
 overall = true
 totals = true
 compare = [{{ over = "group", to = "overall" }}, {{ over = "group", to = "trend" }}]
@@ -92,6 +96,7 @@ source = "rides"
 variables = ["select", "ÉMS"]
 unknown = ["U"]
 outcome = "length"
+probabilities = true
 codes.length.unknown = [20]
 effects = {{ exposure = "select", baseline = "N", outcome = "length" }}
 weight = "weight"
@@ -127,6 +132,7 @@ respondent = "key"
 subject = "company"
 frequency = "from"
 window_days = 7
+probabilities = true
 arrivals = "observed"
 classes = {{ weekly = 7, monthly = 28 }}
 {BY}
@@ -138,6 +144,7 @@ source = "visits"
 respondent = "key"
 frequency = "from"
 date = "when"
+probabilities = true
 start = "began"
 wave = "wave"
 subject = "company"

@@ -11,6 +11,7 @@ from emfit.etl.database.address import Address
 from emfit.etl.database.backends import backend_for
 from emfit.etl.database.backends.generic import within_parameter_limit
 from emfit.etl.database.connection import Database
+from emfit.etl.publish.join import join_query
 from emfit.etl.sources.reader import Reader, open_reader, sources_of
 
 VENDORS = ["mssql", "oracle", "snowflake"]
@@ -75,8 +76,16 @@ def statements(job, vendor):
         backend.describe = lambda *_, answers=described: answers.pop(0)
         backend.fetch = fetch
         database = Database(backend.address, backend, SimpleNamespace(dialect=dialect))
+        again = list(described)
         analysis.extract(Reader(database, job.params))
         assert not fetched
+        if "probabilities" in analysis.outputs:
+            described += again
+            stored = {
+                suffix: sa.select(sa.table(suffix, *map(sa.column, output.names())))
+                for suffix, output in analysis.outputs.items()
+            }
+            sent.append(join_query(analysis, Reader(database, job.params), stored))
     return sent
 
 

@@ -20,6 +20,7 @@ from .comparing import ADD_ONS
 from .completed import Completed, complete
 from .observed import Observed, call_rows, changed_meanwhile, observe, refuse_too_many_subjects
 from .outputs import DIARY
+from .probabilities import PROBABILITIES
 from .query import MANY_CALLS, Queries
 from .roster import Roster, understand_roster
 from .settings import DiarySettings
@@ -34,7 +35,7 @@ _MOST_UNITS, _FEWEST_UNITS = 2_000, 100
 
 class DiaryAnalysis(DiarySettings):
     def parts(self) -> Sequence[Part[Self, Completed]]:
-        return [DIARY, *ADD_ONS]
+        return [DIARY, *ADD_ONS, PROBABILITIES]
 
     def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
         queries = Queries.open(self, reader)

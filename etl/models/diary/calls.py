@@ -17,6 +17,7 @@ from ...errors import DataError, listed, plural
 from ...values.categories import spell
 from ...values.codes import Codes, Coding
 from ...values.suspects import screen
+from ..joining import Spelt
 from .dates import inside_windows
 from .query import NO_SUBJECT, Queries, Spellings
 from .records import call_columns
@@ -34,6 +35,8 @@ class Calls:
     rows_read: int
     by_subject: Floats  # (subjects,), the calls that are used
     notes: tuple[str, ...]
+    spelt: Spelt  # the entries of `coding`
+    subject: Ints  # of each of them
 
     @property
     def rows_used(self) -> int:
@@ -83,7 +86,10 @@ def understand_calls(queries: Queries, found: pd.DataFrame) -> Calls:
     merged = _merged(queries, subject_of, nameless_subject)
     spellings = Spellings(frequencies, merged, excluded, nameless_subject is not None, rows.sum())
     used = np.bincount(subject, rows, len(subjects)).astype(float)
-    return Calls(subjects, subject_of, coding, spellings, rows_read, used, tuple(notes))
+    spelt = Spelt.of(queries.calls, found, call_columns(settings))
+    return Calls(
+        subjects, subject_of, coding, spellings, rows_read, used, tuple(notes), spelt, subject
+    )
 
 
 def declared_spellings(queries: Queries) -> Spellings:

@@ -19,14 +19,26 @@ from ...database.values import python_values
 from ...errors import DataError, RetryError, source_values
 from ...values.categories import combine
 from ...values.codes import Coding
+from ..joining import Spelt
 from .calls import Calls
 from .dates import check_spans
 from .matching import find_rows
 from .query import Queries
+from .records import pattern_columns
 from .roster import Cells, Roster, sums_of, with_sums
 from .settings import DiarySettings
 
 MAX_ENTRIES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Found:
+    """What leads from the sources' own values to the patterns."""
+
+    roster: Roster
+    roster_spelt: Spelt
+    calls: Calls
+    bits: Ints  # (notes,)
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class Observed:
     markets: Markets | None
     universe: Floats | None  # (groups,)
     rows_used: int
+    found: Found
 
     def blank_and_conflicting(self) -> Floats:
         """(groups, 2): the respondents with a call who noted no frequency, and several."""
@@ -113,6 +126,7 @@ def observe(
         market = np.where(named, np.arange(len(groups)) // subjects, -1)
         others = doubles(called["other_calls"]) if "other_calls" in called else np.zeros(len(sums))
         markets = Markets(market, callers(roster.cells), others)
+    spelt = Spelt.of(queries.roster, everyone, pattern_columns(settings))
     return Observed(
         groups,
         diary,
@@ -124,6 +138,7 @@ def observe(
         markets,
         None if roster.universe is None else roster.universe.repeat(subjects),
         rows_used=int(call_rows(called) @ (sums[:, 0] > 0)),
+        found=Found(roster, spelt, calls, bits),
     )
 
 

@@ -146,6 +146,13 @@ def by_columns(settings: DiarySettings) -> dict[str, str]:
     return labelled("by", settings.roster_groups)
 
 
+def pattern_columns(settings: DiarySettings) -> dict[str, str]:
+    """The roster's columns on which a respondent's chance of each class depends."""
+    days = settings.window_days
+    is_own = isinstance(days, str) and settings.outside_by([days])
+    return by_columns(settings) | ({"window_days": str(days)} if is_own else {})
+
+
 def call_columns(settings: DiarySettings) -> dict[str, str]:
     subject = {} if settings.subject is None else {"subject": settings.subject}
     return {**subject, "frequency": settings.frequency}

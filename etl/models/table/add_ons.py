@@ -8,6 +8,7 @@ from .completed import Completed
 from .effects import EFFECTS
 from .margins import MARGINS
 from .outcome import OUTCOME
+from .probabilities import PROBABILITIES
 from .settings import TableAnalysis
 from .totals import TOTALS
 
@@ -22,5 +23,6 @@ ADD_ONS: list[Part[TableAnalysis, Completed]] = [
     EFFECTS,
     TOTALS,
     contrasts_part(lambda settings: settings.cell_keys("The level of {name}, where it applies.")),
+    PROBABILITIES,
     _LEVELS,
 ]

@@ -12,6 +12,7 @@ from emfit.counts.sums import Counts
 from emfit.crosstab.checks import MAX_LEVELS
 
 from ...counting.amounts import doubles
+from ...counting.bands import bands_in
 from ...counting.fetching import all_excluded, labelled
 from ...counting.groups import Groups, Types, find_groups
 from ...counting.ids import check_copies, check_linkages
@@ -21,6 +22,7 @@ from ...sources.totals import Entries, check_counts
 from ...values.categories import combine, fold
 from ...values.codes import Coding
 from ...values.suspects import screen
+from ..joining import Spelt
 from .query import amounts, measures, outcome_of
 from .settings import TableAnalysis
 
@@ -29,6 +31,17 @@ if TYPE_CHECKING:
 
 # Below this many levels, a small sample may well have a level for nearly every record.
 _FEW_LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Found:
+    """Every entry as the source spells it. One outside a subsample is neither kept nor excluded."""
+
+    spelt: Spelt  # the groups and the variables
+    group: Ints
+    band: Ints
+    kept: Bools
+    excluded: Bools
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,7 @@ class Observed:
     ids: pd.DataFrame  # (entries, id columns), only with `copies`
     id_types: Types
     rows_used: int
+    found: Found
     remarks: Sequence[str] = ()
 
     @property
@@ -79,8 +93,11 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
         label: settings.codebook(name)
         for label, name in labelled("variable", settings.observed_variables).items()
     }
-    kept = ~np.any([book.excluded(counts[label]) for label, book in books.items()], axis=0)
-    kept &= ~Survey(settings).outside(counts)
+    excluded = np.any([book.excluded(counts[label]) for label, book in books.items()], axis=0)
+    inside = ~Survey(settings).outside(counts)
+    kept = inside & ~excluded
+    spelt = labelled("by", settings.by) | labelled("variable", settings.observed_variables)
+    found = Found(Spelt.of(source, counts, spelt), group, bands_in(counts), kept, inside & excluded)
     if not kept.any():
         raise all_excluded(source.label)
     remarks = _check_totals(settings, source, counts, kept)
@@ -131,6 +148,7 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
         ids=counts[list(ids)].rename(columns=ids),
         id_types={name: source.type_of(name) for name in ids.values()},
         rows_used=int(rows.sum()),
+        found=found,
         remarks=remarks,
     )
 

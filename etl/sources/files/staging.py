@@ -29,6 +29,7 @@ class Staged:
     windows: Sequence[Window] = ()  # one for each file, but none for Parquet
     left_out: int = 0  # rows under the header that are not records
     is_trusted: bool = False  # the view fails at a cell that is unlike the first rows
+    is_copied: bool = False  # `query` reads a temporary copy
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Stage:
     connection: duckdb.DuckDBPyConnection
     cleanup: ExitStack
     roles: Roles = field(default_factory=Roles)
+    copies: list[Path] = field(default_factory=list)  # the folders that hold them
 
     def source(
         self, source: FileSource | pd.DataFrame, folder: Path, name: str, wanted: Wanted
@@ -59,9 +61,10 @@ class Stage:
     def files(self, paths: Sequence[Path], source: FileSource, name: str, wanted: Wanted) -> Staged:
         """`source` for files that are already found, all in one format."""
         try:
-            return self._files([unpacked(p, self._scratch) for p in paths], source, name, wanted)
+            staged = self._files([unpacked(p, self._scratch) for p in paths], source, name, wanted)
         except OSError as error:
             raise JobError(f"Cannot read {source.path}: {error.strerror or error}.") from None
+        return replace(staged, is_copied=bool(self.copies))
 
     def _files(
         self, paths: Sequence[Path], source: FileSource, name: str, wanted: Wanted
@@ -89,7 +92,8 @@ class Stage:
         return self._held(held, source, name, wanted)
 
     def _scratch(self) -> Path:
-        return Path(self.cleanup.enter_context(TemporaryDirectory(prefix="emfit-")))
+        self.copies.append(Path(self.cleanup.enter_context(TemporaryDirectory(prefix="emfit-"))))
+        return self.copies[-1]
 
     def _text(self, paths: Sequence[Path], source: FileSource, name: str, wanted: Wanted) -> Staged:
         from .delimited import text_cells

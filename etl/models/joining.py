@@ -1,0 +1,122 @@
+"""What every model's `probabilities` shares: the table's keys, and the join that looks them up.
+
+The table holds values as the source spells them, so the join compares and never recodes.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from emfit.arrays import Bools, Floats, Ints
+
+from ..counting.groups import Types
+from ..database.portable import Expression, same
+from ..database.values import Type
+from ..outputs.declaration import Column, Role
+from ..sources.reader import Reader, Source
+from ..values.categories import combine
+
+PROBABILITY = "probability"
+
+
+def seen(name: str) -> str:
+    return f"seen_{name}"
+
+
+def seen_columns(names: Iterable[str]) -> list[Column]:
+    """A rare spelling may be one record's, so these tables are never shared."""
+    return [Role.RECORD.column(seen(name), f"{name} as the source spells it.") for name in names]
+
+
+class Spelt(NamedTuple):
+    """Some of a source's columns as a GROUP BY returned them, under the job's names."""
+
+    values: Mapping[str, pd.Series]
+    types: Types
+
+    @classmethod
+    def of(cls, source: Source, counts: pd.DataFrame, names: Mapping[str, str]) -> "Spelt":
+        """`names` are by their labels in `counts`."""
+        values = {name: counts[label] for label, name in names.items()}
+        return cls(values, {seen(name): source.type_of(name) for name in values})
+
+    def distinct(self, chosen: Ints, *more: Ints) -> Ints:
+        """One of the `chosen` entries for each combination of spellings and of `more`."""
+        spellings = (pd.factorize(each.iloc[chosen])[0] + 1 for each in self.values.values())
+        numbers = (pd.factorize(each[chosen], sort=True)[0] for each in more)
+        return chosen[combine([*numbers, *spellings], len(chosen))[1]]
+
+    def columns(self, entries: Ints) -> dict[str, Any]:
+        return {seen(name): column.array.take(entries) for name, column in self.values.items()}
+
+
+def undivided(group: Ints, chance: Floats, counted: Bools | bool = True) -> Bools:
+    """Which rows are in a group where some `counted` record has no chance.
+
+    Such a group gets no chances at all, or a sum over it would quietly be of its complete cases.
+    """
+    return np.isin(group, group[np.isnan(chance) & counted])
+
+
+class Key(NamedTuple):
+    """A record's value, which a stored column must equal."""
+
+    value: Expression
+    kind: Type
+
+
+@dataclass(frozen=True)
+class Joining:
+    reader: Reader
+    # One partition's rows of a result table, by its suffix, with all its declared columns.
+    stored: Mapping[str, sa.Select[Any]]
+    match_case: bool = False
+
+    def keys(self, source: Source, names: Iterable[str]) -> dict[str, Key]:
+        return {
+            seen(name): Key(self.reader.exact(source, name), source.type_of(name)) for name in names
+        }
+
+    def look_up(
+        self, records: sa.FromClause, suffix: str, keys: Mapping[str, Key], wanted: Sequence[str]
+    ) -> tuple[sa.Join, list[Expression]]:
+        """`records` with the stored rows that match their `keys`, and those rows' `wanted` columns.
+
+        DISTINCT merges the spellings that this database cannot tell apart, and makes SQLite and
+        MariaDB index the rows.
+        """
+        stored, reader = self.stored[suffix], self.reader
+        own = stored.selected_columns
+        pairs: list[tuple[Expression, Any, Type]] = []
+        for name, (value, kind) in keys.items():
+            pairs.append((value, column := reader.exactly(own[name], kind), kind))
+            if (short := reader.index_key(value, kind)) is not None:
+                pairs.append((short, reader.index_key(column, kind), kind))
+        columns = [column.label(f"key_{at}") for at, (_, column, _) in enumerate(pairs)]
+        columns += [own[name].label(f"found_{at}") for at, name in enumerate(wanted)]
+        if self.match_case:  # or DISTINCT might merge two levels
+            texts = (own[name] for name in wanted if isinstance(own[name].type, sa.Text))
+            columns += [reader.exactly(each, sa.Text()).label(None) for each in texts]
+        rows = stored.with_only_columns(*columns).distinct().subquery(suffix)
+        matches = (same(value, rows.c[at], kind) for at, (value, _, kind) in enumerate(pairs))
+        found: list[Expression] = [rows.c[f"found_{at}"] for at in range(len(wanted))]
+        return records.outerjoin(rows, sa.and_(*matches)), found
+
+
+def with_all_columns(source: Source, added: Mapping[str, Expression]) -> sa.Select[Any]:
+    """The source's columns, then `added`. One whose name is taken gains the prefix source_."""
+    taken = {name.casefold() for name in (*added, *source.relation.c.keys())}
+    clashing = {name.casefold() for name in added}
+
+    def renamed(name: str) -> str:
+        return renamed(f"source_{name}") if name.casefold() in taken else name
+
+    own = (
+        column.label(renamed(name)) if name.casefold() in clashing else column
+        for name, column in source.relation.c.items()
+    )
+    return sa.select(*own, *(column.label(name) for name, column in added.items()))

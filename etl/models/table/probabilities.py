@@ -1,0 +1,105 @@
+"""`NAME_probabilities`: each pattern's chance of each cell, and the join to the records."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from emfit.arrays import Floats, Ints
+from emfit.effects.bins import MISSING_BAND, band_edges
+
+from ...outputs import frames
+from ...outputs.declaration import Output, Role
+from ..joining import PROBABILITY, Joining, Key, seen_columns, undivided, with_all_columns
+from ..part import Part, Tables
+from .completed import Completed
+from .query import open_source, outcome_of
+from .settings import TableAnalysis
+
+_BAND = "outcome_band"
+
+
+def _outputs(settings: TableAnalysis) -> Iterator[Output]:
+    if not settings.probabilities:
+        return
+    bands = [
+        Role.KEY.column(_BAND, "The number of the outcome's band. NULL is unknown."),
+        Role.RECORD.column("outcome_from", "The lowest value of the band."),
+        Role.RECORD.column("outcome_to", "Its highest value."),
+    ]
+    columns = [
+        *seen_columns([*settings.by, *settings.observed_variables]),
+        *(bands if settings.outcome else ()),
+        *settings.cell_keys("The level of {name}. NULL if the pattern is excluded."),
+        Role.ESTIMATE.column(PROBABILITY, "The chance that such a record is in this cell."),
+    ]
+    description = "One row for each pattern, as the source spells it, and each cell that it allows."
+    yield Output("probabilities", description, columns, reported=False)
+
+
+def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
+    observed, tally = completed.observed, completed.observed.tally
+    found, band = observed.found, observed.found.band
+    kept = found.spelt.distinct(np.flatnonzero(found.kept), found.group, band)
+    row, cell, chance = _chances(settings, completed, (found.kept.cumsum() - 1)[kept])
+    # The join tells an excluded record from one that is newer than the run.
+    excluded = found.spelt.distinct(np.flatnonzero(found.excluded), found.group, band)
+    entry, padding = np.append(kept[row], excluded), ((0, 0), (0, len(excluded)))
+    columns = found.spelt.columns(entry)
+    if tally.outcome:
+        columns[_BAND] = pd.arrays.IntegerArray(band[entry], band[entry] == MISSING_BAND)
+        columns["outcome_from"], columns["outcome_to"] = band_edges(band[entry])
+    columns |= completed.keys(np.pad(completed.cells()[:, cell], padding, constant_values=-1))
+    columns[PROBABILITY] = np.pad(chance, padding[1])
+    table = frames.table(observed.groups, found.group[entry], columns, found.spelt.types)
+    return {"probabilities": table}
+
+
+def _chances(
+    settings: TableAnalysis, completed: Completed, entries: Ints
+) -> tuple[Ints, Ints, Floats]:
+    """For some `entries` of the tally: each one's position, cell that it allows, and chance."""
+    observed, tally = completed.observed, completed.observed.tally
+    allowed = np.full(len(entries), float(np.prod(completed.shape)))
+    for name, coding in zip(settings.observed_variables, observed.codings, strict=True):
+        if name in completed.levels:
+            allowed *= coding.covers.mean(1)[coding.code[entries]]
+    frames.refuse_long_table(allowed.sum(), "The probabilities", "Use fewer variables or groups.")
+
+    group, pattern = tally.group[entries], tally.pattern[entries]
+    bands = [tally.outcome.band[entries]] if tally.outcome else []
+    fitted: Any = completed.fits.fitted
+    row, cell, chance = fitted.cell_probabilities(group, pattern, *bands)
+    weighed = pd.MultiIndex.from_arrays([tally.group, tally.pattern])[tally.weight > 0]
+    counted = pd.MultiIndex.from_arrays([group, pattern]).isin(weighed)[row]
+    lacking = undivided(group[row], chance, counted)
+    instead = np.full(len(row), np.nan)
+    if (together := completed.fits.together) and lacking.any():
+        # As the overall rows divide such a group's records.
+        pooled: Any = together.pooled
+        instead = pooled.cell_probabilities(together.owner[group], pattern, *bands)[2]
+        instead[undivided(group[row], instead, counted)] = np.nan
+    return row, cell, np.where(lacking, instead, chance)
+
+
+def _join(settings: TableAnalysis, joining: Joining) -> sa.Select[Any]:
+    source = open_source(settings, joining.reader)
+    keys = joining.keys(source, [*settings.by, *settings.observed_variables])
+    names = [*settings.by, *settings.table_variables, PROBABILITY]
+    if outcome := outcome_of(settings):
+        keys[_BAND] = Key(outcome.band(source), sa.BigInteger())
+    joined, found = joining.look_up(source.relation, "probabilities", keys, names)
+    labels = [f"group_{name}" for name in settings.by]
+    labels += [*(f"completed_{name}" for name in settings.table_variables), PROBABILITY]
+    query = with_all_columns(source, dict(zip(labels, found, strict=True))).select_from(joined)
+    if any(settings.codebook(name).codes.exclude for name in settings.observed_variables):
+        *_, level, probability = found
+        query = query.where(sa.or_(level.is_not(None), probability.is_(None)))
+    if settings.subsample and settings.weight:
+        query = query.where(source.column(settings.weight).is_not(None))
+    return query
+
+
+PROBABILITIES = Part(outputs=_outputs, tables=_tables, join=_join)
