@@ -33,6 +33,8 @@ def with_ranges(source: Source, books: Iterable[Codebook]) -> Source:
             # COALESCE drops SQLite's affinity, so that its text sorts above every number.
             reduced = _reduced(sa.func.coalesce(column, column), book)
             columns[book.name] = sa.type_coerce(reduced, NullType())
+            if not isinstance(types[book.name], sa.Text):
+                types[book.name] = NullType()
     return replace(source, columns=columns, types=types)
 
 

@@ -149,6 +149,7 @@ WAYS = {
         'weight = "w"\ncount = "times"\ncheck_totals = false\nskip_rows = { link = 3 }\n'
         "codes.age = { ranges = { young = [16, 25], older = [25, inf] }, unknown = [999] }",
     ),
+    "whole": ([], ["helmet", "times"], "1", "codes.times.ranges = { few = [1, 3], many = [3, 9] }"),
     "linked": (["paid"], ["helmet", "hurt"], "1", 'imputation = "link"'),
     "subsample": ([], ["helmet", "hurt"], "extra", 'weight = "extra"\nsubsample = true'),
     "cased": ([], ["helmet", "hurt"], "1", "match_case = true"),
