@@ -246,7 +246,8 @@ def test_a_diarys_join_gives_the_shares_back_even_after_a_later_run(warehouse):
     with_calls(warehouse).write(job).run()
     joins = [printed(warehouse, name) for name in ("calls", "plain")]
     warehouse.sql(
-        "UPDATE calls SET company = 'bolt', often = 'Weekly.' WHERE company = 'Bolt' AND often = 'weekly'"
+        "UPDATE calls SET company = 'bolt' WHERE company = 'Bolt' AND wave = 1",
+        "UPDATE calls SET often = 'Weekly.' WHERE often = 'weekly' AND wave = 2",
     )
     warehouse.run()
     assert_gives_back(warehouse, "calls", joins[0], ["region", "wave", "company"], ["often"], "w")
