@@ -40,7 +40,7 @@ def join_sql(job: Job, name: str) -> str:
     _refuse_stale(job, name, partition)
     target = target_address(job.database, job.folder)
     stored = _stored(job, name, target, partition)
-    roles = replace(analysis.roles(), whole=True)
+    roles = replace(analysis.roles(), whole=True, check_totals=False)
     specs = sources_of(analysis)
     with open_reader(job.database, job.folder, {**job.params, **params}, specs, roles) as reader:
         _refuse_apart(name, reader.address, target)
