@@ -19,7 +19,8 @@ _MARKS = re.compile(f"[{_OPEN}{_ELSE}{_CLOSE}]")
 
 # One short word, with fewer digits than a date or a record number has.
 _CODE = re.compile(r"(?!(\D*\d){5})[^\s@]{1,12}")
-_MANY_ROWS = ContextVar("many_rows", default=10)
+MANY_ROWS = 10
+_MANY_ROWS = ContextVar("many_rows", default=MANY_ROWS)
 _MANY_STACKED_ROWS = 200
 
 

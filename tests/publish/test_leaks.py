@@ -23,6 +23,10 @@ BASELINE = 'by = "site"\ncompare = [{ over = "site", baseline = "z" }]'
 # The keys of an analysis, the column that holds the strays, and the strays.
 CASES = {
     "undeclared level": (CROSSTAB + LEVELS, "police", [STRAY]),
+    "level": (CROSSTAB, "police", [STRAY]),
+    "long level": (CROSSTAB, "police", [f"{STRAY} {'and so on ' * 9}{STRAY}"]),
+    "group": (CROSSTAB + 'by = "site"\noverall = true', "site", [STRAY]),
+    "t group": (T + 'by = "site"', "site", [STRAY]),
     "marker phrase": (CROSSTAB, "police", [f"unknown, ask {STRAY}"]),
     "merged levels": (CROSSTAB, "police", [STRAY, STRAY.upper()]),
     "merged groups": (CROSSTAB + 'by = "site"', "site", [STRAY, STRAY.upper()]),
@@ -52,7 +56,8 @@ def assert_no_leak(warehouse, caplog):
     finished = emfit("run", warehouse.path, "--json")
     assert finished.code in (0, 2, 3), finished.err
     ledger = str(warehouse.sql("SELECT * FROM emfit_runs"))
-    shown = finished.out + finished.err + caplog.text + ledger
+    summary = emfit("run", warehouse.path)
+    shown = finished.out + finished.err + summary.out + summary.err + caplog.text + ledger
     assert [secret for secret in SECRETS if secret.lower() in shown.lower()] == []
     return finished
 

@@ -165,3 +165,14 @@ def test_long_work_shows_progress(stream, monkeypatch):
             time.sleep(0.01)
     # A terminal's line is wiped at the end; a log has whole lines.
     assert err.getvalue().endswith(" \r" if stream is Terminal else "\n")
+
+
+def test_a_log_withholds_rare_names_but_for_those_in_the_job(project):
+    a = ["Not worn"] * 10 + ["Worn"] * 30 + ["Ada Quill", "Other"]
+    project.load(records=pd.DataFrame({"a": a, "b": ["x", "y"] * 21}))
+    logged = project.run(TWO + 'real = ["Other"]').out
+    assert [name in logged for name in ("Not worn", "Other", "<withheld>")] == [True] * 3
+    assert "Quill" not in logged and "Ada Quill" in set(project.table("x_estimates")["a"])
+    with contextlib.redirect_stdout(Terminal()) as screen, contextlib.suppress(SystemExit):
+        main(["run", str(project.folder)])
+    assert "Ada Quill" in screen.getvalue()

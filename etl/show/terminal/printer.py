@@ -17,6 +17,7 @@ from ...outputs.blocks import NO_VALUE, Block, Note, Table, in_words, number
 from ...outputs.partition import assignments, titled
 from ...run_report import AnalysisReport, RunReport
 from .layout import table_lines
+from .rare_names import without_rare_names
 from .text import plain
 
 _MAX_NOTES = 8
@@ -40,7 +41,11 @@ def print_report(report: RunReport) -> None:
             print_line("Failed. No results were written.", fg="red")
         else:
             results = Results.of(analysis.settings, analysis.frames, TERMINAL)
-            print_blocks([*brief(results), *_closing_notes(analysis, report.place)])
+            blocks = brief(results)
+            # Where nothing was published, the summary is the result, and no log of it.
+            if analysis.published and not sys.stdout.isatty():
+                blocks = without_rare_names(blocks, results)
+            print_blocks([*blocks, *_closing_notes(analysis, report.place)])
 
 
 def _line_for_each(report: RunReport) -> list[Block]:
