@@ -237,6 +237,8 @@ class MariaDB(Backend):
                 self._copy(connection, table, new[table.name])
             yield new
             connection.commit()
+            if new:  # a renamed table would still count as empty, and a join to it gets no index
+                run_ddl(connection, f"ANALYZE LOCAL TABLE {', '.join(map(name, new.values()))}")
             moves = [(table, old[table.name]) for table in tables if table not in changes.created]
             moves += [(new[table.name], table) for table in changes.tables]
             steps = ", ".join(f"{name(source)} TO {name(target)}" for source, target in moves)
