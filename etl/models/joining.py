@@ -91,11 +91,13 @@ class Joining:
         """
         stored, reader = self.stored[suffix], self.reader
         own = stored.selected_columns
-        pairs: list[tuple[Expression, Any, Type]] = []
-        for name, (value, kind) in keys.items():
-            pairs.append((value, column := reader.exactly(own[name], kind), kind))
-            if (short := reader.index_key(value, kind)) is not None:
-                pairs.append((short, reader.index_key(column, kind), kind))
+        pairs: list[tuple[Any, Any, Type]] = [
+            (value, reader.exactly(own[name], kind), kind) for name, (value, kind) in keys.items()
+        ]
+        texts = [pair for pair in pairs if isinstance(pair[2], sa.Text)]
+        value, column = (reader.index_hash([pair[side] for pair in texts]) for side in (0, 1))
+        if value is not None:
+            pairs.append((value, column, sa.BigInteger()))
         columns = [column.label(f"key_{at}") for at, (_, column, _) in enumerate(pairs)]
         columns += [own[name].label(f"found_{at}") for at, name in enumerate(wanted)]
         if self.match_case:  # or DISTINCT might merge two levels

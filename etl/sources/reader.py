@@ -190,6 +190,9 @@ class Reader:
         """What a join of two subqueries on `expression` must also compare to be fast, if any."""
         return self._backend.index_key(expression, kind)
 
+    def index_hash(self, texts: Sequence[Any]) -> sa.ColumnElement[Any] | None:
+        return self._backend.index_hash(texts)
+
     @property
     def slow_join(self) -> str | None:
         """The kind of join, inner or outer, that takes quadratic time here, if either does."""

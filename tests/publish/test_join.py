@@ -182,6 +182,31 @@ def test_it_does_with_every_key_that_changes_the_counting(warehouse):
     assert not warehouse.sql(f"SELECT 1 FROM rides WHERE NOT EXISTS ({bands} WHERE {inside})")
 
 
+@on("duckdb", "postgresql")
+def test_a_latent_truth_is_joined_by_its_reports(warehouse):
+    random = np.random.default_rng(3)
+    truth = random.random((600, 1)) < 0.6
+    reports = np.where(truth ^ (random.random((600, 3)) < 0.15), "Y", "N").astype(object)
+    reports[random.random((600, 3)) < 0.2] = None
+    rows = [(*row, at % 2, at % 7 or None) for at, row in enumerate(reports)]
+    warehouse.create("rides", "a TEXT, b TEXT, c TEXT, site INTEGER, cost INTEGER", rows)
+    job = '[analysis.rides]\nmodel = "latent"\nsource = "rides"\nreports = ["a", "b", "c"]\n'
+    job += 'truth = "worn"\nby = "site"\nprobabilities = true\n'
+    warehouse.write(f'{job}[analysis.costed]\nextends = "rides"\noutcome = "cost"').run()
+    for name in ("rides", "costed"):
+        assert_gives_back(warehouse, name, printed(warehouse, name), ["site"], ["worn"])
+
+
+@on("mariadb")
+def test_mariadb_indexes_the_probabilities_of_many_text_columns(warehouse):
+    with_rides(warehouse).sql(
+        "CREATE VIEW wide AS SELECT *, county a, county b, county c FROM rides"
+    )
+    warehouse.write(RIDES.replace('"rides"', '"wide"') + 'by = ["a", "b", "c"]').run()
+    plan = warehouse.sql(f"EXPLAIN {printed(warehouse, 'rides')}")
+    assert [step[3] for step in plan if "derived" in step[2]] == ["ref"]
+
+
 def test_a_partition_of_a_query_is_joined_to_its_own_rows(warehouse):
     source = """source = "SELECT * FROM rides WHERE link = :wave AND helmet NOT LIKE '%:a%'" """
     job = RIDES.replace('source = "rides"', source) + 'partition = "wave"\n'
@@ -233,7 +258,8 @@ def test_sqlite_may_mix_numbers_and_words_in_a_column(warehouse, kind):
     assert_gives_back(warehouse, "rides", printed(warehouse, "rides"), [], ["helmet", "hurt"])
 
 
-@on(*TARGETS, pytest.param("mysql", marks=pytest.mark.slow))
+@pytest.mark.slow
+@on(*TARGETS, "mysql")
 def test_a_diarys_join_gives_the_shares_back_even_after_a_later_run(warehouse):
     dated = (
         'wave = "wave"\nsubject = "company"\nby = "region"\nwindow_days = "days"\nweight = "w"\n'

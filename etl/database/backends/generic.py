@@ -186,6 +186,10 @@ class Backend:
         """A short form of a join key, where the database cannot index the key itself."""
         return None
 
+    def index_hash(self, texts: Sequence[Any]) -> sa.ColumnElement[Any] | None:
+        """`index_key` for any number of text keys together. It is never NULL."""
+        return None
+
     @property
     def slow_join(self) -> str | None:
         """The kind of join that takes quadratic time between two subqueries, if there is one."""

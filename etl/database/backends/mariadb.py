@@ -1,6 +1,6 @@
 """MariaDB and MySQL: a named lock, binary comparisons, and DDL that cannot be rolled back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from math import ceil
 from typing import Any
@@ -138,6 +138,10 @@ class MariaDB(Backend):
         if not isinstance(kind, sa.Text):
             return None
         return sa.func.substr(expression, sa.literal_column("1"), sa.literal_column("64"))
+
+    def index_hash(self, texts: Sequence[Any]) -> sa.ColumnElement[Any] | None:
+        # More than three keys of text would be too long for an index.
+        return sa.func.crc32(sa.func.concat_ws(sa.literal_column("','"), *texts)) if texts else None
 
     def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
         driver: Any = connection.connection.dbapi_connection
