@@ -59,6 +59,14 @@ def test_the_tracker_goes_from_dated_rows_to_a_trend(tmp_path, monkeypatch):
     assert [row[1].month for row in trend] == [2, 3, 4, 5, 6] * 2
     cedar = [row for row in trend if row[0] == "Cedar"]
     assert all(row[3] < PANEL_REACH["Cedar"][row[1].month - 1] < row[4] for row in cedar)
+    # Bayes's rule, where a week misses three in four monthly callers.
+    expected = rows(
+        "tracker.duckdb",
+        "SELECT 1 - never / (never + 0.75 * monthly) FROM (PIVOT reach_estimates ON frequency "
+        "USING first(estimate) GROUP BY company, month) ORDER BY company, month",
+    )
+    unseen = rows("tracker.duckdb", Path("sql/reach_unseen.sql").read_text())
+    assert [row[2] for row in unseen] == pytest.approx([each for (each,) in expected])
     contrasts = rows(
         "tracker.duckdb",
         "SELECT estimate FROM change_contrasts WHERE company = 'Cedar' AND quantity = 'reach' "

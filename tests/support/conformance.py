@@ -116,6 +116,7 @@ model = "latent"
 source = "All Rides"
 reports = ["select", "ÉMS", "nurse"]
 truth = "Worn"
+probabilities = true
 unknown = ["U"]
 variables = "link"
 id = "order"
