@@ -25,6 +25,12 @@ def _windows_quoted(word: str) -> str:
     return f'"{escaped}"'
 
 
+def relative_path(path: Path, folder: Path | None) -> str:
+    """`path` as seen from `folder`. It stays absolute if that is on another drive, or is None."""
+    is_near = folder is not None and folder.anchor == path.anchor
+    return Path(os.path.relpath(path, folder) if is_near else path).as_posix()
+
+
 @contextmanager
 def draft_folder(parent: Path) -> Iterator[Path]:
     """A temporary folder for files that will be moved into `parent`.

@@ -42,10 +42,6 @@ class Maximum:
     def status(self) -> Texts:
         return statuses(np.isnan(self.loglik), ~self.converged, self.unidentified, self.on_boundary)
 
-    def determines(self, functionals: Floats) -> Bools:
-        """Whether each row of `functionals`, times p, is the same at every maximum."""
-        return is_level(self.flat @ functionals.T, np.abs(functionals).max(1))
-
 
 def statuses(empty: Bools, unconverged: Bools, unidentified: Bools, boundary: Bools) -> Texts:
     """For each group, the first of these that holds."""

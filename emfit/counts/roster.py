@@ -27,7 +27,7 @@ def with_everyone(logged: Counts, cell: Ints, roster: Counts, family: Ints) -> C
         return _listed(logged, cell, roster, family, groups)
     example, merged = distinct(roster.group, roster.pattern)
     sums = np.array([np.bincount(merged, each) for each in _sums(roster)], dtype=float)
-    together = _with_sums(roster.take(example), sums)
+    together = with_sums(roster.take(example), sums)
     width = int(np.bincount(roster.group).max())
     detail = Detail(partial(_listed, logged, cell, roster, family), width)
     return replace(_listed(logged, merged[cell], together, family, groups), detail=detail)
@@ -56,7 +56,7 @@ def _listed(logged: Counts, cell: Ints, roster: Counts, family: Ints, groups: In
     left = np.flatnonzero(rest[0])
     entries = roster.take(np.concatenate([cell, listed[left]]))
     return replace(
-        _with_sums(entries, np.hstack([own, rest[:, left]])),
+        with_sums(entries, np.hstack([own, rest[:, left]])),
         group=np.concatenate([owner, group[left]]),
         pattern=np.concatenate([logged.pattern, entries.pattern[len(cell) :]]),
         groups=len(groups),
@@ -71,7 +71,8 @@ def _sums(counts: Counts) -> Floats:
     return np.array([counts.n, design.weight, design.weight_squares, design.with_weight])
 
 
-def _with_sums(counts: Counts, sums: Floats) -> Counts:
+def with_sums(counts: Counts, sums: Floats) -> Counts:
+    """`counts` with other `sums`, laid out as `_sums` gives them."""
     design = counts.design and replace(
         counts.design, weight=sums[1], weight_squares=sums[2], with_weight=sums[3]
     )

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from ..studies import Study
 
 _MAX_LISTED = 50
-_MAX_SEED = 2**63 - 1
 
 Missing = Annotated[float | None, option("--missing", "X", "The share of gaps. Default: 0.2.")]
 
@@ -48,10 +47,12 @@ class StudyOptions:
     ] = False
 
     def check(self) -> None:
+        from emfit.checks import MAX_SEED
+
         if not 0.5 <= self.confidence <= 0.9999:
             raise JobError("--confidence must be from 0.5 to 0.9999, such as 0.95.")
-        if not 0 <= self.seed <= _MAX_SEED:
-            raise JobError(f"--seed must be a whole number from 0 to {_MAX_SEED}.")
+        if not 0 <= self.seed <= MAX_SEED:
+            raise JobError(f"--seed must be a whole number from 0 to {MAX_SEED}.")
         refuse_idle(
             ("--format", self.format, "--out", self.out),
             ("--replace", self.replace, "--out", self.out),

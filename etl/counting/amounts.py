@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Number
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,12 @@ from sqlalchemy import ColumnElement, FromClause, Label, func
 
 from emfit.arrays import Floats
 
+from ..database.portable import as_double
 from ..errors import DataError, plural, source_values
+from ..sources.reader import Source
 from ..values.categories import spell
 from ..values.markers import is_marker_phrase
 from ..values.suspects import quoted
-
-if TYPE_CHECKING:
-    from ..sources.reader import Reader, Source
 
 
 @dataclass(frozen=True)
@@ -29,14 +28,14 @@ class Amount:
     role: str  # what the job uses it for, such as "weight"
     required: bool = True  # whether NULL and negative values are refused
 
-    def selected(self, source: "Source") -> Label[Any]:
+    def selected(self, source: Source) -> Label[Any]:
         """The column, for the subquery that is then grouped."""
         if source.is_numeric(self.name) is False:
             raise self._not_numeric(source.words(self.name))
         return source.column(self.name).label(self.label)
 
-    def value(self, reader: "Reader", rows: FromClause) -> ColumnElement[Any]:
-        return reader.as_double(rows.c[self.label])
+    def value(self, rows: FromClause) -> ColumnElement[Any]:
+        return as_double(rows.c[self.label])
 
     def witnesses(self, rows: FromClause) -> list[Label[Any]]:
         """Aggregates over the subquery `rows` for `check`."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +15,12 @@ from emfit.effects.bins import BAND_OF_ONE, BAND_RATIO, MISSING_BAND, band_of
 
 from ..database.portable import ONE, ZERO, Expression, as_double, floor, ln, number
 from ..errors import DataError, listed, plural
+from ..sources.reader import Source
 from ..values.categories import spell
 from ..values.codes import Codebook
 from ..values.markers import is_marker_phrase, numeric_markers
 from ..values.suspects import quoted
 from .amounts import Amount, doubles
-
-if TYPE_CHECKING:
-    from ..sources.reader import Source
 
 # These markers lie among real amounts, where a band would hide them. So the query counts them.
 _NINES = [10.0**size - 1 for size in range(4, 8)]
@@ -46,7 +44,7 @@ class Outcome:
     def amount(self) -> Amount:
         return Amount("y", self.book.name, "outcome", required=False)
 
-    def without_unknowns(self, source: "Source") -> "Source":
+    def without_unknowns(self, source: Source) -> Source:
         """The source, with NULL for the outcome's unknown codes."""
         if source.is_numeric(self.book.name) is False:
             self._refuse_words(source.words(self.book.name))
@@ -59,7 +57,7 @@ class Outcome:
         blanked = case((is_unknown, null()), else_=column)
         return replace(source, columns={**source.columns, self.book.name: blanked})
 
-    def band(self, source: "Source") -> Expression:
+    def band(self, source: Source) -> Expression:
         """As `emfit.effects.bins.band_of`, but NULL where the outcome is."""
         y = as_double(source.column(self.book.name))
 

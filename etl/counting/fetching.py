@@ -1,16 +1,14 @@
 """What the analyses' queries share, and what each does with its answer."""
 
 import hashlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sqlalchemy import Select
 
 from ..errors import DataError
-
-if TYPE_CHECKING:
-    from ..sources.reader import Reader
+from ..sources.reader import Reader
 
 MAX_COUNT_ROWS = 5_000_000
 _HASHED_BITS = 32
@@ -26,7 +24,7 @@ def bounded(query: Select[Any]) -> Select[Any]:
     return query.limit(MAX_COUNT_ROWS + 1)
 
 
-def fetch_counts(reader: "Reader", query: Select[Any], label: str) -> pd.DataFrame:
+def fetch_counts(reader: Reader, query: Select[Any], label: str) -> pd.DataFrame:
     """Run a `bounded` query on the source called `label`."""
     counts = reader.fetch(query)
     if len(counts) > MAX_COUNT_ROWS:

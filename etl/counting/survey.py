@@ -1,7 +1,7 @@
 """The survey design: its columns in a GROUP BY, and the checks on what comes back."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,9 @@ from emfit.counts.sums import Design
 
 from ..database.portable import ONE, ZERO, flag
 from ..errors import DataError, plural, source_values
+from ..sources.reader import Reader, Source
 from ..values.categories import Categories, categorise, combine
 from .amounts import Amount, doubles
-
-if TYPE_CHECKING:
-    from ..sources.reader import Reader, Source
 
 
 class DesignKeys(Protocol):
@@ -64,20 +62,18 @@ class Survey:
     def _fpc(self) -> Amount | None:
         return None if self.settings.fpc is None else Amount("fpc", self.settings.fpc, "fpc")
 
-    def selected(self, reader: "Reader", source: "Source") -> list[Label[Any]]:
+    def selected(self, reader: Reader, source: Source) -> list[Label[Any]]:
         """The design's columns, for the subquery that is then grouped by `key_columns`."""
         columns = [reader.exact(source, name).label(label) for label, name in self._places.items()]
         if self._weight and self.settings.subsample:
             columns.append(flag(source.column(self._weight.name).is_(None)).label("outside"))
         return [*columns, *(each.selected(source) for each in (self._weight, self._fpc) if each)]
 
-    def sums(
-        self, reader: "Reader", rows: FromClause, times: ColumnElement[Any] | None = None
-    ) -> list[Label[Any]]:
+    def sums(self, rows: FromClause, times: ColumnElement[Any] | None = None) -> list[Label[Any]]:
         """The weights' sums, and the records with any. Each of `rows` is `times` records."""
         if self._weight is None:
             return []
-        weight = self._weight.value(reader, rows)
+        weight = self._weight.value(rows)
         total = weight if times is None else weight * times
         with_weight = func.sum(case((weight > ZERO, ONE if times is None else times)))
         return [

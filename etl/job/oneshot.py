@@ -18,6 +18,7 @@ from ..sources.files.names import table_name
 from ..sources.reader import is_file, reads_files, sources_of
 from ..sources.sql_text import is_inline
 from ..staged_files import staged_files
+from ..system import relative_path
 from ..values.advice import toml_key, toml_value
 from .job_file import Job, Origin, check_analysis_name
 
@@ -170,9 +171,7 @@ def _relative(path: str, folder: Path) -> str:
     """`path` as seen from `folder`, so that the job can move together with its files."""
     if Path(path).expanduser().is_absolute():
         return path
-    absolute = Path(path).parent.resolve() / Path(path).name
-    same_drive = absolute.anchor == folder.anchor
-    return Path(os.path.relpath(absolute, folder) if same_drive else absolute).as_posix()
+    return relative_path(Path(path).parent.resolve() / Path(path).name, folder)
 
 
 def _without_secrets(key: str, written: str, folder: Path) -> dict[str, str]:

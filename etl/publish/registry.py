@@ -12,6 +12,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from ..errors import JobError
+from ..system import relative_path
 from .format import LEDGER, OWN_SHAPES, REGISTRY, Shape
 from .store import Store
 
@@ -56,7 +57,7 @@ class Registry:
         }
         # Seen from a database file, a project is the same wherever it is moved or copied.
         self._base = store.address.file.parent if store.address.file else None
-        file = _relative(owner.file, self._base) if owner.file else ""
+        file = relative_path(owner.file, self._base) if owner.file else ""
         self.job_file = f"{file}{_PART}{owner.part}" if owner.part else file or None
 
     def find(self, name: str) -> Entry | None:
@@ -190,8 +191,3 @@ class Registry:
 
 def _entry(row: dict[str, Any]) -> Entry:
     return Entry(**{**row, **{key: json.loads(row[key] or "[]") for key in _AS_JSON}})
-
-
-def _relative(file: Path, base: Path | None) -> str:
-    is_near = base is not None and base.anchor == file.anchor
-    return Path(os.path.relpath(file, base) if is_near else file).as_posix()

@@ -202,9 +202,6 @@ class Reader:
         """An aggregate: the sum of the bits whose condition some row meets. No row meets two."""
         return self._backend.bits_seen(cases)
 
-    def as_double(self, expression: Any) -> sa.ColumnElement[Any]:
-        return portable.as_double(expression)
-
     def fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
         """The answer, with no value rounded: integers stay integers beside NULLs."""
         rows = self._fetch(query)

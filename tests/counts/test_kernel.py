@@ -12,6 +12,7 @@ from emfit.counts import (
     maximise,
     profile_intervals,
 )
+from emfit.counts.flatness import is_level
 from emfit.errors import InputError
 from support.tables import CRIME, kronecker, loglik, optimise_on_simplex, sample_tables
 
@@ -56,7 +57,7 @@ def test_a_cell_is_determined_if_linear_programs_cannot_move_it():
     matrix, counts = kronecker((3, 2)), awkward_counts((3, 2), 7, 0.6, 40)
     fit = maximise(Matrix(matrix), counts)
     assert 5 < fit.unidentified.sum() < 35
-    for n, p, determined in zip(counts, fit.p, fit.determines(np.eye(6)), strict=True):
+    for n, p, determined in zip(counts, fit.p, is_level(fit.flat), strict=True):
         fixed = np.vstack([matrix[n > 0], np.ones(6)])
         ends = [
             [sign * linprog(sign * cell, A_eq=fixed, b_eq=fixed @ p).fun for sign in (-1, 1)]
@@ -95,7 +96,7 @@ def test_a_group_is_fitted_as_it_is_alone():
     together = maximise(Matrix(SQUARE), counts)
     for index, n in enumerate(counts):
         alone = maximise(Matrix(SQUARE), n[None])
-        determined = alone.determines(np.eye(4))[0]
+        determined = is_level(alone.flat)[0]
         assert alone.status[0] == together.status[index]
         assert_allclose(alone.p[0, determined], together.p[index, determined], atol=1e-12)
     assert together.status[-1] == "empty"

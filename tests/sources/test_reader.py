@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from emfit.etl.database import values
 from emfit.etl.database.config import DatabaseSettings
+from emfit.etl.database.portable import as_double
 from emfit.etl.errors import DataError, JobError
 from emfit.etl.sources.reader import open_reader
 from support.warehouse import SERVERS, TARGETS, on
@@ -159,7 +160,7 @@ def test_exact_grouping_defeats_a_lenient_collation(warehouse):
 
 def test_averages_keep_their_digits(warehouse):
     with reading(warehouse.create("t", "n INTEGER", [(0,), (0,), (1,)]), "t") as reader:
-        mean = sa.func.avg(reader.as_double(reader.source("t", ["n"]).column("n")))
+        mean = sa.func.avg(as_double(reader.source("t", ["n"]).column("n")))
         assert reader.fetch(sa.select(mean)).iloc[0, 0] == pytest.approx(1 / 3, rel=1e-15)
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
+
+from numpy.random import Generator
 
 from emfit.arrays import Ints
 from emfit.crosstab import (
@@ -37,9 +39,6 @@ from .outputs import CROSSTAB
 from .settings import CrosstabSettings
 from .tilt import TILT
 
-if TYPE_CHECKING:
-    from numpy.random import Generator
-
 
 class CrosstabAnalysis(CrosstabSettings, TableReading):
     def parts(self) -> Sequence[Part[Self, Completed[CrosstabFit]]]:
@@ -66,7 +65,7 @@ class CrosstabAnalysis(CrosstabSettings, TableReading):
         def draw(order: Ints) -> Ints:
             keys = observed.groups.stream_keys()
 
-            def random(group: int) -> "Generator":
+            def random(group: int) -> Generator:
                 return stream(self.seed, keys[group])
 
             if isinstance(fit.fitted, FittedCompletion):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pandas as pd
 from sqlalchemy import Select
@@ -11,6 +11,7 @@ from ...counting.fetching import fetch_counts, fingerprint, rounded
 from ...counting.ids import check_ids, id_query
 from ...errors import DataError, listed, plural
 from ...outputs.frames import refuse_long_table
+from ...sources.reader import Reader
 from ..base import Extraction
 from ..comparing.pairing import pairings
 from ..part import Part
@@ -25,10 +26,6 @@ from .query import MANY_CALLS, Queries
 from .roster import Roster, understand_roster
 from .settings import DiarySettings
 
-if TYPE_CHECKING:
-    from ...sources.reader import Reader
-
-
 # A variance from B random groups of respondents is off by about 1 / √(2B) in its root.
 _MOST_UNITS, _FEWEST_UNITS = 2_000, 100
 
@@ -37,7 +34,7 @@ class DiaryAnalysis(DiarySettings):
     def parts(self) -> Sequence[Part[Self, Completed]]:
         return [DIARY, *ADD_ONS, PROBABILITIES]
 
-    def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
+    def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
         queries = Queries.open(self, reader)
         found = {
             "respondents": queries.respondents(),
@@ -50,7 +47,7 @@ class DiaryAnalysis(DiarySettings):
         called = queries.called(declared_spellings(queries))
         return {**found, "called respondents (a run lists the spellings that it found)": called}
 
-    def extract(self, reader: "Reader") -> Extraction:
+    def extract(self, reader: Reader) -> Extraction:
         queries = Queries.open(self, reader)
         everyone = fetch_counts(reader, queries.respondents(), queries.roster.label)
         roster = understand_roster(queries, everyone)

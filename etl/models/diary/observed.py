@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from emfit.arrays import Bools, Floats, Ints
-from emfit.counts.roster import with_everyone
+from emfit.counts.roster import with_everyone, with_sums
 from emfit.counts.sums import Counts
 from emfit.diary import Diary, detection_chances
 from emfit.diary.fit import check_size
@@ -25,7 +25,7 @@ from .dates import check_spans
 from .matching import find_rows
 from .query import Queries
 from .records import pattern_columns
-from .roster import Cells, Roster, sums_of, with_sums
+from .roster import Cells, Roster, sums_of
 from .settings import DiarySettings
 
 MAX_ENTRIES = 200_000_000
@@ -108,7 +108,7 @@ def observe(
     groups = _crossed(roster.groups, calls.subjects)
 
     def callers(cells: Cells) -> Counts:
-        own = with_sums(cells.counts.take(cells.of_row[entry]), sums)
+        own = with_sums(cells.counts.take(cells.of_row[entry]), sums.T)
         return replace(own, group=family * subjects + subject, pattern=log, groups=len(groups))
 
     def with_the_rest(cells: Cells) -> Counts:

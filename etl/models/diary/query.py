@@ -127,7 +127,7 @@ class Queries(Records):
     def _sums(self, roster: sa.FromClause) -> list[sa.Label[Any]]:
         return [
             sa.func.count().label("row_count"),
-            *Survey(self.settings).sums(self.reader, roster),
+            *Survey(self.settings).sums(roster),
         ]
 
     def _folded_calls(self, spellings: Spellings) -> sa.Subquery:

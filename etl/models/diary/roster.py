@@ -7,6 +7,7 @@ import pandas as pd
 
 from emfit.arrays import Floats, Ints
 from emfit.counts.covariances import summed_by
+from emfit.counts.roster import with_sums
 from emfit.counts.sums import Counts, Design
 
 from ...counting.amounts import doubles
@@ -55,7 +56,7 @@ def understand_roster(queries: Queries, counts: pd.DataFrame) -> Roster:
         units = [] if design is None else [design.stratum, design.unit]
         cell, example = combine([group, window, *(at for at in units if at is not None)], len(rows))
         whole = Counts(group, window, rows, len(groups), design=design).take(example)
-        return Cells(cell, with_sums(whole, summed_by(cell, sums)))
+        return Cells(cell, with_sums(whole, summed_by(cell, sums).T))
 
     return Roster(
         groups,
@@ -71,15 +72,6 @@ def sums_of(queries: Queries, counts: pd.DataFrame) -> Floats:
     labels = ("row_count", "weight_sum", "weight_squares", "with_weight")
     sums = np.column_stack([doubles(counts.get(label, counts["row_count"])) for label in labels])
     return sums * ~Survey(queries.settings).outside(counts)[:, None]
-
-
-def with_sums(counts: Counts, sums: Floats) -> Counts:
-    """`counts` with the `sums` that `sums_of` gives in place of its own."""
-    n, weight, squares, with_weight = sums.T
-    design = counts.design and replace(
-        counts.design, weight=weight, weight_squares=squares, with_weight=with_weight
-    )
-    return replace(counts, n=n, design=design)
 
 
 def _respondents_as_units(counts: pd.DataFrame, design: Design | None) -> Design:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from sqlalchemy import Select
 
@@ -13,15 +13,13 @@ from ...counting.fetching import empty_source, fingerprint
 from ...counting.ids import check_ids, id_query
 from ...errors import DataError
 from ...outputs.frames import refuse_long_table
+from ...sources.reader import Reader, Source
 from ..base import Extraction
 from ..part import Part, Tables
 from .outputs import FittedRows, T
 from .query import MAX_VALUES, max_rows, open_source, rows_query, size_query
 from .rows import Rows, checked_rows
 from .settings import TSettings
-
-if TYPE_CHECKING:
-    from ...sources.reader import Reader, Source
 
 MAX_DRAWN_VALUES = 5 * MAX_VALUES
 
@@ -32,19 +30,19 @@ class TAnalysis(TSettings):
     def parts(self) -> Sequence[Part[Self, FittedRows]]:
         return [T]
 
-    def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
+    def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
         source = open_source(self, reader)
         ids = (
             {"repeated ids": id_query(reader, source, self.id, self.imputation)} if self.id else {}
         )
-        return {"size": size_query(self, source), **ids, "rows": rows_query(self, reader, source)}
+        return {"size": size_query(self, source), **ids, "rows": rows_query(self, source)}
 
-    def extract(self, reader: "Reader") -> Extraction:
+    def extract(self, reader: Reader) -> Extraction:
         source = open_source(self, reader)
         self._refuse_size(source, int(reader.fetch(size_query(self, source))["row_count"][0]))
         if self.id:
             check_ids(reader, source, self.id, self.imputation)
-        frame = reader.fetch(rows_query(self, reader, source))
+        frame = reader.fetch(rows_query(self, source))
         # Where the backend has no snapshots, the source may have changed since it was counted.
         self._refuse_size(source, len(frame))
         rows = checked_rows(self, source, frame)
@@ -73,7 +71,7 @@ class TAnalysis(TSettings):
         )
         return self.result_tables(FittedRows(rows, fits))
 
-    def _refuse_size(self, source: "Source", rows: int) -> None:
+    def _refuse_size(self, source: Source, rows: int) -> None:
         if not rows:
             raise empty_source(source.label)
         if rows > max_rows(self):

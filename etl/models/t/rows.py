@@ -1,7 +1,6 @@
 """The rows that were read, checked and ready to fit."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,15 +12,13 @@ from emfit.errors import InputError
 from ...counting.groups import Groups, Types, find_groups
 from ...counting.ids import check_copies, check_linkages
 from ...errors import DataError
+from ...sources.reader import Source
 from ...values.advice import toml_key
 from ...values.categories import combine
 from ...values.suspects import refuse_suspects
 from .numbers import Declared, doubles_of
 from .screening import marker_words, refuse_skew, suspects_among
 from .settings import ROW_NUMBER, TSettings
-
-if TYPE_CHECKING:
-    from ...sources.reader import Source
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Rows:
         return combine(ranks, len(self.values))[0]
 
 
-def checked_rows(settings: TSettings, source: "Source", frame: pd.DataFrame) -> Rows:
+def checked_rows(settings: TSettings, source: Source, frame: pd.DataFrame) -> Rows:
     """`frame` is the answer to `rows_query`."""
     columns = (column for _, column in frame.items())
     by = {name: next(columns) for name in settings.by}
@@ -64,7 +61,7 @@ def checked_rows(settings: TSettings, source: "Source", frame: pd.DataFrame) -> 
     return Rows(values, groups, group, linkage, ids, id_types)
 
 
-def _values(settings: TSettings, source: "Source", columns: list[pd.Series]) -> Floats:
+def _values(settings: TSettings, source: Source, columns: list[pd.Series]) -> Floats:
     names = settings.variables
     unknown, real = _declared(settings, "unknown"), _declared(settings, "real")
     transforms = settings.each_variable(settings.transform)

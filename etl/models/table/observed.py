@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from ...counting.groups import Groups, Types, find_groups
 from ...counting.ids import check_copies, check_linkages
 from ...counting.survey import Survey
 from ...errors import DataError, plural
+from ...sources.reader import Source
 from ...sources.totals import Entries, check_counts
 from ...values.categories import combine, fold
 from ...values.codes import Coding
@@ -25,9 +25,6 @@ from ...values.suspects import screen
 from ..joining import Spelt
 from .query import amounts, measures, outcome_of
 from .settings import TableAnalysis
-
-if TYPE_CHECKING:
-    from ...sources.reader import Source
 
 # Below this many levels, a small sample may well have a level for nearly every record.
 _FEW_LEVELS = 50
@@ -71,7 +68,7 @@ class Observed:
         return (*self.groups.notes, *merged, *self.remarks)
 
 
-def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> Observed:
+def observe(settings: TableAnalysis, source: Source, counts: pd.DataFrame) -> Observed:
     rows = doubles(counts["row_count"])
     for amount in amounts(settings):
         amount.check(counts, rows)
@@ -154,7 +151,7 @@ def observe(settings: TableAnalysis, source: "Source", counts: pd.DataFrame) -> 
 
 
 def _check_totals(
-    settings: TableAnalysis, source: "Source", counts: pd.DataFrame, kept: Bools
+    settings: TableAnalysis, source: Source, counts: pd.DataFrame, kept: Bools
 ) -> list[str]:
     if not (settings.count and settings.check_totals):
         return []

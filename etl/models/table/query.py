@@ -1,6 +1,6 @@
 """The one GROUP BY that turns a source into counts."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import Label, Select, case, func, select
 
@@ -9,14 +9,12 @@ from ...counting.bands import Outcome
 from ...counting.fetching import bounded, labelled
 from ...counting.ranges import with_ranges
 from ...counting.survey import Survey
+from ...sources.reader import Reader, Source
 from ...sources.totals import label_of
 from .settings import TableAnalysis
 
-if TYPE_CHECKING:
-    from ...sources.reader import Reader, Source
 
-
-def open_source(settings: TableAnalysis, reader: "Reader") -> "Source":
+def open_source(settings: TableAnalysis, reader: Reader) -> Source:
     names = [*key_columns(settings).values(), *settings.id, *settings.design_columns]
     source = reader.source(settings.source, [*names, *(each.name for each in amounts(settings))])
     if outcome := outcome_of(settings):
@@ -53,7 +51,7 @@ def amounts(settings: TableAnalysis) -> list[Amount]:
     return [each for each in named if each]
 
 
-def counts_query(settings: TableAnalysis, reader: "Reader", source: "Source") -> Select[Any]:
+def counts_query(settings: TableAnalysis, reader: Reader, source: Source) -> Select[Any]:
     survey = Survey(settings)
     named = key_columns(settings)
     unused = labelled("unused", list(source.others))
@@ -71,16 +69,16 @@ def counts_query(settings: TableAnalysis, reader: "Reader", source: "Source") ->
         .subquery("records")
     )
     count = frequency(settings)
-    times = count.value(reader, rows) if count else None
-    sums: list[Label[Any]] = [func.count().label("row_count"), *survey.sums(reader, rows, times)]
+    times = count.value(rows) if count else None
+    sums: list[Label[Any]] = [func.count().label("row_count"), *survey.sums(rows, times)]
     if times is not None:
         sums.append(func.sum(times).label("times_sum"))
     mass, weight = times, None
     if settings.weight:
-        weight = Amount("w", settings.weight, "weight").value(reader, rows)
+        weight = Amount("w", settings.weight, "weight").value(rows)
         mass = weight if times is None else weight * times
     for measure in measures(settings):
-        value = measure.value(reader, rows)
+        value = measure.value(rows)
         sums.append(func.sum(value if mass is None else value * mass).label(f"{measure.label}_sum"))
         if mass is not None:
             sums.append(func.sum(case((value.is_not(None), mass))).label(f"{measure.label}_mass"))

@@ -1,7 +1,7 @@
 """Reading the source, as every model that completes a table does it."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import Select
 
@@ -10,6 +10,7 @@ from emfit.loop import Progress
 
 from ...counting.fetching import empty_source, fetch_counts, fingerprint, rounded
 from ...counting.ids import check_ids, id_query
+from ...sources.reader import Reader
 from ...values.categories import fold
 from ..base import Extraction
 from ..comparing.pairing import pairings
@@ -17,9 +18,6 @@ from ..part import Tables
 from .observed import Observed, observe
 from .query import counts_query, open_source
 from .settings import TableAnalysis
-
-if TYPE_CHECKING:
-    from ...sources.reader import Reader
 
 Fit = Callable[[Progress | None], Tables]
 
@@ -29,14 +27,14 @@ class TableReading(TableAnalysis):
         """The model's fit, not yet begun, with any notes. Refuses what cannot be fitted."""
         raise NotImplementedError
 
-    def queries(self, reader: "Reader") -> Mapping[str, Select[Any]]:
+    def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
         source = open_source(self, reader)
         counts = {"counts": counts_query(self, reader, source)}
         if not self.id:
             return counts
         return {**counts, "repeated ids": id_query(reader, source, self.id, self.imputation)}
 
-    def extract(self, reader: "Reader") -> Extraction:
+    def extract(self, reader: Reader) -> Extraction:
         source = open_source(self, reader)
         counts = fetch_counts(reader, counts_query(self, reader, source), source.label)
         if counts.empty:
