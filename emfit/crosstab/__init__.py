@@ -2,7 +2,7 @@
 
 from .checks import check_options, check_size
 from .dense import fit_crosstab, fit_outcome
-from .fitting import fit_tally
+from .fitting import fit_counts
 from .options import CrosstabOptions, Margin, Tilt
 from .results import CrosstabFit, ModelTest
 from .table import Variable
@@ -16,7 +16,7 @@ __all__ = [
     "Variable",
     "check_options",
     "check_size",
+    "fit_counts",
     "fit_crosstab",
     "fit_outcome",
-    "fit_tally",
 ]

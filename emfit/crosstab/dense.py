@@ -10,7 +10,7 @@ from ..counts.sums import Counts, OutcomeSums
 from ..effects.bins import band_of
 from ..errors import InputError
 from .checks import check_size
-from .fitting import fit_tally
+from .fitting import fit_counts
 from .options import CrosstabOptions
 from .results import CrosstabFit
 from .table import Variable
@@ -43,7 +43,7 @@ def fit_crosstab(
     pattern = np.tile(np.arange(len(patterns)), groups * linkages)
     linkage = np.arange(stack.size) // len(patterns) % linkages if linked else None
     entries = Counts(group, pattern, stack.ravel(), groups, linkage, linkages)
-    return fit_tally(entries, _numbered(sizes), patterns, CrosstabOptions(**options))
+    return fit_counts(entries, _numbered(sizes), patterns, CrosstabOptions(**options))
 
 
 def fit_outcome(
@@ -77,7 +77,7 @@ def fit_outcome(
     known = np.nan_to_num(y)
     sums = OutcomeSums(band_of(y), known, known**2)
     entries = Counts(owner, pattern, np.ones(len(y)), int(owner.max()) + 1, outcome=sums)
-    return fit_tally(entries, variables, patterns, settings)
+    return fit_counts(entries, variables, patterns, settings)
 
 
 def _numbered(sizes: list[int]) -> list[Variable]:

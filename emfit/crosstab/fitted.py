@@ -73,7 +73,7 @@ class FittedCrosstab(Fitted[CrosstabRun]):
     """Each run of groups is fitted when it is first asked for, and only then.
 
     `counts` number their patterns as the model's table does. The methods here take the patterns as
-    the caller of `fit_tally` numbered them.
+    the caller of `fit_counts` numbered them.
     """
 
     def __init__(self, model: Model, counts: Counts) -> None:

@@ -26,7 +26,7 @@ from .table import Table, Variable
 from .with_outcome import check_outcome, with_outcome
 
 
-def fit_tally(
+def fit_counts(
     counts: Counts,
     variables: Sequence[Variable],
     patterns: Ints,
@@ -48,7 +48,7 @@ def fit_tally(
         )
     check_outcome(counts)
     bare = replace(options, standard_errors=False, covariance=False)
-    alone = fit_tally(replace(counts, outcome=None), variables, patterns, bare, progress)
+    alone = fit_counts(replace(counts, outcome=None), variables, patterns, bare, progress)
     return with_outcome(alone, counts, options)
 
 

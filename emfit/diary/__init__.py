@@ -1,7 +1,7 @@
 """Planned frequencies from a diary that is shorter than their periods."""
 
 from .dense import fit_diary
-from .fit import DiaryFit, fit_tally
+from .fit import DiaryFit, fit_counts
 from .misfit import MisfitTest
 from .model import Diary, detection_chances
 from .options import DiaryOptions
@@ -12,6 +12,6 @@ __all__ = [
     "DiaryOptions",
     "MisfitTest",
     "detection_chances",
+    "fit_counts",
     "fit_diary",
-    "fit_tally",
 ]

@@ -12,7 +12,7 @@ from ..checks import check_counts, check_whole
 from ..counts import Solver
 from ..counts.sums import Counts
 from ..errors import InputError
-from .fit import DiaryFit, fit_tally
+from .fit import DiaryFit, fit_counts
 from .model import Arrivals, Diary, Logs, detection_chances, notes_of
 from .options import DiaryOptions
 
@@ -75,7 +75,9 @@ def fit_diary(
     group, pattern = np.nonzero(counts)
     sums = Counts(group, pattern, counts[group, pattern], len(counts))
     solver = Solver(method, tolerance, max_iterations, trace)
-    return fit_tally(diary, sums, DiaryOptions(solver, confidence, rate_days, universe, covariance))
+    return fit_counts(
+        diary, sums, DiaryOptions(solver, confidence, rate_days, universe, covariance)
+    )
 
 
 def _with_repeats(

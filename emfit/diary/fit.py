@@ -74,7 +74,7 @@ def check_size(diary: Diary, groups: int, has_design: bool) -> None:
         )
 
 
-def fit_tally(
+def fit_counts(
     diary: Diary,
     counts: Counts,
     options: DiaryOptions | None = None,

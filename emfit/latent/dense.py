@@ -10,7 +10,7 @@ from ..crosstab.checks import MAX_LEVELS
 from ..crosstab.table import Variable
 from ..effects.bins import band_of
 from ..errors import InputError
-from .fitting import LatentFit, fit_tally
+from .fitting import LatentFit, fit_counts
 from .model import Model
 from .options import LatentOptions
 
@@ -62,4 +62,4 @@ def fit_latent(
     known = np.nan_to_num(y)
     sums = None if outcome is None else OutcomeSums(band_of(y), n * known, n * known**2)
     counts = Counts(owner.astype(np.int64), pattern, n, int(owner.max()) + 1, outcome=sums)
-    return fit_tally(counts, model)
+    return fit_counts(counts, model)

@@ -51,7 +51,7 @@ class LatentFit:
         return estimate_effects(self.effect_models, effects)
 
 
-def fit_tally(counts: Counts, model: Model, progress: Progress | None = None) -> LatentFit:
+def fit_counts(counts: Counts, model: Model, progress: Progress | None = None) -> LatentFit:
     """Fit every group of `counts`, whose patterns are the model's. Any outcome joins the model."""
     check_counts(counts.n)
     if counts.outcome:

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from emfit.counts.sums import Counts, Design
-from emfit.crosstab import CrosstabOptions, Variable, fit_tally
+from emfit.crosstab import CrosstabOptions, Variable, fit_counts
 from emfit.errors import InputError
 from emfit.streams import stream
 from support.tables import CRIME, HELMET, kronecker, sample_tables
@@ -19,7 +19,7 @@ def draw(tables, copies, keys=None, design=None, **settings):
     tally = Counts(
         group, pattern, tables.ravel() * 1.0, len(tables), linkage, tables.shape[1], design
     )
-    fit = fit_tally(tally, VARIABLES, PATTERNS, CrosstabOptions(**settings))
+    fit = fit_counts(tally, VARIABLES, PATTERNS, CrosstabOptions(**settings))
     rows = [np.repeat(each, tables.ravel().astype(int)) for each in (group, pattern)]
     keys = keys or range(len(tables))
     return fit, *rows, fit.fitted.draw_copies(*rows, copies, lambda g: stream(0, str(keys[g])))

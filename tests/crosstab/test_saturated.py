@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from emfit.counts.sums import Counts
-from emfit.crosstab import CrosstabOptions, Margin, Tilt, Variable, fit_crosstab, fit_tally
+from emfit.crosstab import CrosstabOptions, Margin, Tilt, Variable, fit_counts, fit_crosstab
 from emfit.crosstab.coarsenings import Kronecker, Listed
 from support.tables import CRIME, HELMET, kronecker, sample_tables, true_statistics
 
@@ -40,7 +40,7 @@ def test_partial_codes_in_any_order():
     codes = np.array([[0, 1, 1], [1, 1, 1], [0, 0, 1], [1, 0, 0], [0, 1, 0]], dtype=bool)
     injury = Variable("injury", ["none", "minor", "serious"], codes)
     tally = Counts(np.zeros(5, int), np.arange(5), np.array([20.0, 9, 10, 40, 30]))
-    fit = fit_tally(tally, [injury], np.arange(5)[:, None])
+    fit = fit_counts(tally, [injury], np.arange(5)[:, None])
     assert_allclose(fit.cells.estimate, [[0.4, 0.45, 0.15]])
     assert_allclose(fit.bound_upper * 109, [[49, 59, 39]])
     assert fit.outcome.n_complete[0] == 80
@@ -57,7 +57,7 @@ def test_add_reaches_combinations_that_are_not_listed():
     patterns = np.argwhere(HELMET > 0)
     tally = Counts(np.zeros(8, int), np.arange(8), HELMET[HELMET > 0])
     variables = [Variable(name, ["N", "Y"]) for name in ("police", "ems")]
-    fit = fit_tally(tally, variables, patterns, CrosstabOptions(add=0.5))
+    fit = fit_counts(tally, variables, patterns, CrosstabOptions(add=0.5))
     assert_allclose(fit.cells.estimate, fit_crosstab(HELMET + 0.5).cells.estimate, atol=1e-9)
 
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from emfit.counts.sums import Counts, Design
-from emfit.crosstab import CrosstabOptions, Margin, Variable, fit_crosstab, fit_tally
+from emfit.crosstab import CrosstabOptions, Margin, Variable, fit_counts, fit_crosstab
 from support.tables import CRIME, HELMET, coverage, sample_tables, true_statistics
 
 VARIABLES = [Variable(name, ["N", "Y"]) for name in ("police", "ems")]
@@ -83,7 +83,7 @@ def test_linkages_follow_rubins_rules():
 def test_design_errors_agree_with_a_jackknife(terms):
     counts, weights = clustered(np.random.default_rng(3), [0.4, 0.15, 0.15, 0.3], 1, units=200)
     options = CrosstabOptions(terms=terms, covariance=True, **OPTIONS)
-    fit = fit_tally(design_tally(counts, weights), VARIABLES, PATTERNS, options)
+    fit = fit_counts(design_tally(counts, weights), VARIABLES, PATTERNS, options)
     stratum = np.arange(200) % 4
     factors = np.where(stratum[:, None] == stratum, 50 / 49, 1) * (1 - np.eye(200))
     tables = ((factors * weights) @ counts[0]).reshape(200, 3, 3)
@@ -97,7 +97,7 @@ def test_design_errors_agree_with_a_jackknife(terms):
 def test_design_intervals_cover_where_plain_ones_fail():
     truth = [0.4, 0.15, 0.15, 0.3]
     counts, weights = clustered(np.random.default_rng(4), truth, 1500)
-    fit = fit_tally(design_tally(counts, weights), VARIABLES, PATTERNS)
+    fit = fit_counts(design_tally(counts, weights), VARIABLES, PATTERNS)
     assert_allclose(coverage(fit.cells, truth), 0.95, atol=0.03)
     assert 0.92 < coverage(fit.statistics["kappa"], true_statistics(truth)["kappa"]) < 0.98
     plain = fit_crosstab(counts.sum(1).reshape(-1, 3, 3), grouped=True)
@@ -108,7 +108,7 @@ def test_design_intervals_cover_where_plain_ones_fail():
 def test_rescaled_weights_change_nothing(options):
     counts, weights = clustered(np.random.default_rng(5), [0.6, 0.001, 0.1, 0.299], 20, units=8)
     first, second = (
-        fit_tally(
+        fit_counts(
             design_tally(counts, scale * weights), VARIABLES, PATTERNS, CrosstabOptions(**options)
         )
         for scale in (1, 1e6)
@@ -122,7 +122,7 @@ def test_rescaled_weights_change_nothing(options):
 def test_a_domain_in_one_unit_or_without_weight_says_so():
     counts, weights = clustered(np.random.default_rng(6), [0.4, 0.15, 0.15, 0.3], 3, units=8)
     counts[1, 1:], weights[2] = 0, 0
-    fit = fit_tally(design_tally(counts, weights), VARIABLES, PATTERNS)
+    fit = fit_counts(design_tally(counts, weights), VARIABLES, PATTERNS)
     assert np.isfinite(fit.cells.estimate[:2]).all()
     assert np.isnan(fit.cells.std_error[1:]).all()
     assert "one sampling unit" in fit.outcome.reason[1]
@@ -132,7 +132,7 @@ def test_a_domain_in_one_unit_or_without_weight_says_so():
 def test_a_zero_keeps_its_interval_in_an_unidentified_domain():
     counts = np.zeros((1, 8, 9))
     counts[0, :, 0], counts[0, :, 5] = np.arange(1, 9), 5
-    fit = fit_tally(design_tally(counts, np.ones((1, 8))), VARIABLES, PATTERNS)
+    fit = fit_counts(design_tally(counts, np.ones((1, 8))), VARIABLES, PATTERNS)
     assert fit.outcome.status[0] == "unidentified"
     assert fit.cells.estimate[0, 1] == 0
     assert fit.cells.ci_upper[0, 1] > 3 / counts.sum()
@@ -143,7 +143,7 @@ def test_a_cell_whose_records_have_no_weight_keeps_its_interval(weight):
     n = np.array([30.0, 4, 10, 25, 30, 10, 0, 0, 0])
     w, zeros = np.where(np.arange(9) == 1, weight, 1), np.zeros(9, dtype=int)
     design = Design(n * w, zeros, n.sum(keepdims=True), None, n * w**2)
-    fit = fit_tally(Counts(zeros, np.arange(9), n, design=design), VARIABLES, PATTERNS)
+    fit = fit_counts(Counts(zeros, np.arange(9), n, design=design), VARIABLES, PATTERNS)
     without = fit_crosstab((n * w).round().reshape(3, 3))
     assert_allclose(fit.cells.ci_upper, without.cells.ci_upper, rtol=0.1)
 
@@ -159,7 +159,7 @@ def test_rare_cells_are_covered_under_very_unequal_weights(truth, most):
     group, w = np.arange(groups).repeat(n), random.lognormal(0, 1.2, groups * n)
     design = Design(w, group, np.full(groups, float(n)), None, w**2)
     tally = Counts(group, 3 * first + second, np.ones(groups * n), groups, design=design)
-    covered = coverage(fit_tally(tally, VARIABLES, PATTERNS).cells, truth)[1:3]
+    covered = coverage(fit_counts(tally, VARIABLES, PATTERNS).cells, truth)[1:3]
     assert ((covered >= 0.92) & (covered <= most)).all()
 
 
@@ -169,7 +169,7 @@ def test_records_without_weight_change_no_estimate():
     def fit(idle):
         design = Design(2 * n, zeros, np.array([230.0]), None, 4 * n, with_weight=n)
         tally = Counts(zeros, np.arange(9), n + idle, design=design)
-        return fit_tally(tally, VARIABLES, PATTERNS, CrosstabOptions(add=0.5))
+        return fit_counts(tally, VARIABLES, PATTERNS, CrosstabOptions(add=0.5))
 
     assert_allclose(astuple(fit(20).cells), astuple(fit(0).cells), atol=1e-9)
     assert_allclose(fit(20).table, fit_crosstab(n.reshape(3, 3), add=0.5).table, atol=1e-8)
@@ -180,7 +180,7 @@ def test_a_conditional_within_one_unit_has_no_standard_error():
     counts = np.zeros((1, 8, 9))
     counts[0, :, 0], counts[0, :, 1], counts[0, 0, 3:5] = np.arange(1, 9), 5, [60, 50]
     options = CrosstabOptions(margins=[Margin([1], [0])])
-    fit = fit_tally(design_tally(counts, np.ones((1, 8))), VARIABLES, PATTERNS, options)
+    fit = fit_counts(design_tally(counts, np.ones((1, 8))), VARIABLES, PATTERNS, options)
     (given,) = fit.margins
     assert_allclose(given.estimate[0, 2:], [60 / 110, 50 / 110])
     assert np.isnan([given.std_error[0, 2:], given.ci_lower[0, 2:], given.ci_upper[0, 2:]]).all()
@@ -192,7 +192,7 @@ def test_the_share_of_a_stratum_has_no_error():
     counts = np.zeros((1, 4, 9))
     counts[0, 0::2, :2], counts[0, 1::2, 3:5] = [[70, 30], [40, 60]], [[20, 80], [50, 50]]
     options = CrosstabOptions(margins=[Margin([0])])
-    fit = fit_tally(design_tally(counts, np.ones((1, 4)), 2), VARIABLES, PATTERNS, options)
+    fit = fit_counts(design_tally(counts, np.ones((1, 4)), 2), VARIABLES, PATTERNS, options)
     assert (fit.margins[0].std_error == 0).all()
     assert fit.outcome.reason[0] is None
 
@@ -205,5 +205,5 @@ def test_what_rests_on_the_prior_alone_has_an_interval_free_of_rounding_error():
     for scale in (1, 0.1, 7, 1000):
         design = Design(scale * n * (1 + unit), unit // 3, np.array([3.0, 3]), unit)
         tally = Counts(0 * unit, pattern, n, 1, linkage, 3, design)
-        limits.append(fit_tally(tally, VARIABLES, PATTERNS, options).cells.ci_upper)
+        limits.append(fit_counts(tally, VARIABLES, PATTERNS, options).cells.ci_upper)
     assert np.ptp(limits, axis=0).max() < 1e-9

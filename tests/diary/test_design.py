@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from emfit.counts.sums import Counts, Design
-from emfit.diary import Diary, detection_chances, fit_tally
+from emfit.diary import Diary, detection_chances, fit_counts
 
 PERIODS = np.array([7.0, 28, 84])
 
@@ -25,7 +25,7 @@ def surveys(truth, windows=(7,), units=40, size=30, samples=600, spread=10, seed
     design = Design(n * w, group, np.full(samples, float(units)), group * units + unit, n * w**2)
     pattern = window[unit] * 4 + outcome
     tallies = (Counts(group, pattern, n, samples, design=each) for each in (design, None))
-    return [fit_tally(diary, tally) for tally in tallies]
+    return [fit_counts(diary, tally) for tally in tallies]
 
 
 def coverage(fit, truth):
@@ -56,7 +56,7 @@ def test_a_group_within_one_unit_has_estimates_but_no_intervals():
     diary = Diary(PERIODS, detection_chances(PERIODS, 7), np.eye(3, dtype=bool))
     n, zeros = np.array([25.0, 7, 2, 66]), np.zeros(4, dtype=int)
     design = Design(n, zeros, np.array([5.0]), zeros)
-    fit = fit_tally(diary, Counts(zeros, np.arange(4), n, design=design))
+    fit = fit_counts(diary, Counts(zeros, np.arange(4), n, design=design))
     assert fit.shares.estimate[0] == pytest.approx([0.25, 0.28, 0.24, 0.23])
     assert np.isnan([fit.shares.std_error, fit.shares.ci_lower]).all()
     assert "one sampling unit" in fit.outcome.reason[0]
@@ -67,7 +67,7 @@ def test_a_share_that_units_agree_on_exactly_has_no_interval():
     n = np.array([250.0, 70, 10, 670, 250, 50, 20, 680])
     (unit, pattern), zeros = np.divmod(np.arange(8), 4), np.zeros(8, dtype=int)
     design = Design(n, zeros, np.array([2.0]), unit)
-    fit = fit_tally(diary, Counts(zeros, pattern, n, design=design))
+    fit = fit_counts(diary, Counts(zeros, pattern, n, design=design))
     assert fit.shares.estimate[0] == pytest.approx([0.25, 0.24, 0.18, 0.33])
     assert fit.shares.std_error[0, 1:3] == pytest.approx([0.04, 0.06])
     assert np.isnan([fit.shares.std_error[0, 0], fit.shares.ci_lower[0, 0]]).all()

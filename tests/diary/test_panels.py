@@ -7,7 +7,7 @@ import pytest
 
 from emfit.counts.contrasts import Compared
 from emfit.counts.sums import Counts, Design
-from emfit.diary import Diary, detection_chances, fit_tally
+from emfit.diary import Diary, detection_chances, fit_counts
 from emfit.diary.model import Logs
 from emfit.diary.quantities import Reach, rate_of
 from emfit.diary.voice import Markets
@@ -36,7 +36,7 @@ def panels(size, arrivals, samples=1000, truths=TRUTHS, days=14, seed=0):
     counts = Counts(2 * sample + subject, log.ravel(), np.ones(rank.size), 2 * samples)
     called = calls.ravel() > 0
     others = 1.0 * calls[:, ::-1].ravel()[called]
-    fit = fit_tally(
+    fit = fit_counts(
         diary, counts, markets=Markets(np.arange(2 * samples) // 2, counts.take(called), others)
     )
     design = Design(counts.n, sample, np.full(samples, float(size)), sample * size + person)

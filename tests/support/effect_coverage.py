@@ -6,7 +6,7 @@ import numpy as np
 
 from emfit import Effect, fit_outcome
 from emfit.counts.sums import Counts, Design, OutcomeSums
-from emfit.crosstab import Variable, fit_tally
+from emfit.crosstab import Variable, fit_counts
 from emfit.effects.bins import band_of
 from emfit.results import Estimates
 from support.riders import Riders, riders, with_gaps
@@ -70,7 +70,7 @@ def bias_and_coverage(samples, n, scenario, design="simple"):
     """By name: the relative bias, and the share of intervals that hold the truth."""
     counts = sample(np.random.default_rng(n), samples, n, scenario, design)
     results = {}
-    for name, found in reported(fit_tally(counts, VARIABLES, PATTERNS)).items():
+    for name, found in reported(fit_counts(counts, VARIABLES, PATTERNS)).items():
         true = truth(scenario, design == "clustered")[name] * (n if name == "total" else 1)
         held = (found.ci_lower <= true) & ~(found.ci_upper < true)
         results[name] = np.nanmean(found.estimate, axis=0) / true - 1, held.mean(0)

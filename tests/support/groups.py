@@ -6,7 +6,7 @@ from emfit.counts.contrasts import Compared
 from emfit.counts.overall import Together
 from emfit.counts.quantity import Cells, Total
 from emfit.counts.sums import Counts, Design
-from emfit.crosstab import CrosstabOptions, Variable, fit_tally
+from emfit.crosstab import CrosstabOptions, Variable, fit_counts
 
 VARIABLES = [Variable(name, ["N", "Y"]) for name in ("first", "second")]
 PATTERNS = np.indices((3, 3)).reshape(2, -1).T
@@ -21,7 +21,7 @@ def fitted(n, weights=None, strata=None, **options):
         units = np.bincount(stratum).astype(float)
         design = Design(records * weights[group, unit], stratum[unit], units, unit)
     counts = Counts(group, pattern, records, len(n), linkage, n.shape[1], design)
-    return fit_tally(counts, VARIABLES, PATTERNS, CrosstabOptions(**options)).fitted
+    return fit_counts(counts, VARIABLES, PATTERNS, CrosstabOptions(**options)).fitted
 
 
 def everything(fit, size, quantity=None):
@@ -90,7 +90,7 @@ def simulated(random, cells, n, sampling, samples):
         units = np.full(samples, 30.0)
         design = Design(records * weight[sample, unit], sample, units, 30 * sample + unit)
         entries = Counts(sample * size + group, pattern, records, samples * size, design=design)
-        fit = fit_tally(entries, VARIABLES, PATTERNS).fitted
+        fit = fit_counts(entries, VARIABLES, PATTERNS).fitted
     elif sampling == "linked":
         sure = draw(4 * n // 5, cells, samples)
         # Proper imputation: each linkage draws the uncertain records from a posterior.

@@ -15,7 +15,7 @@ from emfit.crosstab import (
     Variable,
     check_options,
     check_size,
-    fit_tally,
+    fit_counts,
 )
 from emfit.crosstab.completing import effect_models
 from emfit.crosstab.overall import with_overall
@@ -56,8 +56,8 @@ class CrosstabAnalysis(CrosstabSettings, TableReading):
         options: CrosstabOptions,
         progress: Progress | None,
     ) -> Tables:
-        tally = observed.tally
-        fit = fit_tally(tally, variables, observed.patterns, options, progress)
+        counts = observed.counts
+        fit = fit_counts(counts, variables, observed.patterns, options, progress)
         fits = GroupFits.of(self, observed.groups, fit.fitted)
         if fits.together:
             fit = with_overall(fit, fits.together, variables, options)
@@ -70,7 +70,7 @@ class CrosstabAnalysis(CrosstabSettings, TableReading):
 
             if isinstance(fit.fitted, FittedCompletion):
                 return draw_copies(fit.fitted, order, self.copies, random)
-            group, pattern = tally.group[order], tally.pattern[order]
+            group, pattern = counts.group[order], counts.pattern[order]
             return fit.fitted.draw_copies(group, pattern, self.copies, random)
 
         levels, effects = self._levels(observed), None

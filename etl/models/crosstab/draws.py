@@ -32,7 +32,7 @@ def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
     assert completed.draw is not None
     # By group, id and linkage, so that draws do not depend on the source's order.
     ids = [pd.factorize(column, sort=True)[0] for _, column in observed.ids.items()]
-    order = np.lexsort([observed.linkage, *reversed(ids), observed.tally.group])
+    order = np.lexsort([observed.linkage, *reversed(ids), observed.counts.group])
     # The cell is -1 where a record could not be completed.
     entry, cell = np.tile(order, settings.copies), completed.draw(order).reshape(-1)
     drawn = np.unravel_index(np.maximum(cell, 0), completed.shape)
@@ -47,7 +47,7 @@ def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
         **completed.keys(levels),
     }
     types = {**observed.linkages.types, **observed.id_types}
-    return {"draws": frames.table(observed.groups, observed.tally.group[entry], columns, types)}
+    return {"draws": frames.table(observed.groups, observed.counts.group[entry], columns, types)}
 
 
 def _methods(results: Results[CrosstabSettings]) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from emfit.arrays import Floats
 from emfit.counts import Solver
 from emfit.counts.covariances import summed_by
-from emfit.diary import DiaryFit, DiaryOptions, fit_tally
+from emfit.diary import DiaryFit, DiaryOptions, fit_counts
 from emfit.diary.overall import with_overall
 from emfit.loop import Progress
 
@@ -33,7 +33,7 @@ def complete(settings: DiarySettings, observed: Observed, progress: Progress | N
     options = DiaryOptions(
         solver, settings.confidence, settings.rate_days, observed.universe, settings.covariance
     )
-    fit = fit_tally(observed.diary, observed.counts, options, progress, observed.markets)
+    fit = fit_counts(observed.diary, observed.counts, options, progress, observed.markets)
     sharing = fit.fitted.with_counts(observed.by_respondent) if observed.by_respondent else None
     fits = GroupFits.of(settings, observed.groups, fit.fitted, sharing)
     if fits.together:

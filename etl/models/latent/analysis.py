@@ -6,7 +6,7 @@ from functools import partial
 from typing import Self
 
 from emfit.errors import InputError
-from emfit.latent import LatentFit, LatentOptions, Model, fit_tally
+from emfit.latent import LatentFit, LatentOptions, Model, fit_counts
 from emfit.latent.fitting import with_overall
 from emfit.loop import Progress
 
@@ -57,7 +57,7 @@ class LatentAnalysis(LatentSettings, TableReading):
         levels: dict[str, Sequence[str]],
         progress: Progress | None,
     ) -> Tables:
-        fit, effects = fit_tally(observed.tally, model, progress), None
+        fit, effects = fit_counts(observed.counts, model, progress), None
         fits = GroupFits.of(self, observed.groups, fit.fitted)
         if fits.together:
             fit = with_overall(fit, fits.together)

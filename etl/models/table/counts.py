@@ -34,18 +34,18 @@ def counts_output(settings: TableAnalysis) -> Output:
 
 
 def counts_table(settings: TableAnalysis, observed: Observed) -> ResultTable:
-    tally, linkage = observed.tally, observed.linkage
-    row, example = combine([tally.group, tally.pattern, linkage], len(tally.n))
+    counts, linkage = observed.counts, observed.linkage
+    row, example = combine([counts.group, counts.pattern, linkage], len(counts.n))
     named = zip(settings.observed_variables, observed.codings, strict=True)
     columns: dict[str, Any] = {name: coding.labels(coding.code[example]) for name, coding in named}
     columns |= observed.linkages.columns(linkage[example])
-    columns["n"] = np.bincount(row, tally.n)
-    if settings.weight and tally.design:
-        columns["weighted_n"] = np.bincount(row, tally.design.weight)
+    columns["n"] = np.bincount(row, counts.n)
+    if settings.weight and counts.design:
+        columns["weighted_n"] = np.bincount(row, counts.design.weight)
     for name, (sums, records) in observed.measures.items():
         summed = np.bincount(row, records)
         columns[f"avg_{name}"] = np.bincount(row, sums) / np.where(summed > 0, summed, np.nan)
-    return frames.table(observed.groups, tally.group[example], columns, observed.linkages.types)
+    return frames.table(observed.groups, counts.group[example], columns, observed.linkages.types)
 
 
 def overview(results: Results[TableAnalysis]) -> Iterator[str]:

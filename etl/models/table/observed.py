@@ -1,4 +1,4 @@
-"""From the query's raw counts to a checked tally of patterns."""
+"""From the query's answer to checked counts of patterns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ class Observed:
     linkages: Groups
     codings: Sequence[Coding]  # one for each variable
     patterns: Ints  # (patterns, variables), codes
-    tally: Counts
+    counts: Counts
     measures: dict[str, tuple[Floats, Floats]]  # each entry's sum, and the weight or records summed
     ids: pd.DataFrame  # (entries, id columns), only with `copies`
     id_types: Types
@@ -59,8 +59,8 @@ class Observed:
 
     @property
     def linkage(self) -> Ints:
-        assert self.tally.linkage is not None
-        return self.tally.linkage
+        assert self.counts.linkage is not None
+        return self.counts.linkage
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -125,7 +125,7 @@ def observe(settings: TableAnalysis, source: Source, counts: pd.DataFrame) -> Ob
         linkages=linkages,
         codings=codings,
         patterns=np.column_stack([coding.code[example] for coding in codings]),
-        tally=Counts(
+        counts=Counts(
             group[kept],
             pattern,
             n,

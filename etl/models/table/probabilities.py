@@ -40,7 +40,7 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
 
 
 def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
-    observed, tally = completed.observed, completed.observed.tally
+    observed, counts = completed.observed, completed.observed.counts
     found, band = observed.found, observed.found.band
     kept = found.spelt.distinct(np.flatnonzero(found.kept), found.group, band)
     row, cell, chance = _chances(settings, completed, (found.kept.cumsum() - 1)[kept])
@@ -48,7 +48,7 @@ def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
     excluded = found.spelt.distinct(np.flatnonzero(found.excluded), found.group, band)
     entry, padding = np.append(kept[row], excluded), ((0, 0), (0, len(excluded)))
     columns = found.spelt.columns(entry)
-    if tally.outcome:
+    if counts.outcome:
         columns[_BAND] = pd.arrays.IntegerArray(band[entry], band[entry] == MISSING_BAND)
         columns["outcome_from"], columns["outcome_to"] = band_edges(band[entry])
     columns |= completed.keys(np.pad(completed.cells()[:, cell], padding, constant_values=-1))
@@ -60,19 +60,19 @@ def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
 def _chances(
     settings: TableAnalysis, completed: Completed, entries: Ints
 ) -> tuple[Ints, Ints, Floats]:
-    """For some `entries` of the tally: each one's position, cell that it allows, and chance."""
-    observed, tally = completed.observed, completed.observed.tally
+    """For some `entries` of the counts: each one's position, cell that it allows, and chance."""
+    observed, counts = completed.observed, completed.observed.counts
     allowed = np.full(len(entries), float(np.prod(completed.shape)))
     for name, coding in zip(settings.observed_variables, observed.codings, strict=True):
         if name in completed.levels:
             allowed *= coding.covers.mean(1)[coding.code[entries]]
     frames.refuse_long_table(allowed.sum(), "The probabilities", "Use fewer variables or groups.")
 
-    group, pattern = tally.group[entries], tally.pattern[entries]
-    bands = [tally.outcome.band[entries]] if tally.outcome else []
+    group, pattern = counts.group[entries], counts.pattern[entries]
+    bands = [counts.outcome.band[entries]] if counts.outcome else []
     fitted: Any = completed.fits.fitted
     row, cell, chance = fitted.cell_probabilities(group, pattern, *bands)
-    weighed = pd.MultiIndex.from_arrays([tally.group, tally.pattern])[tally.weight > 0]
+    weighed = pd.MultiIndex.from_arrays([counts.group, counts.pattern])[counts.weight > 0]
     counted = pd.MultiIndex.from_arrays([group, pattern]).isin(weighed)[row]
     lacking = undivided(group[row], chance, counted)
     instead = np.full(len(row), np.nan)

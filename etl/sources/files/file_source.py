@@ -15,41 +15,43 @@ class FileSource(Settings):
 
     path: str = Field(description="The file or glob. A relative path starts at the job file.")
     sheet: Annotated[str, Field(coerce_numbers_to_str=True)] | None = Field(
-        None, description="The workbook's sheet, if more than one visible sheet has the columns."
+        default=None,
+        description="The workbook's sheet, if more than one visible sheet has the columns.",
     )
     header_row: Annotated[int, Field(ge=1)] | None = Field(
-        None, description="The row of column names, counted from 1. By default it is looked for."
+        default=None,
+        description="The row of column names, counted from 1. By default it is looked for.",
     )
     label_rows: Annotated[int, Field(ge=0, le=100)] | None = Field(
-        None, description="How many rows of units or question texts lie under the header."
+        default=None, description="How many rows of units or question texts lie under the header."
     )
     footer_rows: Annotated[int, Field(ge=0)] | None = Field(
-        None, description="How many rows to leave out at the end, not counting empty ones."
+        default=None, description="How many rows to leave out at the end, not counting empty ones."
     )
     blank_rows: Literal["keep", "skip"] | None = Field(
-        None, description="Whether a row of blank cells is a record with nothing known."
+        default=None, description="Whether a row of blank cells is a record with nothing known."
     )
     delimiter: str | None = Field(
-        None, description='The character between the cells of a text file, or `"tab"`.'
+        default=None, description='The character between the cells of a text file, or `"tab"`.'
     )
     encoding: str | None = Field(
-        None, description="The encoding of a text or statistical file, such as `cp850`."
+        default=None, description="The encoding of a text or statistical file, such as `cp850`."
     )
     ragged: Literal["pad", "skip"] | None = Field(
-        None,
+        default=None,
         description="`pad` fills short lines with missing values, and `skip` leaves out short "
         "and long lines. By default such a line stops the run.",
     )
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
-        None, description="The order of day, month and year in a date such as `01/02/03`."
+        default=None, description="The order of day, month and year in a date such as `01/02/03`."
     )
     text: OneOrMore[str] = Field(default_factory=list, description="Columns to keep as text.")
     labels: bool = Field(
-        False, description="In an SPSS or Stata file, read value labels in place of codes."
+        default=False, description="In an SPSS or Stata file, read value labels in place of codes."
     )
     user_missing: bool = Field(
-        False, description="Keep the codes that an SPSS file declares missing, as values."
+        default=False, description="Keep the codes that an SPSS file declares missing, as values."
     )
 
     @field_validator("delimiter")
