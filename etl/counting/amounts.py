@@ -31,7 +31,7 @@ class Amount:
     def selected(self, source: Source) -> Label[Any]:
         """The column, for the subquery that is then grouped."""
         if source.is_numeric(self.name) is False:
-            raise self._not_numeric(source.words(self.name))
+            raise self.not_numeric(source.words(self.name))
         return source.column(self.name).label(self.label)
 
     def value(self, rows: FromClause) -> ColumnElement[Any]:
@@ -53,7 +53,7 @@ class Amount:
         # SQLite keeps text in any column and sums it as zero, but sorts it above every number.
         largest = ends.iloc[:, 1]
         if largest.dtype.kind not in "biuf" and not all(isinstance(x, Number) for x in largest):
-            raise self._not_numeric()
+            raise self.not_numeric()
         extremes = ends.to_numpy(float, na_value=np.nan)
         if not np.isfinite(extremes).all():
             raise DataError(f"{self._subject} holds NaN or infinity. Correct it in the source.")
@@ -72,7 +72,7 @@ class Amount:
     def _subject(self) -> str:
         return f"The {self.role} column {self.name!r}"
 
-    def _not_numeric(self, words: Mapping[Any, float] | None = None) -> DataError:
+    def not_numeric(self, words: Mapping[Any, float] | None = None) -> DataError:
         if words and all(is_marker_phrase(spell(word)) for word in words):
             return DataError(
                 f"{self._subject} holds {quoted(words)} in {plural(sum(words.values()), 'row')}, "

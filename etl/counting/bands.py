@@ -1,26 +1,26 @@
 """A numeric outcome in a GROUP BY: its band as one more key, and its sums within each band."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import FromClause, Label, case, func, null
+from sqlalchemy import Double, FromClause, Label, Text, case, func, null
 
 from emfit.arrays import Floats, Ints
 from emfit.counts.sums import OutcomeSums
 from emfit.effects.bins import BAND_OF_ONE, BAND_RATIO, MISSING_BAND, band_of
 
-from ..database.portable import ONE, ZERO, Expression, as_double, floor, ln, number
+from ..database.portable import ONE, ZERO, Expression, among, as_double, floor, ln, number
 from ..errors import DataError, listed, plural
 from ..sources.reader import Source
-from ..values.categories import spell
+from ..values.categories import as_number, spell
 from ..values.codes import Codebook
 from ..values.markers import is_marker_phrase, numeric_markers
 from ..values.suspects import quoted
 from .amounts import Amount, doubles
+from .fetching import MAX_COUNT_ROWS
 
 # These markers lie among real amounts, where a band would hide them. So the query counts them.
 _NINES = [10.0**size - 1 for size in range(4, 8)]
@@ -46,8 +46,11 @@ class Outcome:
 
     def without_unknowns(self, source: Source) -> Source:
         """The source, with NULL for the outcome's unknown codes."""
-        if source.is_numeric(self.book.name) is False:
-            self._refuse_words(source.words(self.book.name))
+        may_be_text = not source.enforces_types and any(
+            math.isnan(as_number(code)) for code in self.book.codes.unknown
+        )
+        if may_be_text or isinstance(source.type_of(self.book.name), Text):
+            source = self._from_text(source)
         if not (codes := self.book.own_numbers()):
             return source
         # A column of four bytes holds a fraction inexactly.
@@ -99,16 +102,23 @@ class Outcome:
             raise DataError(f"The outcome {self.book.name!r} is too large to square. Rescale it.")
         return OutcomeSums(band, total, squares, *reweighted)
 
-    def _refuse_words(self, words: Mapping[Any, float]) -> None:
-        """Text that only marks gaps has a remedy of its own."""
-        declared = self.book.keys(self.book.codes.unknown)
+    def _from_text(self, source: Source) -> Source:
+        """Every value is looked at first, because MariaDB and SQLite would cast a word to zero."""
+        name, declared = self.book.name, self.book.keys([*self.book.codes.unknown, ""])
+        words = source.words(name, MAX_COUNT_ROWS)
         new = {word: rows for word, rows in words.items() if not self.book.keys([word]) & declared}
-        if new and all(is_marker_phrase(spell(word)) for word in new):
+        if not all(is_marker_phrase(spell(word)) for word in new):
+            raise self.amount.not_numeric(new)
+        if new:
             raise DataError(
-                f"The outcome {self.book.name!r} holds {quoted(new)} in "
+                f"The outcome {name!r} holds {quoted(new)} in "
                 f"{plural(sum(new.values()), 'row')}, where it needs numbers. If that means not "
                 f"known, add: {self.book.line('unknown', [*self.book.codes.unknown, *new])}"
             )
+        column = source.column(name)
+        numbers = as_double(case((among(column, words), null()), else_=column))
+        columns, types = {**source.columns, name: numbers}, {**source.types, name: Double()}
+        return replace(source, columns=columns, types=types)
 
     def _refuse_markers(self, counts: pd.DataFrame, band: Ints) -> None:
         rows, real = doubles(counts["y_known"]), [*self.book.real, *self.book.codes.real]

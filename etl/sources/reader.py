@@ -62,7 +62,7 @@ class Source:
     enforces_types: bool
     others: Sequence[str] = ()  # unused columns of text, where the roles ask to see them
     # For a message: the commonest values of a column that are not numbers, with their rows.
-    words: Callable[[str], Mapping[Any, float]] = lambda name: {}
+    words: Callable[..., Mapping[Any, float]] = lambda name: {}
     orders: Mapping[str, pd.CategoricalDtype] = field(default_factory=dict)
 
     def column(self, name: str) -> sa.ColumnElement[Any]:
@@ -271,11 +271,11 @@ class Reader:
                 return []
         return names
 
-    def _words(self, source: Source, name: str) -> dict[Any, float]:
+    def _words(self, source: Source, name: str, most: int = _MOST_WORDS) -> dict[Any, float]:
         cells = sa.select(self.exact(source, name).label("cell")).subquery("cells")
         rows = sa.func.count().label("row_count")
         query: Any = sa.select(cells.c.cell, rows).group_by(cells.c.cell).order_by(rows.desc())
-        found = self.fetch(query.limit(_MOST_WORDS)).dropna().to_numpy(object)
+        found = self.fetch(query.limit(most)).dropna().to_numpy(object)
         return {value: count for value, count in found if math.isnan(as_number(value))}
 
     def _stage(self, spec: Any, wanted: Wanted, label: str) -> str:

@@ -9,6 +9,7 @@ from emfit import Effect, fit_outcome
 from emfit.etl import DataError, JobError, crosstab
 from support.jobs import emfit
 from support.riders import riders, with_gaps
+from support.warehouse import TARGETS
 
 VARIABLES = ["helmet", "age", "died"]
 DEATH = {"exposure": "helmet", "baseline": "Y", "outcome": {"died": "Y"}, "adjust": ["age"]}
@@ -165,6 +166,22 @@ def test_a_word_among_the_charges_is_a_gap_once_it_is_declared(frame, tmp_path):
     for source in (tmp_path / "r.csv", frame.astype({"charges": object}).fillna({"charges": "U"})):
         found = crosstab(source, codes={"charges": {"unknown": ["unknown", "U"]}}, **BOTH)
         assert_allclose(found.effects[VALUES], expected[VALUES], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("warehouse", "kind"),
+    [*((each, "VARCHAR(9)") for each in TARGETS), ("sqlite", "NUMERIC")],
+    indirect=["warehouse"],
+)
+def test_a_table_may_keep_the_charges_as_text(warehouse, kind):
+    rows = [(a, b) for a in "YN" for b in ("1.5", " 20 ", "-3", "U", "u", "", None, "999")]
+    warehouse.create("t", f"helmet VARCHAR(1), charges {kind}", rows)
+    job = '[analysis.a]\nmodel = "crosstab"\nsource = "t"\nvariables = "helmet"\n'
+    warehouse.write(job + 'outcome = "charges"\ncodes.charges.unknown = ["U", 999]').run()
+    means = warehouse.sql("SELECT naive FROM a_outcome WHERE statistic = 'mean'")
+    assert means == [(pytest.approx(18.5 / 3),)] * 2
+    warehouse.sql("INSERT INTO t VALUES ('Y', '12 days')")
+    assert "something other than numbers" in warehouse.fail(3)
 
 
 @pytest.mark.parametrize(
