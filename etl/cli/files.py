@@ -55,10 +55,13 @@ def export(
     job: JobOptions,
     out: Annotated[
         Path | None,
-        option("--out", "PATH", "A folder, or a workbook. Default: results, beside the job file."),
+        option("--out", "PATH", "A folder, or a workbook. Default: results, or public."),
     ] = None,
     format: Format = None,
     partition: Partitions = None,
+    public: Annotated[
+        bool, switch("--public", "Withhold small counts, records, parameters and the ledger.")
+    ] = False,
     replace: Annotated[
         bool, switch("--replace", "Replace files that emfit did not write.")
     ] = False,
@@ -72,11 +75,12 @@ def export(
     from ..show.terminal.printer import print_line
 
     loaded = job.load_partitions(partition)
-    out = out or loaded.folder / ("results.xlsx" if format == "xlsx" else "results")
-    done = export_results(loaded, out, format=format, replace=replace)
+    name = "public" if public else "results"
+    out = out or loaded.folder / (f"{name}.xlsx" if format == "xlsx" else name)
+    done = export_results(loaded, out, format=format, replace=replace, public=public)
     for warning in done.warnings:
         print_error(f"Warning: {warning}")
-    for line in done.params:
+    for line in done.remarks:
         print_line(line)
     where = done.paths[0] if len(done.paths) == 1 else out
     print_line(f"Wrote {plural(len(done.tables), 'table')} to {where}.")

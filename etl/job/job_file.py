@@ -28,6 +28,14 @@ from .parameters import MOST_RUNS, check_declared, overridden, used_by, values_o
 _ANALYSIS_NAME = re.compile(r"[^\W\d]\w*")
 
 
+class ReportSettings(Settings):
+    min_cell: int = Field(
+        11,
+        ge=0,
+        description="The report and a public export withhold counts below this. 0 withholds none.",
+    )
+
+
 class JobFile(Settings):
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
         None, description="The job's identity in the ledger. By default it is the file's stem."
@@ -41,6 +49,7 @@ class JobFile(Settings):
     params: dict[str, Any] = Field(
         {}, description="Values for `:name` in SQL, and for `{name}` in a data file's path."
     )
+    report: dict[str, Any] = Field({}, description="What may be shown to readers.")
     analysis: dict[str, Any] = Field({}, description="The analyses, each under its own name.")
 
 
@@ -65,6 +74,7 @@ class Job:
     source: Origin | None = None  # for a one-shot command, which has no file
     title: str | None = None
     description: str | None = None
+    report: ReportSettings = field(default_factory=lambda: ReportSettings.parse({}, "[report]"))
 
     @property
     def all_analyses(self) -> dict[str, Analysis]:
@@ -173,6 +183,7 @@ def load_job(
         file=path.resolve(),
         title=given.title,
         description=given.description,
+        report=ReportSettings.parse(given.report, "[report]"),
         is_named=given.name is not None,
         params=overridden(given.params, params or {}),
         analyses={

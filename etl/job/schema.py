@@ -8,7 +8,7 @@ from pydantic_core import PydanticOmit, core_schema
 from ..database.config import DatabaseSettings
 from ..models import MODELS
 from ..validation import Settings, as_list
-from .job_file import JobFile
+from .job_file import JobFile, ReportSettings
 
 _EXTENDS = {"type": "string", "description": "Another analysis, whose keys this one starts from."}
 
@@ -43,7 +43,7 @@ class _AsToml(GenerateJsonSchema):
 
 def job_schema() -> dict[str, Any]:
     models = {name: load() for name, load in MODELS.items()}
-    classes: list[type[Settings]] = [JobFile, DatabaseSettings, *models.values()]
+    classes: list[type[Settings]] = [JobFile, DatabaseSettings, ReportSettings, *models.values()]
     references, schema = models_json_schema(
         [(each, "validation") for each in classes],
         schema_generator=_AsToml,
@@ -56,6 +56,7 @@ def job_schema() -> dict[str, Any]:
         table |= {"if": {"required": ["extends"]}, "else": {"required": table.pop("required")}}
     job = tables.pop(JobFile.__name__)
     job["properties"]["database"] |= references[DatabaseSettings, "validation"]
+    job["properties"]["report"] |= references[ReportSettings, "validation"]
     job["properties"]["analysis"]["additionalProperties"] = {
         "anyOf": [references[model, "validation"] for model in models.values()]
     }

@@ -13,6 +13,7 @@ from ..outputs.blocks import Block, Section, Series
 from ..outputs.declaration import Output
 from ..outputs.frames import Keys
 from ..outputs.result_table import ResultTable
+from ..outputs.seen import Seen
 
 if TYPE_CHECKING:
     from .base import Analysis
@@ -46,6 +47,8 @@ class Part(Generic[S, F]):
 
     outputs: Callable[[S], Iterable[Output]]  # without the group columns
     tables: Callable[[S, F], Tables]
+    # The real records behind the results, to share them safely. The first part with it decides.
+    seen: Callable[["Results[S]"], Seen] | None = None
     # What `compare` sets against other groups'.
     compared: Callable[[S, F], Iterable[Estimated]] = _nothing
     # What `emfit sql --join` prints.

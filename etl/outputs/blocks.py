@@ -13,6 +13,7 @@ from emfit.arrays import Floats
 from ..values.categories import spell
 
 NO_VALUE = "-"
+WITHHELD_TEXT = "withheld"
 _NEGLIGIBLE = 1e-6
 MAX_LINES = 8  # in one plot
 
@@ -163,6 +164,7 @@ class Heading(StrEnum):
     CONVERGENCE = "Convergence"
     FLAGGED = "Flagged groups"
     FIT = "Notes on the fit"
+    WITHHELD = "What was withheld"
     METHODS = "Methods"
     EVERY_GROUP = "Every group"
 
@@ -202,15 +204,15 @@ def percent(part: float, whole: float = 1) -> str:
     """One decimal, or more where that would hide how far a share is from none or all."""
     if pd.isna(part) or not whole > 0:
         return NO_VALUE
-    return f"{round(part / whole, 8) + 0.0:.{_decimals(part / whole) - 2}%}"
+    return f"{round(part / whole, 8) + 0.0:.{share_decimals(part / whole) - 2}%}"
 
 
 def proportion(value: Any) -> str:
     """A share as a decimal, with the digits of `percent`."""
-    return NO_VALUE if pd.isna(value) else f"{value:.{_decimals(value)}f}"
+    return NO_VALUE if pd.isna(value) else f"{value:.{share_decimals(value)}f}"
 
 
-def _decimals(share: float) -> int:
+def share_decimals(share: float) -> int:
     size, short = abs(share), 1 - share
     if _NEGLIGIBLE < size < 0.01:
         return 1 - math.floor(math.log10(size))

@@ -1,56 +1,89 @@
 """The declarations of the tables that more than one model writes. `frames` builds their rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from .declaration import Column, Output, Role
+from .declaration import Basis, Column, Needs, Output, Role
+
+OUTCOME_STATISTICS = ("mean", "median", "total")
+_SHARES = ("agreement", "sensitivity", "specificity", "ppv", "npv", "reach", "share_of_voice")
 
 
 def estimate_columns(estimate: str, naive: str) -> list[Column]:
     return [
-        Role.ESTIMATE.column("estimate", estimate),
-        Role.ESTIMATE.column("std_error", "The standard error of the estimate."),
-        Role.ESTIMATE.column("ci_lower", "The lower limit of the confidence interval."),
-        Role.ESTIMATE.column("ci_upper", "The upper limit of the confidence interval."),
-        Role.ESTIMATE.column("naive", naive),
+        Role.ESTIMATE.column("estimate", estimate, Needs.CELLS),
+        Role.ESTIMATE.column("std_error", "The standard error of the estimate.", Needs.CELLS),
+        Role.ESTIMATE.column(
+            "ci_lower", "The lower limit of the confidence interval.", Needs.CELLS
+        ),
+        Role.ESTIMATE.column(
+            "ci_upper", "The upper limit of the confidence interval.", Needs.CELLS
+        ),
+        Role.ESTIMATE.column("naive", naive, Needs.COMPLETE),
     ]
 
 
 def fit_output(n: str, n_complete: str, *more: Column) -> Output:
     columns = [
-        Role.DIAGNOSTIC.column("status", "How the fit ended: ok, boundary or a kind of failure."),
-        Role.DIAGNOSTIC.column("reason", "What happened and what to try, if anything."),
-        Role.COUNT.column("n", n),
-        Role.COUNT.column("n_complete", n_complete),
-        Role.DIAGNOSTIC.column("iterations", "The number of steps that the fit took."),
-        Role.DIAGNOSTIC.column("loglik", "The log-likelihood of the observed data."),
-        Role.DIAGNOSTIC.column("method", "The algorithm that was asked for."),
+        Role.DIAGNOSTIC.column(
+            "status", "How the fit ended: ok, boundary or a kind of failure.", Needs.NOTHING
+        ),
+        Role.DIAGNOSTIC.column(
+            "reason", "What happened and what to try, if anything.", Needs.NOTHING
+        ),
+        Role.COUNT.column("n", n, Needs.SIZE),
+        Role.COUNT.column("n_complete", n_complete, Needs.PATTERNS),
+        Role.DIAGNOSTIC.column(
+            "iterations", "The number of steps that the fit took.", Needs.NOTHING
+        ),
+        Role.DIAGNOSTIC.column("loglik", "The log-likelihood of the observed data.", Needs.ROWS),
+        Role.DIAGNOSTIC.column("method", "The algorithm that was asked for.", Needs.NOTHING),
     ]
-    return Output("fit", "How the fit ended, with one row for each group.", [*columns, *more])
+    description = "How the fit ended, with one row for each group."
+    return Output("fit", description, [*columns, *more], rests_on=Basis())
 
 
 def deviance_columns(against: str) -> list[Column]:
-    return [
-        Role.DIAGNOSTIC.column("deviance", f"The likelihood-ratio statistic against {against}."),
-        Role.DIAGNOSTIC.column("deviance_df", "The degrees of freedom of the deviance."),
-        Role.DIAGNOSTIC.column("p_value", "The p-value of the deviance: small if the fit is poor."),
-    ]
+    described = {
+        "deviance": f"The likelihood-ratio statistic against {against}.",
+        "deviance_df": "The degrees of freedom of the deviance.",
+        "p_value": "The p-value of the deviance: small if the fit is poor.",
+    }
+    return [Role.DIAGNOSTIC.column(*each, Needs.PATTERNS) for each in described.items()]
 
 
-def stats_output(statistic: str, naive: str, *more: Column) -> Output:
+def stats_output(statistic: str, naive: str, *more: Column, subject: str | None = None) -> Output:
+    def rests_on(row: Mapping[str, Any]) -> Basis:
+        return Basis(
+            is_share=row["statistic"] in _SHARES,
+            names_levels=bool(row.get("definition")),
+            along=subject if row["statistic"] == "share_of_voice" else None,
+        )
+
     values = estimate_columns("The estimate of the statistic.", naive)
     columns = [Role.KEY.column("statistic", statistic), *values, *more]
-    return Output("stats", "Summaries of the estimates, with one row for each statistic.", columns)
+    description = "Summaries of the estimates, with one row for each statistic."
+    return Output("stats", description, columns, rests_on=rests_on)
+
+
+def statistic_basis(row: Mapping[str, Any], variables: Sequence[str], name: str) -> Basis:
+    """Of a quantity in a cell. An outcome's total over its mean is a number of records."""
+    needs = Needs.SIZE if name == "total" else Needs.NOTHING
+    return Basis.of_cell(row, variables, needs=needs, of_outcome=name in OUTCOME_STATISTICS)
 
 
 def weighted_columns(weight: str | None) -> list[Column]:
-    return [Role.COUNT.column("weighted_n", "The sum of their weights.")] if weight else []
+    return (
+        [Role.COUNT.column("weighted_n", "The sum of their weights.", Needs.ROWS)] if weight else []
+    )
 
 
 def simulated_outputs(keys: Sequence[Column], rows: bool, *more: Column) -> Iterator[Output]:
-    n = Role.ESTIMATE.column("n", "The estimated share as a whole number out of `simulate`.")
-    yield Output(
-        "simulated", "The simulated crosstab, with one row for each cell.", [*keys, n, *more]
+    n = Role.ESTIMATE.column(
+        "n", "The estimated share as a whole number out of `simulate`.", Needs.PATTERNS
     )
+    description = "The simulated crosstab, with one row for each cell."
+    yield Output("simulated", description, [*keys, n, *more], rests_on=Basis())
     if rows:
         description = "The simulated crosstab, with one row for each simulated record."
         yield Output("simulated_rows", description, list(keys), reported=False)
@@ -60,20 +93,20 @@ def requested_outputs(keys: Sequence[Column], trace: bool, covariance: bool) -> 
     if trace:
         columns = [
             Role.KEY.column("iteration", "The step of the fit. Step 0 is the start."),
-            Role.DIAGNOSTIC.column("loglik", "The log-likelihood at that step."),
+            Role.DIAGNOSTIC.column("loglik", "The log-likelihood at that step.", Needs.ROWS),
             *keys,
-            Role.ESTIMATE.column("estimate", "The estimate at that step."),
+            Role.ESTIMATE.column("estimate", "The estimate at that step.", Needs.ROWS),
         ]
         description = "The path of the fit, with one row for each step and estimate."
-        yield Output("trace", description, columns)
+        yield Output("trace", description, columns, rests_on=Basis())
     if covariance:
         columns = [
             *keys,
             *(Role.KEY.column(f"other_{key.name}", f"The other {key.name}.") for key in keys),
-            Role.ESTIMATE.column("covariance", "The covariance of the two estimates."),
+            Role.ESTIMATE.column("covariance", "The covariance of the two estimates.", Needs.ROWS),
         ]
         description = "The covariance of the estimates, with one row for each pair."
-        yield Output("covariance", description, columns, reported=False)
+        yield Output("covariance", description, columns, reported=False, rests_on=Basis())
 
 
 DRAW = Role.KEY.column("draw", "The number of the imputed copy, from 1.")
@@ -89,4 +122,5 @@ LEVELS = Output(
     ],
     grouped=False,
     reported=False,
+    rests_on=lambda row: Basis(levels=[(row["variable"], row["level"])]),
 )

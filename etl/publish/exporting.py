@@ -1,6 +1,6 @@
 """A job's published results as files."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +10,15 @@ from ..database.address import source_address, target_address
 from ..errors import JobError
 from ..job.job_file import Job
 from ..job.parameters import with_paths
+from ..outputs.blocks import in_words
 from ..outputs.partition import assignments
 from ..sources.files.file_source import FileSource
 from ..sources.files.formats import is_path
 from ..sources.reader import is_file, sources_of
 from . import Published, read_ledger, read_results
 from .guide import guide_to_job
+from .public import STATEMENT, public_tables
+from .statement import rule
 from .writing import Destination
 
 
@@ -24,7 +27,7 @@ class Exported:
     paths: list[Path]
     tables: list[str]
     warnings: list[str]
-    params: list[str]  # a sentence for each analysis that has any
+    remarks: list[str]  # on each analysis's parameters, and on whether it is safe to share
 
 
 def export_results(
@@ -33,8 +36,12 @@ def export_results(
     *,
     format: str | None = None,
     replace: bool = False,
+    public: bool = False,
 ) -> Exported:
-    """Write the current result tables and the ledger to a folder or a workbook."""
+    """Write the current result tables and the ledger to a folder or a workbook.
+
+    With `public`, write only what is safe to share.
+    """
     destination = Destination.choose(path, format, input_files(job), replace)
     results = read_results(job)
     tables = {
@@ -44,14 +51,51 @@ def export_results(
     }
     if not tables:
         raise JobError(f"The job {job.name!r} has no results yet. Run it first, with `emfit run`.")
+    warnings = [notice for published in results.values() for notice in published.notices]
+    if public:
+        return _export_public(job, results, destination, warnings)
+    caution = _caution(job, tables)
     tables["emfit_runs"] = read_ledger(job)
     if any(each.params or each.values for one in results.values() for each in one.partitions):
         tables["emfit_contents"] = _contents(results)
-    guide = guide_to_job(job, results) if destination.format == "xlsx" else None
+    guide = guide_to_job(job, results, caution) if destination.format == "xlsx" else None
     paths = destination.write(tables, [*results, "emfit"], guide)
-    warnings = [notice for published in results.values() for notice in published.notices]
     params = [f"{name}: {text}." for name, each in results.items() if (text := each.parameters)]
-    return Exported(paths, list(tables), warnings, params)
+    return Exported(paths, list(tables), warnings, [*params, *filter(None, [caution])])
+
+
+def _export_public(
+    job: Job, results: Mapping[str, Published], destination: Destination, warnings: list[str]
+) -> Exported:
+    if destination.is_folder and any(destination.path.glob("emfit_runs.*")):
+        raise JobError(
+            f"{destination.path} holds a plain export, which is not safe to share. Give the "
+            "public one a folder of its own, with --out."
+        )
+    tables, guide = public_tables(job, results)
+    if not tables:
+        raise JobError("\n".join(["There is nothing current to export.", *warnings]))
+    for name, published in results.items():
+        if any(each.run and not each.is_current for each in published.partitions):
+            warnings.append(f"The results of {name} under other settings are left out.")
+    paths = destination.write(tables, [*results, "emfit"], guide)
+    return Exported(
+        paths, list(tables), warnings, [f"{rule(job.report.min_cell)} See {STATEMENT}."]
+    )
+
+
+def _caution(job: Job, tables: Collection[str]) -> str:
+    """Where a plain export holds what a public one would not."""
+    with_records = [
+        f"{name}_{suffix}"
+        for name, settings in job.analyses.items()
+        for suffix, output in settings.outputs.items()
+        if output.holds_records and f"{name}_{suffix}" in tables
+    ]
+    held = [f"record-level data, in {in_words(with_records, 30)}"] * bool(with_records)
+    held += ["every count, however small"] * (job.report.min_cell > 1)
+    advice = "For a copy to share, use `emfit export --public`."
+    return f"This export holds {', and '.join(held)}. {advice}" if held else ""
 
 
 def input_files(job: Job) -> list[Path]:

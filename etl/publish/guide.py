@@ -13,8 +13,10 @@ from ..models.describing.results import Results
 from ..outputs.declaration import Output
 from .descriptions import stored_outputs
 from .published import Published
+from .withholding import withhold
 
 _OWN_TABLES = {
+    "emfit_withheld": "What was withheld from each analysis, and why.",
     "emfit_runs": "The ledger, with one row for each attempt to run an analysis.",
     "emfit_contents": "The parameters and the state of each analysis's results.",
 }
@@ -33,7 +35,9 @@ class Guide:
         return f"{about} {plural(rows, 'row')}.".strip()
 
 
-def current_results(settings: Analysis, published: Published) -> Results[Analysis] | None:
+def current_results(
+    settings: Analysis, published: Published, min_cell: int = 0
+) -> Results[Analysis] | None:
     """The one way from published tables to anything that is said about them.
 
     Rows of other settings are left out, as they would be labelled and described wrongly.
@@ -43,16 +47,17 @@ def current_results(settings: Analysis, published: Published) -> Results[Analysi
         return None
     kept = published if len(current) == len(published.partitions) else published.only(current)
     frames = {suffix: table.frame for suffix, table in kept.tables.items()}
-    return Results.of(settings, frames, partition=list(current[0].values))
+    return withhold(Results.of(settings, frames, partition=list(current[0].values)), min_cell)
 
 
-def guide_to_job(job: Job, results: Mapping[str, Published]) -> Guide:
-    findings, outputs = [], {}
+def guide_to_job(job: Job, results: Mapping[str, Published], caution: str) -> Guide:
+    findings: list[tuple[str, Sequence[str]]] = [("Not for sharing", [caution])] * bool(caution)
+    outputs = {}
     for name, published in results.items():
         settings = job.analyses[name]
         current = current_results(settings, published)
         parameters = [f"Parameters: {published.parameters}."] * bool(published.parameters)
-        said = [*published.notices, *(_sentences(current) if current else ()), *parameters]
+        said = [*published.notices, *(sentences(current) if current else ()), *parameters]
         findings.append((settings.title or name, said))
         for suffix, output in stored_outputs(settings).items():
             if suffix in published.tables:
@@ -63,10 +68,12 @@ def guide_to_job(job: Job, results: Mapping[str, Published]) -> Guide:
 def guide_to_analysis(name: str, settings: Analysis, tables: Mapping[str, pd.DataFrame]) -> Guide:
     """For tables that were never published."""
     outputs = {f"{name}_{suffix}": output for suffix, output in settings.outputs.items()}
-    findings = [(name, _sentences(Results.of(settings, tables)))]
+    findings = [(name, sentences(Results.of(settings, tables)))]
     return Guide(settings.title or name, "", findings, outputs)
 
 
-def _sentences(results: Results[Analysis]) -> list[str]:
+def sentences(results: Results[Analysis]) -> list[str]:
+    if results.tables["fit"].empty:
+        return []
     about = [results.settings.description] if results.settings.description else []
     return [*about, *description.findings(results), f"From {description.overview(results)}"]

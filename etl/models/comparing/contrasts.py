@@ -1,6 +1,7 @@
 """`NAME_contrasts`: differences, ratios and trends between groups."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,9 +12,9 @@ from emfit.counts.contrasts import Compared, Contrast
 from emfit.results import Estimates
 
 from ...outputs import frames
-from ...outputs.declaration import Column, Output, Role
+from ...outputs.declaration import Basis, Column, Needs, Output, Role
 from ...outputs.result_table import ResultTable
-from ...outputs.standard import estimate_columns
+from ...outputs.standard import estimate_columns, statistic_basis
 from ..counted import OVERALL, CountAnalysis
 from ..part import Estimated, Part, Tables
 from . import describing
@@ -48,10 +49,18 @@ def _outputs(keys: Callable[[S], Sequence[Column]], settings: S) -> Iterator[Out
                 "This group less, or divided by, `versus`. A trend is the change for one unit.",
                 "The same contrast of the naive values.",
             ),
-            Role.ESTIMATE.column("p_value", "Two-sided, against no difference or no trend."),
+            Role.ESTIMATE.column(
+                "p_value", "Two-sided, against no difference or no trend.", Needs.CELLS
+            ),
         ]
         description = "Groups compared, with one row for each group, quantity and measure."
-        yield Output("contrasts", description, columns)
+        rests_on = partial(_basis, [key.name for key in keys(settings)])
+        yield Output("contrasts", description, columns, rests_on=rests_on)
+
+
+def _basis(variables: Sequence[str], row: Mapping[str, Any]) -> Basis:
+    own = statistic_basis(row, variables, row["quantity"])
+    return replace(own, along=row["over"], versus=row["versus"])
 
 
 def _tables(keys: Callable[[S], Sequence[Column]], settings: S, fitted: HasFits) -> Tables:

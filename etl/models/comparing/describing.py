@@ -19,13 +19,13 @@ from ...outputs.blocks import (
     label,
 )
 from ...outputs.declaration import Role
+from ...outputs.standard import OUTCOME_STATISTICS
 from ...values.categories import combine
 from ..counted import CountAnalysis
 from ..describing.grids import STATISTICS, by_group, estimate_columns, first_rows
 from ..describing.results import Results, places, telling_level, values_in_order
 from ..describing.series import VALUES, aside, stated, unsigned
 
-_OUTCOME_STATISTICS = ("mean", "median", "total")
 _MAX_SERIES = 12
 _TERMINAL_SERIES = 3
 _MAX_FOREST_ROWS = 50
@@ -176,7 +176,7 @@ def _quantities(results: Results[CountAnalysis], frame: pd.DataFrame) -> list[Se
         if quantity in STATISTICS:
             name, unit = STATISTICS[quantity]
             series.append(Series(name, rows, Unit.POINTS if unit is Unit.SHARE else Unit.NUMBER))
-        elif quantity in _OUTCOME_STATISTICS:
+        elif quantity in OUTCOME_STATISTICS:
             series += [
                 Series(f"{quantity} outcome for {results.cell(cell)}", own, Unit.NUMBER)
                 for cell, own in _cells(results, rows, keys)

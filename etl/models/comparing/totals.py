@@ -10,7 +10,7 @@ from emfit.counts.quantity import Quantity, Total
 from emfit.results import Estimates
 
 from ...outputs import frames
-from ...outputs.declaration import Column, Output, Role
+from ...outputs.declaration import Basis, Column, Needs, Output, Role
 from ...outputs.standard import estimate_columns
 from ..counted import CountAnalysis
 from ..part import Part, Tables
@@ -49,7 +49,13 @@ def _outputs(keys: Callable[[S], Sequence[Column]], settings: S) -> Iterator[Out
                 "The naive share times the same number in all.",
             ),
         ]
-        yield Output("totals", "Estimated numbers, with one row for each cell.", columns)
+        names = [key.name for key in keys(settings)]
+        yield Output(
+            "totals",
+            "Estimated numbers, with one row for each cell.",
+            columns,
+            rests_on=lambda row: Basis.of_cell(row, names, needs=Needs.SIZE),
+        )
 
 
 def _tables(margins: Callable[[S, F], Margins], settings: S, fitted: F) -> Tables:

@@ -8,7 +8,7 @@ from emfit.crosstab.completing import table_of
 from emfit.crosstab.quantities import MarginShares, statistics
 
 from ...outputs import frames, standard
-from ...outputs.declaration import Output, Role
+from ...outputs.declaration import Needs, Output, Role
 from ..part import Estimated, Part, Tables
 from ..table import counts
 from ..table.completed import Completed
@@ -21,7 +21,9 @@ _NAIVE = "The same from complete records alone."
 def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
     test = [
         *standard.deviance_columns("the saturated model"),
-        Role.DIAGNOSTIC.column("aic", "Akaike's information criterion: lower is better."),
+        Role.DIAGNOSTIC.column(
+            "aic", "Akaike's information criterion: lower is better.", Needs.PATTERNS
+        ),
     ]
     yield standard.fit_output(
         "The number of records. Stacked linkages count once.",
@@ -32,11 +34,16 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
     columns = [
         *cells,
         *standard.estimate_columns("The estimated share of records in the cell.", _NAIVE),
-        Role.ESTIMATE.column("bound_lower", "The share of records known to be in the cell."),
-        Role.ESTIMATE.column("bound_upper", "The share of records that could be in the cell."),
-        Role.COUNT.column("n_complete", "The number of records seen in the cell."),
+        Role.ESTIMATE.column(
+            "bound_lower", "The share of records known to be in the cell.", Needs.PATTERNS
+        ),
+        Role.ESTIMATE.column(
+            "bound_upper", "The share of records that could be in the cell.", Needs.PATTERNS
+        ),
+        Role.COUNT.column("n_complete", "The number of records seen in the cell.", Needs.PATTERNS),
     ]
-    yield Output("estimates", "The completed table, with one row for each cell.", columns)
+    description = "The completed table, with one row for each cell."
+    yield Output("estimates", description, columns, rests_on=settings.share_basis)
     yield standard.stats_output(
         "agreement, kappa, odds_ratio, sensitivity, specificity, ppv or npv.",
         _NAIVE,

@@ -1,20 +1,17 @@
 """A crosstab's part of the page."""
 
-from dataclasses import replace
-
 from ...outputs.blocks import (
     Heading,
     Section,
     SideBySide,
-    count,
     counted,
     in_words,
-    percent,
 )
 from ..describing import methods as shared
 from ..describing.results import Results
 from ..describing.sections import (
     convergence,
+    gaps,
     patterns,
     plotted,
     simulated,
@@ -27,11 +24,7 @@ from .settings import CrosstabSettings
 def sections(results: Results[CrosstabSettings]) -> list[Section]:
     settings, order = results.settings, counts.levels(results)
     remark = "The log-likelihood leaves out the pseudo-counts, so it need not rise."
-    unknown, n = counts.unknowns(results)
-    missing = [
-        replace(counts.gaps(results), title="By variable"),
-        patterns(unknown.rename(columns=results.label), n, "records"),
-    ]
+    missing = [gaps(results), *patterns(results, "records")]
     estimates = [
         *summary.unseen_cells(results),
         *plotted(results, summary.completed(results, bounds=True)),
@@ -48,7 +41,6 @@ def sections(results: Results[CrosstabSettings]) -> list[Section]:
 
 def methods(results: Results[CrosstabSettings]) -> list[str]:
     settings = results.settings
-    n, complete = results.fit[["n", "n_complete"]].sum()
     stacked = counts.linkages(results)
     model = "a saturated multinomial model"
     if isinstance(settings.terms, int):
@@ -58,9 +50,9 @@ def methods(results: Results[CrosstabSettings]) -> list[str]:
         model = f"a log-linear model with all main effects{f' and the terms {terms}' * bool(terms)}"
     sentences = [
         f"We estimated the {'joint ' * (len(settings.variables) > 1)}distribution of "
-        f"{in_words(map(results.label, settings.variables), 30)} from {counted(n, 'record')}"
-        f"{' per linkage' * (stacked > 1)}, of which {count(complete)} ({percent(complete, n)}) "
-        f"were complete, by fitting {model} to complete and incomplete records alike "
+        f"{in_words(map(results.label, settings.variables), 30)} from {results.size('record')}"
+        f"{' per linkage' * (stacked > 1)}{shared.complete(results)} by fitting {model} to "
+        "complete and incomplete records alike "
         f"(Schafer, 1997). The likelihood was maximised by {shared.algorithm(results)}.",
         shared.at_random(results, "record"),
         "Recorded values were taken to be right.",
@@ -88,7 +80,8 @@ def methods(results: Results[CrosstabSettings]) -> list[str]:
 
 
 def _intervals(results: Results[CrosstabSettings]) -> str:
-    if results.tables["estimates"]["ci_lower"].isna().all():
+    cells = results.tables["estimates"]
+    if cells["ci_lower"].isna().all() and not results.is_withheld(cells).any():
         return "No intervals were computed for the cells."
     errors = "Standard errors rest on the observed information. " * (not results.settings.outcome)
     return (

@@ -78,6 +78,10 @@ class CrosstabSettings(TableAnalysis):
         )
 
     @property
+    def cells_are_tied(self) -> bool:
+        return bool(self.impossible)
+
+    @property
     def hidden_statistics(self) -> tuple[str, ...]:
         return () if self.reports_one_thing else ("agreement", "kappa")
 

@@ -31,8 +31,9 @@ from ..describing.grids import (
     statistic_series,
 )
 from ..describing.results import Order, Results, places, telling_level
+from ..describing.sections import gaps
 from ..describing.series import stated
-from ..table.counts import as_observed, gaps, levels
+from ..table.counts import as_observed, levels
 from ..table.shares import share_series
 from .settings import CrosstabSettings
 
@@ -111,7 +112,10 @@ def statistics(results: Results[CrosstabSettings]) -> list[Table]:
 
 def brief(results: Results[CrosstabSettings]) -> list[Block]:
     order = levels(results)
-    blocks: list[Block] = [*(as_observed(results) or [gaps(results)]), completed(results)]
+    blocks: list[Block] = [
+        *(as_observed(results) or [gaps(results, "Observed")]),
+        completed(results),
+    ]
     simulated = results.tables["simulated"]
     if not results.keys and len(simulated) and can_cross(results, order):
         title = f"Completed, as {counted(results.settings.simulate, 'simulated record')}"

@@ -9,7 +9,7 @@ from emfit.crosstab import CrosstabFit
 
 from ...outputs import frames
 from ...outputs.blocks import MAX_LINES, Heading, Section, Table, TiltPlot, in_words, labels
-from ...outputs.declaration import Output, Role
+from ...outputs.declaration import Basis, Needs, Output, Role
 from ..describing.grids import cut_short, listing, share_format
 from ..describing.results import Excerpt, Results
 from ..part import Part, Tables
@@ -23,10 +23,10 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
         columns = [
             *settings.cell_keys(),
             Role.KEY.column("odds", "The factor on the level's odds where it is unknown."),
-            Role.ESTIMATE.column("estimate", "The cell's share under those odds."),
+            Role.ESTIMATE.column("estimate", "The cell's share under those odds.", Needs.PATTERNS),
         ]
         description = "The tilted estimates, with one row for each cell and odds."
-        yield Output("sensitivity", description, columns)
+        yield Output("sensitivity", description, columns, rests_on=Basis())
 
 
 def _tables(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Tables:
@@ -67,6 +67,8 @@ def _brief(results: Results[CrosstabSettings]) -> list[Table]:
 
 
 def _sections(results: Results[CrosstabSettings]) -> list[Section]:
+    if results.tables["sensitivity"].empty:
+        return []
     excerpt, by_odds = _tilted(results)
     cells = labels(excerpt.rows[results.settings.variables])
     # The cells that the tilt moves most are the ones worth a line.

@@ -1,10 +1,22 @@
 """All that an analysis's parts say about its results, in the order to show it."""
 
+from dataclasses import replace
 from typing import Any
 
-from ...outputs.blocks import Block, Heading, Item, Note, Section
+from ...outputs.blocks import (
+    NO_VALUE,
+    WITHHELD_TEXT,
+    Block,
+    Heading,
+    Item,
+    Note,
+    Section,
+    SideBySide,
+    Table,
+)
 from ..base import Analysis
 from ..part import Part
+from .precision import LEGEND, MARK
 from .results import Results
 from .series import every_group, plots
 from .status import flagged
@@ -19,7 +31,8 @@ def overview(results: Results[Analysis]) -> str:
 
 
 def findings(results: Results[Analysis]) -> list[str]:
-    return [sentence for part in _leading_first(results) for sentence in part.findings(results)]
+    said = [sentence for part in _leading_first(results) for sentence in part.findings(results)]
+    return [*said, *filter(None, [results.withheld and results.withheld.caveat])]
 
 
 def brief(results: Results[Analysis]) -> list[Block]:
@@ -45,7 +58,29 @@ def sections(results: Results[Analysis], software: str) -> list[Section]:
         items[Heading.EVERY_GROUP] += every_group(results, series)
     items[Heading.METHODS].append(Note(f"{methods(results)} {software}"))
     items[Heading.FLAGGED if results.keys else Heading.FIT] += flagged(results)
-    return [Section(heading, found) for heading, found in items.items() if found]
+    items[Heading.WITHHELD] += map(Note, results.withheld.statement if results.withheld else ())
+    tidy = {key: [x for item in each for x in _tidy(results, item)] for key, each in items.items()}
+    return [Section(heading, found) for heading, found in tidy.items() if found]
+
+
+def _tidy(results: Results[Analysis], item: Item) -> list[Item]:
+    """With the meaning of its marks, and without what withholding has emptied."""
+    if isinstance(item, SideBySide):
+        tables = [x for each in item.tables for x in _tidy(results, each) if isinstance(x, Table)]
+        return [SideBySide(tables)] if tables else []
+    if not isinstance(item, Table):
+        return [item]
+    columns = list(zip(*item.rows, strict=True))
+    if any(MARK in cell for column in columns[item.labels :] for cell in column):
+        item = replace(item, note=f"{item.note} {LEGEND}".strip())
+    if not results.withheld:
+        return [item]
+    values = range(item.labels, len(columns))
+    filled = [at for at in values if set(columns[at]) - {NO_VALUE, WITHHELD_TEXT}]
+    kept = [*range(item.labels), *filled]
+    header, rows = [item.header[at] for at in kept], [[row[at] for at in kept] for row in item.rows]
+    title = item.title if "naive" in header else item.title.partition(" (naive: ")[0]
+    return [replace(item, title=title, header=header, rows=rows)] if filled else []
 
 
 def methods(results: Results[Analysis]) -> str:

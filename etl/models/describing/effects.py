@@ -71,7 +71,10 @@ def effects_findings(results: Results[Analysis], tilted: str = "") -> Iterator[s
         whole = rows[results.is_overall(rows)] if results.keys else rows
         if len(whole) == 1:
             row = whole.iloc[0]
-            yield f"{_sentence(results, effect, row)} {_tipping(row, tilted)}".strip()
+            is_known = not results.is_withheld(whole, "tipping_odds")[0]
+            yield f"{_sentence(results, effect, row)} {_tipping(row, tilted * is_known)}".strip()
+        elif rows.empty and results.is_withheld(effect.rows).any():
+            yield f"The {effect.series.name} is withheld."
         elif rows.empty:
             yield f"The data give no estimate of the {effect.series.name}.{_why(results, effect)}"
         else:

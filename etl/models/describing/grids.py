@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
-from operator import call
+from itertools import compress, product
+from operator import add, call
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 
 from ...outputs.blocks import (
     NO_VALUE,
+    WITHHELD_TEXT,
     Points,
     Series,
     Table,
@@ -24,6 +25,7 @@ from ...outputs.blocks import (
     proportion,
 )
 from ..base import Analysis
+from .precision import MARK, imprecise
 from .results import Excerpt, Order, Results, places
 
 Spell = Callable[[Any], str]
@@ -90,22 +92,39 @@ def comparison(
     rows = excerpt.rows
     shares = [shares] * len(rows) if isinstance(shares, bool) else shares
     spells = [share_format(results) if each else number for each in shares]
-    columns = {
-        "estimate": list(map(call, spells, rows["estimate"])),
-        results.interval: list(map(span, rows["ci_lower"], rows["ci_upper"], spells)),
-        "naive": list(map(call, spells, rows["naive"])),
-        **(more or {}),
-    }
+    columns = _spelled(results, rows, spells, shares) | dict(more or {})
     table = listing(results, title, excerpt, keys, columns)
     if not results.room.for_readers:
         return table
+    shown = ~results.is_withheld(rows)
     points = Points(
-        [excerpt.names[at] for at in rows.index],
-        _point_names(results, keys),
-        rows[["estimate", "ci_lower", "ci_upper", "naive"]].astype(float),
-        shares,
+        [excerpt.names[at] for at in rows.index[shown]],
+        _point_names(results, keys[shown]),
+        rows.loc[shown, ["estimate", "ci_lower", "ci_upper", "naive"]].astype(float),
+        list(compress(shares, shown)),
     )
     return replace(table, points=points)
+
+
+def _spelled(
+    results: Results[Analysis], rows: pd.DataFrame, spells: Sequence[Spell], shares: Sequence[bool]
+) -> dict[str, list[str]]:
+    texts = map(add, map(call, spells, rows["estimate"]), marks(results, rows, shares))
+    hidden = zip(results.is_withheld(rows), texts, strict=True)
+    return {
+        "estimate": [WITHHELD_TEXT if is_hidden else text for is_hidden, text in hidden],
+        results.interval: list(map(span, rows["ci_lower"], rows["ci_upper"], spells)),
+        "naive": list(map(call, spells, rows["naive"])),
+    }
+
+
+def marks(
+    results: Results[Analysis], rows: pd.DataFrame, shares: bool | Sequence[bool]
+) -> list[str]:
+    """What follows each estimate on the page."""
+    if not results.room.for_readers or not np.any(shares):
+        return [""] * len(rows)
+    return [MARK if each else "" for each in imprecise(rows) & np.asarray(shares, bool)]
 
 
 def _point_names(results: Results[Analysis], keys: pd.DataFrame) -> list[str]:
@@ -205,11 +224,7 @@ def estimate_columns(
     spells: list[Spell] = [
         unit.spell if results.room.for_readers else _PLAIN.get(unit, number) for unit in units
     ]
-    columns = {
-        "estimate": list(map(call, spells, rows["estimate"])),
-        results.interval: list(map(span, rows["ci_lower"], rows["ci_upper"], spells)),
-        "naive": list(map(call, spells, rows["naive"])),
-    }
+    columns = _spelled(results, rows, spells, [unit is Unit.SHARE for unit in units])
     return columns | ({"p": list(map(p_value, rows["p_value"]))} if "p_value" in rows else {})
 
 
@@ -232,4 +247,7 @@ def first_rows(results: Results[Analysis], rows: pd.DataFrame) -> tuple[pd.DataF
     """Those that there is room for, and a note on the rest."""
     if len(rows) <= results.max_rows // (1 if results.room.for_readers else 2):
         return rows, ""
+    if (hidden := results.is_withheld(rows)).any():
+        rows, note = first_rows(results, rows[~hidden])
+        return rows, f"{note} Withheld rows are left out.".strip()
     return rows.head(results.few_rows), f"The first {results.few_rows} of {len(rows):,} rows."

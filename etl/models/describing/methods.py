@@ -1,11 +1,14 @@
 """Sentences that more than one model's methods paragraph uses."""
 
+import math
+
 from emfit.results import Status
 
-from ...outputs.blocks import in_words
+from ...outputs.blocks import count, in_words, percent
 from ..base import Analysis
 from ..counted import CountAnalysis
 from .results import Results
+from .status import unnamed_groups
 
 _WITHOUT_ESTIMATES = {
     Status.UNIDENTIFIED: "the data did not determine every estimate",
@@ -21,6 +24,13 @@ _SINGLE_UNIT = {
 
 def level(results: Results[Analysis]) -> str:
     return f"{100 * results.settings.confidence:g}%"
+
+
+def complete(results: Results[Analysis]) -> str:
+    """The clause that follows the number of records, with its closing comma."""
+    if math.isnan(n := results.total("n_complete")):
+        return ""
+    return f", of which {count(n)} ({percent(n, results.total('n'))}) were complete,"
 
 
 def algorithm(results: Results[CountAnalysis]) -> str:
@@ -52,7 +62,7 @@ def groups(results: Results[Analysis]) -> str:
     ]
     return (
         f"The model was fitted separately in each group of {in_words(results.keys)} "
-        f"({len(results.fit):,} in all).{''.join(troubles)}"
+        f"({len(results.fit):,} in all{unnamed_groups(results)}).{''.join(troubles)}"
     )
 
 

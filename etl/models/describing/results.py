@@ -11,7 +11,8 @@ import pandas as pd
 from emfit.arrays import Bools, Ints
 from emfit.results import Status
 
-from ...outputs.blocks import in_words, label, labels
+from ...outputs.blocks import counted, in_words, label, labels
+from ...outputs.seen import Seen
 from ...values.categories import categorise
 from ..base import Analysis
 
@@ -21,6 +22,8 @@ _ESTIMATED = [Status.OK, Status.BOUNDARY, Status.UNIDENTIFIED]
 # Counting a group as this many rows or more makes short tables show the same groups.
 _LEAST_ROWS = 4
 _PLACE = "\0place"  # a name that no database allows for a column
+# Columns that withholding adds: the names of a row's withheld columns, and the order of the sizes.
+WITHHELD, SIZE_RANK = "\0withheld", "\0size"
 
 S = TypeVar("S", bound=Analysis, covariant=True)
 
@@ -51,6 +54,20 @@ PAGE = Room(max_rows=96, few_rows=24, max_columns=8, for_readers=True)
 
 
 @dataclass(frozen=True)
+class Withheld:
+    """What may be said of all records together, as the tables no longer add up to them."""
+
+    totals: Mapping[str, float]  # of the fit table's counts; NaN where withheld
+    at_least: str  # words for the number of records, where that is withheld
+    gaps: pd.DataFrame  # as `Seen.gaps`; NaN where withheld
+    seen: Seen | None
+    linkages: int
+    groups_left_out: bool
+    caveat: str  # for the end of the findings
+    statement: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Results(Generic[S]):
     """All that a description may draw on. Rows may come in any order, as from a database."""
 
@@ -58,6 +75,7 @@ class Results(Generic[S]):
     tables: Mapping[str, pd.DataFrame]  # by suffix
     keys: list[str]  # the partition and group columns
     room: Room
+    withheld: Withheld | None = None  # None where the tables are whole
 
     @staticmethod
     def of(
@@ -97,6 +115,41 @@ class Results(Generic[S]):
         kept = [*_ESTIMATED, *[Status.MISFIT] * self.settings.misfit_has_estimates]
         return self.fit[self.fit["status"].isin(kept)]
 
+    @cached_property
+    def seen(self) -> Seen | None:
+        """The records by pattern, where that may be shown."""
+        if self.withheld:
+            return self.withheld.seen
+        return next(part.seen(self) for part in self.settings.active_parts() if part.seen)
+
+    def total(self, column: str) -> float:
+        """One of the fit table's counts, over all groups. NaN where it is withheld."""
+        return self.withheld.totals[column] if self.withheld else self.fit[column].sum()
+
+    def size(self, noun: str, repeats: int = 1) -> str:
+        """As in "40 records". Each may stand in the fit table `repeats` times."""
+        if self.withheld and np.isnan(self.total("n")):
+            return f"{self.withheld.at_least} {noun}s"
+        return counted(self.total("n") / repeats, noun)
+
+    def is_withheld(self, frame: pd.DataFrame, column: str = "estimate") -> Bools:
+        if WITHHELD not in frame:
+            return np.zeros(len(frame), dtype=bool)
+        texts = frame[WITHHELD]
+        return texts.isin(
+            [x for x in texts.dropna().unique() if column in x.split(", ")]
+        ).to_numpy()
+
+    def largest(self, groups: pd.DataFrame, few: int) -> pd.DataFrame:
+        return groups.nlargest(few, SIZE_RANK if self.withheld else ["n", "n_complete"])
+
+    def with_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The groups with estimates, less those whose rows of `frame` are all withheld."""
+        if not self.withheld:
+            return self.estimated
+        rows = self.placed(frame[~self.is_withheld(frame)], self.estimated)
+        return self.estimated.iloc[np.unique(rows.index)]
+
     @property
     def interval(self) -> str:
         return f"{100 * self.settings.confidence:g}% interval"
@@ -114,7 +167,7 @@ class Results(Generic[S]):
 
     def is_overall(self, frame: pd.DataFrame) -> Bools:
         """Which rows are for all groups together."""
-        if OVERALL not in frame or OVERALL not in self._identity[len(self.keys) :]:
+        if OVERALL not in frame or OVERALL not in self.identity[len(self.keys) :]:
             return np.zeros(len(frame), dtype=bool)
         return frame[OVERALL].to_numpy(bool)
 
@@ -144,8 +197,8 @@ class Results(Generic[S]):
         """The rows of `frame` that belong to `groups`, each indexed by its group's place there."""
         if not self.keys or frame.empty:
             return frame.set_axis(np.zeros(len(frame), dtype=int))
-        numbered = groups[self._identity].assign(**{_PLACE: np.arange(len(groups))})
-        return frame.merge(numbered, on=self._identity).set_index(_PLACE)
+        numbered = groups[self.identity].assign(**{_PLACE: np.arange(len(groups))})
+        return frame.merge(numbered, on=self.identity).set_index(_PLACE)
 
     def excerpt(
         self,
@@ -155,20 +208,20 @@ class Results(Generic[S]):
         among: pd.DataFrame | None = None,
     ) -> Excerpt:
         """The rows of `frame` for all groups with estimates or, short of room, the largest few."""
-        groups, fit = self.estimated if among is None else among, self.tables["fit"]
+        groups, fit = self.with_rows(frame) if among is None else among, self.tables["fit"]
         each = max(len(frame) // len(fit), 1)
-        if not self.keys and len(groups):
+        if not self.keys and (len(groups) or self.withheld):
             rows = frame.iloc[np.lexsort([np.zeros(len(frame)), *places(frame, order)[::-1]])]
-            return Excerpt(groups, [""], self.placed(rows, groups), "")
+            return Excerpt(fit, [""], self.placed(rows, fit), "")
         overall = fit[self.is_overall(fit) & self.is_overall(frame).any()]
         few = max_groups or max(self.few_rows // max(each, _LEAST_ROWS), 1)
-        note = ""
+        note, shown = "", " shown" * (self.withheld is not None and len(groups) < len(self.fit))
         if len(groups) > (max_groups or max(self.max_rows // each, 1)):
-            note = f"The largest {'' if few == 1 else f'{few} '}of {len(groups):,} groups."
+            note = f"The largest {'' if few == 1 else f'{few} '}of {len(groups):,} groups{shown}."
             if self.room.for_readers and not max_groups:
                 note += " The last section lists them all." * (len(self.fit) > FEW_GROUPS)
-            groups = groups.nlargest(few, ["n", "n_complete"])
-            overall = overall.nlargest(few, "n")
+            groups = self.largest(groups, few)
+            overall = self.largest(overall, few)
         if len(overall):
             groups = overall.head(1) if max_groups == 1 else pd.concat([overall, groups])
         groups = self.in_order(groups)
@@ -177,7 +230,7 @@ class Results(Generic[S]):
         return Excerpt(groups, self.names(groups), rows, note)
 
     @cached_property
-    def _identity(self) -> list[str]:
+    def identity(self) -> list[str]:
         """The columns that tell one fit's rows from another's."""
         leading = (column.name for column in self.settings.leading_columns())
         return list(dict.fromkeys([*self.keys, *leading]))

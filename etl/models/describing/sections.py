@@ -7,6 +7,8 @@ import pandas as pd
 
 from ...outputs.blocks import (
     MAX_LINES,
+    NO_VALUE,
+    WITHHELD_TEXT,
     ConvergencePlot,
     Heading,
     IntervalPlot,
@@ -43,12 +45,29 @@ def plotted(results: Results[Analysis], *tables: Table) -> list[Item]:
     return items
 
 
-def patterns(missing: pd.DataFrame, n: pd.Series, unit: str) -> Table:
-    """The commonest patterns of gaps. Each row of `missing` stands for `n` records."""
+def gaps(results: Results[Analysis], title: str = "By variable") -> Table:
+    """How often each variable was known."""
+    seen, withheld = results.seen, results.withheld
+    found = withheld.gaps if withheld else seen.gaps() if seen else pd.DataFrame()
+    rows = [
+        [results.label(str(name)), *map(count, n), percent(n[1:].sum(), n.sum())]
+        if not np.isnan(n).any()
+        else [results.label(str(name)), WITHHELD_TEXT, *[NO_VALUE] * len(n)]
+        for name, n in zip(found.index, found.to_numpy(), strict=True)
+    ]
+    return Table(title, ["variable", *found, "missing"], rows)
+
+
+def patterns(results: Results[Analysis], unit: str) -> list[Table]:
+    """The commonest patterns of gaps."""
+    if (seen := results.seen) is None:
+        return []
+    missing = pd.DataFrame({name: ~seen.rows[name].isin(x) for name, x in seen.levels.items()})
+    missing = missing.rename(columns=results.label)
     bits = np.packbits(missing.to_numpy(bool), axis=1)
     packed = np.ascontiguousarray(bits).view(f"V{bits.shape[1]}").ravel()
     _, example, pattern = np.unique(packed, return_index=True, return_inverse=True)
-    sizes = np.bincount(pattern, n.to_numpy(float))
+    sizes = np.bincount(pattern, seen.n / seen.linkages)
     commonest = np.argsort(-sizes, kind="stable")
     named = [
         (
@@ -60,7 +79,7 @@ def patterns(missing: pd.DataFrame, n: pd.Series, unit: str) -> Table:
     if len(rest := commonest[_MAX_PATTERNS:]):
         named.append((counted(len(rest), "other pattern"), sizes[rest].sum()))
     rows = [[name, count(size), percent(size, sizes.sum())] for name, size in named]
-    return Table("Patterns of gaps", ["missing", unit, "share"], rows)
+    return [Table("Patterns of gaps", ["missing", unit, "share"], rows)]
 
 
 def simulated(results: Results[Analysis], order: Order, unit: str, whole: str) -> Section:
@@ -71,7 +90,7 @@ def simulated(results: Results[Analysis], order: Order, unit: str, whole: str) -
     if "estimate" not in cells:  # percentages of the rounded records would be off
         keys = [name for name in cells if name != "n"]
         cells = cells.merge(results.tables["estimates"][[*keys, "estimate"]], on=keys)
-    excerpt = results.excerpt(cells, order, _MAX_SIMULATED_GROUPS)
+    excerpt = results.excerpt(cells, order, _MAX_SIMULATED_GROUPS, results.with_rows(cells))
     items: list[Item] = [Note(excerpt.note)] if excerpt.note else []
     for place in excerpt.rows.index.unique():
         rows, name = excerpt.rows.loc[[place]], excerpt.names[place]
@@ -105,8 +124,10 @@ def convergence(
 ) -> Section:
     """The largest group's trace. Its estimates are drawn too where `order` names their keys."""
     trace = results.tables.get("trace")
-    excerpt = None if trace is None else results.excerpt(trace, order or {}, max_groups=1)
-    if excerpt is None or excerpt.rows.empty:
+    if trace is None or trace.empty:
+        return Section(Heading.CONVERGENCE, [])
+    excerpt = results.excerpt(trace, order or {}, 1, results.with_rows(trace))
+    if excerpt.rows.empty:
         return Section(Heading.CONVERGENCE, [])
     rows = excerpt.rows
     steps = np.unique(rows["iteration"])

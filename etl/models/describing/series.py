@@ -11,6 +11,7 @@ import pandas as pd
 from ...outputs.blocks import (
     MAX_LINES,
     NO_VALUE,
+    WITHHELD_TEXT,
     Plot,
     RankedPlot,
     Series,
@@ -23,8 +24,9 @@ from ...outputs.blocks import (
     p_value,
 )
 from ..base import Analysis
-from .grids import span
-from .results import FEW_GROUPS, Results, ranks
+from .grids import marks, span
+from .precision import imprecise
+from .results import FEW_GROUPS, SIZE_RANK, Results, ranks
 
 VALUES = ["estimate", "ci_lower", "ci_upper", "naive"]
 _PERIOD = re.compile(r"(?i)(?<![a-z])(year|yr|quarter|qtr|month|week|date|period|wave)(?![a-z])")
@@ -59,6 +61,8 @@ def aside(results: Results[Analysis], row: Any, unit: Unit, naive: str = "") -> 
     """The brackets that follow an estimate."""
     limits = span(row["ci_lower"], row["ci_upper"], unit.spell)
     asides = [f"{results.interval} {limits}"] * (limits != NO_VALUE)
+    if results.room.for_readers and unit is Unit.SHARE and imprecise(row):
+        asides.append("too imprecise to report")
     if pd.notna(p := row.get("p_value")):
         asides.append(f"p = {p_value(p)}".replace("= <", "< "))
     if naive and pd.notna(row["naive"]):
@@ -169,7 +173,11 @@ def _trend(
         else ranks(rows[time])
     )
     fit = results.tables["fit"]
-    sizes = fit["n"].groupby(np.array(results.names(fit, others))).sum()
+    sizes = (
+        fit[SIZE_RANK if results.withheld else "n"]
+        .groupby(np.array(results.names(fit, others)))
+        .sum()
+    )
     largest = sizes[sizes.index.isin(values["line"])].nlargest(MAX_LINES).index
     kept, lines = values["line"].isin(largest).to_numpy(), values["line"].nunique()
     caption = f"The largest {len(largest)} of {lines:,} groups." if lines > len(largest) else ""
@@ -193,14 +201,14 @@ def every_group(results: Results[Analysis], series: Sequence[Series]) -> Iterato
     note = f"Each estimate is followed by its {results.interval}."
     if len(groups) > _MAX_LISTED_GROUPS:
         note += f" These are the largest {_MAX_LISTED_GROUPS:,} of {len(groups):,} groups."
-        groups = results.in_order(groups.nlargest(_MAX_LISTED_GROUPS, "n"))
+        groups = results.in_order(results.largest(groups, _MAX_LISTED_GROUPS))
     room = _SERIES_ACROSS * max(_MAX_LISTED_ROWS // len(groups), 1)
     if len(series) > room:
         note += " The other estimates are in the result tables."
     leading = {
         results.heading(results.keys): results.names(groups),
         "status": [str(status) for status in groups["status"]],
-        "n": [count(n) for n in groups["n"]],
+        "n": [WITHHELD_TEXT if pd.isna(n) else count(n) for n in groups["n"]],
     }
     for start in range(0, min(max(len(series), 1), room), _SERIES_ACROSS):
         shown = series[start : start + _SERIES_ACROSS]
@@ -211,8 +219,14 @@ def every_group(results: Results[Analysis], series: Sequence[Series]) -> Iterato
 
 def _column(results: Results[Analysis], series: Series, groups: pd.DataFrame) -> list[str]:
     cells, spell = [NO_VALUE] * len(groups), series.unit.spell
-    rows = results.placed(series.rows, groups).dropna(subset="estimate")
-    for place, estimate, low, high in rows[VALUES[:3]].itertuples(name=None):
+    rows = results.placed(series.rows, groups)
+    for place in rows.index[results.is_withheld(rows)]:
+        cells[place] = WITHHELD_TEXT
+    rows = rows.dropna(subset="estimate")
+    flags = marks(results, rows, series.unit is Unit.SHARE)
+    for (place, estimate, low, high), flag in zip(
+        rows[VALUES[:3]].itertuples(), flags, strict=True
+    ):
         limits = span(low, high, spell).replace("%", "")
-        cells[place] = spell(estimate) + f" ({limits})" * (limits != NO_VALUE)
+        cells[place] = spell(estimate) + flag + f" ({limits})" * (limits != NO_VALUE)
     return cells

@@ -1,9 +1,11 @@
 """Groups whose fit needs a second look."""
 
+import math
+
 from emfit.results import Status
 
 from ...errors import plural
-from ...outputs.blocks import Note, in_words
+from ...outputs.blocks import WITHHELD_TEXT, Note, count, in_words, percent
 from ..base import Analysis
 from .results import Results
 
@@ -50,6 +52,21 @@ def status_counts(results: Results[Analysis]) -> str:
     if not results.keys:
         return ""
     counts = results.fit["status"].value_counts()
-    parts = [f"{counts[status]:,} {status}" for status in _WORST_FIRST[::-1] if counts.get(status)]
+    statuses = [*_WORST_FIRST[::-1], WITHHELD_TEXT]
+    parts = [f"{counts[status]:,} {status}" for status in statuses if counts.get(status)]
     by = in_words(map(results.label, results.keys))
-    return f" {plural(len(results.fit), 'group')} by {by}: {in_words(parts)}."
+    return (
+        f" {plural(len(results.fit), 'group')} by {by}{unnamed_groups(results)}: {in_words(parts)}."
+    )
+
+
+def unnamed_groups(results: Results[Analysis]) -> str:
+    left_out = results.withheld is not None and results.withheld.groups_left_out
+    return ", besides any too small to name" * left_out
+
+
+def completeness(results: Results[Analysis]) -> str:
+    """As in ", 40 of them complete (80.0%)"."""
+    if math.isnan(n := results.total("n_complete")):
+        return ""
+    return f", {count(n)} of them complete ({percent(n, results.total('n'))})"

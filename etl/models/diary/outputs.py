@@ -11,7 +11,7 @@ from emfit.counts import largest_remainders
 from emfit.diary.model import NEVER
 
 from ...outputs import frames, standard
-from ...outputs.declaration import Output, Role
+from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.result_table import ResultTable
 from ...values.categories import combine
 from ..part import Part, Tables
@@ -27,29 +27,38 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
     yield standard.fit_output(
         "The number of respondents on the roster.",
         "The number of respondents with a call and one class noted.",
-        Role.COUNT.column("n_called", "The number of respondents with a call."),
-        Role.COUNT.column("n_blank", "The number with a call who noted no frequency."),
-        Role.COUNT.column("n_conflicting", "The number who noted several frequencies."),
+        Role.COUNT.column("n_called", "The number of respondents with a call.", Needs.PATTERNS),
+        Role.COUNT.column(
+            "n_blank", "The number with a call who noted no frequency.", Needs.PATTERNS
+        ),
+        Role.COUNT.column(
+            "n_conflicting", "The number who noted several frequencies.", Needs.PATTERNS
+        ),
         *standard.deviance_columns("a free multinomial"),
     )
     frequency = Role.KEY.column(settings.frequency, "The class of planned frequency, or never.")
     shares = standard.estimate_columns("The estimated share of respondents in the class.", _NAIVE)
-    yield Output("estimates", "The shares, with one row for each class.", [frequency, *shares])
+    description = "The shares, with one row for each class."
+    yield Output("estimates", description, [frequency, *shares], rests_on=Basis(is_share=True))
     yield standard.stats_output(
         "reach, rate and observed_rate; with a subject, share_of_voice; with `universe`, reached "
         "and events.",
         _NAIVE,
+        subject=settings.subject,
     )
     called = Role.KEY.column("called", "Whether the diary shows a call.")
     columns = [
         Role.KEY.column("window_days", "The length of the diary in days."),
         called,
         Role.KEY.column(settings.frequency, "The frequencies noted, joined by |. NULL is none."),
-        Role.COUNT.column("n", "The number of respondents with this pattern."),
+        Role.COUNT.column("n", "The number of respondents with this pattern.", Needs.ROWS),
         *standard.weighted_columns(settings.weight),
     ]
-    yield Output("counts", "The data, with one row for each pattern that occurs.", columns)
-    share = Role.ESTIMATE.column("estimate", "The estimated share, before rounding.")
+    description = "The data, with one row for each pattern that occurs."
+    yield Output("counts", description, columns, rests_on=Basis())
+    share = Role.ESTIMATE.column(
+        "estimate", "The estimated share, before rounding.", Needs.PATTERNS
+    )
     yield from standard.simulated_outputs([frequency, called], settings.simulate_rows, share)
     yield from standard.requested_outputs([frequency], settings.trace, settings.covariance)
     yield standard.LEVELS
@@ -111,6 +120,7 @@ def _counts_table(settings: DiarySettings, fitted: Completed) -> ResultTable:
 DIARY = Part(
     outputs=_outputs,
     tables=_tables,
+    seen=summary.seen,
     compared=compared,
     overview=summary.overview,
     findings=summary.findings,

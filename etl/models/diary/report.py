@@ -1,5 +1,6 @@
 """A diary's part of the page."""
 
+import math
 from dataclasses import replace
 
 from emfit.diary.misfit import MISFIT_LEVEL
@@ -42,16 +43,18 @@ def methods(results: Results[DiarySettings]) -> list[str]:
     classes = [f"{name} (every {counted(days, 'day')})" for name, days in settings.classes.items()]
     days = settings.window_days
     length = f" of {counted(days, 'day')}" if isinstance(days, int | float) else ""
-    blank, conflicting = results.fit[["n_blank", "n_conflicting"]].sum()
+    blank, conflicting = results.total("n_blank"), results.total("n_conflicting")
+    kinds = f"Blank ({count(blank)}) and conflicting ({count(conflicting)})"
+    kinds = "Any blank or conflicting" if math.isnan(blank) else kinds
     sentences = [
-        f"From diaries{length} kept by {counted(summary.respondents(results), 'respondent')}, we "
+        f"From diaries{length} kept by {summary.respondents(results)}, we "
         f"estimated the share whose planned frequency is {in_words([*classes, 'never'], 60)}, "
         "treating the frequency of respondents with no call as missing (after Nygren and "
         f"Coopersmith). The likelihood was maximised by {shared.algorithm(results)}.",
         _detection(results),
         "The diary period was assumed to be typical, the noted frequencies to be true and the "
         f"classes to be complete{', and every call to be recorded' * (not settings.detection)}.",
-        f"Blank ({count(blank)}) and conflicting ({count(conflicting)}) reports of the frequency "
+        f"{kinds} reports of the frequency "
         "were kept, and assumed unrelated to the true class." * bool(blank or conflicting),
         shared.groups(results),
         "Overall estimates come from one fit to the whole roster." * settings.overall,

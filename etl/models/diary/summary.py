@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from emfit.diary.model import NEVER
 
-from ...outputs.blocks import Block, Series, Table, Unit, count, counted, percent
+from ...outputs.blocks import Block, Series, Table, Unit, count, percent
+from ...outputs.seen import Seen
 from ..describing.grids import comparison, cut_short, listing, statistic_series, statistics
 from ..describing.results import Order, Results
 from ..describing.series import stated
@@ -15,7 +16,7 @@ from .settings import DiarySettings
 
 def overview(results: Results[DiarySettings]) -> Iterator[str]:
     again = ", counted once in each wave" if results.settings.wave else ""
-    yield f"{counted(respondents(results), 'respondent')}{again}.{status_counts(results)}"
+    yield f"{respondents(results)}{again}.{status_counts(results)}"
 
 
 def findings(results: Results[DiarySettings]) -> Iterator[str]:
@@ -50,11 +51,25 @@ def brief(results: Results[DiarySettings]) -> list[Block]:
     return [*first, completed(results), observed(results)]
 
 
-def respondents(results: Results[DiarySettings]) -> float:
+def respondents(results: Results[DiarySettings]) -> str:
     """Every subject is fitted against the whole roster, so one subject's groups hold it all."""
     subject = results.settings.subject
     subjects = results.fit[subject].nunique(dropna=False) if subject else 1
-    return results.fit["n"].sum() / subjects
+    return results.size("respondent", subjects)
+
+
+def seen(results: Results[DiarySettings]) -> Seen:
+    """Those with no call are a level, since the others and the roster give their number."""
+    frequency, counts = results.settings.frequency, results.apart(results.tables["counts"])
+    noted = counts[frequency].astype(object).where(counts["called"].to_numpy(bool), NEVER)
+    return Seen(
+        counts.assign(**{frequency: noted}),
+        counts["n"].to_numpy(float),
+        classes(results),
+        finer=["window_days"],
+        tied=True,
+        shares_show_gaps=False,
+    )
 
 
 def classes(results: Results[DiarySettings]) -> Order:
@@ -62,7 +77,7 @@ def classes(results: Results[DiarySettings]) -> Order:
 
 
 def observed(results: Results[DiarySettings]) -> Table:
-    excerpt = results.excerpt(results.fit, {}, among=results.fit)
+    excerpt = results.excerpt(results.fit, {}, among=results.fit.dropna(subset="n_called"))
     n, called, blank, conflicting = (
         excerpt.rows[name] for name in ("n", "n_called", "n_blank", "n_conflicting")
     )

@@ -1,6 +1,8 @@
 """A latent analysis's own result tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from emfit.crosstab.quantities import MarginShares
 from emfit.latent import LatentFit
 
 from ...outputs import frames, standard
-from ...outputs.declaration import Output, Role
+from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.result_table import ResultTable
 from ..part import Estimated, Part, Tables
 from ..table import counts
@@ -24,13 +26,23 @@ def _outputs(settings: LatentSettings) -> Iterator[Output]:
     yield standard.fit_output(
         "The number of records. Stacked linkages count once.",
         "The number of records with every report and variable.",
-        diagnostic("starts", "The number of starting points that were climbed from."),
-        diagnostic("starts_at_maximum", "How many of them reached the highest maximum."),
+        diagnostic(
+            "starts", "The number of starting points that were climbed from.", Needs.NOTHING
+        ),
+        diagnostic(
+            "starts_at_maximum", "How many of them reached the highest maximum.", Needs.NOTHING
+        ),
         *standard.deviance_columns("a free table of the reports and variables"),
-        diagnostic("aic", "Akaike's information criterion: lower is better."),
-        diagnostic("bic", "The Bayesian information criterion: lower is better."),
-        diagnostic("pair", "The two reports that agree most beyond what the truth explains."),
-        diagnostic("pair_p_value", "The p-value of that excess, allowing for the number of pairs."),
+        diagnostic("aic", "Akaike's information criterion: lower is better.", Needs.ROWS),
+        diagnostic("bic", "The Bayesian information criterion: lower is better.", Needs.ROWS),
+        diagnostic(
+            "pair", "The two reports that agree most beyond what the truth explains.", Needs.NOTHING
+        ),
+        diagnostic(
+            "pair_p_value",
+            "The p-value of that excess, allowing for the number of pairs.",
+            Needs.PATTERNS,
+        ),
     )
     cells = settings.cell_keys()
     shares = standard.estimate_columns(
@@ -38,7 +50,7 @@ def _outputs(settings: LatentSettings) -> Iterator[Output]:
         "The same if the majority of a record's reports is right. Ties are left out.",
     )
     description = "The table of the truth and the variables, with one row for each cell."
-    yield Output("estimates", description, [*cells, *shares])
+    yield Output("estimates", description, [*cells, *shares], rests_on=settings.share_basis)
     columns = [
         Role.KEY.column("report", "The column that reports."),
         Role.KEY.column("true_level", "The level of the truth."),
@@ -49,10 +61,17 @@ def _outputs(settings: LatentSettings) -> Iterator[Output]:
         ),
     ]
     description = "Each report's accuracy, with one row for each true and reported level."
-    yield Output("accuracy", description, columns)
+    yield Output("accuracy", description, columns, rests_on=partial(_accuracy_basis, settings))
     yield counts.counts_output(settings)
     yield from standard.simulated_outputs(cells, settings.simulate_rows)
     yield from standard.requested_outputs(cells, False, settings.covariance)
+
+
+def _accuracy_basis(settings: LatentSettings, row: Mapping[str, Any]) -> Basis:
+    """Up to three reports can have so few patterns that their accuracies give back the counts."""
+    reports = settings.reports if len(settings.reports) <= 3 else [row["report"]]
+    levels = [(settings.truth, row["true_level"]), (row["report"], row["reported_level"])]
+    return Basis([settings.truth, *reports], levels, is_share=True)
 
 
 def _tables(settings: LatentSettings, completed: Completed[LatentFit]) -> Tables:
@@ -107,6 +126,7 @@ def _compared(settings: LatentSettings, completed: Completed[LatentFit]) -> Iter
 LATENT = Part(
     outputs=_outputs,
     tables=_tables,
+    seen=summary.seen,
     compared=_compared,
     overview=counts.overview,
     findings=summary.findings,

@@ -1,24 +1,18 @@
 """A latent analysis's part of the page."""
 
-from dataclasses import replace
-
 from emfit.latent.misfit import MISFIT_LEVEL
 
-from ...outputs.blocks import Heading, Section, SideBySide, count, counted, in_words, percent
+from ...outputs.blocks import Heading, Section, SideBySide, counted, in_words
 from ..describing import methods as shared
 from ..describing.results import Results
-from ..describing.sections import patterns, plotted, simulated
+from ..describing.sections import gaps, patterns, plotted, simulated
 from ..table import counts
 from . import summary
 from .settings import LatentSettings
 
 
 def sections(results: Results[LatentSettings]) -> list[Section]:
-    unknown, n = counts.unknowns(results)
-    missing = [
-        replace(counts.gaps(results), title="By column"),
-        patterns(unknown.rename(columns=results.label), n, "records"),
-    ]
+    missing = [gaps(results, "By column"), *patterns(results, "records")]
     return [
         Section(Heading.ESTIMATES, plotted(results, summary.estimates(results))),
         Section(
@@ -32,17 +26,18 @@ def sections(results: Results[LatentSettings]) -> list[Section]:
 
 def methods(results: Results[LatentSettings]) -> list[str]:
     settings, stacked = results.settings, counts.linkages(results)
-    n, complete = results.fit[["n", "n_complete"]].sum()
     truth = results.label(settings.truth)
     classes = f" with {counted(settings.classes, 'unnamed level')}" if settings.classes else ""
     pairs = "; ".join(in_words(map(results.label, pair)) for pair in settings.dependent)
     others = in_words(map(results.label, settings.variables), 30)
-    tested = results.fit["pair_p_value"].notna().any()
+    tested = any(
+        results.fit["pair_p_value"].notna() | results.is_withheld(results.fit, "pair_p_value")
+    )
     return [
         f"We took {truth} as a hidden variable{classes}, of which "
         f"{in_words(map(results.label, settings.reports), 30)} are reports with errors, and fitted "
-        f"a latent class model to {counted(n, 'record')}{' per linkage' * (stacked > 1)}, of which "
-        f"{count(complete)} ({percent(complete, n)}) were complete.",
+        f"a latent class model to {results.size('record')}{' per linkage' * (stacked > 1)}"
+        f"{shared.complete(results).removesuffix(',')}.",
         f"Given {truth}, the reports were taken to be independent of each other"
         f"{f' (except for {pairs})' * bool(pairs)}{f' and of {others}' * bool(others)}.",
         f"Each pair of reports was tested for agreement beyond that, at p = {MISFIT_LEVEL:g}."

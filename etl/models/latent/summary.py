@@ -1,19 +1,45 @@
 """The summary of a latent analysis."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 
 from ...outputs.blocks import Block, Series, Table, Unit, count, label, p_value, share
+from ...outputs.seen import Seen
 from ..describing.grids import comparison, cut_short, listing
 from ..describing.results import Order, Results, values_in_order
+from ..describing.sections import gaps
 from ..describing.series import stated
-from ..table.counts import gaps, levels
+from ..table import counts
+from ..table.counts import levels
 from ..table.shares import share_series
 from .settings import LatentSettings
 
 _MAX_SERIES = 12
+
+
+def seen(results: Results[LatentSettings]) -> Seen:
+    """The records, with their estimated numbers in the table and under each report's errors."""
+    settings, order, groups = results.settings, levels(results), results.fit
+    records, sizes = counts.seen(results), groups["n"].to_numpy(float)
+    cells = results.placed(results.apart(results.tables["estimates"]), groups)
+    n = cells["estimate"].fillna(0).to_numpy(float) * sizes[cells.index]
+    implied = [Seen(cells, n.round(), order)]
+    truth = pd.Index(order[settings.truth])
+    classes = np.zeros((len(groups), len(truth)))
+    np.add.at(classes, (cells.index, truth.get_indexer(pd.Index(cells[settings.truth]))), n)
+    rows = results.placed(results.apart(results.tables["accuracy"]), groups)
+    for report in settings.reports:
+        own = rows[rows["report"] == report]
+        n = classes[own.index, truth.get_indexer(pd.Index(own["true_level"]))]
+        named = own.assign(**{settings.truth: own["true_level"], report: own["reported_level"]})
+        pair = {settings.truth: order[settings.truth], report: records.levels[report]}
+        n = n * own["estimate"].fillna(0).to_numpy(float)
+        implied.append(Seen(named, n.round(), pair, tied=True))
+    return replace(records, inferred={settings.truth: settings.reports}, implied=implied)
 
 
 def findings(results: Results[LatentSettings]) -> Iterator[str]:
@@ -22,7 +48,7 @@ def findings(results: Results[LatentSettings]) -> Iterator[str]:
             yield from stated(results, each)
     if results.settings.classes is None and not results.keys:
         known = [each for each in _correct(results) if each.rows["estimate"].notna().all()]
-        if known:
+        if known and not results.is_withheld(results.tables["accuracy"]).any():
             worst = min(known, key=lambda each: each.rows["estimate"].iloc[0])
             for sentence in stated(results, worst, naive=""):
                 yield f"{sentence} That is the lowest accuracy."
@@ -33,7 +59,7 @@ def series(results: Results[LatentSettings]) -> list[Series]:
 
 
 def brief(results: Results[LatentSettings]) -> list[Block]:
-    return [gaps(results), estimates(results), accuracy(results), model_fit(results)]
+    return [gaps(results, "Observed"), estimates(results), accuracy(results), model_fit(results)]
 
 
 def estimates(results: Results[LatentSettings]) -> Table:

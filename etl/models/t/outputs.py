@@ -1,7 +1,8 @@
 """The result tables of a t analysis."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from emfit.arrays import Ints
 from emfit.t import GroupFits, parameter_labels
 
 from ...outputs import frames, standard
-from ...outputs.declaration import Output, Role
+from ...outputs.declaration import Basis, Output, Role
 from ...outputs.result_table import ResultTable
 from ..part import Part, Tables
 from . import report, summary
@@ -36,7 +37,10 @@ def _outputs(settings: TSettings) -> Iterator[Output]:
     values = standard.estimate_columns(
         "The estimate, on the transformed scale.", "The mean or covariance of the complete rows."
     )
-    yield Output("estimates", "The model, with one row for each parameter.", [*_KEYS, *values])
+    description = "The model, with one row for each parameter."
+    yield Output(
+        "estimates", description, [*_KEYS, *values], rests_on=partial(_basis, settings.variables)
+    )
     ids = Role.ROW_ID.columns(settings.own_id_columns, "The row's {name}.")
     if not settings.id:
         ids = [Role.ROW_ID.column(ROW_NUMBER, "The row's place in the source, from 1.")]
@@ -61,6 +65,11 @@ def _outputs(settings: TSettings) -> Iterator[Output]:
         description = "The imputed copies, with one row for each copy and source row."
         yield Output("draws", description, [standard.DRAW, *ids, *drawn], reported=False)
     yield from standard.requested_outputs(_KEYS, settings.trace, settings.covariance)
+
+
+def _basis(variables: Sequence[str], row: Mapping[str, Any]) -> Basis:
+    named = [name for name in (row["variable"], row["variable2"]) if name]
+    return Basis(named or variables[:1], also_known=variables)
 
 
 def _tables(settings: TSettings, fitted: FittedRows) -> Tables:
@@ -120,6 +129,7 @@ def _by_row(
 T = Part(
     outputs=_outputs,
     tables=_tables,
+    seen=summary.seen,
     overview=summary.overview,
     findings=summary.findings,
     series=summary.series,

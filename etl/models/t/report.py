@@ -5,8 +5,6 @@ import math
 import numpy as np
 import pandas as pd
 
-from emfit.arrays import Bools
-
 from ...outputs.blocks import (
     Heading,
     Histograms,
@@ -16,12 +14,10 @@ from ...outputs.blocks import (
     count,
     counted,
     in_words,
-    percent,
 )
-from ...outputs.declaration import Role
 from ..describing import methods as shared
 from ..describing.results import Results
-from ..describing.sections import convergence, patterns, plotted
+from ..describing.sections import convergence, gaps, patterns, plotted
 from . import summary
 from .settings import TSettings
 
@@ -30,36 +26,20 @@ _DRAWN = {"matched": "predictive mean matching with local residuals", "model": "
 
 
 def sections(results: Results[TSettings]) -> list[Section]:
-    values = results.tables["completed"][results.settings.variables]
-    filled = _was_filled(results)
-    gaps = patterns(
-        (values.isna() | filled).rename(columns=results.label),
-        pd.Series(np.ones(len(values))),
-        "rows",
-    )
+    by_variable = gaps(results) if results.withheld else summary.gaps(results)
     return [
-        Section(Heading.MISSING, [SideBySide([summary.gaps(results), gaps])]),
+        Section(Heading.MISSING, [SideBySide([by_variable, *patterns(results, "rows")])]),
         Section(Heading.ESTIMATES, plotted(results, summary.parameters(results))),
-        Section(Heading.FILLED, _histograms(results, values, filled)),
+        Section(Heading.FILLED, _histograms(results)),
         convergence(results),
     ]
 
 
-def _was_filled(results: Results[TSettings]) -> Bools:
-    """(rows of the completed table, variables)."""
-    settings = results.settings
-    completed, imputed = results.tables["completed"], results.tables["imputed"]
-    ids = settings.outputs["completed"].names(Role.GROUP, Role.ROW_ID)
-    places = completed[ids].assign(value=np.arange(len(completed)))
-    gaps = imputed[[*ids, "variable"]].merge(places, on=ids)
-    filled = np.zeros((len(completed), len(settings.variables)), dtype=bool)
-    filled[gaps["value"], pd.Index(settings.variables).get_indexer(pd.Index(gaps["variable"]))] = (
-        True
+def _histograms(results: Results[TSettings]) -> list[Item]:
+    values, filled = (
+        results.tables["completed"][results.settings.variables],
+        summary.was_filled(results),
     )
-    return filled
-
-
-def _histograms(results: Results[TSettings], values: pd.DataFrame, filled: Bools) -> list[Item]:
     counts = pd.Series(filled.sum(axis=0))
     shown = counts[counts > 0].nlargest(_MAX_HISTOGRAMS).index.sort_values()
     if shown.empty:
@@ -87,7 +67,6 @@ def _histograms(results: Results[TSettings], values: pd.DataFrame, filled: Bools
 
 def methods(results: Results[TSettings]) -> list[str]:
     settings = results.settings
-    n, complete = results.fit[["n", "n_complete"]].sum()
     if settings.df == "estimate":
         model = "t distribution, with its degrees of freedom estimated (Liu and Rubin, 1995)"
     elif math.isinf(settings.df):
@@ -99,8 +78,8 @@ def methods(results: Results[TSettings]) -> list[str]:
     ]
     variables = in_words(map(results.label, settings.variables), 30)
     return [
-        f"We modelled {variables} in {counted(n, 'row')}, of which "
-        f"{count(complete)} ({percent(complete, n)}) were complete, by a multivariate {model}.",
+        f"We modelled {variables} in {results.size('row')}{shared.complete(results)} "
+        f"by a multivariate {model}.",
         f"Transformed variables entered as {in_words(scales, 30)}." * bool(scales),
         _algorithm(results),
         shared.at_random(results, "row"),

@@ -5,25 +5,59 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from emfit.arrays import Bools
+
 from ...outputs.blocks import Block, Series, Table, Unit, count, counted, number, percent
+from ...outputs.declaration import Role
+from ...outputs.seen import Seen
 from ..describing.grids import comparison, cut_short
 from ..describing.results import Results
 from ..describing.series import stated
-from ..describing.status import status_counts
+from ..describing.status import completeness, status_counts
 from .settings import TSettings
 
 _MAX_SERIES = 15
 
 
 def overview(results: Results[TSettings]) -> Iterator[str]:
-    n, complete = results.fit[["n", "n_complete"]].sum()
-    filled = counted(len(results.tables["imputed"]), "value")
+    filled = f"; {counted(len(results.tables['imputed']), 'value')}"
     if column := results.settings.imputation:
         filled += f" in {counted(results.tables['completed'][column].nunique(), 'linkage')}"
-    yield (
-        f"{counted(n, 'row')}, {count(complete)} of them complete ({percent(complete, n)}); "
-        f"{filled} filled.{status_counts(results)}"
+    filled = "" if results.withheld else f"{filled} filled"
+    yield f"{results.size('row')}{completeness(results)}{filled}.{status_counts(results)}"
+
+
+def seen(results: Results[TSettings]) -> Seen:
+    """A number is just known or not."""
+    settings, completed = results.settings, results.tables["completed"]
+    lacks = completed[settings.variables].isna().to_numpy() | was_filled(results)
+    known = {
+        name: pd.Categorical.from_codes(-lacks[:, at].astype(np.int8), pd.Index(["known"]))
+        for at, name in enumerate(settings.variables)
+    }
+    linkages = completed[settings.imputation].nunique() if settings.imputation else 1
+    levels = dict.fromkeys(settings.variables, ("known",))
+    return Seen(
+        completed.assign(**known),
+        np.ones(len(completed)),
+        levels,
+        linkages,
+        settings.linkage_columns,
     )
+
+
+def was_filled(results: Results[TSettings]) -> Bools:
+    """(rows of the completed table, variables)."""
+    settings = results.settings
+    completed, imputed = results.tables["completed"], results.tables["imputed"]
+    ids = settings.outputs["completed"].names(Role.GROUP, Role.ROW_ID)
+    places = completed[ids].assign(value=np.arange(len(completed)))
+    gaps = imputed[[*ids, "variable"]].merge(places, on=ids)
+    filled = np.zeros((len(completed), len(settings.variables)), dtype=bool)
+    filled[gaps["value"], pd.Index(settings.variables).get_indexer(pd.Index(gaps["variable"]))] = (
+        True
+    )
+    return filled
 
 
 def findings(results: Results[TSettings]) -> Iterator[str]:

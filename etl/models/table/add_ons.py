@@ -5,6 +5,7 @@ from ...outputs.standard import LEVELS
 from ..comparing.contrasts import contrasts_part
 from ..part import Part
 from .completed import Completed
+from .counts import seen
 from .effects import EFFECTS
 from .margins import MARGINS
 from .outcome import OUTCOME
@@ -15,6 +16,7 @@ from .totals import TOTALS
 _LEVELS: Part[TableAnalysis, Completed] = Part(
     outputs=lambda settings: [LEVELS],
     tables=lambda settings, completed: {"levels": levels_table(completed.levels)},
+    seen=seen,
 )
 
 ADD_ONS: list[Part[TableAnalysis, Completed]] = [

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
+
+from emfit.effects.bins import MISSING_BAND
 
 from ...outputs import frames
-from ...outputs.blocks import Table, count, counted, percent
-from ...outputs.declaration import Output, Role
+from ...outputs.blocks import Table
+from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.result_table import ResultTable
+from ...outputs.seen import Seen
 from ...outputs.standard import weighted_columns
 from ...values.categories import combine
 from ..describing.grids import can_cross, crossed
 from ..describing.results import Order, Results, values_in_order
-from ..describing.status import status_counts
+from ..describing.status import completeness, status_counts
 from .observed import Observed
 from .settings import TableAnalysis
 
@@ -23,14 +25,19 @@ def counts_output(settings: TableAnalysis) -> Output:
     columns = [
         *Role.KEY.columns(settings.observed_variables, "{name} as it was seen. NULL is unknown."),
         *Role.KEY.columns(settings.linkage_columns, "The linkage."),
-        Role.COUNT.column("n", "The number of records with this pattern."),
+        Role.COUNT.column("n", "The number of records with this pattern.", Needs.ROWS),
         *weighted_columns(settings.weight),
+        *(
+            Role.COUNT.column("n_outcome", f"The number of them that have a value of {name}.")
+            for name in settings.outcome_columns
+        ),
         *(
             Role.ESTIMATE.column(f"avg_{name}", f"Their mean {name}, weighted if they are.")
             for name in settings.measures
         ),
     ]
-    return Output("counts", "The data, with one row for each pattern that occurs.", columns)
+    description = "The data, with one row for each pattern that occurs."
+    return Output("counts", description, columns, rests_on=Basis())
 
 
 def counts_table(settings: TableAnalysis, observed: Observed) -> ResultTable:
@@ -42,6 +49,8 @@ def counts_table(settings: TableAnalysis, observed: Observed) -> ResultTable:
     columns["n"] = np.bincount(row, counts.n)
     if settings.weight and counts.design:
         columns["weighted_n"] = np.bincount(row, counts.design.weight)
+    if counts.outcome is not None:
+        columns["n_outcome"] = np.bincount(row, counts.n * (counts.outcome.band != MISSING_BAND))
     for name, (sums, records) in observed.measures.items():
         summed = np.bincount(row, records)
         columns[f"avg_{name}"] = np.bincount(row, sums) / np.where(summed > 0, summed, np.nan)
@@ -49,12 +58,26 @@ def counts_table(settings: TableAnalysis, observed: Observed) -> ResultTable:
 
 
 def overview(results: Results[TableAnalysis]) -> Iterator[str]:
-    n, complete = results.fit[["n", "n_complete"]].sum()
     stacked = linkages(results)
     average = f" in the average of {stacked} linkages" if stacked > 1 else ""
-    yield (
-        f"{counted(n, 'record')}{average}, {count(complete)} of them complete "
-        f"({percent(complete, n)}).{status_counts(results)}"
+    yield f"{results.size('record')}{average}{completeness(results)}.{status_counts(results)}"
+
+
+def seen(results: Results[TableAnalysis]) -> Seen:
+    settings, counts = results.settings, results.apart(results.tables["counts"])
+    known, table = {}, levels(results)
+    for name in settings.observed_variables:
+        codes = settings.codebook(name).codes
+        found = table.get(name) or values_in_order(counts[name], codes.level_codes() or ())
+        known[name] = [level for level in found if level not in codes.partial]
+    return Seen(
+        counts,
+        counts["n"].to_numpy(float),
+        known,
+        linkages(results),
+        settings.linkage_columns,
+        counts["n_outcome"].to_numpy(float) if settings.outcome else None,
+        tied=settings.cells_are_tied,
     )
 
 
@@ -66,27 +89,21 @@ def levels(results: Results[TableAnalysis]) -> Order:
     }
 
 
-def _seen_levels(results: Results[TableAnalysis]) -> Order:
-    """Of each column that was read. One that the table lacks has them from the counts."""
-    settings, known, order = results.settings, levels(results), {}
-    for name in settings.observed_variables:
-        codes = settings.codebook(name).codes
-        seen = known.get(name) or values_in_order(results.tables["counts"][name])
-        order[name] = [level for level in seen if level not in codes.partial]
-    return order
-
-
 def linkages(results: Results[TableAnalysis]) -> int:
+    if results.withheld:
+        return results.withheld.linkages
     column = results.settings.imputation
     return results.tables["counts"][column].nunique() if column else 1
 
 
 def as_observed(results: Results[TableAnalysis]) -> list[Table]:
     """The counts as they were found, where there is room to cross them."""
-    counts = results.apart(results.tables["counts"])
+    if (found := results.seen) is None:
+        return []
+    counts = found.rows.assign(n=found.n)
     order: Order = {
         name: [*values_in_order(counts[name], known), *[np.nan] * counts[name].hasnans]
-        for name, known in levels(results).items()
+        for name, known in found.levels.items()
     }
     if not can_cross(results, order):
         return []
@@ -96,21 +113,3 @@ def as_observed(results: Results[TableAnalysis]) -> list[Table]:
     return [
         crossed(results, f"Observed ({', '.join(over)})" if over else "Observed", counts, order)
     ]
-
-
-def unknowns(results: Results[TableAnalysis]) -> tuple[pd.DataFrame, pd.Series]:
-    """For each row of the counts table: which variables are not fully known, and its records."""
-    counts = results.apart(results.tables["counts"])
-    unknown = {name: ~counts[name].isin(known) for name, known in _seen_levels(results).items()}
-    return pd.DataFrame(unknown), counts["n"] / linkages(results)
-
-
-def gaps(results: Results[TableAnalysis]) -> Table:
-    counts = results.apart(results.tables["counts"])
-    unknown, n = unknowns(results)
-    rows = []
-    for name in unknown:
-        missing, blank = n[unknown[name]].sum(), n[counts[name].isna()].sum()
-        parts = (n[~unknown[name]].sum(), missing - blank, blank)
-        rows.append([results.label(str(name)), *map(count, parts), percent(missing, n.sum())])
-    return Table("Observed", ["variable", "known", "partly known", "unknown", "missing"], rows)

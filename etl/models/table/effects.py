@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from emfit.results import Outcome
 
 from ...outputs import frames
 from ...outputs.blocks import Block, Note
-from ...outputs.declaration import Output, Role
+from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.standard import estimate_columns
 from ..comparing.fits import GroupFits
 from ..describing import effects as describing
@@ -76,6 +77,7 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
         "tipping_odds",
         "At odds of 1: the nearest odds at which a limit of the interval crosses no effect. NULL "
         "if there is none from 1/100 to 100.",
+        Needs.PATTERNS,
     )
     columns = [
         Role.KEY.column("outcome", "The event, as in died = Y, or the numeric outcome."),
@@ -91,16 +93,35 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
             "The effect in the completed table.",
             "The same regression on the records that have every column that it uses.",
         ),
-        Role.ESTIMATE.column("p_value", "Two-sided, against no effect."),
+        Role.ESTIMATE.column("p_value", "Two-sided, against no effect.", Needs.CELLS),
         Role.ESTIMATE.column(
-            "missing_information", "The share of the variance that is due to the gaps."
+            "missing_information",
+            "The share of the variance that is due to the gaps.",
+            Needs.PATTERNS,
         ),
         *[tipping] * tilted,
         Role.DIAGNOSTIC.column(
-            "status", "ok; separated, for a ratio of zero or infinity; or unidentified."
+            "status",
+            "ok; separated, for a ratio of zero or infinity; or unidentified.",
+            Needs.CELLS,
         ),
     ]
-    yield Output("effects", "The effects, with one row for each level and measure.", columns)
+    description = "The effects, with one row for each level and measure."
+    yield Output("effects", description, columns, rests_on=partial(_basis, settings))
+
+
+def _basis(settings: TableAnalysis, row: Mapping[str, Any]) -> Basis:
+    """The exposure against the outcome. A coefficient does not give back the adjusters' cells."""
+    events = [
+        (name, row["outcome"].removeprefix(f"{name} = "))
+        for name in settings.table_variables
+        if row["outcome"].startswith(f"{name} = ")
+    ]
+    levels = [(row["exposure"], row["level"]), (row["exposure"], row["baseline"]), *events]
+    # Two means that differ by one record's would give that record's value.
+    adjusters = [] if events else (row["adjusted_for"] or "").split(", ")
+    needs = Needs.NOTHING if row.get("odds", 1) == 1 else Needs.PATTERNS
+    return Basis([name for name, _ in levels], levels, needs, adjusters, of_outcome=not events)
 
 
 def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
@@ -173,10 +194,13 @@ def _methods(results: Results[TableAnalysis]) -> Iterator[str]:
             "risk differences from the logistic model's predictions, averaged over all records."
         )
     if any(isinstance(each.outcome, str) for each in effects):
-        signed = results.tables["effects"].query("measure == 'mean_ratio'")["naive"].isna().all()
+        rows = results.tables["effects"].query("measure == 'mean_ratio'")
+        rows = rows[~results.is_withheld(rows)]
+        signed = rows[["estimate", "naive"]].isna().all(axis=None)
+        kind = "regression" if rows.empty else "linear" if signed else "log-link"
         yield (
             f"Effects on {results.label(results.settings.outcome or '')} come from a "
-            f"{'linear' if signed else 'log-link'} model, and differences in the mean from its "
+            f"{kind} model, and differences in the mean from its "
             "predictions, averaged over all records."
         )
     yield "Their standard errors are robust (sandwich) ones that allow for the gaps."

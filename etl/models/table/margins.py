@@ -33,7 +33,8 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
                 "The share among records that have all of the margin's variables.",
             ),
         ]
-        yield Output("margins", "The margins, with one row for each of their cells.", columns)
+        description = "The margins, with one row for each of their cells."
+        yield Output("margins", description, columns, rests_on=settings.share_basis)
 
 
 def _tables(settings: TableAnalysis, completed: Completed) -> Tables:

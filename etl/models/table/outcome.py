@@ -11,7 +11,7 @@ from emfit.results import Estimates
 from ...outputs import frames
 from ...outputs.blocks import Heading, Section, Series, Table, Unit, label
 from ...outputs.declaration import Output, Role
-from ...outputs.standard import estimate_columns
+from ...outputs.standard import OUTCOME_STATISTICS, estimate_columns, statistic_basis
 from ..describing import grids
 from ..describing.results import Results, places
 from ..describing.series import stated
@@ -20,7 +20,6 @@ from .completed import Completed
 from .counts import levels
 from .settings import TableAnalysis
 
-_STATISTICS = ("mean", "median", "total")
 _MAX_SERIES = 4
 
 
@@ -37,7 +36,12 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
             ),
         ]
         description = "The numeric outcome, with one row for each cell of a margin and statistic."
-        yield Output("outcome", description, columns)
+        yield Output(
+            "outcome",
+            description,
+            columns,
+            rests_on=lambda row: statistic_basis(row, settings.table_variables, row["statistic"]),
+        )
 
 
 def _margins(settings: TableAnalysis) -> dict[str, tuple[int, ...]]:
@@ -51,12 +55,16 @@ def _margins(settings: TableAnalysis) -> dict[str, tuple[int, ...]]:
 
 def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
     margins, found = _margins(settings), completed.outcome_statistics
-    blocks = [completed.cells(kept).repeat(len(_STATISTICS), axis=1) for kept in margins.values()]
+    blocks = [
+        completed.cells(kept).repeat(len(OUTCOME_STATISTICS), axis=1) for kept in margins.values()
+    ]
     cells = np.hstack(blocks)
     keys: frames.Keys = {
         "margin": pd.Categorical(list(margins), list(margins)).repeat([b.shape[1] for b in blocks]),
         **completed.keys(cells),
-        "statistic": pd.Categorical(np.resize(_STATISTICS, cells.shape[1]), _STATISTICS),
+        "statistic": pd.Categorical(
+            np.resize(OUTCOME_STATISTICS, cells.shape[1]), OUTCOME_STATISTICS
+        ),
     }
     by_margin = [
         Estimates.joined([each.estimates[:, :, None] for each in found[kept]], axis=2)
@@ -81,7 +89,7 @@ def _shown(results: Results[TableAnalysis]) -> dict[str, list[str]]:
 def _rows(results: Results[TableAnalysis], margin: str, variables: list[str]) -> pd.DataFrame:
     frame, order = results.tables["outcome"], levels(results)
     rows = frame[frame["margin"] == margin]
-    wanted = {**{name: order[name] for name in variables}, "statistic": _STATISTICS}
+    wanted = {**{name: order[name] for name in variables}, "statistic": OUTCOME_STATISTICS}
     return results.in_order(rows.iloc[np.lexsort(places(rows, wanted)[::-1])])
 
 

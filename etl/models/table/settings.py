@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from emfit.crosstab.options import Margin
 
-from ...outputs.declaration import Column, Role
+from ...outputs.declaration import Basis, Column, Role
 from ...sources.roles import Roles
 from ...validation import OneOrMore
 from ...values.codes import Code, Codebook
@@ -85,6 +85,14 @@ class TableAnalysis(CountAnalysis):
 
     def cell_keys(self, description: str = "The level of {name}.") -> list[Column]:
         return Role.KEY.columns(self.table_variables, description)
+
+    def share_basis(self, row: Mapping[str, Any]) -> Basis:
+        return Basis.of_cell(row, self.table_variables, is_share=True)
+
+    @property
+    def cells_are_tied(self) -> bool:
+        """Whether a reader of the methods could work out some cells from the margins."""
+        return False
 
     def variable(self, name: str, setting: str) -> int:
         return position(name, self.table_variables, setting)

@@ -14,11 +14,13 @@ from ...errors import JobError, plural
 from ...job.job_file import Job
 from ...models.base import Analysis
 from ...models.describing import description
-from ...outputs.blocks import NO_VALUE, Section, Table
+from ...outputs.blocks import NO_VALUE, Heading, Note, Section, Table
 from ...outputs.partition import assignments
 from ...publish import Published, read_results
+from ...publish.blurring import without_numbers
 from ...publish.guide import current_results
 from ...publish.published import when
+from ...publish.statement import rule
 from ...staged_files import staged_files
 from ..terminal.text import plain
 from .plots import draw
@@ -49,7 +51,7 @@ def write_report(job: Job, path: Path) -> list[str]:
     warnings = [warning for chapter in chapters for warning in chapter.warnings]
     if not any(chapter.sections for chapter in chapters):
         raise JobError("\n".join(["There is nothing to report.", *warnings]))
-    page = _template().render(job=job, chapters=chapters, draw=draw)
+    page = _template().render(job=job, chapters=chapters, rule=rule(job.report.min_cell), draw=draw)
     with staged_files(path.parent) as scratch:
         (scratch / path.name).write_text(page, encoding="utf-8")
     return warnings
@@ -59,13 +61,18 @@ def _chapter(job: Job, name: str, published: Published) -> Chapter:
     settings, run, warnings = job.analyses[name], published.run, published.notices
     if any(each.run and not each.is_current for each in published.partitions):
         warnings.append(f"The results of {name} under other settings are left out.")
-    results = current_results(settings, published)
+    results = current_results(settings, published, job.report.min_cell)
     if results is None or run is None:
         return Chapter(name, settings, warnings)
+    if results.withheld and results.tables["fit"].empty:
+        statement = Section(Heading.WITHHELD, [*map(Note, results.withheld.statement)])
+        return Chapter(
+            name, settings, warnings, findings=results.withheld.statement, sections=[statement]
+        )
     version = run["emfit_version"]
     software = f"The analysis was run with emfit{f' {version}' if version else ''}."
     notes = (
-        note
+        without_numbers(note) if results.withheld else note
         for each in published.partitions
         if each.run and each.is_current
         for note in json.loads(each.run["notes"] or "[]")
@@ -74,18 +81,18 @@ def _chapter(job: Job, name: str, published: Published) -> Chapter:
         name,
         settings,
         warnings,
-        _provenance(published, run),
+        _provenance(published, run, with_rows=not results.withheld),
         _partitions(published),
         description.overview(results),
         description.findings(results),
-        list(dict.fromkeys(notes))[:_MAX_NOTES],
+        list(dict.fromkeys(filter(None, notes)))[:_MAX_NOTES],
         description.sections(results, software),
     )
 
 
-def _provenance(published: Published, run: dict[str, Any]) -> str:
+def _provenance(published: Published, run: dict[str, Any], with_rows: bool) -> str:
     sentences = [f"{'Last run' if published.partitions[0].values else 'Run'} of {when(run)}."]
-    if run["rows_read"] is not None:
+    if with_rows and run["rows_read"] is not None:
         read = plural(run["rows_read"], "source row")
         sentences.append(f"It read {read}, and excluded {run['rows_excluded']:,}.")
     if published.parameters:

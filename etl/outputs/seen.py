@@ -1,0 +1,40 @@
+"""The real records behind an analysis's results, in the one form that all models can give."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Seen:
+    """How many records of each group show each pattern of known and unknown values."""
+
+    rows: pd.DataFrame  # the group columns and the variables, with no overall rows
+    n: Floats  # (rows,), with any linkages stacked
+    levels: Mapping[str, Sequence[str]]  # of each variable; any other value is a gap
+    linkages: int = 1
+    finer: Sequence[str] = ()  # other columns that tell the rows of NAME_counts apart
+    with_outcome: Floats | None = None  # (rows,), those of `n` that have the numeric outcome
+    # Whether the model ties the cells together, so that some of them give the others away.
+    tied: bool = False
+    # Whether a share beside the group's size gives away how many records had a gap.
+    shares_show_gaps: bool = True
+    # Variables that nobody sees, each with the variables that it is inferred from.
+    inferred: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Estimated numbers of records by such a variable, which a share times `n` would give.
+    implied: Sequence["Seen"] = ()
+
+    def gaps(self) -> pd.DataFrame:
+        """For each variable, the records in which it is known, partly known and unknown."""
+        n, found = self.n / self.linkages, {}
+        for name, levels in self.levels.items():
+            known, blank = (
+                self.rows[name].isin(levels).to_numpy(),
+                self.rows[name].isna().to_numpy(),
+            )
+            found[name] = [np.sum(n[each]) for each in (known, ~known & ~blank, blank)]
+        return pd.DataFrame(found, index=["known", "partly known", "unknown"], dtype=float).T

@@ -1,0 +1,343 @@
+"""Results without their small counts, or anything from which one could be worked out."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emfit.arrays import Bools, Ints
+
+from ..models.base import Analysis
+from ..models.describing.results import OVERALL, SIZE_RANK, WITHHELD, Results, Withheld
+from ..outputs.blocks import WITHHELD_TEXT
+from ..outputs.declaration import LABELS, Basis, Column, Needs, Output, Role
+from ..outputs.seen import Seen
+from ..values.categories import combine, spell
+from .audit import Audit, Margin
+from .blurring import rounded, without_numbers
+from .statement import Tally, caveat, statement
+
+_PLACE = "\0place"
+
+
+def withhold(results: Results[Analysis], min_cell: int) -> Results[Analysis]:
+    """What may be shared of `results`. Whatever does not declare what it needs is withheld."""
+    if min_cell <= 1:
+        return results
+    outputs = results.settings.outputs
+    seen = results.seen
+    assert seen is not None
+    bases = {name: row_bases(output, results.tables[name]) for name, output in outputs.items()}
+    screen = _Screen(results, seen, [b for each, _ in bases.values() for b in each], min_cell)
+    shared = {name: screen.table(outputs[name], *bases[name]) for name in outputs}
+    tables = {name: each.frame for name, each in shared.items()}
+    tables["fit"] = _fit(results, screen, shared)
+    tallies = {name: each.tally for name, each in shared.items()}
+    kept = replace(results, tables=tables)
+    groups_left_out = len(kept.fit) < len(results.fit)
+    gaps = seen.gaps()
+    everything = screen.in_all(Needs.PATTERNS, Basis())
+    is_listed = [
+        screen.in_all(Needs.PATTERNS, Basis([name], by_level=False)) for name in gaps.index
+    ]
+    withheld = Withheld(
+        totals={
+            column.name: results.total(column.name) if screen.in_all(column.needs) else np.nan
+            for column in outputs["fit"].columns
+            if column.role is Role.COUNT
+        },
+        at_least=_at_least(results.total("n"), gaps["known"].max(), min_cell),
+        gaps=gaps.where(pd.Series(is_listed, gaps.index), axis=0),
+        seen=_pooled(seen) if everything else None,
+        linkages=seen.linkages,
+        groups_left_out=groups_left_out,
+        caveat=caveat(kept, tallies, groups_left_out),
+        statement=list(statement(kept, tallies, min_cell, groups_left_out, screen.rare)),
+    )
+    return replace(kept, withheld=withheld)
+
+
+def row_bases(output: Output, frame: pd.DataFrame) -> tuple[list[Basis], Ints]:
+    """What the rows rest on, and which of those each row has. Empty, if that is not declared."""
+    if output.rests_on is None or output.holds_records or frame.empty:
+        return [], np.zeros(0, np.int64)
+    if isinstance(output.rests_on, Basis):
+        return [output.rests_on], np.zeros(len(frame), np.int64)
+    keys = frame[output.names(Role.KEY)]
+    index, example = combine((_codes(column) for _, column in keys.items()), len(frame))
+    distinct = keys.iloc[example].astype(object)
+    rows = distinct.where(distinct.notna(), None).to_dict("records")
+    return [output.rests_on({str(key): row[key] for key in row}) for row in rows], index
+
+
+@dataclass(frozen=True)
+class _Shared:
+    frame: pd.DataFrame
+    tally: Tally
+    with_estimates: Ints  # the units that have any estimate shown
+
+
+class _Screen:
+    """Puts each row of a table to the audits.
+
+    They are numbered: 0 for the records, 1 for those with the outcome, and then `Seen.implied`.
+    """
+
+    def __init__(
+        self, results: Results[Analysis], seen: Seen, bases: Sequence[Basis], min_cell: int
+    ) -> None:
+        self.results, self.seen = results, seen
+        settings, groups = results.settings, results.in_order(results.fit)
+        partition = {name.casefold() for name in settings.partition}
+        self.summed = [name for name in settings.by if name.casefold() not in partition]
+        # An overall row sums over `by`, and the page's totals over the partitions too.
+        family_keys = [key for key in results.keys if key not in self.summed]
+        families = groups.drop_duplicates(family_keys) if family_keys else groups.head(1)
+        top_keys = [key for key in settings.group_columns if key not in settings.by]
+        tops = families.drop_duplicates(top_keys) if top_keys else families.head(1)
+        owners = [_find(groups, families, family_keys), _find(families, tops, top_keys)]
+        self.fit = results.tables["fit"]
+        self.family = len(groups) + _find(self.fit, families, family_keys)
+        own = _find(self.fit, groups, results.keys)
+        self.unit = np.where(results.is_overall(self.fit), self.family, own)
+        self.tops = len(groups) + len(families) + np.arange(len(tops))
+        checks = {check for basis in bases for check in self._checks(basis)}
+        sources = dict(enumerate(seen.implied, 2)) | {0: seen}
+        if seen.with_outcome is not None:
+            sources[1] = replace(seen, n=seen.with_outcome)
+        self.audits = {
+            at: Audit(
+                each,
+                _find(each.rows, groups, results.keys),
+                owners,
+                (margin for source, margin in checks if source == at),
+                min_cell,
+            )
+            for at, each in sources.items()
+        }
+        self.audit = self.audits[0]
+        rare = {name: self.audit.rare(name) for name in seen.levels}
+        for name, reports in seen.inferred.items():
+            rare[name] = set().union(*(rare[each] for each in reports))
+        self.rare = {name: levels for name, levels in rare.items() if levels}
+
+    def in_all(self, needs: Needs | None, basis: Basis | None = None) -> bool:
+        """Whether such a figure can be shown for all records together."""
+        if needs is None:
+            return False
+        return bool(self._shown(needs, self._question(basis or Basis()))[self.tops].all())
+
+    def table(self, output: Output, bases: list[Basis], which: Ints) -> _Shared:
+        whole = self.results.tables[output.suffix]
+        values = [column for column in output.columns if column.role not in LABELS]
+        undeclared = [column.name for column in values if column.needs is None]
+        if not bases:
+            return _Shared(whole.head(0), Tally(never=len(whole) > 0), which)
+        first, second, peers = self._units(output, whole, bases, which)
+
+        def for_rows(shown: Bools, rows: Any) -> Bools:
+            # The last unit stands for a row that belongs to no group.
+            of_peers = [np.bincount(each, ~shown[self.unit]) == 0 for each in peers]
+            known = np.concatenate([shown, *of_peers, [True]])
+            return known[first[rows]] & known[second[rows]]
+
+        questions = defaultdict(list)
+        for at, basis in enumerate(bases):
+            questions[self._question(basis)].append(at)
+        wanted = {column.needs for column in values if column.needs is not None}
+        shown = {needs: np.zeros(len(whole), bool) for needs in {*wanted, Needs.CELLS}}
+        for question, members in questions.items():
+            rows = np.flatnonzero(np.isin(which, members))
+            for needs, found in shown.items():
+                found[rows] = for_rows(self._shown(needs, question), rows)
+        kept = for_rows(self.audit.has_name, slice(None))
+        kept &= ~np.array([self._names_rare_level(basis) for basis in bases])[which]
+        # Where all depends on exact counts, that a row is there at all says something.
+        has_estimates = any(Needs.CELLS in needs for needs in wanted)
+        is_exact = bool(wanted) and not has_estimates and Needs.NOTHING not in wanted
+        if is_exact:
+            kept &= np.any([shown[needs] for needs in wanted], axis=0)
+        hidden = {column.name: _hidden(column, shown, len(whole)) for column in values}
+        masked = {name: whole[name].mask(each & kept) for name, each in hidden.items()}
+        frame = whole.assign(**masked)
+        is_rounded = has_estimates and not self.audit.is_open
+        if is_rounded:
+            shares = np.array([basis.is_share for basis in bases])[which]
+            frame = rounded(frame, output.names(Role.ESTIMATE), shares)
+        lost = {name: each & whole[name].notna().to_numpy() for name, each in hidden.items()}
+        if has_estimates or output.suffix == "fit":
+            frame[WITHHELD] = _listed(lost, undeclared, len(whole))
+        main = hidden.get("estimate", np.zeros(len(whole), bool)) & has_estimates
+        tally = Tally(
+            rows=int(kept.sum()),
+            estimates=int(np.sum((main & lost.get("estimate", main))[kept])),
+            columns=[n for n in lost if n not in undeclared and (lost[n] & kept & ~main).any()],
+            rows_left_out=is_exact and not kept.all(),
+            undeclared=[name for name in undeclared if lost[name].any()],
+            rounded=is_rounded,
+        )
+        return _Shared(_tidy(frame[kept]), tally, np.unique(first[kept & ~main & has_estimates]))
+
+    def _checks(self, basis: Basis) -> frozenset[tuple[int, Margin]]:
+        """The margins that must be fit to show, each after the number of its source."""
+        names = frozenset(self.seen.levels if basis.variables is None else basis.variables)
+        reports = {each for name in names for each in self.seen.inferred.get(name, ())}
+        own = names.difference(self.seen.inferred)
+        # A variable that nobody sees stands for each of its reports in turn.
+        margins = [own | {each} for each in reports] if reports and not reports & own else [own]
+        checks = {(at, margin) for margin in margins for at in {0, int(basis.of_outcome)}}
+        for at, implied in enumerate(self.seen.implied, 2):
+            margin = names.intersection(implied.levels)
+            if reports and (len(margin) == len(implied.levels) or not implied.tied):
+                checks.add((at, margin))
+        return frozenset(checks)
+
+    def _question(self, basis: Basis) -> "_Question":
+        checks, named = self._checks(basis), defaultdict(set)
+        for name, level in basis.levels:
+            for each in (name, *self.seen.inferred.get(name, ())):
+                named[each].add(level)
+        if self.audit.is_open:  # then the counts themselves are shown, and imply nothing new
+            checks = frozenset((at, margin) for at, margin in checks if at < 2)
+        is_merged = basis.by_level and any(
+            merged and (name not in named or merged & named[name])
+            for at, margin in checks
+            for name, merged in self.audits[at].merged(margin).items()
+        )
+        is_inferred = bool(set(basis.variables or ()) & set(self.seen.inferred))
+        also_known = frozenset(basis.also_known).intersection(self.seen.levels)
+        return _Question(checks, is_merged, basis.needs, also_known, is_inferred)
+
+    def _shown(self, needs: Needs, question: "_Question") -> Bools:
+        """For each unit."""
+        shown = self.audit.has_name.copy()
+        for need in needs | question.needs:
+            shown &= need is Needs.SIZE or not question.is_merged
+            for at, margin in question.checks:
+                if need is not Needs.COMPLETE:
+                    shown &= self.audits[at].shown(need, margin)
+                elif question.is_inferred:  # a vote of the reports adds up any of the patterns
+                    shown &= self.audit.shown(Needs.ROWS, frozenset(self.seen.levels))
+                    shown &= self.audits[at].shown(Needs.CELLS, margin)
+                else:
+                    shown &= self.audits[at].shown_among(margin, question.also_known)
+        return shown
+
+    def _names_rare_level(self, basis: Basis) -> bool:
+        """A row that names no level may still do so in a text, such as a definition."""
+        if basis.variables is None and basis.names_levels:
+            return bool(self.rare)
+        return any(level in self.rare.get(name, ()) for name, level in basis.levels)
+
+    def _units(
+        self, output: Output, frame: pd.DataFrame, bases: list[Basis], which: Ints
+    ) -> tuple[Ints, Ints, list[Ints]]:
+        """Each row's own unit and the one that it is set against.
+
+        The numbers after the audit's own units stand for sets of peers: the fits that differ only
+        in one column. The third result gives each fit's set, for each such column.
+        """
+        if not output.grouped:
+            return np.full(len(frame), -1), np.full(len(frame), -1), []
+        identity, peers = self.results.identity, []
+        at = _find(frame, self.fit, identity)
+        first = self.unit[at]
+        second, start = first.copy(), len(self.audit.has_name)
+        along = np.array([basis.along for basis in bases], object)[which]
+        versus = np.array([basis.versus for basis in bases], object)[which]
+        for column in dict.fromkeys(basis.along for basis in bases if basis.along):
+            others, rows = [name for name in identity if name != column], along == column
+            peers.append(
+                _find(
+                    self.fit, self.fit.drop_duplicates(others) if others else self.fit[:1], others
+                )
+            )
+            some = frame[rows][others].assign(**{_PLACE: versus[rows]})
+            texts = [None if pd.isna(each) else spell(each) for each in self.fit[column]]
+            partner = _find(some, self.fit.assign(**{_PLACE: texts}), [*others, _PLACE])
+            is_trend, is_overall = pd.isna(versus[rows]), versus[rows] == OVERALL
+            together = start + peers[-1][_find(some, self.fit, others)]
+            other = np.where(is_trend | is_overall | (partner < 0), together, self.unit[partner])
+            if self.summed == [column]:
+                other = np.where(is_overall & (partner < 0), self.family[at[rows]], other)
+            second[rows], first[rows] = other, np.where(is_trend, together, first[rows])
+            start += peers[-1].max() + 1
+        return first, second, peers
+
+
+@dataclass(frozen=True)
+class _Question:
+    """All of a basis that the audit's answer depends on."""
+
+    checks: frozenset[tuple[int, Margin]]
+    is_merged: bool
+    needs: Needs
+    also_known: Margin
+    is_inferred: bool
+
+
+def _fit(results: Results[Analysis], screen: _Screen, shared: dict[str, _Shared]) -> pd.DataFrame:
+    """A status can tell that a cell is empty, and a reason may count records."""
+    fit = shared["fit"].frame
+    at = _find(fit, screen.fit, results.identity)
+    estimated = np.concatenate([each.with_estimates for each in shared.values()])
+    is_bare = ~np.isin(screen.unit[at], estimated) & bool(results.keys)
+    reasons = fit["reason"].astype(object)
+    if not screen.audit.is_open:
+        reasons = reasons.map({each: without_numbers(each) for each in reasons.dropna().unique()})
+    order = screen.fit[["n", "n_complete"]].to_numpy(float).T[::-1]
+    return fit.assign(
+        status=fit["status"].astype(object).mask(is_bare, WITHHELD_TEXT),
+        reason=reasons.mask(is_bare | (reasons == "")),
+        **{SIZE_RANK: np.argsort(np.lexsort([-screen.unit, *order]))[at]},
+    )
+
+
+def _hidden(column: Column, shown: dict[Needs, Bools], rows: int) -> Bools:
+    return np.ones(rows, bool) if column.needs is None else ~shown[column.needs]
+
+
+def _listed(lost: dict[str, Bools], undeclared: list[str], rows: int) -> Any:
+    """For each row, the names of its withheld columns."""
+    names = [name for name in lost if name not in undeclared]
+    index, example = combine((lost[name].astype(np.int64) for name in names), rows)
+    texts = [", ".join(name for name in names if lost[name][at]) or None for at in example]
+    return np.array(texts, object)[index]
+
+
+def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
+    """A categorical column would keep the names of the rows that are gone."""
+    kinds = {name: object for name in frame if isinstance(frame[name].dtype, pd.CategoricalDtype)}
+    return frame.astype(kinds).reset_index(drop=True)
+
+
+def _pooled(seen: Seen) -> Seen:
+    rows = seen.rows[list(seen.levels)]
+    index, example = combine((_codes(column) for _, column in rows.items()), len(rows))
+    n = np.bincount(index, seen.n, len(example)).astype(float)
+    return Seen(rows.iloc[example], n, seen.levels, seen.linkages)
+
+
+def _at_least(n: float, known: float, min_cell: int) -> str:
+    """From the known values, as a limit on the whole would be a limit on the gaps."""
+    return (
+        f"fewer than {min_cell}"
+        if n < min_cell
+        else f"at least {max(known // 100 * 100, min_cell):,.0f}"
+    )
+
+
+def _codes(column: pd.Series) -> Ints:
+    return pd.factorize(column, use_na_sentinel=False)[0]
+
+
+def _find(rows: pd.DataFrame, among: pd.DataFrame, keys: Sequence[str]) -> Ints:
+    """The place in `among` of the first row with each row's `keys`, or -1."""
+    both = pd.concat([among[list(keys)], rows[list(keys)]]).astype(object)
+    index, _ = combine((_codes(both[key]) for key in keys), len(among) + len(rows))
+    place = np.full(index.max(initial=0) + 1, -1)
+    place[index[: len(among)][::-1]] = np.arange(len(among))[::-1]
+    return place[index[len(among) :]]
