@@ -24,6 +24,12 @@ def test_a_column_that_a_join_gives_twice_is_refused(warehouse):
     assert warehouse.contents() == {}
 
 
+@on("duckdb", "sqlite", "postgresql")
+def test_a_join_may_give_twice_a_column_that_is_not_used(warehouse):
+    warehouse.with_riders().create("other", "note VARCHAR(9)", [("In total",)])
+    reading(warehouse, "SELECT * FROM riders CROSS JOIN other a CROSS JOIN other b -- end").run()
+
+
 @on("duckdb", "postgresql", "mariadb")
 def test_a_rollup_is_refused_and_the_same_query_without_it_runs(warehouse):
     query = "SELECT police, ems, sum(n) AS n FROM riders GROUP BY "

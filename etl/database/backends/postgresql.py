@@ -1,5 +1,6 @@
 """PostgreSQL: an advisory lock, COPY, and tables that change shape in place."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -12,7 +13,7 @@ from sqlalchemy.schema import CreateColumn
 from ...errors import EmfitError, JobError, listed
 from .. import failures
 from ..values import Type, driver_rows, named_type
-from .generic import Backend, Single, column_list, run_ddl, too_long
+from .generic import Backend, Single, column_list, no_rows, run_ddl, too_long
 
 LOCK_KEY = int.from_bytes(b"emfit")
 
@@ -74,6 +75,13 @@ class PostgreSQL(Backend):
     def sources(self, connection: sa.Connection, schema: str | None) -> list[str]:
         materialized = sa.inspect(connection).get_materialized_view_names(schema)
         return [*super().sources(connection, schema), *materialized]
+
+    def repeated(
+        self, connection: sa.Connection, query: sa.TextClause, described: Sequence[str]
+    ) -> list[str]:
+        with connection.execute(no_rows(query.columns().subquery("q"))) as result:
+            names = Counter(column.name for column in result.cursor.description)
+        return [name for name, count in names.items() if count > 1]
 
     def portable(self, column: Sequence[Any]) -> Type:
         known = psycopg.postgres.types.get(column[1])
