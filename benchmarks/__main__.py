@@ -17,6 +17,7 @@ CASES = {
     "many": jobs.many_runs,
     "load": files.load,
     "csv": files.from_csv,
+    "profile": files.profile,
     "frame": files.from_frame,
     "duckdb": scans.in_duckdb,
     "postgresql": scans.in_postgresql,

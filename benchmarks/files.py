@@ -1,5 +1,6 @@
-"""Loading a CSV, and a crosstab straight from one or from a DataFrame."""
+"""Loading or profiling a CSV, and a crosstab straight from one or from a DataFrame."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -29,9 +30,7 @@ def load(bench: Bench) -> Iterator[Row]:
     for size in (rows // 10, rows):
         yield _load(bench, f"`emfit load` of {size:,} rows", _csv(bench, _COLUMNS, size))
     for columns in (width // 10, width):
-        forms = ("hash(i, {}) % 90", _ANSWER, "hash(i, {}) % 100000 / 100")
-        wide = ", ".join(f"{forms[at % 3].format(at)} AS c{at}" for at in range(columns))
-        file = _csv(bench, f"i AS id, {wide}", bench.size(10_000, 100))
+        file = _csv(bench, _wide(columns), bench.size(10_000, 100))
         yield _load(bench, f"`emfit load` of {columns:,} columns", file)
 
 
@@ -45,6 +44,24 @@ def from_csv(bench: Bench) -> Iterator[Row]:
         agree("the counts", job.result("counts", "a", "b").n, [row[-1] for row in scan.answer])
         work = f"Crosstab of a CSV of {rows:,} rows, beyond tiny"
         yield versus(work, beyond(whole, start_up), "DuckDB's GROUP BY", scan, 1.5)
+
+
+def profile(bench: Bench) -> Iterator[Row]:
+    least = bench.tiny()
+    shapes = [(8, bench.size(3_000_000, 3_000)), (bench.size(300, 12), bench.size(100_000, 300))]
+    for columns, rows in shapes:
+        file = _csv(bench, _COLUMNS if columns == 8 else _wide(columns - 1), rows)
+        query = f"SELECT count(*) - count(COLUMNS(*)), max(COLUMNS(*)) FROM '{file}'"
+        whole, start_up, scan = bench.race(
+            # A command's answer is its standard error.
+            partial(command, "/bin/sh", "-c", '"$0" profile "$1" --json >&2', EMFIT, file),
+            least.run,
+            partial(_run, ":memory:", query),
+        )
+        gaps = [column["gaps"] for column in json.loads(whole.answer)["columns"]]
+        agree("the gaps", gaps, scan.answer[0][:columns])
+        work = f"`emfit profile` of a CSV of {rows:,} rows by {columns} columns, beyond tiny"
+        yield versus(work, beyond(whole, start_up), "One bare scan", scan, None)
 
 
 def from_frame(bench: Bench) -> Iterator[Row]:
@@ -63,6 +80,13 @@ def from_frame(bench: Bench) -> Iterator[Row]:
 def _grouped(frame: pd.DataFrame) -> list[int]:
     with duckdb.connect() as connection:
         return [n for (n,) in connection.from_df(frame).aggregate("count(*)", "a, b").fetchall()]
+
+
+def _wide(columns: int) -> str:
+    forms = ("hash(i, {}) % 90", _ANSWER, "hash(i, {}) % 100000 / 100")
+    return ", ".join(
+        ["i AS id", *(f"{forms[at % 3].format(at)} AS c{at}" for at in range(columns))]
+    )
 
 
 def _csv(bench: Bench, columns: str, rows: int) -> Path:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -113,8 +113,11 @@ class OneShot:
         if path.exists() and not replace:
             raise JobError(f"{path} already exists. Choose another name, or add --replace.")
 
-    def save(self, path: Path) -> list[str]:
-        """Write the job file. Returns the environment variables that stand for its secrets."""
+    def save(self, path: Path, more: Sequence[str] = ()) -> list[str]:
+        """Write the job file, with `more` lines at the end of its analysis.
+
+        Returns the environment variables that stand for its secrets.
+        """
         folder = path.resolve().parent
         database = {} if self.database else {"url": f"duckdb:///{self.name}.duckdb"}
         for key, url in self.database.items():
@@ -132,7 +135,7 @@ class OneShot:
         for heading, table in tables.items():
             lines += ["", f"[{heading}]", *_lines(table)] if table else []
         with staged_files(folder) as scratch:
-            (scratch / path.name).write_text("\n".join(lines) + "\n", encoding="utf-8")
+            (scratch / path.name).write_text("\n".join([*lines, *more, ""]), encoding="utf-8")
         return re.findall(r"\$\{(\w+)\}", " ".join(database.values()))
 
 

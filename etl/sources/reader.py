@@ -101,8 +101,8 @@ class Reader:
         self._labels: list[str] = []
         self._queries: list[tuple[Query, str]] = []
 
-    def source(self, spec: SourceSpec, columns: Sequence[str]) -> Source:
-        """Find `spec` and its `columns`, whatever their case."""
+    def source(self, spec: SourceSpec, columns: Sequence[str], rest: bool = False) -> Source:
+        """Find `spec` and its `columns`, whatever their case. With `rest`, its others too."""
         label = describe_source(spec)
         self._labels.append(label)
         alias = f"source_{len(self._labels)}"
@@ -110,8 +110,8 @@ class Reader:
         repeated: list[str] = []
         is_stored, can_seek = True, False
         if is_file(spec):
-            rest = self.roles.whole or self.roles.is_counted or bool(self.roles.skipped)
-            view = self._stage(spec, Wanted(columns, rest=rest), label)
+            needs_rest = self.roles.whole or self.roles.is_counted or bool(self.roles.skipped)
+            view = self._stage(spec, Wanted(columns, rest or needs_rest), label)
             relation = sa.table(sa.quoted_name(view, False))
             is_stored = can_seek = not self._staged[-1].windows
             found = self._describe(relation, label)
@@ -145,7 +145,10 @@ class Reader:
             else:
                 kinds = {name: found[name] for name in found if name in (*used, *unused)}
                 self._watch(label, _with_columns(relation, alias, kinds), kinds, used, can_seek)
-        actual = {**{name: name for name in (found if self.roles.whole else others)}, **actual}
+        actual = {
+            **{name: name for name in (found if rest or self.roles.whole else others)},
+            **actual,
+        }
         relation = _with_columns(relation, alias, actual.values())
         types = {name: found[spelling] for name, spelling in actual.items()}
         orders = category_orders(spec, columns) if isinstance(spec, pd.DataFrame) else {}
@@ -197,6 +200,14 @@ class Reader:
     def slow_join(self) -> str | None:
         """The kind of join, inner or outer, that takes quadratic time here, if either does."""
         return self._backend.slow_join
+
+    def each_with(self, rows: sa.FromClause, few: sa.FromClause) -> sa.Join:
+        """Every one of `rows` with every one of a `few`, such that `rows` are read only once."""
+        return rows.join(few, portable.ONE == portable.ONE, isouter=self._backend.rescans_joins)
+
+    def computed_once(self, query: sa.Select[Any]) -> sa.Select[Any]:
+        """For a subquery whose costly columns are each used several times."""
+        return query.offset(portable.ZERO) if self._backend.repeats_subqueries else query
 
     def bits_seen(self, cases: Cases) -> sa.ColumnElement[int]:
         """An aggregate: the sum of the bits whose condition some row meets. No row meets two."""

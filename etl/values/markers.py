@@ -21,7 +21,8 @@ _NOT_APPLICABLE = re.compile(
     r"\b(not applicable|inapplicable|does not apply|not in universe|(valid|legitimate) skip)\b"
 )
 _PHRASE = re.compile(
-    r"\b(unk|unkn|unknown|missing|refused|refusal|do ?n[o']?t know|prefer not to( say| answer)?"
+    r"\b(unkn?|(reported as )?unknown|missing|refused|refusal|do ?n[o']?t know"
+    r"|prefer not to( say| answer)?"
     r"|declined to( say| answer)?|not (known|reported|recorded|stated|available|documented"
     rf"|ascertained|answered|collected|specified))\b|{_NOT_APPLICABLE.pattern}"
 )

@@ -142,7 +142,7 @@ def screen(
 def is_wording(value: object, rows: float) -> bool:
     """Whether a value may be logged: a code, a marker, or a label that many rows share."""
     text = spell(value)
-    is_label = len(text) <= 60 and not _IDENTIFYING.search(text) and is_code("label", rows)
+    is_label = len(text) <= 120 and not _IDENTIFYING.search(text) and is_code("label", rows)
     return is_label or is_code(value, rows) or is_marker_word(text) or is_marker_number(text)
 
 

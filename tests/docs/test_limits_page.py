@@ -46,6 +46,7 @@ LIMITS = {
     "Rows × variables": "etl.models.t.query:MAX_VALUES",
     "Values in all copies": "etl.models.t.analysis:MAX_DRAWN_VALUES",
     "`max_iterations`, `burn_in`": "t.options:MOST",
+    "Groups of `--by`": "etl.profile.scans:MOST_GROUPS",
     "`t`: values": "study.t:MAX_VALUES",
     "`linkage`: records": "study.linkage:MAX_RECORDS",
     "`linkage`: samples": "study.linkage:MAX_SAMPLES",

@@ -1,6 +1,7 @@
 """Statements compiled for databases that the tests cannot run, and the traps known of each."""
 
 import re
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -63,41 +64,47 @@ def backend_of(vendor, folder=None):
 
 
 def statements(job, vendor):
-    """Every query that `job` would send to `vendor`, which is given DuckDB's answers to each."""
-    sent, dialect = [], dialect_of(vendor)
+    """Every query that `job` would send to `vendor`."""
+    sent = []
     for analysis in job.analyses.values():
-        described, fetched = _answers(job, analysis)
-        backend = backend_of(vendor, job.folder)
-
-        def fetch(connection, query, answers=fetched):
-            sent.append(within_parameter_limit(query, dialect))
-            return answers.pop(0)
-
-        backend.describe = lambda *_, answers=described: answers.pop(0)
-        backend.fetch = fetch
-        database = Database(backend.address, backend, SimpleNamespace(dialect=dialect))
-        again = list(described)
-        analysis.extract(Reader(database, job.params))
-        assert not fetched
+        specs = sources_of(analysis)
+        sent += sent_by(analysis.extract, job, specs, vendor)
         if "probabilities" in analysis.outputs:
-            described += again
             stored = {
                 suffix: sa.select(sa.table(suffix, *map(sa.column, output.names())))
                 for suffix, output in analysis.outputs.items()
             }
-            sent.append(join_query(analysis, Reader(database, job.params), stored))
+            sent += sent_by(partial(join_query, analysis, stored=stored), job, specs, vendor)
     return sent
 
 
-def _answers(job, analysis):
+def sent_by(read, job, specs, vendor):
+    """The queries that `read(reader)` sends or returns, when `vendor` answers as DuckDB does."""
+    sent, dialect = [], dialect_of(vendor)
+    described, fetched = _answers(read, job, specs)
+    backend = backend_of(vendor, job.folder)
+
+    def fetch(connection, query):
+        sent.append(within_parameter_limit(query, dialect))
+        return fetched.pop(0)
+
+    backend.describe = lambda *_: described.pop(0)
+    backend.fetch = fetch
+    database = Database(backend.address, backend, SimpleNamespace(dialect=dialect))
+    result = read(Reader(database, job.params))
+    assert not fetched
+    return [*sent, result] if isinstance(result, sa.Executable) else sent
+
+
+def _answers(read, job, specs):
     described, fetched = [], []
-    with open_reader(job.database, job.folder, job.params, sources_of(analysis)) as reader:
+    with open_reader(job.database, job.folder, job.params, specs) as reader:
         backend = reader._backend
         backend.can_seek = lambda *_: False  # like the vendor's
         describe, fetch = backend.describe, backend.fetch
         backend.describe = lambda *given: described.append(describe(*given)) or described[-1]
         backend.fetch = lambda *given: fetched.append(fetch(*given)) or fetched[-1].copy()
-        analysis.extract(reader)
+        read(reader)
     return described, fetched
 
 

@@ -85,6 +85,7 @@ class DuckDB(Backend):
     quoted = rf"\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|\b[eE]'(?:\\.|[^'\\])*'|{Backend.quoted}"
     is_known = True
     names_ignore_case = True
+    rescans_joins = False
     _shared = False  # whether this process already had the file open for writing
 
     def engine(self, write: bool) -> sa.Engine:

@@ -86,6 +86,10 @@ class Backend:
     # The most digits that a decimal may have.
     max_digits: int | None = 38
     streams_results = False
+    # Whether it may turn an inner join round, and scan a large table for each row of a small one.
+    rescans_joins = True
+    # Whether it computes a subquery's column anew for each use, unless that has an OFFSET.
+    repeats_subqueries = False
     table_options: Mapping[str, Any] = {}
 
     def __init__(self, address: Address) -> None:

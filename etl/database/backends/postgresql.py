@@ -38,6 +38,7 @@ class PostgreSQL(Backend):
     errors = (psycopg.Error,)
     quoted = rf"\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|\b[eE]'(?:\\.|[^'\\])*'|{Backend.quoted}"
     is_known = True
+    repeats_subqueries = True
     max_digits = None
 
     def engine(self, write: bool) -> sa.Engine:
@@ -71,6 +72,12 @@ class PostgreSQL(Backend):
 
     def attempt(self, connection: sa.Connection) -> AbstractContextManager[Any]:
         return connection.begin_nested()
+
+    def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> pd.DataFrame:
+        if query.get_execution_options().get("is_wide"):
+            # Compiling the expressions for hundreds of columns would take a minute.
+            connection.exec_driver_sql("SET LOCAL jit = off")
+        return super().fetch(connection, query)
 
     def sources(self, connection: sa.Connection, schema: str | None) -> list[str]:
         materialized = sa.inspect(connection).get_materialized_view_names(schema)

@@ -55,6 +55,7 @@ class SQLite(Backend):
     errors = (sqlite3.Error,)
     quoted = rf"`[^`]*`|\[[^\]]*\]|{Backend.quoted}"
     is_known = True
+    repeats_subqueries = True
     enforces_types = False
     max_digits = None
     names_ignore_case = True

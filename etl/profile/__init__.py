@@ -1,0 +1,1 @@
+"""A first look at a source: its columns, its gaps, and a job to start from."""

@@ -1,0 +1,287 @@
+"""`emfit profile`, against counts made with pandas."""
+
+import json
+import re
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from emfit.etl.profile.looking import Request, profile
+from support.jobs import emfit
+from support.vendors import VENDORS, sent_by, traps
+from support.warehouse import HELMET, TARGETS, Warehouse, on
+
+TYPES = """record_id INTEGER, site VARCHAR(20), belt VARCHAR(40), age INTEGER,
+    charges DOUBLE PRECISION, admitted DATE, died BOOLEAN, notes VARCHAR(80), unused INTEGER"""
+
+
+def people(n=600):
+    """Synthetic. Belt use goes unrecorded more often in the north, and charges for the young."""
+    rng = np.random.default_rng(1)
+    site, age = rng.choice(["North", "South", "south "], n), rng.integers(16, 80, n)
+    belt = rng.choice(["Y", "N"], n).astype(object)
+    lost = rng.random(n) < np.where(site == "North", 0.5, 0.05)
+    belt[lost] = rng.choice(np.array(["Belt Use Unknown", None, " "]), lost.sum())
+    charges = np.exp(rng.normal(7, 1, n)).round(2).astype(object)
+    charges[rng.random(n) < np.where(age < 30, 0.5, 0.05)] = None
+    days = pd.Timestamp("2021-03-09") + pd.to_timedelta(np.arange(n) % 300, "D")
+    return pd.DataFrame(
+        {
+            "record_id": 731_001 + np.arange(n),
+            "site": site,
+            "belt": pd.Series(belt, dtype=object),
+            "age": np.where(np.arange(n) % 40 == 0, 999, age),
+            "charges": charges,
+            "admitted": days.strftime("%Y-%m-%d"),
+            "died": rng.random(n) < 0.2,
+            "notes": [f"Seen by Quill{at}, driver unknown" for at in range(n)],
+            "unused": None,
+        }
+    )
+
+
+def loaded(warehouse):
+    return warehouse.create("people", TYPES, people().astype(object).to_numpy().tolist())
+
+
+def look(*arguments):
+    finished = emfit("profile", *arguments, "--json")
+    assert finished.code == 0, finished.err
+    found = json.loads(finished.out)
+    return found | {"columns": {each["name"]: each for each in found["columns"]}}
+
+
+def saved(folder, frame, **options):
+    pd.DataFrame(frame).to_csv(folder / "a.csv", index=False, **options)
+    return folder / "a.csv"
+
+
+def pairs(entries):
+    return {each["value"]: each["records"] for each in entries}
+
+
+def check_people(found):
+    frame, columns = people(), found["columns"]
+    gaps = pd.DataFrame(
+        {
+            "belt": ~frame.belt.isin(["Y", "N"]),
+            "age": frame.age == 999,
+            "charges": frame.charges.isna(),
+        }
+    )
+    kinds = "identifier category category number number date category text empty"
+    assert [each["kind"] for each in columns.values()] == kinds.split()
+    assert {n: c["gaps"] for n, c in columns.items() if c["gaps"]} == {**gaps.sum(), "unused": 600}
+    assert pairs(columns["belt"]["levels"]) == frame.belt[~gaps.belt].value_counts().to_dict()
+    assert {n: pairs(c["suspects"]) for n, c in columns.items() if c["suspects"]} == {
+        "belt": {"Belt Use Unknown": (frame.belt == "Belt Use Unknown").sum()},
+        "age": {999: 15},
+    }
+    ends = frame.charges.astype(float).agg(["min", "median", "max"]).to_dict()
+    assert columns["charges"]["range"] == pytest.approx(ends, rel=0.011)
+    assert columns["age"]["range"]["max"] == 79
+    assert columns["admitted"]["range"] == {"min": "2021-03", "median": "2021-08", "max": "2022-01"}
+    expected = {tuple(gaps.columns[list(key)]): n for key, n in gaps.value_counts().items()}
+    assert {tuple(each["gaps"]): each["records"] for each in found["patterns"]} == expected
+    is_north = frame.site == "North"
+    by_site = [gaps[is_north].sum().to_dict(), gaps[~is_north].sum().to_dict()]
+    assert [group["gaps"] for group in found["groups"]] == by_site
+    belt, age, charges = (test["predictors"] for test in found["tests"])
+    assert ([each["column"] for each in belt + charges], age) == (["site", "age"], [])
+    assert belt[0]["share_there"] == pytest.approx(gaps.belt[is_north].mean())
+    young = (frame.age <= charges[0]["up_to"]) & ~gaps.age
+    assert charges[0]["share_there"] == pytest.approx(gaps.charges[young].mean())
+    assert found["p_value"] < 1e-10
+
+
+@on(*TARGETS, "mysql")
+def test_every_database_gives_the_counts(warehouse, monkeypatch):
+    monkeypatch.chdir(loaded(warehouse).folder)
+    check_people(look("people", "--db", warehouse.url, "--by", "site"))
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}], ids=["plain", "German"])
+def test_a_file_gives_the_counts(tmp_path, options):
+    frame = people().astype({"charges": float})
+    check_people(look(saved(tmp_path, frame, **options), "--by", "site"))
+
+
+@pytest.mark.parametrize("vendor", VENDORS)
+def test_four_scans_that_meet_no_vendors_trap(vendor, tmp_path):
+    job = loaded(Warehouse("duckdb", tmp_path)).write(HELMET).job()
+
+    def read(reader):
+        profile(Request("people", by=["site"]), lambda roles: nullcontext(reader))
+
+    sent = sent_by(read, job, ["people"], vendor)
+    assert [why for query in sent for why in traps(query, vendor)] == []
+    assert sum("GROUP BY" in str(query) for query in sent) == 4
+
+
+@pytest.mark.slow
+@on(*TARGETS)
+def test_more_columns_than_one_scan_takes(warehouse, monkeypatch):
+    cells = np.random.default_rng(0).choice(np.array([1, 2, None]), (30, 320))
+    warehouse.create("wide", ", ".join(f"c{at} INTEGER" for at in range(320)), cells.tolist())
+    monkeypatch.chdir(warehouse.folder)
+    monkeypatch.setattr("emfit.etl.profile.gaps._SUMS", 0)
+    found, gaps = look("wide", "--db", warehouse.url, "--by", "c0"), pd.isna(cells)
+    assert [column["gaps"] for column in found["columns"].values()] == gaps.sum(0).tolist()
+    assert [*found["groups"][0]["gaps"].values()] == gaps[cells[:, 0] == 1].sum(0).tolist()
+    rows = [[f"c{at}" for at in np.flatnonzero(row)] for row in gaps]
+    assert len(found["patterns"]) == 8
+    assert all(pattern["gaps"] in rows for pattern in found["patterns"])
+    assert len(found["tests"]) == 10
+
+
+@on("sqlite")
+def test_words_among_sqlites_numbers(warehouse, monkeypatch):
+    rows = [[20 + at % 50] for at in range(100)] + [["refused"]] * 4 + [[""], [None]]
+    monkeypatch.chdir(warehouse.create("t", "age INTEGER", rows).folder)
+    age = look("t", "--db", warehouse.url)["columns"]["age"]
+    assert (age["kind"], age["gaps"], age["range"]["max"]) == ("number", 6, 69)
+
+
+def test_a_marker_in_most_rows_does_not_hide_that_a_column_is_a_number(tmp_path):
+    column = look(saved(tmp_path, {"kg": [*range(40, 160), *[".U"] * 500]}))["columns"]["kg"]
+    assert (column["kind"], column["gaps"], column["range"]["max"]) == ("number", 500, 159)
+
+
+def test_values_past_the_commonest_are_still_counted(tmp_path):
+    amounts = np.random.default_rng(0).integers(-50_000, 900_000, 9_000)
+    frame = {"amount": [*amounts, None], "words": [f"a {at // 2}" for at in range(9_001)]}
+    amount, words = look(saved(tmp_path, frame))["columns"].values()
+    assert (amount["gaps"], amount["distinct"]) == (1, len(set(amounts)))
+    ends = {"min": amounts.min(), "median": np.median(amounts), "max": amounts.max()}
+    assert amount["range"] == pytest.approx(ends, rel=0.011)
+    assert (words["kind"], words["gaps"], words["distinct"]) == ("text", 0, 4_501)
+
+
+def test_counted_rows_give_what_their_records_give(tmp_path):
+    frame = people()[["site", "belt", "died"]]
+    counted = saved(tmp_path, frame.value_counts(dropna=False).reset_index(name="n"))
+    assert "--count n" in emfit("profile", counted).out
+    assert look(counted, "--count", "n", "--by", "died") == look(
+        saved(tmp_path, frame), "--by", "died"
+    )
+
+
+def test_settled_codes_are_no_longer_suspects(tmp_path):
+    path = saved(tmp_path, people())
+    found = look(path, "belt", "age", "--real", "BELT=Belt Use Unknown", "--unknown", "999,16")
+    belt, age = found["columns"].values()
+    assert belt["suspects"] == age["suspects"] == []
+    assert "Belt Use Unknown" in pairs(belt["levels"])
+    assert age["gaps"] == people().age.isin([16, 999]).sum()
+
+
+@pytest.mark.parametrize("options", [[], ["--json"], ["--by", "notes"], ["--by", "admitted,belt"]])
+def test_no_id_or_rare_text_is_printed(tmp_path, options):
+    frame = people().assign(
+        serial=np.arange(600) * 3 + 731_001,
+        member=[f"ZX{at // 2}" for at in range(600)],
+        last_name=["Quillan", "Quilter", "Quillby"] * 200,
+        born="1931-07-19",
+    )
+    frame.loc[:1, "belt"] = ["Refused, ask Quilliam", "Quillon's harness"]
+    finished = emfit("profile", saved(tmp_path, frame), *options, "--save-job", tmp_path / "a.toml")
+    assert finished.code == 0, finished.err
+    assert not re.search(r"Quil|\b73\d,?\d{3}|ZX|07-19|03-09", finished.out + finished.err)
+
+
+def test_totals_are_a_warning(tmp_path):
+    rows = {"site": ["Kent", "York", "Total"], "belt": ["Y", "N", None], "k": [10, 20, 30]}
+    (warning,) = look(saved(tmp_path, rows), "--count", "k")["warnings"]
+    assert "totals" in warning
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "words"),
+    [
+        (["blet"], 2, "Did you mean 'belt'"),
+        (["--by", "sit"], 2, "Did you mean 'site'"),
+        (["--by", "record_id"], 2, "would list its ids"),
+        (["--real", "agee=999"], 2, "Did you mean 'age'"),
+        (["--count", "charges"], 3, "is NULL in"),
+        (["--count", "site"], 3, "other than numbers"),
+        (["--db", "a.duckdb"], 2, "the source is a file"),
+        (["--replace"], 2, "no effect without --save-job"),
+        (["--save-job", "a.txt"], 2, "ends in .toml"),
+        (["notes", "--save-job", "a.toml"], 3, "no job to draft"),
+    ],
+)
+def test_mistakes(tmp_path, monkeypatch, options, code, words):
+    monkeypatch.chdir(tmp_path)
+    finished = emfit("profile", saved(tmp_path, people()), *options)
+    assert (finished.code, words in finished.err) == (code, True), finished.err
+
+
+@on("duckdb")
+def test_an_empty_table(warehouse, monkeypatch):
+    monkeypatch.chdir(loaded(warehouse).folder)
+    finished = emfit("profile", "SELECT * FROM people WHERE age < 0", "--db", warehouse.url)
+    assert (finished.code, "is empty" in finished.err) == (3, True)
+
+
+def confirmed(job):
+    job.write_text(re.sub(r"(?m)^# ((codes|unknown)\.)", r"\1", job.read_text("utf-8")), "utf-8")
+    finished = emfit("run", job)
+    assert finished.code == 0, finished.err
+    return finished
+
+
+@pytest.mark.parametrize(
+    ("columns", "model"),
+    [
+        ("", "crosstab"),
+        ("belt site", "crosstab"),
+        ("belt age notes", "crosstab"),
+        ("age charges", "t"),
+    ],
+)
+def test_the_draft_stops_until_its_codes_are_confirmed(tmp_path, columns, model):
+    job = tmp_path / "a.toml"
+    arguments = [saved(tmp_path, people()), *columns.split(), "--by", "died", "--save-job", job]
+    assert "Confirm the codes" in emfit("profile", *arguments).out
+    assert "missing markers" in emfit("run", job).err
+    assert f"({model})" in confirmed(job).out
+    assert "already exists" in emfit("profile", *arguments).err
+
+
+def test_a_value_cannot_break_out_of_the_drafts_comments(tmp_path):
+    frame = {'a "b"': ["Y\nseed = 'x'", "N\x1b[2J", 'unknown\n"x"', "Not applicable"] * 20}
+    finished = emfit("profile", saved(tmp_path, frame), "--save-job", tmp_path / "a.toml")
+    assert "\x1b" not in finished.out
+    assert "20 source rows excluded" in confirmed(tmp_path / "a.toml").out
+
+
+@on("postgresql")
+def test_the_draft_of_a_query_runs(warehouse):
+    job, query = loaded(warehouse).path, "SELECT belt, site FROM people WHERE age < :most"
+    options = ["--db", warehouse.url, "--param", "most=50", "--unknown", "Belt Use Unknown"]
+    assert "Check it" in emfit("profile", query, *options, "--save-job", job).out
+    assert warehouse.run().analyses[0].rows_used == (people().age < 50).sum()
+
+
+def test_fars_goes_from_a_profile_to_an_estimate_in_two_commands(shared_data, project):
+    path = shared_data / "fars_2020_motorcycle_helmet.csv"
+    arguments = [path, "HELM_USENAME", "--real", "Helmet, Unknown if DOT-Compliant"]
+    assert emfit("profile", *arguments, "--save-job", project.path).code == 0
+    confirmed(project.path)
+    project.database = project.folder / "job.duckdb"
+    estimates = project.table("job_estimates").set_index("HELM_USENAME").estimate
+    codes = pd.read_csv(path).HELM_USE
+    assert estimates["No Helmet"] == pytest.approx((codes[codes < 20] == 17).mean())
+
+
+@pytest.mark.slow
+def test_the_draft_of_every_real_file_runs(shared_data, tmp_path):
+    paths = [path for path in shared_data.iterdir() if path.suffix != ".md"]
+    assert paths
+    for path in paths:
+        job = tmp_path / f"{path.name}.toml"
+        finished = emfit("profile", path, "--save-job", job)
+        assert finished.code == 0, finished.err
+        confirmed(job)
