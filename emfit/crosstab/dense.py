@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..counts.linear import distinct
-from ..counts.sums import Counts, OutcomeSums
-from ..effects.bins import band_of
+from ..counts.sums import Counts
+from ..effects.bins import outcome_sums
 from ..errors import InputError
 from .checks import check_size
 from .fitting import fit_counts
@@ -74,8 +74,7 @@ def fit_outcome(
     check_size({each.name: len(each.levels) for each in variables})
     example, pattern = distinct(*shifted)
     patterns = (np.column_stack(shifted)[example] - 1) % sizes
-    known = np.nan_to_num(y)
-    sums = OutcomeSums(band_of(y), known, known**2)
+    sums = outcome_sums(y, np.ones(len(y)))
     entries = Counts(owner, pattern, np.ones(len(y)), int(owner.max()) + 1, outcome=sums)
     return fit_counts(entries, variables, patterns, settings)
 

@@ -1,10 +1,11 @@
 """A numeric outcome's bands, as a GROUP BY makes them, and the bins that the model works on.
 
-A band spans a factor of 1.1, so no earlier pass over the rows is needed to place it. Neighbouring
-bands are merged into about forty bins by the outcome's normal score.
+A band spans a factor of 1.1, so no earlier pass over the rows is needed to place it. Where that
+is too coarse, as for a body temperature, a second pass cuts the bands finer. Neighbouring bands are
+merged into about forty bins by the outcome's normal score.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Self
 
@@ -12,13 +13,20 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..counts.coarsening import ratio
-from ..counts.sums import Counts
+from ..counts.sums import Counts, OutcomeSums
 
 BAND_RATIO = 1.1
 # The band of 1. Zero has band 0, and a negative number minus the band of its size. No double lies
 # this many bands from 1, so the bands rise with the outcome.
 BAND_OF_ONE = 8_000
 MISSING_BAND = 1_000_000
+# Each fineness has its own run of this many numbers, so a band's number tells its edges.
+BAND_STRIDE = 1_000_000_000
+
+# Shares of the variance within bands: that which calls for a second pass, and what it aims at.
+_MOST_WITHIN, _WANTED_WITHIN = 0.015, 0.002
+_TAIL = 0.05
+_MOST_BANDS = 2_048
 
 # In the normal score. Bins are this narrow near the median, and up to three times as wide far out.
 _BIN_WIDTH = 0.1
@@ -30,18 +38,55 @@ _REFUNDS = 0.25
 _LINEAR, _QUADRATIC, _UPPER, _STEP = 2.5, 0.3, 0.7, 2.5
 
 
-def band_of(y: Floats) -> Ints:
-    """NaN is missing."""
+def band_of(y: Floats, fineness: int = 1) -> Ints:
+    """NaN is missing. Each band of the first pass is cut into `fineness` bands."""
     size = np.abs(np.where(np.isnan(y) | (y == 0), 1, y))
-    band = np.sign(y) * (BAND_OF_ONE + np.floor(np.log(size) / np.log(BAND_RATIO)))
+    steps = np.floor(np.log(size) / np.log(BAND_RATIO) * fineness)
+    band = np.sign(y) * (_band_of_one(fineness) + steps)
     return np.where(np.isnan(y), MISSING_BAND, band).astype(np.int64)
+
+
+def fineness_of(band: Ints) -> int:
+    return int(np.abs(band).max(initial=0)) // BAND_STRIDE + 1
 
 
 def band_edges(band: Ints) -> tuple[Floats, Floats]:
     """Each band's lowest and highest value, or NaN. It holds the edge that is nearer to zero."""
-    sign = np.where(band == MISSING_BAND, np.nan, np.sign(band))
-    near = sign * BAND_RATIO ** np.where(sign**2 == 1, np.abs(band) - BAND_OF_ONE, 0.0)
-    return np.minimum(near, near * BAND_RATIO), np.maximum(near, near * BAND_RATIO)
+    sign, fineness = np.where(band == MISSING_BAND, np.nan, np.sign(band)), fineness_of(band)
+    steps = np.where(sign**2 == 1, np.abs(band) - _band_of_one(fineness), 0.0)
+    near, far = (sign * BAND_RATIO ** (each / fineness) for each in (steps, steps + 1))
+    return np.minimum(near, far), np.maximum(near, far)
+
+
+def fineness_needed(weight: Floats, y: OutcomeSums) -> int:
+    """How finely to cut the bands of a first pass. It is 1 for an amount that spans a wide range.
+
+    Records of one band are divided alike, so differences between cells shrink by the share of the
+    variance that lies within bands. That is judged without zeros and tails, which would hide it.
+    """
+    used = (y.band != MISSING_BAND) & (y.band != 0) & (weight > 0)
+    bands, number = np.unique(y.band[used], return_inverse=True)
+    sums = np.array([np.bincount(number, each[used]) for each in (weight, y.total, y.squares)])
+    reached, tail = sums[0].cumsum(), _TAIL * sums[0].sum()
+    n, total, squares = sums[:, (reached > tail) & (reached - sums[0] < sums[0].sum() - tail)]
+    within = (squares - total**2 / n).sum()
+    whole = squares.sum() - total.sum() ** 2 / (n.sum() or 1)
+    if not within > max(_MOST_WITHIN * whole, 1e-12 * squares.sum()):
+        return 1
+    # A band's variance is a twelfth of its squared width.
+    wanted = np.log(BAND_RATIO) * np.sqrt(squares.sum() / (12 * _WANTED_WITHIN * whole))
+    return int(2 ** np.ceil(np.log2(np.clip(wanted, 1, max(_MOST_BANDS / len(bands), 1)))))
+
+
+def outcome_sums(y: Floats, weight: Floats) -> OutcomeSums:
+    """For records in memory, what the GROUP BY would give."""
+    known = np.nan_to_num(y)
+    first = OutcomeSums(band_of(y), weight * known, weight * known**2)
+    return replace(first, band=band_of(y, fineness_needed(weight, first)))
+
+
+def _band_of_one(fineness: int) -> int:
+    return fineness * (BAND_STRIDE + BAND_OF_ONE) - BAND_STRIDE
 
 
 @dataclass(frozen=True)

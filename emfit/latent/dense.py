@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..counts.sums import Counts, OutcomeSums
+from ..counts.sums import Counts
 from ..crosstab.checks import MAX_LEVELS
 from ..crosstab.table import Variable
-from ..effects.bins import band_of
+from ..effects.bins import outcome_sums
 from ..errors import InputError
 from .fitting import LatentFit, fit_counts
 from .model import Model
@@ -59,7 +59,6 @@ def fit_latent(
     ]
     patterns = whole[example].astype(np.int64)
     model = Model(columns[:reported], columns[reported:], patterns, LatentOptions(**options))
-    known = np.nan_to_num(y)
-    sums = None if outcome is None else OutcomeSums(band_of(y), n * known, n * known**2)
+    sums = None if outcome is None else outcome_sums(y, n)
     counts = Counts(owner.astype(np.int64), pattern, n, int(owner.max()) + 1, outcome=sums)
     return fit_counts(counts, model)

@@ -10,7 +10,14 @@ from sqlalchemy import Double, FromClause, Label, Text, case, func, null
 
 from emfit.arrays import Floats, Ints
 from emfit.counts.sums import OutcomeSums
-from emfit.effects.bins import BAND_OF_ONE, BAND_RATIO, MISSING_BAND, band_of
+from emfit.effects.bins import (
+    BAND_OF_ONE,
+    BAND_RATIO,
+    BAND_STRIDE,
+    MISSING_BAND,
+    band_of,
+    fineness_of,
+)
 
 from ..database.portable import ONE, ZERO, Expression, among, as_double, floor, ln, number
 from ..errors import DataError, listed, plural
@@ -60,12 +67,13 @@ class Outcome:
         blanked = case((is_unknown, null()), else_=column)
         return replace(source, columns={**source.columns, self.book.name: blanked})
 
-    def band(self, source: Source) -> Expression:
+    def band(self, source: Source, fineness: Expression) -> Expression:
         """As `emfit.effects.bins.band_of`, but NULL where the outcome is."""
-        y = as_double(source.column(self.book.name))
+        y, stride = as_double(source.column(self.book.name)), float(BAND_STRIDE)
 
         def of_size(size: Expression) -> Expression:
-            return floor(ln(size) / number(math.log(BAND_RATIO))) + number(BAND_OF_ONE)
+            steps = floor(ln(size) / number(math.log(BAND_RATIO)) * fineness)
+            return steps + fineness * number(stride + BAND_OF_ONE) - number(stride)
 
         return case((y > ZERO, of_size(y)), (y < ZERO, -of_size(-y)), (y == ZERO, ZERO))
 
@@ -130,13 +138,14 @@ class Outcome:
         repeats = np.minimum(known, 1 + 1_000_000 // len(known)).astype(int)
         found = numeric_markers(np.sort(np.repeat(ends, repeats)), real_numbers)
         # A marker that shares its band with other values must outnumber them.
-        nines, at = doubles(counts["y_nines"]), lambda code: band == band_of(np.array(code))
+        nines, fineness = doubles(counts["y_nines"]), fineness_of(band)
+        at = {code: band == band_of(np.array(code), fineness) for code in (*found, *_NINES)}
         held = {code: rows[(least == code) & (most == code)].sum() for code in found}
-        held |= {code: nines[at(code)].sum() for code in _NINES if code not in real_numbers}
+        held |= {code: nines[at[code]].sum() for code in _NINES if code not in real_numbers}
         suspects = {
             int(code) if code % 1 == 0 else code: count
             for code, count in held.items()
-            if count >= (2 if code in found else _FEW) and 2 * count > rows[at(code)].sum()
+            if count >= (2 if code in found else _FEW) and 2 * count > rows[at[code]].sum()
         }
         if suspects:
             unknown = self.book.line("unknown", [*self.book.codes.unknown, *suspects])

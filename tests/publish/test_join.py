@@ -57,6 +57,7 @@ def with_rides(warehouse, n=900):
         "county {text}": some("Café", "café ", "Cafe", "O'Hare", None, " "),
         "age FLOAT4": some(16, 24.9, 25, 40.1, 70, 999, None),
         "charges INTEGER": charges,
+        "heat DOUBLE PRECISION": [36 + each % 30 / 10 for each in charges],
         "w DOUBLE PRECISION": some(0.5, 1, 3),
         "extra DOUBLE PRECISION": some(0.5, 2, None),
         "times INTEGER": some(1, 2, 5),
@@ -153,6 +154,7 @@ WAYS = {
     "linked": (["paid"], ["helmet", "hurt"], "1", 'imputation = "link"'),
     "subsample": ([], ["helmet", "hurt"], "extra", 'weight = "extra"\nsubsample = true'),
     "cased": ([], ["helmet", "hurt"], "1", "match_case = true"),
+    "narrow": ([], ["helmet", "hurt"], "1", 'outcome = "heat"'),
     "costed": (["link"], ["helmet", "hurt"], "w", 'outcome = "charges"\nweight = "w"'),
 }
 

@@ -269,7 +269,9 @@ def _cells(
 ) -> Iterator[tuple[pd.Series, pd.DataFrame]]:
     """The first few cells in `rows`: the levels that each has, and its rows."""
     order = {key: _levels(results, rows, key) for key in keys}
-    cell, _ = combine((place + 1 for place in places(rows, order)), len(rows))
+    # NULL goes last, so that the first variable's cells lead.
+    last = max(map(len, order.values()), default=0)
+    cell, _ = combine((place % (last + 1) for place in places(rows, order)), len(rows))
     for at in range(min(cell.max(initial=-1) + 1, _MAX_SERIES)):
         own = rows[cell == at]
         yield own[list(keys)].iloc[0].dropna(), own

@@ -8,8 +8,9 @@ import pandas as pd
 import sqlalchemy as sa
 
 from emfit.arrays import Floats, Ints
-from emfit.effects.bins import MISSING_BAND, band_edges
+from emfit.effects.bins import MISSING_BAND, band_edges, fineness_of
 
+from ...database.portable import ONE
 from ...outputs import frames
 from ...outputs.declaration import Output, Role
 from ..joining import PROBABILITY, Joining, Key, seen_columns, undivided, with_all_columns
@@ -18,7 +19,7 @@ from .completed import Completed
 from .query import open_source, outcome_of
 from .settings import TableAnalysis
 
-_BAND = "outcome_band"
+_BAND, _FINENESS = "outcome_band", "outcome_fineness"
 
 
 def _outputs(settings: TableAnalysis) -> Iterator[Output]:
@@ -26,6 +27,7 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
         return
     bands = [
         Role.KEY.column(_BAND, "The number of the outcome's band. NULL is unknown."),
+        Role.DIAGNOSTIC.column(_FINENESS, "The number of bands that span a factor of 1.1."),
         Role.RECORD.column("outcome_from", "The lowest value of the band."),
         Role.RECORD.column("outcome_to", "Its highest value."),
     ]
@@ -50,6 +52,7 @@ def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
     columns = found.spelt.columns(entry)
     if counts.outcome:
         columns[_BAND] = pd.arrays.IntegerArray(band[entry], band[entry] == MISSING_BAND)
+        columns[_FINENESS] = np.full(len(entry), fineness_of(band))
         columns["outcome_from"], columns["outcome_to"] = band_edges(band[entry])
     columns |= completed.keys(np.pad(completed.cells()[:, cell], padding, constant_values=-1))
     columns[PROBABILITY] = np.pad(chance, padding[1])
@@ -88,9 +91,14 @@ def _join(settings: TableAnalysis, joining: Joining) -> sa.Select[Any]:
     source = open_source(settings, joining.reader)
     keys = joining.keys(source, [*settings.by, *settings.observed_variables])
     names = [*settings.by, *settings.table_variables, PROBABILITY]
+    records = source.relation
     if outcome := outcome_of(settings):
-        keys[_BAND] = Key(outcome.band(source), sa.BigInteger())
-    joined, found = joining.look_up(source.relation, "probabilities", keys, names)
+        stored = joining.stored["probabilities"]
+        fineness = sa.func.max(stored.selected_columns[_FINENESS]).label("fineness")
+        bands = stored.with_only_columns(fineness).subquery("bands")
+        records = records.outerjoin(bands, ONE == ONE)
+        keys[_BAND] = Key(outcome.band(source, bands.c.fineness), sa.BigInteger())
+    joined, found = joining.look_up(records, "probabilities", keys, names)
     labels = [f"group_{name}" for name in settings.by]
     labels += [*(f"completed_{name}" for name in settings.table_variables), PROBABILITY]
     query = with_all_columns(source, dict(zip(labels, found, strict=True))).select_from(joined)

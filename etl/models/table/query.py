@@ -9,6 +9,7 @@ from ...counting.bands import Outcome
 from ...counting.fetching import bounded, labelled
 from ...counting.ranges import with_ranges
 from ...counting.survey import Survey
+from ...database.portable import number
 from ...sources.reader import Reader, Source
 from ...sources.totals import label_of
 from .settings import TableAnalysis
@@ -51,12 +52,14 @@ def amounts(settings: TableAnalysis) -> list[Amount]:
     return [each for each in named if each]
 
 
-def counts_query(settings: TableAnalysis, reader: Reader, source: Source) -> Select[Any]:
+def counts_query(
+    settings: TableAnalysis, reader: Reader, source: Source, fineness: int = 1
+) -> Select[Any]:
     survey = Survey(settings)
     named = key_columns(settings)
     unused = labelled("unused", list(source.others))
     outcome = outcome_of(settings)
-    bands = [outcome.band(source).label("band")] if outcome else []
+    bands = [outcome.band(source, number(fineness)).label("band")] if outcome else []
     rows = (
         select(
             *(reader.exact(source, name).label(label) for label, name in named.items()),

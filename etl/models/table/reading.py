@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Select
 
 from emfit.crosstab import Variable
+from emfit.effects.bins import fineness_needed
 from emfit.loop import Progress
 
 from ...counting.fetching import empty_source, fetch_counts, fingerprint, rounded
@@ -42,6 +43,11 @@ class TableReading(TableAnalysis):
         if self.id:
             check_ids(reader, source, self.id, self.imputation)
         observed = observe(self, source, counts)
+        y = observed.counts.outcome
+        if y and (fineness := fineness_needed(observed.counts.weight, y)) > 1:
+            finer = counts_query(self, reader, source, fineness)
+            counts = fetch_counts(reader, finer, source.label)
+            observed = observe(self, source, counts)
         fit, notes = self.prepare(observed)
         self.refuse_long_simulation(len(observed.groups))
         pairings(self, observed.groups)

@@ -60,6 +60,32 @@ def test_the_database_gives_what_the_arrays_give(records, frame):
     assert found.effects.adjusted_for[:3].isna().all()
 
 
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda z: 37 + z / 2,
+        lambda z: -7.4 + z / 20,
+        lambda z: np.where(z > 1, 100.0, 105.0),
+        lambda z: np.where(z < 2.5, 140 + 3 * z, 400),
+    ],
+    ids=["temperature", "negative", "two values", "outliers"],
+)
+def test_a_measure_of_narrow_range_keeps_its_whole_difference(measure):
+    random = np.random.default_rng(0)
+    exposed, gap = random.random((2, 40_000)) < 0.4
+    y = measure(random.normal(size=40_000) + exposed)
+    frame = pd.DataFrame({"x": np.where(gap, None, np.where(exposed, "Y", "N")), "y": y})
+    effect = {"exposure": "x", "baseline": "N", "outcome": "y"}
+    found = crosstab(frame, variables="x", outcome="y", effects=effect)
+    middle = [np.median(y[~exposed]), np.median(y[exposed])]
+    medians = found.outcome.query("statistic == 'median'").estimate
+    assert_allclose(medians, middle, atol=0.03 * abs(middle[1] - middle[0]))
+    difference = found.effects.query("measure == 'mean_difference'").iloc[0]
+    assert difference.ci_lower < y[exposed].mean() - y[~exposed].mean() < difference.ci_upper
+    arrays = fit_outcome(np.where(gap, -1, exposed)[:, None], y).effects(Effect(0, 0, None))
+    assert arrays.find("mean_difference", False).estimate == pytest.approx(difference.estimate)
+
+
 def test_the_outcome_informs_the_other_tables(frame):
     alone, joined = (
         crosstab(frame, VARIABLES, margins="helmet", **keys).margins.estimate[0]
