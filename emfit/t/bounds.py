@@ -7,6 +7,9 @@ import numpy as np
 from ..arrays import Bools, Floats
 from .variables import Variables
 
+# With this share of the values at a bound, the model's symmetric errors say little.
+PILED = 0.05
+
 
 @dataclass(frozen=True)
 class Bounds:
@@ -39,5 +42,8 @@ def _apparent_ends(known: Floats, linkages: int) -> tuple[float, float]:
         return -np.inf, np.inf
     least, most = known.min(), known.max()
     pile = linkages * np.clip(len(known) / linkages / 100, 3, 5)
-    lower = least if np.count_nonzero(known == least) >= pile else 0 if least >= 0 else -np.inf
-    return lower, most if np.count_nonzero(known == most) >= pile else np.inf
+    at_least, at_most = (np.count_nonzero(known == end) for end in (least, most))
+    # A score that often reaches its ceiling may well have a floor too.
+    floored = at_least >= pile or at_most >= max(pile, PILED * len(known))
+    lower = least if floored else 0 if least >= 0 else -np.inf
+    return lower, most if at_most >= pile else np.inf

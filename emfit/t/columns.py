@@ -14,6 +14,8 @@ from .variables import Variables
 
 _SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _ENOUGH_FOR_QUANTILES = 10_000
+# Under this many rows off a column's mode may all lack another variable by mere chance.
+_FEW_OTHERS = 12
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Columns:
     skewed: Bools  # beyond doubt
     mode: Floats
     tied: Floats  # the share of the values at the mode, or 0 if that is under a quarter
+    confined: Bools  # to its mode, in the rows that hold some other variable
     linkages: int
 
     @classmethod
@@ -41,7 +44,12 @@ class Columns:
         )
         arrays: list[Any] = [np.column_stack(one) for one in zip(*each, strict=True)]
         centre, scale, count, varies, skewed, mode, tied = arrays
-        return cls(variables, centre, scale, count, varies, skewed, mode, tied, linkages)
+        confined = varies & (tied > 0) & (count * (1 - tied) < _FEW_OTHERS * linkages)
+        if confined.any():
+            confined &= _confined(
+                pieces, mode, varies & (count >= linkages * (varies.sum(1, keepdims=True) + 2))
+            )
+        return cls(variables, centre, scale, count, varies, skewed, mode, tied, confined, linkages)
 
     @property
     def needed(self) -> Ints:
@@ -50,7 +58,7 @@ class Columns:
 
     @property
     def usable(self) -> Bools:
-        return self.varies & (self.count >= self.linkages * self.needed[:, None])
+        return self.varies & ~self.confined & (self.count >= self.linkages * self.needed[:, None])
 
     def block(self, piece: Floats, source: Ints) -> Block:
         """Standardise one of `Batch.pieces` in place. Unusable variables count as missing."""
@@ -68,6 +76,19 @@ class Columns:
     def origin(self) -> Floats:
         """(groups, parameters): what a standardised 0 stands for."""
         return pack(self.centre, np.zeros_like(unpack(self.units)[1]), 0)
+
+
+def _confined(pieces: list[Floats], mode: Floats, fitted: Bools) -> Bools:
+    """(groups, p): columns that some `fitted` variable is seen with, but only at their mode.
+
+    Their slopes are undetermined, which would cost the group its whole fit.
+    """
+    together = apart = np.zeros(1)
+    for piece in pieces:
+        seen = 1.0 * ~np.isnan(piece)
+        together = together + seen @ seen.mT
+        apart = apart + (seen * (piece != mode[:, :, None])) @ seen.mT
+    return ((together > 0) & (apart == 0) & fitted[:, None]).any(2)
 
 
 def _describe(values: Floats, linkages: int) -> tuple[np.ndarray, ...]:

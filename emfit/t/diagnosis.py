@@ -6,7 +6,9 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..results import Status
+from .blocks import Sample
 from .columns import Columns
+from .donors import predictions
 from .options import Options
 from .parameters import LEAST_DF, MOST_DF, Distribution, diagonal, layout, unpack
 from .variables import rows_text
@@ -15,6 +17,8 @@ from .variables import rows_text
 _COLLINEAR = 1e-7
 _SHRUNK = 1e-9
 _LEAST_TOGETHER = 10
+# Extrapolation matters from this share of the rows, which a sample of this many shows well enough.
+_FAR_SHARE, _ENOUGH_ROWS = 0.05, 1000
 _SEVERITY = (Status.OK, Status.BOUNDARY, Status.UNIDENTIFIED, Status.NOT_CONVERGED, Status.EMPTY)
 
 
@@ -97,6 +101,28 @@ class Findings:
                 )
             self._add(group, Status.BOUNDARY, sentence)
 
+    def extrapolated(self, fitted: Bools, sample: Sample, at: Distribution) -> None:
+        """Where more gaps than chance would put there lie beyond all their variable's donors."""
+        step = sample.seen.shape[1] // _ENOUGH_ROWS
+        blocks = sample.thinned(step).blocks if step > 1 else sample.blocks
+        parts, source = predictions(blocks, at)
+        predicted = np.concatenate(parts, axis=2)
+        gaps = np.concatenate([np.isnan(block.values) for block in blocks], axis=2)
+        rows = (source >= 0)[:, None]
+        donors = np.where(rows & ~gaps, predicted, np.nan)
+        least, most = (end.reduce(donors, 2, keepdims=True) for end in (np.fmin, np.fmax))
+        beyond = (gaps & ((predicted < least - 1e-9) | (predicted > most + 1e-9))).sum(2)
+        by_chance = (gaps.sum(2) / rows.sum(2)) ** (beyond / self.columns.linkages)
+        far = fitted[:, None] & (beyond > _FAR_SHARE * rows.sum(2)) & (by_chance < 1e-4)
+        for group in np.flatnonzero(far.any(1)):
+            # The model itself assumes a straight line, but values that pile up follow none.
+            piled = (far[group] * self.columns.tied[group]).any()
+            sentence = (
+                f"Many rows that lack {self._named(np.flatnonzero(far[group]))} are unlike any "
+                "that hold it. Their filled values follow a trend that the data cannot check."
+            )
+            self._add(group, Status.UNIDENTIFIED if piled else Status.BOUNDARY, sentence)
+
     def _unusable_columns(self, group: int) -> None:
         columns = self.columns
         count = np.ceil(columns.count[group] / columns.linkages)
@@ -106,10 +132,11 @@ class Findings:
                 group, Status.EMPTY, f"No value of {self._named(range(len(count)))} is known."
             )
             return
-        few = ~usable & (varies | (count == 1))
+        few = ~usable & ~columns.confined[group] & (varies | (count == 1))
         faults = (
             (count == 0, "No value is known"),
             (~varies & (count > 1), "The value never varies"),
+            (columns.confined[group], "The rows that hold some other variable show one value"),
             (few, f"Too few rows: at least {max(columns.needed[group], 3)} values are needed"),
         )
         for wrong, fault in faults:

@@ -2,210 +2,211 @@
 
 A row's prediction is the centre of the variable given all the others, with the row's other gaps
 drawn at random, so that rows with different gaps can be compared. Each gap has a window of
-neighbouring donors. A donor's value is shifted by the difference between the gap's prediction and
-its own, on the scale of the model. That removes the bias of matching where donors are few, and
-lets gaps lie beyond all of them.
+neighbouring donors, whose values are carried along a trend to the gap's own prediction. That
+removes the bias of matching where donors are few, and lets gaps lie beyond all of them.
+
+Where values pile up at a bound there are two questions, each with its own window and trend:
+whether a value is off the bound, and if so how far.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable
 
 import numpy as np
+from scipy.special import expit, ndtri
 
 from ..arrays import Bools, Floats, Ints
 from .blocks import Block
-from .bounds import Bounds
+from .bounds import PILED
 from .expectation import condition, each_row
 from .model import Model
-from .parameters import Distribution
-from .windows import SortedRows, Windows, running_sums
+from .parameters import Distribution, diagonal
+from .trends import Scale, log_mean, log_odds
+from .windows import SortedRows, Window, Windows, running_sums, window_means
 
-# Linearity is trusted for predictions within this many of their standard deviations.
-_TRUSTED = 3.5
-# With this share of the values at a bound, the model's symmetric errors say little.
-_PILED = 0.05
 # The largest of fewer values than this is too low a cap for a skewed total.
 _FEW_DONORS = 200
+# A few skewed values seldom show how far their mean may be off. So a copy's level varies more than
+# a bootstrap's, by this over the number of donors. Simulations at 50 rows set it.
+_SKEW_ALLOWANCE = 400
+SPARE_LOTS = 3
 
 
-def completed_rows(
-    blocks: Iterable[Block], at: Distribution, noise: Callable[[Block], Floats]
-) -> tuple[Floats, Ints]:
-    """The rows (groups, p, n) with normal draws in their gaps, and their `source` (groups, n).
+def completed_rows(block: Block, at: Distribution, noise: Floats) -> Floats:
+    """The block's values with normal draws in their gaps, from standard normal `noise`."""
+    given = condition(block, at)
+    normal = noise * np.sqrt(at.variance_ratio)[:, None, None]
+    for gaps, root in zip(block.gaps, given.roots, strict=True):
+        given.residual.reshape(-1)[gaps.cells] += each_row(root, gaps, normal.take(gaps.cells))
+    return given.residual + at.location[:, :, None]
 
-    `noise` gives standard normal numbers that broadcast to a block's values.
-    """
-    rows, sources = [], []
+
+def regressions(at: Distribution) -> tuple[Floats, Floats]:
+    """Of each variable on the rest: intercepts (groups, p, 1) and slopes (groups, p, p)."""
+    slopes = np.eye(at.location.shape[1]) - at.precision / diagonal(at.precision)[:, :, None]
+    return at.location[:, :, None] - slopes @ at.location[:, :, None], slopes
+
+
+def predictions(blocks: Iterable[Block], at: Distribution) -> tuple[list[Floats], Ints]:
+    """Each block's predictions (groups, p, n), and the `source` (groups, n) of all their rows."""
+    # Noise of its own makes the filled values the same for every seed.
+    noise, (intercepts, slopes) = np.random.default_rng(0).standard_normal, regressions(at)
+    predicted, sources = [], []
     for block in blocks:
-        given = condition(block, at)
-        normal = noise(block) * np.sqrt(at.variance_ratio)[:, None, None]
-        for gaps, root in zip(block.gaps, given.roots, strict=True):
-            given.residual.reshape(-1)[gaps.cells] += each_row(root, gaps, normal.take(gaps.cells))
-        rows.append(given.residual + at.location[:, :, None])
+        completed = completed_rows(block, at, noise(block.values.shape[:0:-1]).T)
+        predicted.append(intercepts + slopes @ completed)
         sources.append(block.source)
-    return np.concatenate(rows, axis=2), np.concatenate(sources, axis=1)
-
-
-def predictions(completed: Floats, at: Distribution, j: int) -> Floats:
-    """(groups, n): μ_j − Σ_{i≠j} P_ji (y_i − μ_i) / P_jj, for `completed` (groups, p, n)."""
-    slopes = -at.precision[:, j] / at.precision[:, j, j, None]
-    slopes[:, j] = 0
-    intercept = at.location[:, j] - np.vecdot(slopes, at.location)
-    return intercept[:, None] + (slopes[:, None] @ completed)[:, 0]
-
-
-@dataclass(frozen=True)
-class Column:
-    """Variable j in the rows of a batch: all about its donors that no random draw changes."""
-
-    model: Model
-    j: int
-    values: Floats  # (groups, n), on its own scale; NaN in gaps and padding
-    known: Bools  # (groups, n)
-    gaps: Bools  # (groups, n)
-    count: Ints  # (groups,), of the known values
-
-    @classmethod
-    def of(cls, model: Model, j: int, source: Ints) -> "Column":
-        """`source` (groups, n) holds rows of the observed values, or −1 for padding."""
-        own = np.where(source < 0, np.nan, model.observed.values[source, j])
-        known = ~np.isnan(own)
-        return cls(model, j, own, known, ~known & (source >= 0), known.sum(1))
-
-    @property
-    def bounds(self) -> Bounds:
-        return self.model.observed.bounds
-
-    @property
-    def logged(self) -> bool:
-        return self.j in self.model.columns.variables.transformed
-
-    @cached_property
-    def share_at_bounds(self) -> Floats:
-        """(groups,), or 0 where it is too small to matter."""
-        share = self.at_bound(self.values).sum(1) / self.count
-        return np.where(share > _PILED, share, 0)
-
-    @cached_property
-    def largest(self) -> Floats:
-        """(groups,)"""
-        return np.fmax.reduce(self.values, axis=1)
-
-    def at_bound(self, values: Floats) -> Bools:
-        return (values == self.bounds.lower[self.j]) | (values == self.bounds.upper[self.j])
-
-    def shifted(self, group: Ints, values: Floats, shift: Floats) -> Floats:
-        """`values` on their own scale, after a shift on the scale of the model."""
-        variables = self.model.columns.variables
-        moved = variables.back(self.j, variables.forward(self.j, values) + shift)
-        if self.logged:
-            # A slope from a handful of donors may be wild, and an exponential makes it wilder.
-            moved = np.minimum(moved, (self.largest * np.sqrt(self.count))[group])
-        return self.bounds.clip(self.j, moved)
-
-    def centred(self, terms: Floats) -> Floats:
-        """`terms` (groups, n) less their mean among the donors."""
-        return terms - (np.vecdot(terms, self.known) / self.count)[:, None]
-
-    def nearest_known(self, group: Ints, values: Floats, beyond: Bools) -> Floats:
-        """The nearest value that a donor holds. Those allowed `beyond` all of them may stay so."""
-        ordered, last = self._sorted.ordered, self.count[group] - 1
-        place = self._sorted.count_below(group, values)
-        below = ordered[group, np.maximum(place - 1, 0)]
-        above = ordered[group, np.minimum(place, last)]
-        nearest = np.where(values - below < above - values, below, above)
-        outside = (place == 0) | (place > last)
-        if self.logged:
-            outside &= beyond | (last < _FEW_DONORS)
-        else:
-            # A score with values piled up at one end may well stop at the other.
-            outside &= beyond & (self.share_at_bounds[group] == 0)
-        free = np.rint(values) if self.bounds.whole[self.j] else values
-        return np.where(outside, self.bounds.clip(self.j, free), nearest)
-
-    @cached_property
-    def _sorted(self) -> SortedRows:
-        return SortedRows(np.sort(np.fmin(self.values, np.inf), axis=1))
+    return predicted, np.concatenate(sources, axis=1)
 
 
 class Donors:
-    """A column's donors, by their `predicted` (groups, n) in standardised units.
+    """Variable j in the rows `source` (groups, n), by their `predicted` from `predictions`.
 
-    The methods take each gap's `group` and its prediction, in arrays that broadcast.
+    A value is `origin` + `sign` × its size. The methods take each gap's `group` and its score, in
+    arrays that broadcast.
     """
 
-    def __init__(self, column: Column, predicted: Floats) -> None:
-        self.column = column
-        self.windows = Windows(predicted, column.known, column.gaps, column.share_at_bounds > 0)
-        at, j = column.model.distribution, column.j
-        residual = at.variance_ratio / at.precision[:, j, j]
-        reach = _TRUSTED * np.sqrt(np.fmax(at.variance_ratio * at.scatter[:, j, j] - residual, 0))
-        self.trusted = at.location[:, j] - reach, at.location[:, j] + reach
-        trusted = np.clip(predicted, *(end[:, None] for end in self.trusted))
-        x = column.centred(trusted) * column.known
-        squares = np.vecdot(x, x)
-        self.slope = _slope(column, x)
-        # The slope's variance, relative to its square. It matters only under an exponential.
-        self.slope_variance = np.where(column.logged & (squares > 0), residual / squares, 0)
-        self.values = self.windows.in_order(column.values)
-        self.trends = self.windows.in_order(self.slope[:, None] * trusted)
+    def __init__(self, model: Model, j: int, predicted: list[Floats], source: Ints) -> None:
+        self.j, self.bounds = j, model.observed.bounds
+        self.logged = j in model.columns.variables.transformed
+        values = np.where(source < 0, np.nan, model.observed.values[source, j])
+        self.known, each = ~np.isnan(values), np.arange(len(source))[:, None]
+        self.count, self.largest = self.known.sum(1), np.fmax.reduce(values, axis=1)
 
-    def trend(self, group: Ints, predicted: Floats) -> Floats:
-        """Predictions on the scale of the model, up to a constant that differences cancel."""
-        least, most = self.trusted
-        return self.slope[group] * np.clip(predicted, least[group], most[group])
+        lower, upper = self.bounds.lower[j], self.bounds.upper[j]
+        at_lower, at_upper = ((values == end).sum(1) for end in (lower, upper))
+        ceiling = (at_upper > at_lower) & (not self.logged)
+        pile = np.where(ceiling, at_upper, at_lower)
+        self.piled = (pile > PILED * self.count) & (pile < self.count)
+        self.origin = np.where(self.piled, np.where(ceiling, upper, lower), 0)
+        self.sign = np.where(self.piled & ceiling, -1, 1)
+        sizes = np.where(self.known, self.sign[:, None] * (values - self.origin[:, None]), 0)
+        off = self.known & ~(self.piled[:, None] & (sizes == 0))
+        self._seen = SortedRows(np.sort(np.where(off, values, np.inf), axis=1))
+        # These sizes are carried by a factor, which keeps them positive. The others are shifted.
+        self.scaled = self.piled | self.logged
 
-    def value(self, group: Ints, predicted: Floats, donor: Ints, error: Floats | float) -> Floats:
-        """What each `donor` would hold at the gap's prediction. One at a bound stays there."""
-        value = self.values[group, donor]
-        shift = self._unbiased(group, self.trend(group, predicted) - self.trends[group, donor])
-        shifted = self.column.shifted(group, value, shift + error)
-        return np.where(self.column.at_bound(value), value, shifted)
+        at = model.distribution
+        explained = at.variance_ratio * (at.scatter[:, j, j] - 1 / at.precision[:, j, j])
+        score = np.where(source < 0, np.nan, np.concatenate([part[:, j] for part in predicted], 1))
+        self.scale = Scale.of(score, np.sqrt(explained), self.scaled)
+        score = np.nan_to_num(self.scale.score(each, score))
 
-    def mean(self, group: Ints, predicted: Floats) -> Floats:
-        """The mean of the window's values on their own scale, shifted to the gap's prediction.
+        self._slope, self._line = model.columns.scale[:, j] * self.scale.unit, None
+        if self.scaled.any():
+            self._line, squares = log_mean(score, sizes, off)
+            self._doubt = np.sqrt(_SKEW_ALLOWANCE * (squares + 1) / off.sum(1) ** 3.0)
+            # A slope from a handful of donors may be wild, and an exponential makes it wilder.
+            self._most = sizes.max(1) * np.sqrt(off.sum(1))
+        self._pile = _Pile(score, off, self.known, self.piled) if self.piled.any() else None
+        self.windows = Windows(score, off, self.piled)
+        trend = self._trend(each, score)
+        residuals = np.where(self.scaled[:, None], sizes * np.exp(-trend), sizes - trend)
+        self._residuals = self.windows.in_order(residuals)
+        self._sums = running_sums(np.stack([self._residuals, self.windows.scores.ordered]))
 
-        This is a survey's difference estimator, or after a logarithm its ratio estimator.
-        """
-        start, stop = self.windows.around(group, predicted)
-        value, trend, movable = (self._sums[:, group, stop] - self._sums[:, group, start]) / (
-            stop - start
+    def chance(self, group: Ints, score: Floats) -> Floats:
+        """That each gap is off the bound."""
+        return self._pile.chance(group, score) if self._pile else np.ones(score.shape)
+
+    def size(
+        self,
+        group: Ints,
+        score: Floats,
+        window: Window,
+        donor: Ints | None = None,
+        error: Floats | float = 0,
+    ) -> Floats:
+        """The trend, off by an `error`, with a `donor`'s residual or else the window's mean one."""
+        residual, middle = window_means(self._sums, group, window)
+        if donor is not None:
+            residual = self._residuals[group, donor]
+        trend = self._trend(group, score)
+        if not (line := self._line):
+            return trend + error + residual
+        # An estimate is too high under an exponential, by half its variance.
+        variance = (
+            line.variance[group] * (line.offset(group, score) - line.offset(group, middle)) ** 2
         )
-        if self.column.logged:
-            shift = self._unbiased(group, self.trend(group, predicted) - np.log(trend))
-        else:
-            shift = (self.trend(group, predicted) - trend) * movable
-        return self.column.shifted(group, value, shift)
+        mean = np.minimum(np.exp(trend - variance / 2), self._most[group])
+        # 1 + tanh is near the exponential, but averages 1 however large the errors.
+        scaled = mean * (1 + np.tanh(error)) * residual
+        return np.where(self.scaled[group], scaled, trend + error + residual)
 
-    @cached_property
-    def _sums(self) -> Floats:
-        trends = np.exp(self.trends) if self.column.logged else self.trends
-        return running_sums(np.stack([self.values, trends, ~self.column.at_bound(self.values)]))
+    def mean(self, group: Ints, score: Floats) -> Floats:
+        size = self.size(group, score, self.windows.around(group, score))
+        return self._value(group, self.chance(group, score) * size)
 
-    def _unbiased(self, group: Ints, shift: Floats) -> Floats:
-        """A shift less half its variance, by which the mean of its exponential would be high."""
-        return shift - shift**2 * self.slope_variance[group] / 2
+    def draw(
+        self, group: Ints, row: Ints, predicted: Floats, error: Floats, lots: Floats
+    ) -> Floats:
+        """A value for each gap, given a draw of the `error` in its prediction.
+
+        The donors' bootstrap carries the error of the level. `lots` (groups, n + `SPARE_LOTS`) are
+        uniform: one for each donor's weight or gap's choice, and the rest for the trends.
+        """
+        score, up, down = self.scale.score(group, predicted + [[0], [1], [-1]] * error)
+        lot, normal, lots = lots[group, row], ndtri(lots[:, -SPARE_LOTS:]).T, lots[:, :-SPARE_LOTS]
+        error = (self._trend(group, up) - self._trend(group, down)) / 2
+        if self._line:
+            # Beside a pile, the model's own error says little about this slope's.
+            own = self._line.error(group, score, normal[0] * self.piled)
+            error += np.where(self.scaled[group], own + (self._doubt * normal[1])[group], 0)
+        if self._pile:
+            # What is left of a lot that falls off the bound is uniform again.
+            lot = lot / self._pile.redrawn(group, score, (up - down) / 2, lots, normal[2])
+        window = self.windows.around(group, score)
+        size = self.size(group, score, window, self.windows.pick(group, window, lots, lot), error)
+        return np.where(lot < 1, self.nearest_seen(group, score, size), self.origin[group])
+
+    def nearest_seen(self, group: Ints, score: Floats, size: Floats) -> Floats:
+        """The nearest value to this size that a donor holds, unless it may lie beyond them all."""
+        values, last = self._value(group, size), self.windows.count[group] - 1
+        place = self._seen.count_below(group, values)
+        below = self._seen.ordered[group, np.maximum(place - 1, 0)]
+        above = self._seen.ordered[group, np.minimum(place, last)]
+        nearest = np.where(values - below < above - values, below, above)
+        outside = (place == 0) | (place > last)
+        # A value that is off a bound stays off it.
+        outside &= ~self.piled[group] | ((place == 0) == (self.sign[group] < 0))
+        few = self.scaled[group] & (last < _FEW_DONORS)
+        outside &= few | (self.windows.beyond(group, score) > 1e-6)
+        free = self.bounds.clip(self.j, np.rint(values)) if self.bounds.whole[self.j] else values
+        return np.where(outside, free, nearest)
+
+    def _trend(self, group: Ints, score: Floats) -> Floats:
+        """The log of the mean size where sizes are scaled, and otherwise the model's own line."""
+        straight = self._slope[group] * score
+        if not self._line:
+            return straight
+        return np.where(self.scaled[group], self._line.at(group, score), straight)
+
+    def _value(self, group: Ints, size: Floats) -> Floats:
+        return self.bounds.clip(self.j, self.origin[group] + self.sign[group] * size)
 
 
-def _slope(column: Column, x: Floats) -> Floats:
-    """(groups,): the shift for one unit of prediction. `x` holds the donors' own, centred.
+class _Pile:
+    """The chance that a value is `off` its bound: 1 in the groups that are not `piled`."""
 
-    It is the model's unit, unless values pile up at a bound. Those do not move, which flattens
-    the fitted line by their share. Under a logarithm the opposite holds: the logs of mostly zero
-    charges rise far faster than the log of their mean, which a Poisson regression follows.
-    """
-    columns, share = column.model.columns, column.share_at_bounds
-    unit = columns.scale[:, column.j]
-    if not column.logged:
-        return unit / np.maximum(1 - share, 0.25)
-    if not share.any():
-        return unit
-    y = np.where(column.known, np.exp(columns.variables.forward(column.j, column.values)), 0)
-    target, slope = np.vecdot(x, y) / y.sum(1), np.zeros(len(x))
-    for _ in range(5):
-        # Newton's method, on Σ x y / Σ y = Σ x exp(b x) / Σ exp(b x).
-        weight = np.exp(slope[:, None] * x) * column.known
-        first, second = (np.vecdot(power, weight) / weight.sum(1) for power in (x, x * x))
-        slope = np.fmin(np.fmax(slope + (target - first) / (second - first**2), 0), 1.5 * unit)
-    return np.where(share > 0, slope, unit)
+    def __init__(self, score: Floats, off: Bools, known: Bools, piled: Bools) -> None:
+        self.windows, self.piled = Windows(score, known, piled), piled
+        self.line = log_odds(score, off, known)
+        fitted = expit(self.line.at(np.arange(len(score))[:, None], score))
+        self.terms = np.stack([self.windows.in_order(each) for each in (1.0 * known, off, fitted)])
+        self.sums = running_sums(self.terms)
+
+    def chance(self, group: Ints, score: Floats) -> Floats:
+        return self._carried(group, score, self.sums, self.line.at(group, score))
+
+    def redrawn(
+        self, group: Ints, score: Floats, error: Floats, lots: Floats, normal: Floats
+    ) -> Floats:
+        odds = self.line.at(group, score + error) + self.line.error(group, score, normal)
+        sums = running_sums(self.terms * self.windows.bootstrap(lots))
+        return self._carried(group, score, sums, odds)
+
+    def _carried(self, group: Ints, score: Floats, sums: Floats, odds: Floats) -> Floats:
+        """The window's share, less a part of whichever outcome the trend makes rarer at the gap."""
+        weight, off, fitted = window_means(sums, group, self.windows.around(group, score))
+        share, fitted, own = off / weight, fitted / weight, expit(odds)
+        rising = 1 - (1 - share) * np.fmin((1 - own) / (1 - fitted), 1)
+        return np.where(self.piled[group], np.where(own < fitted, share * own / fitted, rising), 1)

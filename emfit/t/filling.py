@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .blocks import BLOCK_CELLS, Block
-from .donors import Column, Donors, completed_rows, predictions
+from .donors import Donors, predictions
 from .expectation import condition, robust_weight
 from .model import Model
 from .prediction import margins
@@ -23,15 +24,33 @@ class Filled:
     """On the variables' own scales. A gap that the data do not determine stays NaN."""
 
     values: Floats  # (rows, variables); observed values are unchanged, and gaps hold their means
-    median: Floats  # (rows, variables); NaN where the value was observed
-    ci_lower: Floats
-    ci_upper: Floats
     robust_weight: Floats  # (rows,); near 1 for a typical row and near 0 for an outlier
+    gaps: Ints  # (gaps,), rising places in the flattened `values`
+    quantiles: Floats  # (3, gaps): the median and the two limits
 
     @classmethod
     def blank(cls, values: Floats) -> "Filled":
-        median, lower, upper = (np.full(values.shape, np.nan) for _ in range(3))
-        return cls(values.copy(), median, lower, upper, np.full(len(values), np.nan))
+        gaps = np.flatnonzero(np.isnan(values))
+        weight, quantiles = np.full(len(values), np.nan), np.full((3, len(gaps)), np.nan)
+        return cls(values.copy(), weight, gaps, quantiles)
+
+    @cached_property
+    def median(self) -> Floats:
+        """(rows, variables), like the limits; NaN where the value was observed."""
+        return self._as_table(0)
+
+    @cached_property
+    def ci_lower(self) -> Floats:
+        return self._as_table(1)
+
+    @cached_property
+    def ci_upper(self) -> Floats:
+        return self._as_table(2)
+
+    def _as_table(self, quantile: int) -> Floats:
+        table = np.full(self.values.shape, np.nan)
+        table.put(self.gaps, self.quantiles[quantile])
+        return table
 
 
 @dataclass(frozen=True)
@@ -39,12 +58,12 @@ class _Gaps:
     """Some gaps of one variable. Arrays are (gaps,), in standardised units."""
 
     group: Ints
-    source: Ints
+    place: Ints  # in `Filled.gaps`
     centre: Floats
     unsure: Floats  # the standard deviation of the prediction, owing to the row's other gaps
 
     def take(self, some: Ints | Bools) -> "_Gaps":
-        return _Gaps(self.group[some], self.source[some], self.centre[some], self.unsure[some])
+        return _Gaps(self.group[some], self.place[some], self.centre[some], self.unsure[some])
 
 
 @np.errstate(all="ignore")
@@ -63,16 +82,12 @@ def fill(
             waiting.setdefault(j, []).append(gaps)
     if not waiting:
         return
-    # Noise of its own makes the filled values the same for every seed.
-    noise = np.random.default_rng(0).standard_normal
-    completed, source = completed_rows(
-        donor_blocks, model.distribution, lambda block: noise(block.values.shape[:0:-1]).T
-    )
+    predicted, source = predictions(donor_blocks, model.distribution)
     for j, parts in waiting.items():
-        column = Column.of(model, j, source)
-        donors = Donors(column, predictions(completed, model.distribution, j))
+        donors = Donors(model, j, predicted, source)
         for gaps in parts:
-            _fill_from_donors(filled, gaps, donors, confidence)
+            _fill_from_donors(filled, gaps, donors, model.columns.skewed[:, j], confidence)
+        del donors  # before the next are made
 
 
 def _asymmetric(model: Model) -> Bools:
@@ -80,6 +95,8 @@ def _asymmetric(model: Model) -> Bools:
     columns, bounds = model.columns, model.observed.bounds
     room = np.minimum(columns.centre - bounds.lower, bounds.upper - columns.centre)
     asymmetric = columns.skewed | (room < 3 * columns.scale)
+    # A skewed predictor seldom acts along a straight line. A 0/1 predictor always does.
+    asymmetric |= (columns.skewed & (columns.tied == 0)).any(1, keepdims=True)
     asymmetric[:, columns.variables.transformed] = True
     return asymmetric
 
@@ -103,11 +120,12 @@ def _fill_from_model(
         half = margin[group, j, row]
         quantiles = model.restore(j, group, centre + [[0], [-1], [1]] * half)
         filled.values[source, j] = quantiles[0]
-        filled.median[source, j], filled.ci_lower[source, j], filled.ci_upper[source, j] = quantiles
+        place = filled.gaps.searchsorted(source * len(asymmetric.T) + j)
+        filled.quantiles[:, place] = quantiles
         if (some := asymmetric[group, j]).any():
             extra = np.maximum(scatter[group, j, row] - 1 / at.precision[group, j, j], 0)
             unsure = np.sqrt(extra * at.variance_ratio[group])
-            waiting.append((j, _Gaps(group, source, centre, unsure).take(some)))
+            waiting.append((j, _Gaps(group, place, centre, unsure).take(some)))
     return waiting
 
 
@@ -122,46 +140,57 @@ def _determined(block: Block, model: Model) -> tuple[Bools, Bools]:
     return rows, rows[:, None] & ~clashes
 
 
-def _fill_from_donors(filled: Filled, gaps: _Gaps, donors: Donors, confidence: float) -> None:
-    j, gaps = donors.column.j, gaps.take(donors.column.count[gaps.group] > 0)
-    lopsided = (donors.column.share_at_bounds > 0) | donors.column.model.columns.skewed[:, j]
-    far_out = donors.column.logged & (
-        filled.median[gaps.source, j] > donors.column.largest[gaps.group]
-    )
-    uneven = np.flatnonzero(lopsided[gaps.group] | far_out)
+def _fill_from_donors(
+    filled: Filled, gaps: _Gaps, donors: Donors, skewed: Bools, confidence: float
+) -> None:
+    gaps = gaps.take(donors.count[gaps.group] > 0)
+    far_out = donors.logged & (filled.quantiles[0, gaps.place] > donors.largest[gaps.group])
+    uneven = np.flatnonzero((donors.piled | skewed)[gaps.group] | far_out)
     step = BLOCK_CELLS // (6 * _PICKS)
     for start in range(0, len(uneven), step):
         _quantiles_from_donors(filled, gaps.take(uneven[start : start + step]), donors, confidence)
-    means = (
-        sixths / 6 * donors.mean(gaps.group, gaps.centre + node * gaps.unsure)
+    means = (sixths / 6 * donors.mean(gaps.group, score) for score, sixths in _scores(gaps, donors))
+    mean = donors.bounds.clip(donors.j, sum(means, np.zeros(1)))
+    filled.values.put(filled.gaps[gaps.place], mean)
+    _, lower, upper = filled.quantiles[:, gaps.place]
+    filled.quantiles[1:, gaps.place] = np.minimum(lower, mean), np.maximum(upper, mean)
+
+
+def _scores(gaps: _Gaps, donors: Donors) -> list[tuple[Floats, int]]:
+    """Three scores that each gap might have, were the rest of its row known, with their weights."""
+    return [
+        (donors.scale.score(gaps.group, gaps.centre + node * gaps.unsure), sixths)
         for node, sixths in _NODES
-    )
-    cells = gaps.source, j
-    filled.values[cells] = mean = donors.column.bounds.clip(j, sum(means, np.zeros(1)))
-    filled.ci_lower[cells] = np.minimum(filled.ci_lower[cells], mean)
-    filled.ci_upper[cells] = np.maximum(filled.ci_upper[cells], mean)
+    ]
 
 
 def _quantiles_from_donors(filled: Filled, gaps: _Gaps, donors: Donors, confidence: float) -> None:
     """The median and limits of a gap's donors, for where those of the t would be far off."""
-    group, j, picks = gaps.group[:, None], donors.column.j, []
-    for node, sixths in _NODES:
-        predicted = (gaps.centre + node * gaps.unsure)[:, None]
-        start, stop = donors.windows.around(group, predicted, _QUANTILE_WINDOW)
+    group, picks, chance = gaps.group[:, None], [], np.zeros(1)
+    for flat, sixths in _scores(gaps, donors):
+        score = flat[:, None]
+        start, stop = donors.windows.around(group, score, _QUANTILE_WINDOW)
         evenly = (np.arange(sixths * _PICKS) + 0.5) / (sixths * _PICKS)
-        donor = start + (evenly * (stop - start)).astype(np.int64)
-        picks.append(donors.value(group, predicted, donor, 0))
-        if node == 0:
-            size = np.minimum(stop - start, 6 * _PICKS)
+        picks.append(
+            donors.size(
+                group, score, (start, stop), start + (evenly * (stop - start)).astype(np.int64)
+            )
+        )
+        chance = chance + sixths / 6 * donors.chance(group, score)
+        if sixths > 1:
+            own, count = score, np.minimum(stop - start, 6 * _PICKS)
     ordered = np.sort(np.concatenate(picks, axis=1), axis=1)
+    # Each quantile's level among the sizes that are off the bound.
+    tail = (1 - confidence) / 2
+    level = 1 - np.array([0.5, 1 - tail, tail]) / chance
     # A new value falls below the rth of m donors with a chance of r / (m + 1).
-    rank = np.floor((1 - confidence) / 2 * (size + 1))
-    low = (np.maximum(rank - 0.5, 0) / size * 6 * _PICKS).astype(np.int64)
-    places = np.hstack([np.full_like(low, 3 * _PICKS), low, -1 - low])
-    quantiles = np.take_along_axis(ordered, places, 1)
-    beyond = donors.windows.beyond(group, gaps.centre[:, None])
-    median, lower, upper = donors.column.nearest_known(group, quantiles, beyond).T
-    cells, few = (gaps.source, j), rank[:, 0] < 1
-    filled.median[cells] = median
-    filled.ci_lower[cells] = np.where(few, np.minimum(lower, filled.ci_lower[cells]), lower)
-    filled.ci_upper[cells] = np.where(few, np.maximum(upper, filled.ci_upper[cells]), upper)
+    rank = level * (count + 1)
+    rank[:, 1], rank[:, 2] = np.floor(rank[:, 1]), np.ceil(rank[:, 2])
+    places = np.clip((rank - 0.5) / count * 6 * _PICKS, 0, 6 * _PICKS - 1).astype(np.int64)
+    found = donors.nearest_seen(group, own, np.take_along_axis(ordered, places, 1))
+    found = np.where(level > 0, found, donors.origin[group]).T
+    found[1:].sort(0)
+    # Too few donors reach no such limit, so the t's stands if it is wider.
+    few, (_, lower, upper) = rank[:, 2] > count[:, 0], filled.quantiles[:, gaps.place]
+    found[1:, few] = np.minimum(found[1], lower)[few], np.maximum(found[2], upper)[few]
+    filled.quantiles[:, gaps.place] = found

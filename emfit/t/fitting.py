@@ -81,6 +81,7 @@ def fit_batch(
         findings.unsettled(np.flatnonzero(unsettled), offsets[unsettled])
         fitted &= ~unsettled
     findings.at_limit(np.flatnonzero(fitted & at_limit), maximum[fitted & at_limit, -1])
+    findings.extrapolated(fitted, sample, at)
 
     parameters = np.where(fitted[:, None], run.parameters, start)
     covariance[~fitted] = 0

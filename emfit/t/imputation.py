@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from .blocks import Block
-from .donors import Column, Donors, completed_rows, predictions
+from .donors import SPARE_LOTS, Donors, completed_rows, predictions, regressions
 from .expectation import condition
 from .model import Model
 from .options import Draws
@@ -26,10 +26,12 @@ def draw(
             for block in blocks:
                 _draw_from_model(copy, block, at, model, streams)
         return
-    source = np.concatenate([block.source for block in blocks], axis=1)
-    columns = [Column.of(model, j, source) for j in range(copies.shape[2])]
+    predicted, source = predictions(blocks, model.distribution)
+    lacking = np.flatnonzero(np.any([np.isnan(block.values).any((0, 2)) for block in blocks], 0))
+    donors = [Donors(model, j, predicted, source) for j in lacking.tolist()]
+    del predicted
     for copy in copies:
-        _draw_from_donors(copy, blocks, posterior.draw(streams), model, columns, streams)
+        _draw_from_donors(copy, blocks, source, posterior.draw(streams), model, donors, streams)
 
 
 class Posterior:
@@ -91,44 +93,31 @@ def _draw_from_model(
 def _draw_from_donors(
     copy: Floats,
     blocks: Sequence[Block],
+    source: Ints,
     at: Distribution,
     model: Model,
-    columns: list[Column],
+    variables: list[Donors],
     streams: Streams,
 ) -> None:
     """Draw all the gaps from the model `at`, then match them, one variable after another."""
-    every = np.arange(len(at.df))
-
-    def noise(block: Block) -> Floats:
-        return streams.normal(every, *block.values.shape[:0:-1]).T
-
-    completed, source = completed_rows(blocks, at, noise)
-    # For each variable and row, one number for the donor's weight or the gap's choice.
-    lots = streams.uniform(completed.shape[:0:-1]).mT
-    for j, column in enumerate(columns):
-        wanted = model.drawable & model.columns.usable[:, j] & (column.count > 0)
-        group, row = np.nonzero(column.gaps & wanted[:, None])
-        if len(group):
-            fitted, redrawn = (predictions(completed, each, j) for each in (model.distribution, at))
-            drawn = _matched(column, group, row, fitted, redrawn, lots[:, j])
-            copy[source[group, row], j] = drawn
-            completed[group, j, row] = model.standardise(j, group, drawn)
-
-
-def _matched(
-    column: Column, group: Ints, row: Ints, fitted: Floats, redrawn: Floats, lots: Floats
-) -> Floats:
-    """A value for each gap. The rows' predictions (groups, n) are at two sets of parameters.
-
-    Donors are matched at the `fitted` ones. Their bootstrap carries the error of the level, and
-    the `redrawn` parameters add that of the slopes.
-    """
-    donors, own = Donors(column, fitted), fitted[group, row]
-    each = donors.windows.each
-    error = column.centred(donors.trend(each, redrawn) - donors.trend(each, fitted))[group, row]
-    if column.logged:
-        # This is near the error itself, but its exponential averages 1 however few the rows.
-        error = np.log1p(np.tanh(error))
-    donor = donors.windows.pick(group, own, lots, lots[group, row])
-    value = donors.value(group, own, donor, error)
-    return column.nearest_known(group, value, donors.windows.beyond(group, own))
+    every, p = np.arange(len(source)), copy.shape[1]
+    completed = np.concatenate(
+        [
+            completed_rows(block, at, streams.normal(every, block.source.shape[1], p).T)
+            for block in blocks
+        ],
+        axis=2,
+    )
+    lots = streams.uniform((p, source.shape[1] + SPARE_LOTS))
+    lines = regressions(model.distribution), regressions(at)
+    for donors in variables:
+        j, known = donors.j, donors.known
+        wanted = model.drawable & model.columns.usable[:, j] & (donors.count > 0)
+        group, row = np.nonzero(~known & (source >= 0) & wanted[:, None])
+        fitted, redrawn = (a[:, j] + (b[:, j, None] @ completed)[:, 0] for a, b in lines)
+        # Only the slopes' error is wanted of the new parameters.
+        error = (redrawn - fitted)[group, row]
+        error -= (np.vecdot(redrawn - fitted, known) / donors.count)[group]
+        drawn = donors.draw(group, row, fitted[group, row], error, lots[:, j])
+        copy[source[group, row], j] = drawn
+        completed[group, j, row] = model.standardise(j, group, drawn)

@@ -4,88 +4,75 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 
-# Values at a bound cannot be shifted, so where they pile up the donors must be nearer.
-_LEAST_SIZE, _LEAST_IF_PILED = 10, 4
-# Predictions that agree to this are tied.
-_UNIT = 1e-7
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+# Values at a bound say less about their neighbours, so where they pile up donors must be nearer.
+_LEAST, _LEAST_IF_PILED = 10, 5
+
+Window = tuple[Ints, Ints]
 
 
 class SortedRows:
     """Each group's numbers (groups, n) in rising order, to be searched for all groups at once."""
 
     def __init__(self, ordered: Floats) -> None:
-        # NumPy orders complex numbers by their real part first.
-        keys = np.empty(ordered.shape, dtype=complex)
-        keys.real, keys.imag = np.arange(len(ordered))[:, None], ordered
-        self.ordered, self._keys = ordered, keys.ravel()
+        self.ordered = ordered
 
     def count_below(self, group: Ints, numbers: Floats) -> Ints:
-        return self._keys.searchsorted(group + 1j * numbers) - group * self.ordered.shape[1]
+        if len(self.ordered) == 1:
+            return self.ordered[0].searchsorted(numbers)
+        # A binary search of every row in step.
+        size = self.ordered.shape[1]
+        place = first = group * size
+        while size > 1:
+            half = size // 2
+            place = place + half * (self.ordered.take(place + half) < numbers)
+            size -= half
+        return place - first + (self.ordered.take(place) < numbers)
 
 
 class Windows:
-    """The donors in the order of `predicted`. `piled` is (groups,), the rest (groups, n).
+    """The `donors` in the order of their `score`. Both are (groups, n), and `piled` is (groups,).
 
-    The methods take each gap's `group` and its prediction, in arrays that broadcast.
+    The methods take each gap's `group` and its score, in arrays that broadcast.
     """
 
-    def __init__(self, predicted: Floats, donors: Bools, gaps: Bools, piled: Bools) -> None:
-        self.least = np.where(piled, _LEAST_IF_PILED, _LEAST_SIZE)
-        # Tied donors are shuffled, so that a part of them is a fair sample.
-        shuffle = np.arange(predicted.shape[1]) * _GOLDEN_RATIO % 1 * 0.4 * _UNIT
-        keys = np.where(donors, _rounded(predicted) + shuffle, np.inf)
-        self.each, self.count = np.arange(len(keys))[:, None], donors.sum(1)
-        self.order = np.argsort(keys, axis=1) + self.each * keys.shape[1]
-        self.keys = SortedRows(self.in_order(keys))
-        last = self.count[:, None] - 1
-        few = np.minimum(self.least[:, None] // 2, last)
-        self.gaps_below = (gaps & (predicted < self.keys.ordered[self.each, few])).sum(1)
-        self.gaps_above = (gaps & (predicted > self.keys.ordered[self.each, last - few])).sum(1)
+    def __init__(self, score: Floats, donors: Bools, piled: Bools) -> None:
+        keys = np.where(donors, score, np.inf)
+        self.count, self.least = donors.sum(1), np.where(piled, _LEAST_IF_PILED, _LEAST)
+        self.order = np.argsort(keys, axis=1) + np.arange(0, keys.size, keys.shape[1])[:, None]
+        self.scores = SortedRows(self.in_order(keys))
+        self.first = self.scores.ordered[:, 0]
+        self.last = self.scores.ordered[np.arange(len(keys)), self.count - 1]
 
     def in_order(self, by_row: Floats) -> Floats:
         """(groups, n), with each group's donors first."""
         return by_row.take(self.order)
 
-    def around(self, group: Ints, predicted: Floats, least: int = 0) -> tuple[Ints, Ints]:
+    def around(self, group: Ints, score: Floats, least: int = 0) -> Window:
         """The first donor of each gap's window, and the one after its last.
 
-        If enough donors tie with the gap, as with a 0/1 predictor, it holds just those.
+        It narrows as donors grow in number. It also reaches as far into them as its gap lies
+        beyond them, so that a few at the edge do not stand for all such gaps.
         """
-        key = _rounded(predicted)
-        first, after = (self.keys.count_below(group, key + side * _UNIT / 2) for side in (-1, 1))
-        middle = (first + after) // 2
-        size = np.minimum(np.maximum(self._size(group, middle), least), self.count[group])
-        start = np.clip(middle - size // 2, 0, self.count[group] - size)
-        tied = after - first >= np.maximum(least, self.least[group])
-        return np.where(tied, first, start), np.where(tied, after, start + size)
+        count = self.count[group]
+        radius = 0.5 * (self.count**-0.2)[group] + 2 * self.beyond(group, score)
+        start, stop = (self.scores.count_below(group, score + side * radius) for side in (-1, 1))
+        size = np.maximum(stop - start, np.minimum(np.maximum(least, self.least[group]), count))
+        start = np.clip((start + stop - size) // 2, 0, count - size)
+        return start, start + size
 
-    def beyond(self, group: Ints, predicted: Floats) -> Bools:
-        """Whether each gap lies beyond all the donors."""
-        first, last = self.keys.ordered[group, 0], self.keys.ordered[group, self.count[group] - 1]
-        return (predicted < first - _UNIT) | (predicted > last + _UNIT)
+    def beyond(self, group: Ints, score: Floats) -> Floats:
+        """How far each gap lies beyond all the donors."""
+        return np.abs(score - np.clip(score, self.first[group], self.last[group]))
 
-    def pick(self, group: Ints, predicted: Floats, lots: Floats, uniform: Floats) -> Ints:
-        """One donor from each gap's window, after a Bayesian bootstrap of all the donors.
+    def bootstrap(self, lots: Floats) -> Floats:
+        """The donors' weights in a Bayesian bootstrap, from uniform `lots` (groups, n)."""
+        return -np.log(1 - self.in_order(lots))
 
-        `lots` (groups, n) and `uniform` (gaps,) are uniform random numbers.
-        """
-        # A bootstrap of few values varies too little. The power makes up for that.
-        power = 1 + 1.5 / self._size(self.each, np.arange(lots.shape[1]))
-        sums = SortedRows(running_sums((-np.log(1 - self.in_order(lots))) ** power))
-        start, stop = self.around(group, predicted)
+    def pick(self, group: Ints, window: Window, lots: Floats, uniform: Floats) -> Ints:
+        """One donor from each gap's window, by its weight in the `bootstrap`."""
+        sums, (start, stop) = SortedRows(running_sums(self.bootstrap(lots))), window
         low, high = sums.ordered[group, start], sums.ordered[group, stop]
         return np.clip(sums.count_below(group, low + uniform * (high - low)) - 1, start, stop - 1)
-
-    def _size(self, group: Ints, middle: Ints) -> Ints:
-        """n^⅔ of n donors. To stay centred on its gap, a window narrows towards either end.
-
-        But where gaps crowd past the last few donors, as many donors share the work.
-        """
-        count, usual = self.count[group], (self.count ** (2 / 3)).astype(np.int64)[group]
-        crowd = np.where(2 * middle < count, self.gaps_below[group], self.gaps_above[group])
-        centred = np.maximum(2 * np.minimum(middle, count - middle), crowd)
-        return np.minimum(np.maximum(np.minimum(centred, usual), self.least[group]), count)
 
 
 def running_sums(terms: Floats) -> Floats:
@@ -95,5 +82,7 @@ def running_sums(terms: Floats) -> Floats:
     return sums
 
 
-def _rounded(predicted: Floats) -> Floats:
-    return np.rint(predicted / _UNIT) * _UNIT
+def window_means(sums: Floats, group: Ints, window: Window) -> Floats:
+    """From `running_sums` (terms, groups, n + 1)."""
+    start, stop = window
+    return (sums[:, group, stop] - sums[:, group, start]) / (stop - start)

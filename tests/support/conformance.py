@@ -171,6 +171,16 @@ transform = {{ charges = "log", length = "none" }}
 df = 5
 copies = 2
 {BY}
+
+[analysis.linked_stays]
+model = "t"
+source = "rides"
+id = "order"
+imputation = "link"
+variables = ["charges", "length"]
+transform = {{ charges = "log", length = "none" }}
+df = 5
+copies = 1
 """
 
 

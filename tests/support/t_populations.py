@@ -41,6 +41,10 @@ def linear(random, x):
     return 100 + 10 * x + random.normal(0, 10, x.shape)
 
 
+def skewed(random, x):
+    return np.exp(x)
+
+
 def at_random(random, x):
     """About 30% of gaps, mostly where x is high."""
     return random.random(x.shape) < expit(x - 1)

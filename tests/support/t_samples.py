@@ -10,6 +10,9 @@ def scatter_of(p, correlation=0.5):
     return correlation + (1 - correlation) * np.eye(p)
 
 
+FILLED = ["values", "median", "ci_lower", "ci_upper", "robust_weight"]
+
+
 def sample(n, p, df=4, missing=0.2, seed=0, correlation=0.5):
     """The whole rows, and the same with gaps. Every location is 0."""
     random = np.random.default_rng(seed)

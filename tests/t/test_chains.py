@@ -5,7 +5,7 @@ import pytest
 
 from emfit.t import fit_t
 from emfit.t.streams import Streams
-from support.t_samples import fit_groups, sample
+from support.t_samples import FILLED, fit_groups, sample
 
 
 @pytest.mark.parametrize("df", ["estimate", 4, np.inf])
@@ -84,7 +84,8 @@ def test_results_depend_on_a_groups_own_rows_alone(options):
         some = fit_groups(values[rows], group[rows], copies=2, **options)
         for name, found in vars(some.estimates).items():
             np.testing.assert_array_equal(found, getattr(everyone.estimates, name)[kept])
-        for name, found in vars(some.filled).items():
+        for name in FILLED:
+            found = getattr(some.filled, name)
             np.testing.assert_array_equal(found, getattr(everyone.filled, name)[rows])
         np.testing.assert_array_equal(some.draws, everyone.draws[:, rows])
 

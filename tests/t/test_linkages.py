@@ -5,7 +5,7 @@ import pytest
 
 from emfit.pooling import pool
 from emfit.t import fit_t
-from support.t_samples import sample
+from support.t_samples import FILLED, sample
 
 
 def test_identical_linkages_give_the_answer_of_one():
@@ -20,8 +20,8 @@ def test_identical_linkages_give_the_answer_of_one():
     for name in "estimate", "std_error", "naive":
         expected = getattr(one.estimates, name)
         assert getattr(five.estimates, name) == pytest.approx(expected, rel=1e-4, nan_ok=True)
-    for name, expected in vars(one.fill()).items():
-        found = getattr(five.fill(), name)[-200:]
+    for name in FILLED:
+        expected, found = getattr(one.fill(), name), getattr(five.fill(), name)[-200:]
         assert found == pytest.approx(expected, rel=1e-3, abs=1e-4, nan_ok=True)
 
 

@@ -1,6 +1,7 @@
 """Filled values and matched copies where a t describes the data badly. All data are synthetic."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -37,7 +38,7 @@ def test_pooled_intervals_cover_mean_charges(outcome, lose):
 
 @pytest.mark.parametrize("outcome", CHARGES)
 def test_totals_over_small_groups_are_unbiased(outcome):
-    scores = trial(outcome, "log", 50, 800, copies=3)
+    scores = trial(outcome, "log", 50, 1500, copies=3)
     assert scores.filled_total == pytest.approx(0, abs=0.02)
     assert scores.drawn_total == pytest.approx(0, abs=0.02)
 
@@ -62,7 +63,7 @@ def test_values_that_pile_up_are_fitted_and_keep_their_total(outcome, transform)
 
 @pytest.mark.parametrize(
     "predictor",
-    [lambda random, x: 1.0 * (x > 1.5), lambda random, x: np.exp(x)],
+    [lambda random, x: 1.0 * (x > 1.5), populations.skewed],
     ids=["0/1", "skewed"],
 )
 def test_an_awkward_predictor_does_not_bias_the_total(predictor):
@@ -151,3 +152,66 @@ def test_a_few_zeros_among_charges_do_not_steepen_the_trend():
 
     scores = trial(some_zeros, "log1p", 50, 800, copies=2)
     assert (scores.filled_total, scores.drawn_total) == pytest.approx((0, 0), abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("outcome", CHARGES)
+def test_pooled_intervals_cover_in_small_groups(outcome):
+    assert 0.92 <= trial(outcome, "log", 50, 2000).pooled_coverage <= 0.98
+
+
+@pytest.mark.parametrize("outcome", CHARGES)
+def test_a_skewed_predictor_does_not_inflate_small_groups(outcome):
+    scores = trial(outcome, "log", 100, 500, predictor=populations.skewed, copies=2)
+    assert (scores.filled_total, scores.drawn_total) == pytest.approx((0, 0), abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("outcome", "transform", "bias"),
+    [
+        (populations.coma_score, "none", 0.015),
+        (populations.zero_or_one, "none", 0.05),
+        (populations.mostly_zero_stay, "log1p", 0.07),
+        (populations.mostly_zero_charges, "log1p", 0.05),
+    ],
+)
+def test_a_pile_thins_out_beyond_the_donors(outcome, transform, bias):
+    scores = trial(outcome, transform, 1000, 200, beyond_the_donors)
+    assert (scores.filled_total, scores.drawn_total) == pytest.approx((0, 0), abs=bias)
+    assert scores.pooled_coverage >= scores.full_coverage - 0.04
+
+
+@pytest.mark.parametrize(
+    ("outcome", "status"),
+    [(populations.linear, "boundary"), (populations.mostly_zero_stay, "unidentified")],
+)
+@pytest.mark.parametrize("rows", [100, 5000])
+def test_gaps_beyond_the_donors_are_never_ok(outcome, status, rows):
+    fit = fit_t(table(outcome, rows, beyond_the_donors)[1], names=["x", "y"], df=np.inf)
+    assert fit.status == status
+    assert "Many rows that lack 'y' are unlike any that hold it" in fit.reason
+    assert fit_t(table(outcome, rows)[1], df=np.inf).status == "ok"
+
+
+def test_a_rare_class_with_no_donor_does_not_cost_the_fit():
+    _, values = table(populations.linear, 40)
+    rare = np.isin(np.arange(40), np.flatnonzero(np.isnan(values[:, 1]))[:3])
+    fit = fit_t(np.column_stack([values, rare]), names=["x", "y", "rare"])
+    assert fit.status == "unidentified"
+    assert "one value for 'rare', left out" in fit.reason
+    assert fit.location[:2] == pytest.approx(fit_t(values).location, rel=1e-4)
+    assert np.isfinite(fit.draw(2)).all()
+
+
+def test_nass_cds_stays_keep_their_total(shared_data):
+    """Stays rise with the severity score, then fall to nothing, as the worst hurt die."""
+    names, most = ["ISS", "AGE", "HOSPSTAY"], [75, 97, 61]
+    rows = pd.read_csv(shared_data / "nass_cds_1993_2000_belt.csv.gz", usecols=names, dtype=str)
+    whole = rows[names].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    whole = whole[(whole <= most).all(1)]
+    values = whole.copy()
+    values[at_random(np.random.default_rng(0), stats.zscore(np.log1p(whole[:, 0]))), 2] = np.nan
+    fit = fit_t(values, transform=["none", "none", "log1p"])
+    means = fit.fill().values[:, 2].mean(), fit.draw(5)[:, :, 2].mean()
+    assert means == pytest.approx([whole[:, 2].mean()] * 2, rel=0.03)

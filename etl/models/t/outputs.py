@@ -103,14 +103,13 @@ def _parameter_keys(names: list[str]) -> frames.Keys:
 
 def _imputed(names: list[str], rows: Rows, fits: GroupFits) -> ResultTable:
     filled = fits.filled
-    cells = np.flatnonzero(np.isnan(rows.values) & ~np.isnan(filled.values))
+    known = ~np.isnan(filled.quantiles[0])
+    cells = filled.gaps[known]
     row, variable = np.divmod(cells, len(names))
     columns = {
         "variable": pd.Categorical.from_codes(variable, pd.Index(names)),
         "value": filled.values.take(cells),
-        "median": filled.median.take(cells),
-        "ci_lower": filled.ci_lower.take(cells),
-        "ci_upper": filled.ci_upper.take(cells),
+        **dict(zip(("median", "ci_lower", "ci_upper"), filled.quantiles[:, known], strict=True)),
     }
     return _by_row(rows, row, columns)
 
