@@ -1,17 +1,18 @@
 """Each group's status, with what happened and what would help."""
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Texts
+from ..arrays import Bools, Floats, Ints, Texts
 from ..counts.fitting import statuses
 from ..counts.overall import SummedTables
 from ..counts.quantity import Cells
 from ..results import Outcome, Status
 from .fitted import LatentRun
 from .identity import full_cells
-from .misfit import MISFIT_LEVEL, ModelTest
+from .misfit import MISFIT_LEVEL, SUSPECT_LEVEL, ModelTest
 from .model import Model
 
 
@@ -57,12 +58,13 @@ def diagnose(
     for report, absent in zip(model.reports, unheard.T, strict=True):
         say(has_table & absent, f"No record has {report.name}, so its accuracy is left empty.")
     say_first(open_accuracies, "The data do not determine some accuracies, which are left empty.")
-    for pair in np.unique(test.pair[paired], axis=0):
-        say(paired & (test.pair == pair).all(1), _too_alike(model, pair.tolist()))
-    say(poor & ~paired, _poor_fit(model))
     say(status == Status.BOUNDARY, "A share or an accuracy is at 0 or 1: read its interval.")
     lonely = has_table & (maximum.reached == 1) & (maximum.starts > 1)
     say(lonely, "Only one start reached this maximum, so a higher one may exist. Raise `starts`.")
+    say(poor & ~paired, _poor_fit(model))
+    # Last, since it ends in a line to copy.
+    for at in np.flatnonzero(test.pair_p_value < SUSPECT_LEVEL):
+        reason[at] += f" {_too_alike(model, test.pair[at], test.rival[at], paired[at])}"
     return status, np.array([each.strip() or None for each in reason], dtype=object)
 
 
@@ -92,12 +94,19 @@ def _remedy(model: Model) -> str:
     )
 
 
-def _too_alike(model: Model, pair: list[int]) -> str:
-    names = [[model.reports[at].name for at in each] for each in (*model.options.dependent, pair)]
+def _too_alike(model: Model, pair: Ints, rival: Ints, is_clear: bool) -> str:
+    def names(reports: Sequence[int] | Ints) -> list[str]:
+        return [model.reports[at].name for at in reports]
+
+    line = json.dumps([*map(names, model.options.dependent), names(pair)], ensure_ascii=False)
+    other = (
+        f"Shared errors of {' and '.join(names(rival))} would look much the same, so go by what "
+        "you know of the sources. "
+    )
     return (
-        f"{' and '.join(names[-1])} agree more than the truth explains, so their accuracy is "
-        "overstated and the estimates may be biased. If their errors go together, set: "
-        f"dependent = {json.dumps(names, ensure_ascii=False)}"
+        f"{' and '.join(names(pair))} {'agree' if is_clear else 'may agree'} more than the truth "
+        f"explains, which biases the estimates. {other if rival[0] >= 0 else ''}To allow for "
+        f"errors that go together, set: dependent = {line}"
     )
 
 

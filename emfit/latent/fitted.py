@@ -76,19 +76,27 @@ class LatentRun(Linearised):
     def limits(
         self, quantity: Quantity, value: Floats, variance: Variance
     ) -> tuple[Floats, Floats]:
-        """From the curvature of the nearby fit: Wilson's for a share, else symmetric about it."""
+        """From the curvature of the nearby fit, which the maximum lacks at a boundary."""
         nearby, scale = self.solution.nearby, quantity.scale
         table, multiple = self.table_at(nearby), variance.multiple(self.confidence)
-        centre, slopes = (
-            quantity.value(table),
-            quantity.slopes(table, self.along(nearby, nearby.root)),
-        )
+        centre = quantity.value(table)
+        slopes = quantity.slopes(table, self.along(nearby, nearby.root))
         squared = sum_of_squares(slopes) * self._design_effect(variance)
-        if scale.high < np.inf:
-            lower, upper = score_interval(scale, value, centre, squared, multiple)
-        else:
-            lower, upper = scale.interval(centre, multiple * np.sqrt(squared))
-        return np.minimum(lower, value), np.maximum(upper, value)
+        if scale.high == np.inf:
+            reach = multiple * np.sqrt(squared) * scale.derivative(centre)
+            links = scale.link(value), scale.link(centre)
+            return scale.inverse(np.minimum(*links) - reach), scale.inverse(
+                np.maximum(*links) + reach
+            )
+        # Wilson's limits take the variance to fade towards the ends of the range. Doubt about the
+        # classes does not, so each limit goes at least half way to the symmetric one.
+        lower, upper = score_interval(scale, value, centre, squared, multiple)
+        reach = multiple * np.sqrt(np.fmax(variance.total, 0))
+        lower, upper = (
+            np.minimum(lower, (lower + value - reach) / 2),
+            np.maximum(upper, (upper + value + reach) / 2),
+        )
+        return np.clip(lower, scale.low, value), np.clip(upper, value, scale.high)
 
     def _design_effect(self, variance: Variance) -> Floats | float:
         """An estimate that has no variance of its own takes the mean effect of the table's."""

@@ -91,11 +91,11 @@ def with_overall(fit: LatentFit, together: Together) -> LatentFit:
     assert together.summed is not None
     status, reason = diagnose_overall(together.summed, groups, cells.estimate)
     n, complete = (each.sum(keepdims=True) for each in (groups.n, groups.n_complete))
-    none = np.zeros(1, dtype=np.int64)
+    none, no_pair = np.zeros(1, dtype=np.int64), np.full((1, 2), -1)
     overall = replace(
         fit,
         outcome=Outcome(status, reason, n, complete, none, blank, groups.method),
-        model_test=ModelTest(blank, blank, blank, blank, blank, np.full((1, 2), -1), blank),
+        model_test=ModelTest(blank, blank, blank, blank, blank, no_pair, blank, no_pair),
         starts=none,
         starts_at_maximum=none,
         accuracy=_accuracy(reports, model),

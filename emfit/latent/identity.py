@@ -15,6 +15,8 @@ from .solution import Point
 
 # A larger table has so many more cells than parameters that only the data can fall short.
 _MAX_CELLS = 4_096
+# One arbitrary θ may happen to have classes that are nearly alike.
+_TRIES = 3
 
 
 def full_cells(model: Model) -> int:
@@ -33,6 +35,7 @@ def is_identified(model: Model) -> bool:
     )
     patterns = np.indices([codes.shape[1] for codes in model.codes]).reshape(-1, cells).T
     full = Model(reports, variables, patterns, model.options)
-    theta = full.normalised(np.random.default_rng(0).exponential(size=(1, full.size)) ** 2 + 0.02)
-    likelihood = Likelihood(full, np.arange(cells))
-    return not Point(likelihood, theta, np.ones((1, cells)), empirical=True).flat.any()
+    draws = np.random.default_rng(0).exponential(size=(_TRIES, full.size))
+    theta, likelihood = full.normalised(draws**2 + 0.02), Likelihood(full, np.arange(cells))
+    q = likelihood.joint(theta)[1].sum(1)
+    return not Point(likelihood, theta, q).flat.any((1, 2)).all()

@@ -43,11 +43,16 @@ class Likelihood:
             self.shown = np.zeros(shape)
             self.shown[pattern, self.code[pattern, block]] = 1
 
+    def joint(self, theta: Floats) -> tuple[Floats, Floats]:
+        """m, and p(t, pattern) as (rows, classes, patterns)."""
+        m = _times(self.model.rows(theta), self.model.cover.T)
+        logs = _times(np.log(m), self.shown.T)
+        return m, np.exp(logs, out=logs)
+
     def expect(self, theta: Floats, n: Floats, pseudo: Floats | None = None) -> Expectation:
         """The E-step. `pseudo` (size,) are pseudo-counts, one for each parameter."""
-        m = _times(self.model.rows(theta), self.model.cover.T)
-        joint = _times(np.log(m), self.shown.T)
-        q = np.einsum("rtj->rj", np.exp(joint, out=joint)) + 1e-300
+        m, joint = self.joint(theta)
+        q = np.einsum("rtj->rj", joint) + 1e-300
         joint /= q[:, None]
         loglik = np.vecdot(n, np.log(q, out=q))
         return Expectation(loglik if pseudo is None else loglik + np.log(theta) @ pseudo, m, joint)
@@ -66,17 +71,16 @@ class Likelihood:
         by_m = _times(self.model.rows(directions), self.model.cover.T) / at.m[:, None]
         return np.einsum("rqtj,rtj->rqj", _times(by_m, self.shown.T), at.posterior)
 
-    def information(self, at: Expectation, n: Floats, empirical: bool = False) -> Floats:
-        """Minus the Hessian, (rows, size, size); or else the sum of the squared scores."""
+    def information(self, at: Expectation, n: Floats) -> Floats:
+        """Minus the Hessian, (rows, size, size)."""
         classes, w, m = self.model.classes, at.posterior, at.m
         first, second = np.triu_indices(classes)
         grams = self._grams(w[:, first] * (w * n[:, None])[:, second])
         pair = np.empty((classes, classes), dtype=np.int64)
         pair[first, second] = pair[second, first] = np.arange(len(first))
         by_m = grams[:, pair]
-        if not empirical:
-            # q is linear in each block, so only codes of different blocks have a second derivative.
-            np.einsum("rttkl->rtkl", by_m)[...] -= np.einsum("rtskl->rtkl", by_m) * self._apart
+        # q is linear in each block, so only codes of different blocks have a second derivative.
+        np.einsum("rttkl->rtkl", by_m)[...] -= np.einsum("rtskl->rtkl", by_m) * self._apart
         by_m = by_m.swapaxes(2, 3).reshape(len(m), m[0].size, -1)
         inverse = 1 / m.reshape(len(m), -1)
         by_m *= inverse[:, :, None]
@@ -129,17 +133,15 @@ class Curvature(NamedTuple):
         at: Expectation,
         n: Floats,
         pseudo: Floats | None = None,
-        empirical: bool = False,
     ) -> "Curvature":
         """A parameter that is pushed towards zero gains just the curvature that lands it there."""
         model, gradient = likelihood.model, likelihood.gradient(at, n)
-        matrix, diagonal = likelihood.information(at, n, empirical), np.zeros_like(theta)
+        matrix, diagonal = likelihood.information(at, n), np.zeros_like(theta)
         if pseudo is not None:
             gradient, diagonal = gradient + pseudo / theta, pseudo / theta**2
         records = model.sums(theta * gradient)
         slope = gradient - records
-        if not empirical:
-            np.einsum("rii->ri", matrix)[...] += diagonal + np.maximum(-slope, 0) / theta
+        np.einsum("rii->ri", matrix)[...] += diagonal + np.maximum(-slope, 0) / theta
         root = np.sqrt(theta)
         scale = root / np.sqrt(records + 1e-9 * n.sum(1, keepdims=True))
         matrix *= scale[:, :, None]

@@ -27,11 +27,10 @@ class Point:
         theta: Floats,
         n: Floats,
         pseudo: Floats | None = None,
-        empirical: bool = False,
     ) -> None:
         self.likelihood, self.at = likelihood, likelihood.expect(theta, n)
         model = likelihood.model
-        matrix, _, scale = Curvature.of(likelihood, theta, self.at, n, pseudo, empirical)
+        matrix, _, scale = Curvature.of(likelihood, theta, self.at, n, pseudo)
         values, vectors = np.linalg.eigh(matrix)
         self.theta = model.normalised(theta * (theta > _ZERO))
         # Parameters at zero are held there, and each distribution's sum at one.
