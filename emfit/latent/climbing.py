@@ -1,6 +1,6 @@
 """The highest maximum of each group: EM from many starts, finished by Newton's method."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,8 +16,8 @@ from .model import Model
 SAME = 0.001
 # Where the first starts disagree, this many times as many are tried in all.
 _MORE = 4
-# EM hands over to Newton's method when a step gains less than this.
-_SLOW = 0.01
+# A start that EM has left this far below the best is given up, if EM had ended or is far cheaper.
+_HOPELESS, _COSTLY_SIZE = 20, 100
 _LEAST_DAMPING = 1e-10
 
 
@@ -36,8 +36,8 @@ def highest(likelihood: Likelihood, n: Floats) -> Maximum:
     model = likelihood.model
     first = model.options.starts or min(4 * (model.classes - 1) ** 2, 24) or 1
     starts = _starts(model, model.options.starts or _MORE * first)
-    best = _best_of(likelihood, n, starts[:first])
-    if len(starts) > first and (unsure := np.flatnonzero(best.reached < first)).size:
+    best, enough = _best_of(likelihood, n, starts[:first]), max(first // 2, min(first, 4))
+    if len(starts) > first and (unsure := np.flatnonzero(best.reached < enough)).size:
         more = _best_of(likelihood, n[unsure], starts[first:], best.loglik[unsure])
         gain = more.loglik - best.loglik[unsure]
         best.starts[unsure] = len(starts)
@@ -84,13 +84,13 @@ def newton(
 
 
 def em(likelihood: Likelihood, n: Floats, start: Floats) -> Run:
-    """Until it slows down, or has cost about as much as a few Newton steps."""
+    """Until Newton's method would be the quicker, which is later the more parameters there are."""
     model, last = likelihood.model, np.full(len(n), -np.inf)
 
     def step(theta: Floats, rows: Ints) -> Step:
         own = n[rows]
         at = likelihood.expect(theta, own)
-        slow, last[rows] = at.loglik - last[rows] < _SLOW, at.loglik
+        slow, last[rows] = at.loglik - last[rows] < 3 / model.size**2, at.loglik
         return Step(at.loglik, slow, em_step(model, theta, likelihood.gradient(at, own)))
 
     return iterate(step, start, 10 + model.size)
@@ -105,7 +105,8 @@ def _best_of(
     width = model.classes * n.shape[1]
     batches = chunks(len(group), width, 100_000)
     run: Run = stacked([em(likelihood, n[group[at]], theta[at]) for at in batches])
-    run = replace(run, converged=np.zeros(len(group), dtype=bool))
+    settled = run.converged | (model.size > _COSTLY_SIZE)
+    run.converged[:] = False
 
     def finish(rows: Ints, known: Floats | None) -> None:
         for batch in chunks(len(rows), width * model.classes + model.size**2):
@@ -122,7 +123,7 @@ def _best_of(
     top = run.loglik[leader] if known is None else np.maximum(run.loglik[leader], known)
     behind = top[group] - run.loglik
     behind[leader] = 0
-    finish(np.flatnonzero(behind > SAME), top)
+    finish(np.flatnonzero((behind > SAME) & ~(settled & (behind > _HOPELESS))), top)
     # A start that was stopped on arrival is no better than the leader, which went all the way.
     rival = groups * len(starts) + loglik.argmax(1)
     best = np.where(run.loglik[rival] >= run.loglik[leader] + SAME, rival, leader)
