@@ -70,6 +70,11 @@ class Linearised(ABC):
         """(groups, Q). A model overrides this to blank what the data do not determine."""
         return quantity.value(self.table)
 
+    @property
+    def least_records(self) -> Floats:
+        """(groups,), of pooled groups: a member with fewer would bias the sum of their tables."""
+        return np.zeros(self.counts.groups)
+
     def model_variance(self, slopes: Floats) -> Floats:
         """(groups, Q), if the stacked counts were a simple random sample."""
         parts = [self.sampling.independent.variance(z) for _, z in self.influences(slopes)]

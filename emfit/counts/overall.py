@@ -71,7 +71,8 @@ class SummedTables(Linearised):
         self.counts = replace(pooled, pattern=self._place[pair])
 
         # The groups that cannot be estimated alone, and their records.
-        self.borrowing = np.isnan(tables.sum(1)) & (own.size > 0)
+        is_small = own.by_group(own.fitted) < self.pooled.least_records[owner]
+        self.borrowing = (np.isnan(tables.sum(1)) | is_small) & (own.size > 0)
         self._tables = np.where(self.borrowing[:, None], 0, np.nan_to_num(tables))
         self._divided = pooled.term_sums(self.pooled.terms, self.borrowing[own.group])
         self._records = positive(pooled.by_group(pooled.fitted))
@@ -160,7 +161,7 @@ class SummedTables(Linearised):
             sentences.append(
                 f"{groups.n[borrowing].sum():,.0f} records, in {borrowing.sum():,} of the "
                 f"{len(borrowing):,} groups, were divided by the fit to all groups pooled, because "
-                "their own group does not determine every cell."
+                "their own group is too small to settle every cell."
             )
         if unknown.any():
             sentences.append("What the pooled groups do not determine either is left empty.")

@@ -155,6 +155,10 @@ class CompletionRun(Linearised):
     def directions(self) -> Floats:
         return np.eye(self.layout.size)[None]
 
+    @property
+    def least_records(self) -> Floats:
+        return super().least_records + self.start.least_records
+
     def slopes(self, quantity: Quantity) -> Floats:
         return self.gradient(quantity, self.table)
 

@@ -24,6 +24,7 @@ class Start:
     # If those chances are estimates: from the derivatives (groups, pairs, Q) of some quantities by
     # their logs, each pattern's influence (groups, patterns, Q) through them.
     influence: Callable[[Floats], Floats] | None = None
+    least_records: Floats | float = 0.0  # (groups,), as `Linearised` has it
 
 
 class Basis(Protocol):

@@ -32,7 +32,8 @@ class LatentBasis:
         self.confidence = self.model.options.confidence
 
     def start(self, run: slice) -> Start:
-        model, point = self.model, self.fitted.solution_of(run).best
+        model, solution = self.model, self.fitted.solution_of(run)
+        point = solution.best
         groups, records = len(point.theta), self._table[run] * self._records[run, None]
         group, pattern = np.indices((groups, len(model.patterns))).reshape(2, -1)
         chance = chances(model, point.theta, group, pattern).reshape(groups, -1, model.classes)
@@ -41,6 +42,7 @@ class LatentBasis:
             np.broadcast_to(self._failed[run, None], records.shape),
             chance[:, self.pattern, self._truth],
             partial(self._influence, point),
+            solution.least_records,
         )
 
     def naive_pairs(self, variables: Sequence[int]) -> Bools:

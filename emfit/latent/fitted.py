@@ -47,6 +47,10 @@ class LatentRun(Linearised):
     def directions(self) -> Floats:
         return self.along(self.solution.best, self.solution.best.root)
 
+    @property
+    def least_records(self) -> Floats:
+        return self.solution.least_records
+
     def influence(self, slopes: Floats) -> Floats:
         return self.solution.best.influence(slopes)
 
@@ -150,7 +154,9 @@ class FittedLatent(Fitted[LatentRun]):
 
     def __init__(self, model: Model, counts: Counts, like: Floats | None = None) -> None:
         """Unnamed classes are numbered `like` that θ, or else like those of all groups pooled."""
-        super().__init__(counts, (model.classes * len(model.patterns) + model.size**2) // 2 + 1)
+        # A run works on the patterns of all its groups, so runs are short where those are many.
+        work = model.classes * len(model.patterns) * max(len(model.cover), 8)
+        super().__init__(counts, work // 16 + model.size**2 // 2 + 1)
         self.model, self.identified, self._like = model, is_identified(model), like
         self._maxima: dict[int, Maximum] = {}
         self._solutions: dict[int, Solution] = {}

@@ -71,6 +71,12 @@ class Likelihood:
         by_m = _times(self.model.rows(directions), self.model.cover.T) / at.m[:, None]
         return np.einsum("rqtj,rtj->rqj", _times(by_m, self.shown.T), at.posterior)
 
+    def in_full(self, scores: Floats) -> Floats:
+        """(rows, Q, patterns) as (rows, all of the model's patterns, Q)."""
+        whole = np.zeros((*scores.shape[:2], len(self.model.patterns)))
+        whole[:, :, self.used] = scores
+        return whole.mT
+
     def information(self, at: Expectation, n: Floats) -> Floats:
         """Minus the Hessian, (rows, size, size)."""
         classes, w, m = self.model.classes, at.posterior, at.m

@@ -128,14 +128,13 @@ def _deviates(run: LatentRun, pairs: list[tuple[int, int]], block: dict[int, int
     for batch in chunks(len(pairs), point.at.posterior.size, 4_000_000):
         scores = np.array([covariance(*pair) for pair in pairs[batch]])
         taken = point.root @ likelihood.gradient(point.at, scores * n).transpose(1, 2, 0)
-        z = -point.influence(taken)
-        z[:, likelihood.used] += scores.transpose(1, 2, 0)
-        total, variance = np.vecdot(scores, n).T, (solution.n[:, None] @ z**2)[:, 0]
+        z = scores.swapaxes(0, 1) - likelihood.scores(point.at, taken.mT @ point.root)
+        total, variance = np.vecdot(scores, n).T, np.vecdot(z**2, n[:, None])
         # A model that is free to fit the pair's table leaves nothing but rounding error.
         is_left = total**2 > 1e-9 * variance + 1e-12
         actual = variance
         if not run.counts.is_simple:
-            actual = run.sampling.variance(run.sampling.centred(z), variance)[0]
+            actual = run.sampling.variance(run.sampling.centred(likelihood.in_full(z)), variance)[0]
         deviate = only_where(is_left, total / np.sqrt(positive(actual)))
         found.append([deviate, positive(actual) / positive(variance)])
     return np.concatenate(found, axis=2)

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Bools, Floats
+from ..counts.coarsening import ratio
 from ..counts.flatness import PROBES, probes
 from .climbing import Maximum, em, newton
 from .likelihood import FLOOR, Curvature, Likelihood
@@ -16,6 +17,8 @@ _FLAT = 1e-7
 _ZERO = 1e-8
 # The reports must beat a model without classes by as much as chance does once in twenty times.
 _BY_CHANCE = 0.05
+# A bias is harmless if it is this part of the share, or of the share's standard error.
+_SLIGHT_BIAS, _BIAS_IN_ERRORS = 0.02, 0.3
 
 
 class Point:
@@ -45,10 +48,7 @@ class Point:
 
     def influence(self, slopes: Floats) -> Floats:
         """Of a record of each pattern on estimates with these `slopes` along the `root`."""
-        likelihood = self.likelihood
-        z = np.zeros((len(slopes), slopes.shape[2], len(likelihood.model.patterns)))
-        z[:, :, likelihood.used] = likelihood.scores(self.at, slopes.mT @ self.root)
-        return z.mT
+        return self.likelihood.in_full(self.likelihood.scores(self.at, slopes.mT @ self.root))
 
 
 class Solution:
@@ -83,6 +83,19 @@ class Solution:
         gain = self.maximum.loglik - em(self.likelihood, self.seen, alike).loglik
         df = model.free - (len(model.block) - len(model.blocks))
         return 2 * gain / self.linkages < _chi_square_limit(df)
+
+    @property
+    def least_records(self) -> Floats:
+        """(groups,): a part of a group with fewer records would add a bias that matters to it.
+
+        A share whose error is c times its size has a bias of about c² times its size. That does not
+        shrink as parts are added up, though the error does.
+        """
+        shares = self.model.shares
+        variance = self.linkages * (shares(self.best.root) ** 2).sum(1)
+        squared = ratio(variance, shares(self.best.theta) ** 2).max(1)
+        harmless = np.maximum(_SLIGHT_BIAS, _BIAS_IN_ERRORS * np.sqrt(squared))
+        return np.where(self.usable, self.n.sum(1) * np.minimum(squared / harmless, 0.99), 0)
 
     @cached_property
     def empty(self) -> Bools:

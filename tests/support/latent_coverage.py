@@ -12,7 +12,7 @@ import numpy as np
 from emfit import Effect, fit_crosstab
 from emfit.counts.sums import Counts
 from emfit.crosstab import Margin, Variable
-from emfit.latent import LatentOptions, Model, fit_tally
+from emfit.latent import LatentOptions, Model, fit_counts
 
 RISK_RATIO = Effect(0, 0, (1, 1))
 
@@ -60,7 +60,7 @@ class Study:
     def fit(self, samples, **options):
         group, pattern = np.nonzero(samples)
         counts = Counts(group, pattern, samples[group, pattern].astype(float), len(samples))
-        return fit_tally(counts, self.model(**options))
+        return fit_counts(counts, self.model(**options))
 
     def against_truth(self, fit):
         """Each quantity's estimates, (repeats, Q), with its true values."""
