@@ -8,7 +8,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from . import crosstabs, diaries, effects, exports, files, jobs, scans, t
+from . import crosstabs, diaries, effects, exports, files, jobs, latent, scans, t
 from .bench import Bench
 from .rows import HEADER
 
@@ -28,6 +28,8 @@ CASES = {
     "outcome": effects.many_rows,
     "adjusted": effects.adjusted,
     "effects": effects.many_groups,
+    "latent": latent.one_fit,
+    "latent-groups": latent.many_groups,
     "wide": crosstabs.wide,
     "hard": crosstabs.hard_groups,
     "sparse": crosstabs.sparse,

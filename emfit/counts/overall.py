@@ -161,7 +161,7 @@ class SummedTables(Linearised):
             sentences.append(
                 f"{groups.n[borrowing].sum():,.0f} records, in {borrowing.sum():,} of the "
                 f"{len(borrowing):,} groups, were divided by the fit to all groups pooled, because "
-                "their own group is too small to settle every cell."
+                "their own group does not determine every cell well enough."
             )
         if unknown.any():
             sentences.append("What the pooled groups do not determine either is left empty.")
