@@ -61,7 +61,7 @@ def diagnose(
     say(status == Status.BOUNDARY, "A share or an accuracy is at 0 or 1: read its interval.")
     lonely = has_table & (maximum.reached == 1) & (maximum.starts > 1)
     say(lonely, "Only one start reached this maximum, so a higher one may exist. Raise `starts`.")
-    say(poor & ~paired, _poor_fit(model))
+    say(poor & (~paired | (test.rest_p_value < MISFIT_LEVEL)), _poor_fit(model))
     # Last, since it ends in a line to copy.
     for at in np.flatnonzero(test.pair_p_value < SUSPECT_LEVEL):
         reason[at] += f" {_too_alike(model, test.pair[at], test.rival[at], paired[at])}"

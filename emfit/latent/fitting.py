@@ -95,7 +95,7 @@ def with_overall(fit: LatentFit, together: Together) -> LatentFit:
     overall = replace(
         fit,
         outcome=Outcome(status, reason, n, complete, none, blank, groups.method),
-        model_test=ModelTest(blank, blank, blank, blank, blank, no_pair, blank, no_pair),
+        model_test=ModelTest(blank, blank, blank, blank, blank, no_pair, blank, no_pair, blank),
         starts=none,
         starts_at_maximum=none,
         accuracy=_accuracy(reports, model),

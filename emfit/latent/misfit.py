@@ -8,6 +8,7 @@ eager in a sparse table. So a pair that it suspects must also fail the likelihoo
 
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, ndtr
@@ -21,14 +22,13 @@ from ..errors import InputError
 from .climbing import em, newton
 from .fitted import LatentRun
 from .identity import full_cells
-from .likelihood import FLOOR
 from .model import Model
 from .solution import seen
 
 MISFIT_LEVEL = 0.001
 SUSPECT_LEVEL = 0.01
-# So many of a group's suspect pairs are each put to the likelihood-ratio test.
-_REFITS = 3
+# The likelihood-ratio test is made of so many pairs, or of all where they are few.
+_REFITS, _FEW_PAIRS = 3, 10
 # The data do not choose between pairs whose likelihood-ratio statistics are this close.
 _AS_GOOD = 6
 _MAX_SATURATED = 1_024
@@ -48,6 +48,7 @@ class ModelTest:
     pair: Ints  # (groups, 2), the reports that agree most beyond the model; −1 if none was tested
     pair_p_value: Floats  # allowing for the number of pairs
     rival: Ints  # (groups, 2), another pair that would explain as much; −1 if there is none
+    rest_p_value: Floats  # of the deviance that would be left if the pair were `dependent`
 
 
 def model_test(run: LatentRun) -> ModelTest:
@@ -64,34 +65,51 @@ def model_test(run: LatentRun) -> ModelTest:
         filled = solution.n @ model.known.all(1) >= _WELL_FILLED * cells
         p_value = only_where(filled & (df > 0), chdtrc(df, deviance))
     aic, bic = (each * model.free - 2 * loglik for each in (2, np.log(records + 1e-300)))
-    return ModelTest(deviance, df, p_value, aic, bic, *_worst_pair(run))
+    pair = _worst_pair(run)
+    rest = chdtrc(positive(df - pair.df), deviance - pair.statistic)
+    return ModelTest(
+        deviance, df, p_value, aic, bic, *pair[:3], only_where(~np.isnan(p_value), rest)
+    )
 
 
-def _worst_pair(run: LatentRun) -> tuple[Ints, Floats, Ints]:
+class _Pair(NamedTuple):
+    """Each group's worst."""
+
+    reports: Ints
+    p_value: Floats
+    rival: Ints
+    statistic: Floats  # of the likelihood-ratio test, where it was made; else zero
+    df: Floats
+
+
+def _worst_pair(run: LatentRun) -> _Pair:
     model, groups = run.model, np.arange(run.counts.groups)
     block = {report: at for at, each in enumerate(model.blocks) for report in each}
     pairs = [(a, b) for a, b in combinations(range(len(model.reports)), 2) if block[a] != block[b]]
-    if not pairs:
-        none = np.full((len(groups), 2), -1)
-        return none, np.full(len(groups), np.nan), none
-    deviates, effects = only_where(~np.isnan(run.table[:, :1]), _deviates(run, pairs, block))
-    tested, p_values = np.isfinite(deviates).sum(1), np.nan_to_num(ndtr(-deviates), nan=1)
-    rank = np.argsort(np.argsort(np.nan_to_num(-deviates, nan=np.inf), kind="stable"))
-    doubtful = tested[:, None] * p_values < SUSPECT_LEVEL
-    p_values[doubtful & (rank >= _REFITS)] = np.inf
-    # Suspects are ranked by their gain, since p-values run out of digits.
-    gains = np.full((len(groups), len(pairs) + 1), -np.inf)
-    for at in np.flatnonzero((doubtful & (rank < _REFITS)).any(0)).tolist():
-        rows = np.flatnonzero(doubtful[:, at] & (rank[:, at] < _REFITS))
-        statistic, df = _likelihood_ratio(run, rows, pairs[at])
-        gains[rows, at] = statistic / effects[rows, at] - df
-        p_values[rows, at] = np.fmax(p_values[rows, at], chdtrc(df, statistic / effects[rows, at]))
-    worst, second = np.argsort(-np.nan_to_num(gains, nan=-np.inf), kind="stable")[:, :2].T
-    top = gains[groups, worst]
-    worst = np.where(top > -np.inf, worst, p_values.argmin(1))
-    p_value = only_where(tested > 0, np.minimum(tested * p_values[groups, worst], 1))
-    named, is_close = np.array([*pairs, (-1, -1)]), gains[groups, second] > top - _AS_GOOD
-    return named[np.where(tested > 0, worst, -1)], p_value, named[np.where(is_close, second, -1)]
+    # The first column stands for no pair.
+    deviates, effects = np.full((2, len(groups), 1 + len(pairs)), np.nan)
+    if pairs:
+        deviates[:, 1:], effects[:, 1:] = _deviates(run, pairs, block)
+    deviates = np.nan_to_num(only_where(~np.isnan(run.table[:, :1]), deviates), nan=-np.inf)
+    tested, p_value = np.isfinite(deviates).sum(1), ndtr(-deviates.max(1))
+    named, suspect = np.array([(-1, -1), *pairs]), (tested > 0) & (tested * p_value < SUSPECT_LEVEL)
+
+    # Two reports among few can agree so well that they pass for the truth, and others are blamed.
+    rank = np.argsort(np.argsort(-deviates, kind="stable"))
+    refit = suspect[:, None] & ((rank < _REFITS) | (len(pairs) <= _FEW_PAIRS)) & (named[:, 0] >= 0)
+    effect = effects[groups, deviates.argmax(1)]
+    statistic, df = np.zeros((2, *deviates.shape))
+    for at in np.flatnonzero(refit.any(0)):
+        rows = np.flatnonzero(refit[:, at])
+        statistic[rows, at], df[rows, at] = _likelihood_ratio(run, rows, pairs[at - 1])
+        statistic[rows, at] /= effect[rows]
+    gains = np.where(df > 0, statistic - df, -np.inf)
+    worst, top = np.where(df.any(1), gains.argmax(1), deviates.argmax(1)), gains.max(1)
+    gains[groups, worst] = -np.inf
+    rival = named[np.where(gains.max(1) > top - _AS_GOOD, gains.argmax(1), 0)]
+    statistic, df = statistic[groups, worst], df[groups, worst]
+    p_value = np.minimum(tested * np.fmax(p_value, chdtrc(positive(df), statistic)), 1)
+    return _Pair(named[worst], only_where(tested > 0, p_value), rival, statistic, df)
 
 
 def _likelihood_ratio(run: LatentRun, rows: Ints, pair: tuple[int, int]) -> tuple[Floats, int]:
@@ -101,10 +119,11 @@ def _likelihood_ratio(run: LatentRun, rows: Ints, pair: tuple[int, int]) -> tupl
     try:
         wider = Model(model.reports, model.variables, model.patterns, options)
     except InputError:  # past the limit of size
-        return np.full(len(rows), np.nan), 1
-    theta = run.solution.nearby.theta[rows]
-    start = np.exp(np.log(model.accuracies(theta) + FLOOR) @ wider.margins.T)
-    start[:, :, : model.cells] = model.rows(theta)[:, :, : model.cells] + FLOOR
+        return np.zeros(len(rows)), 0
+    # Some way in from the maximum, which may be a local one of the wider model too.
+    theta = 0.7 * maximum.theta[rows] + 0.3 * model.normalised(np.ones(model.size))
+    start = np.exp(np.log(model.accuracies(theta)) @ wider.margins.T)
+    start[:, :, : model.cells] = model.rows(theta)[:, :, : model.cells]
     likelihood, n = seen(wider, run.solution.n[rows])
     found = newton(likelihood, n, em(likelihood, n, start.reshape(len(n), -1)).parameters)
     return np.maximum(2 * (found.loglik - maximum.loglik[rows]), 0), wider.free - model.free

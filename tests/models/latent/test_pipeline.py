@@ -1,0 +1,151 @@
+"""The latent analysis, from a source to the result tables and the summary."""
+
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from emfit.etl import DataError, JobError, latent
+from emfit.sample_data.generate import DEATH_RISKS, SOURCES
+from support.jobs import emfit
+
+HELMETS = files("emfit.sample_data") / "helmets.csv"
+REPORTS = list(SOURCES)
+KEYS = {"truth": "helmet", "unknown": "U"}
+DEATH = {"exposure": "helmet", "baseline": "N", "outcome": {"died": "Y"}}
+VALUES = ["estimate", "std_error", "ci_lower", "ci_upper", "naive"]
+
+
+@pytest.fixture(scope="module")
+def riders():
+    return pd.read_csv(HELMETS)
+
+
+@pytest.fixture(scope="module")
+def plain(riders):
+    return latent(riders, REPORTS, **KEYS, variables="died", effects=DEATH, margins="helmet")
+
+
+def assert_near(rows, truth):
+    assert (np.abs(rows.estimate - truth) < 3 * rows.std_error).all()
+    assert len(rows) == np.size(truth)
+
+
+def test_the_sample_gives_back_its_true_values(plain):
+    right = plain.accuracy.query("true_level == reported_level")
+    assert right.report.tolist() == [name for name in REPORTS for _ in "NY"]
+    assert_near(right, [x for *each, _ in SOURCES.values() for x in each])
+    assert_near(plain.margins, [0.4, 0.6])
+    assert_near(plain.effects.query("measure == 'risk_ratio'"), DEATH_RISKS[1] / DEATH_RISKS[0])
+    assert plain.simulated.n.sum() == 1000
+
+
+def test_the_reference_fit_from_a_file_of_counts(shared_data):
+    found = latent(shared_data / "hivtest.csv", list("ABCD"), count="n")
+    assert found.estimates.truth.tolist() == ["neg", "pos"]
+    assert_allclose(found.estimates[VALUES[:2]].iloc[1], [0.540056, 0.024210], atol=1e-6)
+    assert_allclose(found.fit[["aic", "bic"]].iloc[0], 1259.765354 + 9 * np.log([np.e**2, 428]))
+    assert found.fit.reason[0].endswith('dependent = [["B", "C"]]')
+    again = latent(shared_data / "hivtest.csv", list("ABCD"), count="n", dependent=["b", "c"])
+    assert again.fit.aic[0] < found.fit.aic[0]
+
+
+def test_sources_with_their_own_codes_and_orders_agree(riders, plain):
+    coded = riders.assign(
+        ems=riders.ems.map({"Y": 1, "N": 2, "U": 9}), hospital=riders.hospital.str.lower()
+    )
+    codes = {"ems": {"levels": {"Y": 1, "N": 2}, "unknown": 9}}
+    found = latent(coded, REPORTS, **KEYS, variables="died", codes=codes)
+    assert_allclose(found.accuracy[VALUES], plain.accuracy[VALUES], atol=1e-7)
+
+
+def test_a_level_that_only_one_report_has_is_no_level_of_the_truth(riders):
+    found = latent(
+        riders.assign(ems=riders.ems.mask(riders.index % 40 == 0, "half")), REPORTS, **KEYS
+    )
+    assert found.estimates.helmet.tolist() == ["N", "Y"]
+    assert "half" in found.accuracy.reported_level.tolist()
+    assert "Not every report has 'half'" in found.notes[0]
+
+
+@pytest.mark.parametrize("outcome", [None, "charges"])
+def test_groups_add_up_and_are_compared(riders, outcome):
+    compare = {"over": "year", "to": "previous"}
+    keys = {"by": "year", "overall": True, "totals": True, "compare": compare, "outcome": outcome}
+    found = latent(riders, REPORTS, **KEYS, **keys)
+    first, second, overall = found.estimates.query("helmet == 'Y'").itertuples()
+    assert_allclose(overall.estimate, (first.estimate + second.estimate) / 2)
+    change = found.contrasts.query("quantity == 'estimate' and helmet == 'Y'").iloc[0]
+    assert_allclose(change.estimate, second.estimate - first.estimate)
+    assert_allclose(change.std_error, np.hypot(first.std_error, second.std_error), rtol=0.02)
+    assert_allclose(found.totals.query("overall").estimate.sum(), len(riders))
+    right = found.accuracy.query("report == 'police' and true_level == reported_level == 'Y'")
+    assert_allclose(
+        right.estimate.iloc[2], np.average(right.estimate[:2], weights=[0.55, 0.65]), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("outcome", [None, "charges"])
+def test_probabilities_add_up_to_the_table(riders, outcome):
+    found = latent(riders, REPORTS, **KEYS, variables="died", outcome=outcome, probabilities=True)
+    seen = [*REPORTS, "died"]
+    joined = riders.merge(
+        found.probabilities.drop(columns="died"), left_on=seen, right_on=[f"seen_{x}" for x in seen]
+    )
+    if outcome:
+        joined = joined.query("outcome_from <= charges <= outcome_to")
+    shares = joined.groupby(["helmet", "died"]).probability.sum() / len(riders)
+    assert_allclose(shares, found.estimates.estimate, atol=1e-6)
+
+
+def test_equal_weights_and_equal_linkages_change_no_estimate(riders, plain):
+    stacked = pd.concat([riders.assign(link=at, w=2.5) for at in (1, 2, 3)])
+    found = latent(stacked, REPORTS, **KEYS, variables="died", imputation="link", weight="w")
+    assert_allclose(found.accuracy.estimate, plain.accuracy.estimate, atol=1e-7)
+    assert_allclose(found.estimates.std_error, plain.estimates.std_error, rtol=0.05)
+    assert found.fit[["aic", "p_value"]].isna().all(axis=None)
+    assert_allclose(found.fit.pair_p_value, plain.fit.pair_p_value, rtol=0.05)
+
+
+def test_a_misfit_keeps_its_estimates_unless_the_run_is_strict(riders):
+    copied = riders.assign(coroner=riders.police)
+    found = latent(copied, [*REPORTS, "coroner"], **KEYS)
+    assert (found.fit.status[0], found.fit.pair[0]) == ("misfit", "police, coroner")
+    assert found.estimates.estimate.notna().all()
+    with pytest.raises(DataError, match="police and coroner agree more"):
+        latent(copied, [*REPORTS, "coroner"], **KEYS, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "error", "message"),
+    [
+        ({"reports": "ems"}, JobError, "two columns or more"),
+        ({"reports": ["ems", "EMS", "police"]}, JobError, "would stand twice"),
+        ({"truth": "EMS"}, JobError, "Give it a new name"),
+        ({"dependent": [["ems", "fire"]]}, JobError, "not one of the reports"),
+        ({"dependent": [["ems"]]}, JobError, "two different reports"),
+        ({"trace": True}, JobError, "many starts"),
+        ({"margins": "ems"}, JobError, "not one of the variables"),
+        ({"effects": {**DEATH, "baseline": "M"}, "variables": "died"}, JobError, "not a level"),
+        ({"reports": ["ems", "police"]}, DataError, "name in `variables` a column"),
+        ({"reports": ["ems", "police", "year"]}, DataError, "share fewer than two levels"),
+    ],
+)
+def test_refusals_name_the_remedy(riders, keys, error, message):
+    with pytest.raises(error, match=message):
+        latent(riders, **{"reports": REPORTS, **KEYS, **keys})
+
+
+def test_the_command_says_what_it_found():
+    words = ["--truth", "helmet", "--unknown", "U", "--variables", "died", "--levels", "Y,N"]
+    out = emfit("latent", HELMETS, *REPORTS, *words, "--dependent", "police,ems").out
+    assert "the majority of reports gives" in out
+    assert "How often each report is right" in out
+
+
+def test_unnamed_classes_show_what_each_report_gives():
+    out = emfit("latent", HELMETS, *REPORTS, "year", "--unknown", "U", "--classes", "2").out
+    assert "What each report gives" in out
+    assert "majority" not in out
