@@ -53,9 +53,13 @@ def diagnose(
             f"No class stands out as the level {level}, which may be too rare here. Merge it with "
             "another, or ask for unnamed `classes`.",
         )
+    say_first(
+        open_cells & run.settles_reports,
+        "Some cells have too few records with a report and every variable, so what rests on them "
+        "is left empty. Use fewer variables, or merge levels.",
+    )
     say_first(open_cells, f"Many tables fit these records equally well. {_remedy(model)}")
-    unheard = solution.n @ model.known[:, : len(model.reports)] == 0
-    for report, absent in zip(model.reports, unheard.T, strict=True):
+    for report, absent in zip(model.reports, ~solution.heard.T, strict=True):
         say(has_table & absent, f"No record has {report.name}, so its accuracy is left empty.")
     say_first(open_accuracies, "The data do not determine some accuracies, which are left empty.")
     say(status == Status.BOUNDARY, "A share or an accuracy is at 0 or 1: read its interval.")

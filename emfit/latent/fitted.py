@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Floats, Ints, only_where
+from ..arrays import Bools, Floats, Ints, only_where
 from ..counts.coarsening import normalised, ratio
 from ..counts.fitted import NIL, Fitted, Linearised, Variance, sum_of_squares
 from ..counts.flatness import is_level
@@ -25,6 +25,8 @@ from .solution import Point, Solution, seen
 
 # Solutions are kept between passes over the groups while they hold fewer numbers than this.
 _KEPT = 10_000_000
+# A flat direction comes from a stiff matrix, and has this many times the usual rounding error.
+_LEEWAY = 1e3
 
 
 class LatentRun(Linearised):
@@ -51,6 +53,15 @@ class LatentRun(Linearised):
     def least_records(self) -> Floats:
         return self.solution.least_records
 
+    @property
+    def settles_reports(self) -> Bools:
+        """(groups,), whether the accuracy of every report that occurs is determined."""
+        model, solution = self.model, self.solution
+        moves = model.accuracies(solution.best.flat) * solution.heard[:, None, None, model.report]
+        return is_level(moves.reshape(len(moves), -1, 1), _LEEWAY)[:, 0] & ~np.isnan(
+            self.table[:, 0]
+        )
+
     def influence(self, slopes: Floats) -> Floats:
         return self.solution.best.influence(slopes)
 
@@ -68,7 +79,7 @@ class LatentRun(Linearised):
         if not best.flat.any():
             return value
         slopes = quantity.slopes(self.table, self.along(best, best.flat))
-        return only_where(is_level(slopes, 1e3 * np.maximum(np.abs(value), 1)), value)
+        return only_where(is_level(slopes, _LEEWAY * np.maximum(np.abs(value), 1)), value)
 
     def naive(self, quantity: Quantity) -> Floats:
         model = self.model
@@ -202,7 +213,7 @@ class FittedLatent(Fitted[LatentRun]):
 
     def cell_probabilities(self, group: Ints, pattern: Ints) -> tuple[Ints, Ints, Floats]:
         """For rows of this `group` and `pattern`: each row, cell that it allows, and chance."""
-        row, cell = pairs(self.model, pattern)
+        row, cell = np.nonzero(np.tile(self.model.allowed[pattern], self.model.classes))
         weights = self.value(Cells())[group[row], cell]
         chance = chances(self.model, self.maximum.theta, group, pattern)
         weights *= chance[row, cell // self.model.cells]
@@ -217,12 +228,6 @@ class FittedLatent(Fitted[LatentRun]):
     def _maximum(self, n: Floats) -> Maximum:
         found = highest(*seen(self.model, n))
         return replace(found, theta=named(self.model, found.theta, n, self._like))
-
-
-def pairs(model: Model, pattern: Ints) -> tuple[Ints, Ints]:
-    """Every pair of a row with such a `pattern`, and a cell of the table that it allows."""
-    row, cell = np.nonzero(np.tile(model.allowed[pattern], model.classes))
-    return row, cell
 
 
 def chances(model: Model, theta: Floats, group: Ints, pattern: Ints) -> Floats:

@@ -1,6 +1,7 @@
 """From counts of patterns to the truth's table and the reports' accuracies."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ..effects.layout import Layout
 from ..effects.regression import Effect
 from ..loop import Progress
 from ..results import Estimates, Outcome, stacked
-from .completing import LatentBasis
+from .completing import LatentBasis, LatentCompletion, Strata
 from .diagnosis import diagnose, diagnose_overall
 from .fitted import Accuracy, FittedLatent
 from .misfit import ModelTest, model_test
@@ -36,6 +37,7 @@ class LatentFit:
     cells: Estimates  # (groups, cells)
     margins: tuple[Estimates, ...]
     covariance: Floats | None  # (groups, cells, cells)
+    model: Model = field(repr=False)
     latent: FittedLatent = field(repr=False)
     # What gave the table: `latent`, or with a numeric outcome a completion built on it.
     fitted: FittedLatent | FittedCompletion = field(repr=False)
@@ -44,7 +46,13 @@ class LatentFit:
     def effect_models(self) -> EffectModels:
         if isinstance(self.fitted, FittedCompletion):
             return EffectModels(self.fitted.layout, self.fitted)
-        return EffectModels(Layout(self.latent.model.shape), self.fitted)
+        layout, latent = Layout(self.model.shape), self.latent
+
+        @cache
+        def completion() -> FittedCompletion:
+            return FittedCompletion(layout, LatentBasis(latent, layout.cells), latent.counts)
+
+        return EffectModels(layout, latent, completion)
 
     def effects(self, *effects: Effect) -> Effects:
         """Every measure of each effect, crude and adjusted. Variable 0 is the truth."""
@@ -54,37 +62,26 @@ class LatentFit:
 def fit_counts(counts: Counts, model: Model, progress: Progress | None = None) -> LatentFit:
     """Fit every group of `counts`, whose patterns are the model's. Any outcome joins the model."""
     check_counts(counts.n)
-    if counts.outcome:
+    fitted: FittedLatent | FittedCompletion
+    if counts.outcome is None:
+        fitted = latent = FittedLatent(model, counts)
+        groups = _groups(latent, model, progress)
+    else:
         check_outcome(counts)
-    latent, parts = FittedLatent(model, replace(counts, outcome=None)), []
-    for (run, part), (_, reports) in zip(latent.runs(), latent.reports.runs(), strict=True):
-        own, maximum, test = part.counts, part.solution.maximum, model_test(part)
-        accuracy = _accuracy(reports, model)
-        status, reason = diagnose(part, latent.identified, test, accuracy.estimate)
-        n = own.table(own.n, len(model.patterns)) / own.linkages
-        loglik = only_where(~part.solution.empty, maximum.loglik / own.linkages)
-        complete = n @ model.known.all(1)
-        outcome = Outcome(status, reason, n.sum(1), complete, maximum.iterations, loglik, "auto")
-        parts.append((outcome, test, maximum.starts, maximum.reached, accuracy))
-        if progress:
-            progress(run.stop, counts.groups)
-    outcome, *others = stacked(parts)
-    fitted: FittedLatent | FittedCompletion = latent
-    if counts.outcome:
         layout = outcome_layout(model.shape, counts, model.options.margins)
-        fitted = FittedCompletion(layout, LatentBasis(latent), counts)
-    cells, margins, covariance = _tables(fitted, model)
+        assert layout.bins is not None
+        strata = Strata(model, counts, layout.bins)
+        latent = FittedLatent(strata.model, replace(strata.counts, outcome=None))
+        groups, fitted = _groups(latent, model, progress), LatentCompletion(layout, strata, latent)
+    fit = LatentFit(*groups, *_tables(fitted, model), model, latent, fitted)
     if isinstance(fitted, FittedCompletion):
-        outcome = with_failures(outcome, fitted, cells.estimate)
-    test, starts, reached, accuracy = others
-    return LatentFit(
-        outcome, test, starts, reached, accuracy, cells, margins, covariance, latent, fitted
-    )
+        return replace(fit, outcome=with_failures(fit.outcome, fitted, fit.cells.estimate))
+    return fit
 
 
 def with_overall(fit: LatentFit, together: Together) -> LatentFit:
     """`fit` with one more group, last, for all of them `together`."""
-    model, groups, blank = fit.latent.model, fit.outcome, np.full(1, np.nan)
+    model, groups, blank = fit.model, fit.outcome, np.full(1, np.nan)
     cells, margins, covariance = _tables(together, model)
     reports = Together(fit.latent.reports, together.owner).summed
     assert reports is not None
@@ -104,6 +101,26 @@ def with_overall(fit: LatentFit, together: Together) -> LatentFit:
         covariance=covariance,
     )
     return stacked([fit, overall])
+
+
+def _groups(
+    latent: FittedLatent, model: Model, progress: Progress | None
+) -> tuple[Outcome, ModelTest, Ints, Ints, Estimates]:
+    """How each group's fit ended, and its accuracies. The `model` has no strata."""
+    parts, is_complete = [], latent.model.known[:, : len(model.codes)].all(1)
+    for (run, part), (_, reports) in zip(latent.runs(), latent.reports.runs(), strict=True):
+        own, maximum, test = part.counts, part.solution.maximum, model_test(part)
+        accuracy = _accuracy(reports, model)
+        status, reason = diagnose(part, latent.identified, test, accuracy.estimate)
+        n, complete = (
+            own.by_group(own.n * x) / own.linkages for x in (1, is_complete[own.pattern])
+        )
+        loglik = only_where(~part.solution.empty, maximum.loglik / own.linkages)
+        outcome = Outcome(status, reason, n, complete, maximum.iterations, loglik, "auto")
+        parts.append((outcome, test, maximum.starts, maximum.reached, accuracy))
+        if progress:
+            progress(run.stop, latent.counts.groups)
+    return stacked(parts)
 
 
 def _accuracy(reports: Linearised, model: Model) -> Estimates:

@@ -103,7 +103,10 @@ def _worst_pair(run: LatentRun) -> _Pair:
         rows = np.flatnonzero(refit[:, at])
         statistic[rows, at], df[rows, at] = _likelihood_ratio(run, rows, pairs[at - 1])
         statistic[rows, at] /= effect[rows]
-    gains = np.where(df > 0, statistic - df, -np.inf)
+    # A tie goes to a pair that never disagrees, as a column and its copy, and else to the score.
+    sure = np.isin(model.accuracies(run.solution.best.theta).round(9), (0, 1)).all(1)
+    perfect = (~sure @ np.eye(len(model.reports))[model.report] == 0)[:, named].all(2)
+    gains = np.where(df > 0, statistic - df + 0.1 * perfect - 0.005 * rank, -np.inf)
     worst, top = np.where(df.any(1), gains.argmax(1), deviates.argmax(1)), gains.max(1)
     gains[groups, worst] = -np.inf
     rival = named[np.where(gains.max(1) > top - _AS_GOOD, gains.argmax(1), 0)]
@@ -130,7 +133,7 @@ def _likelihood_ratio(run: LatentRun, rows: Ints, pair: tuple[int, int]) -> tupl
 
 
 def _deviates(run: LatentRun, pairs: list[tuple[int, int]], block: dict[int, int]) -> Floats:
-    """(2, groups, pairs): normal deviates, high where a pair agrees too much; and design effects."""
+    """(2, groups, pairs): deviates, high where a pair agrees too much; and design effects."""
     model, solution, found = run.model, run.solution, []
     likelihood, n, theta = solution.likelihood, solution.seen, solution.maximum.theta
     point = solution.best

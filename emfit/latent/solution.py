@@ -98,6 +98,11 @@ class Solution:
         return np.where(self.usable, self.n.sum(1) * np.minimum(squared / harmless, 0.99), 0)
 
     @cached_property
+    def heard(self) -> Bools:
+        """(groups, reports), those that some record has."""
+        return self.n @ self.model.known[:, : len(self.model.reports)] > 0
+
+    @cached_property
     def empty(self) -> Bools:
         return ~(self.n @ (self.model.code[:, 1:] >= 0).any(1) > 0)
 

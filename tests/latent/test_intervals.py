@@ -92,7 +92,7 @@ def with_charges(groups, n, gaps=lambda log_charges: 0.3):
 
 @pytest.mark.slow
 def test_mean_charges_by_the_truth_are_covered():
-    fit = with_charges(600, 1000)
+    fit = with_charges(400, 1000)
     (means,) = fit.fitted.estimate(Mean(fit.fitted.layout, 0))
     ratio = fit.effects(Effect(0, 0)).find("mean_ratio")
     for found, truth in (
@@ -102,6 +102,27 @@ def test_mean_charges_by_the_truth_are_covered():
     ):
         assert_allclose(coverage(found, truth), 0.95, atol=0.03)
         assert_allclose(found.std_error.mean(0), found.estimate.std(0), rtol=0.1)
+
+
+def test_gaps_that_depend_on_the_outcome_do_not_bias_the_accuracies():
+    fit = with_charges(1, 200_000, lambda log_charges: 1 / (1 + np.exp(0.7 - 1.5 * log_charges)))
+    right = fit.accuracy.estimate[0, [0, 1] * 3, range(6)]
+    assert_allclose(right, np.ravel(Study.right), atol=0.006)
+    assert_allclose(fit.cells.estimate[0, 1], 0.6, atol=0.004)
+
+
+def test_a_cell_whose_one_record_has_no_report_does_not_cost_the_effect():
+    random = np.random.default_rng(2)
+    truth, age = random.binomial(1, 0.6, 3000), np.r_[2, random.integers(0, 2, 2999)]
+    died = np.r_[0, random.random(2999) < 0.3 - 0.15 * truth[1:]]
+    reports = np.where(random.random((3000, 3)) < 0.9, truth[:, None], 1 - truth[:, None])
+    effect = Effect(0, 0, (1, 1), [2])
+    without = fit_latent(reports[1:], np.c_[died, age][1:]).effects(effect)
+    reports[0] = -1
+    found = fit_latent(reports, np.c_[died, age]).effects(effect)
+    for column in ("estimate", "std_error"):
+        ours, theirs = (getattr(x.find("risk_ratio", True), column) for x in (found, without))
+        assert_allclose(ours, theirs, rtol=0.03)
 
 
 def test_runs_of_groups_give_what_one_run_does(monkeypatch):

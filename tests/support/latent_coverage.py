@@ -42,7 +42,7 @@ class Study:
             ]
             each[1] = (1 - self.copied) * each[1] + self.copied * (said[0] == said[1])
             chance = np.prod(each) * abs(1 - truth - self.share) * abs(1 - died - self.risks[truth])
-            gaps = np.array(died and self.gaps_of_the_dead or self.gaps)
+            gaps = np.array((died and self.gaps_of_the_dead) or self.gaps)
             reports = self.patterns[:, :-1]
             shown = np.where(reports == 2, gaps, (1 - gaps) * (reports == said)).prod(1)
             total = total + chance * shown * (self.patterns[:, -1] == died)

@@ -102,7 +102,7 @@ def _tables(settings: LatentSettings, completed: Completed[LatentFit]) -> Tables
 
 
 def _accuracy_table(completed: Completed[LatentFit]) -> ResultTable:
-    model = completed.fit.latent.model
+    model = completed.fit.model
     true, column = np.indices((model.classes, len(model.report))).reshape(2, -1)
     order = np.argsort(model.report[column], kind="stable")
     true, column = true[order], column[order]

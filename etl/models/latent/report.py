@@ -45,6 +45,8 @@ def methods(results: Results[LatentSettings]) -> list[str]:
         else "The data left no way to test the reports' independence.",
         f"The likelihood was maximised by {shared.algorithm(results)}, from at least "
         f"{counted(results.fit['starts'].min(), 'starting point')}.",
+        "The accuracies were fitted with the outcome, cut into strata, as one more variable."
+        * bool(settings.outcome),
         shared.at_random(results, "record"),
         shared.groups(results),
         shared.overall(results),
