@@ -118,7 +118,7 @@ def test_what_it_suggests_next_works(tmp_path, monkeypatch):
 def test_the_templates_optional_keys_work_when_switched_on(demo):
     head, analyses = (demo / "job.toml").read_text().split("[analysis.helmet]")
     switched_on, lines = re.subn(r"^# (\w+ = )", r"\1", analyses, flags=re.MULTILINE)
-    assert lines == 10
+    assert lines == 9
     (demo / "job.toml").write_text(f"{head}[analysis.helmet]{switched_on}")
     report = fit_job(load_job(demo / "job.toml"))
     assert {"margins", "sensitivity"} <= set(report["helmet"].tables)
