@@ -87,7 +87,7 @@ class PostgreSQL(Backend):
         self, connection: sa.Connection, query: sa.TextClause, described: Sequence[str]
     ) -> list[str]:
         with connection.execute(no_rows(query.columns().subquery("q"))) as result:
-            names = Counter(column.name for column in result.cursor.description)
+            names = Counter(column[0] for column in result.cursor.description)
         return [name for name, count in names.items() if count > 1]
 
     def portable(self, column: Sequence[Any]) -> Type:
