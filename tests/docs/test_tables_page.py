@@ -83,7 +83,7 @@ def analyses(model):
         yield key, parse_analysis({"model": model, "source": "s", **least, **more}, model)
 
 
-def described_tables(model):
+def declared_tables(model):
     tables, columns = {}, {}
     for key, analysis in analyses(model):
         leading = analysis.leading_columns()
@@ -96,27 +96,36 @@ def described_tables(model):
                 step = 0.001 if needs else 1
                 place = known.setdefault(column.name, (place + step, column, needs))[0]
     for suffix, (output, key) in tables.items():
-        lines = [output.description + f" It is written with `{key}`." * bool(key)]
-        lines += ["\n| Column | Role | Meaning |\n|---|---|---|"]
+        rows = {}
         for _, column, needs in sorted(columns[suffix].values(), key=lambda entry: entry[0]):
             meaning = column.description.replace("|", "\\|") + f" With `{needs}`." * bool(needs)
-            lines.append(f"| `{column.name}` | {column.role} | {meaning} |")
-        yield suffix, "\n".join(lines).replace(*UNCERTAINTY)
+            rows[column.name] = f"| `{column.name}` | {column.role} | {meaning} |\n"
+        yield suffix, output.description + f" It is written with `{key}`." * bool(key), rows
+
+
+def table(rows):
+    text = "\n| Column | Role | Meaning |\n|---|---|---|\n" + "".join(rows)
+    return text.replace(*UNCERTAINTY) if rows else ""
+
+
+def described(suffix, rows, owner, theirs):
+    """Only the differences from an earlier model's table, if most of its rows are the same."""
+    own = [row for name, row in rows.items() if theirs.get(name) != row]
+    if rows is theirs or 2 * len(own) >= len(rows):
+        return "\n" + table(rows.values())
+    lacks = ", ".join(f"`{name}`" for name in theirs if name not in rows)
+    text = f" It has the columns of [the {owner}'s](#name_{suffix}-of-{owner})"
+    text += f", without {lacks}" * bool(lacks) + ". These are new or differ" * bool(own)
+    return f"{text}.\n{table(own)}"
 
 
 def page():
-    """A table that several models write alike stands once."""
     parts, first = [HEAD], {}
     for model in MODELS:
-        own, shared = [], []
-        for suffix, text in described_tables(model):
-            owner = first.setdefault((suffix, text), model)
-            if owner == model:
-                own.append(f"### `NAME_{suffix}` of {model}\n\n{text}\n")
-            else:
-                shared.append(f"[`NAME_{suffix}`](#name_{suffix}-of-{owner})")
-        also = f"Tables that are described above: {', '.join(shared)}.\n"
-        parts += [f"## {model}\n", *[also] * bool(shared), *own]
+        parts.append(f"## {model}\n")
+        for suffix, about, rows in declared_tables(model):
+            columns = described(suffix, rows, *first.setdefault(suffix, (model, rows)))
+            parts.append(f"### `NAME_{suffix}` of {model}\n\n{about}{columns}")
     return "\n".join(parts)
 
 
