@@ -92,6 +92,8 @@ class Donors:
         score = np.nan_to_num(self.scale.score(each, score))
 
         self._slope, self._line = model.columns.scale[:, j] * self.scale.unit, None
+        # A wild predictor must give no wild value, even along the model's own line.
+        self._reach = 3 * np.abs(score * off).max(1)
         if self.scaled.any():
             self._line, squares = log_mean(score, sizes, off)
             self._doubt = np.sqrt(_SKEW_ALLOWANCE * (squares + 1) / off.sum(1) ** 3.0)
@@ -175,7 +177,7 @@ class Donors:
 
     def _trend(self, group: Ints, score: Floats) -> Floats:
         """The log of the mean size where sizes are scaled, and otherwise the model's own line."""
-        straight = self._slope[group] * score
+        straight = self._slope[group] * np.clip(score, -self._reach[group], self._reach[group])
         if not self._line:
             return straight
         return np.where(self.scaled[group], self._line.at(group, score), straight)

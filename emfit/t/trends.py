@@ -81,7 +81,8 @@ def log_mean(score: Floats, sizes: Floats, donors: Bools) -> tuple[Line, Floats]
         return np.minimum(sizes * np.exp(-fitted), _OUTLYING) - 1, np.ones(1)
 
     count = donors.sum(1)
-    line, residual = _fit(score, donors, np.log(sizes.sum(1) / count), residuals)
+    # One linkage's donors may all be 0.
+    line, residual = _fit(score, donors, np.log(sizes.sum(1) / count + 1e-99), residuals)
     squares = np.vecdot(residual, residual)
     return replace(line, variance=line.variance * squares / np.maximum(count - 1, 1)), squares
 
