@@ -128,8 +128,10 @@ def _best_of(
     rival = groups * len(starts) + loglik.argmax(1)
     best = np.where(run.loglik[rival] >= run.loglik[leader] + SAME, rival, leader)
     reached = (loglik > run.loglik[best, None] - SAME).sum(1)
-    found = (each[best] for each in (run.parameters, run.loglik, run.iterations, run.converged))
-    return Maximum(*found, np.full(len(n), len(starts)), reached)
+    theta, tried = run.parameters[best], np.full(len(n), len(starts))
+    return Maximum(
+        theta, run.loglik[best], run.iterations[best], run.converged[best], tried, reached
+    )
 
 
 def _starts(model: Model, count: int) -> Floats:

@@ -36,7 +36,7 @@ class Strata:
 
     def __init__(self, model: Model, counts: Counts, bins: Bins) -> None:
         assert counts.outcome is not None
-        self._bins, self._reported = bins, (model.code[:, 1:] >= 0).any(1)
+        self._bins, self._reported = bins, model.reported
         records = counts.by_group(counts.fitted) / counts.linkages
         typical, cells = records @ records / records.sum(), prod(model.shape)
         wanted = max(

@@ -21,10 +21,8 @@ def diagnose(
 ) -> tuple[Texts, Texts]:
     model, solution = run.model, run.solution
     maximum, has_table = solution.maximum, ~np.isnan(run.table[:, 0])
-    open_cells, open_accuracies = (
-        np.isnan(run.value(Cells())).any(1),
-        np.isnan(accuracies).any((1, 2)),
-    )
+    open_cells = np.any(np.isnan(run.value(Cells())), axis=1)
+    open_accuracies = np.any(np.isnan(accuracies), axis=(1, 2))
     at_zero = np.any(solution.best.theta == 0, axis=1)
     failed = ~maximum.converged & identified & ~solution.by_chance
     status = statuses(solution.empty, failed, open_cells | open_accuracies, at_zero)

@@ -86,7 +86,7 @@ class LatentRun(Linearised):
         classes = model.naive_pairs(quantity.variables or range(len(model.shape)))
         n = self.solution.n[:, None] * normalised(classes).T
         table = (n @ normalised(model.allowed)).reshape(len(n), -1)
-        return quantity.value(only_where(table.any(1)[:, None], normalised(table)))
+        return quantity.value(only_where(np.any(table, axis=1, keepdims=True), normalised(table)))
 
     def limits(
         self, quantity: Quantity, value: Floats, variance: Variance
@@ -173,7 +173,9 @@ class FittedLatent(Fitted[LatentRun]):
         self._solutions: dict[int, Solution] = {}
         self._refits: dict[bytes, Self] = {}
         if like is None and not model.named and counts.groups > 1:
-            pooled = np.bincount(counts.pattern, counts.fitted, len(model.patterns))[None]
+            pooled = np.bincount(counts.pattern, counts.fitted, len(model.patterns))[None].astype(
+                float
+            )
             self._like = self._maximum(pooled).theta[0]
 
     def linearise(self, run: slice, counts: Counts) -> LatentRun:
@@ -217,7 +219,7 @@ class FittedLatent(Fitted[LatentRun]):
         weights = self.value(Cells())[group[row], cell]
         chance = chances(self.model, self.maximum.theta, group, pattern)
         weights *= chance[row, cell // self.model.cells]
-        return row, cell, ratio(weights, np.bincount(row, weights)[row])
+        return row, cell, ratio(weights, np.bincount(row, weights).astype(float)[row])
 
     def _seen_as(self, view: Callable[[Solution, Counts, bool], LatentRun]) -> Self:
         other = copy(self)

@@ -107,7 +107,7 @@ def _groups(
     latent: FittedLatent, model: Model, progress: Progress | None
 ) -> tuple[Outcome, ModelTest, Ints, Ints, Estimates]:
     """How each group's fit ended, and its accuracies. The `model` has no strata."""
-    parts, is_complete = [], latent.model.known[:, : len(model.codes)].all(1)
+    parts, is_complete = [], np.all(latent.model.known[:, : len(model.codes)], axis=1)
     for (run, part), (_, reports) in zip(latent.runs(), latent.reports.runs(), strict=True):
         own, maximum, test = part.counts, part.solution.maximum, model_test(part)
         accuracy = _accuracy(reports, model)

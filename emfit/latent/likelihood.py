@@ -121,7 +121,7 @@ class Likelihood:
         cover = self.model.cover
         if np.array_equal(cover, np.eye(len(cover))):
             return None
-        return np.kron(np.eye(self.model.classes), cover)
+        return np.kron(np.eye(self.model.classes), cover).astype(float)
 
 
 class Curvature(NamedTuple):

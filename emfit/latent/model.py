@@ -138,6 +138,11 @@ class Model:
         return np.column_stack([(codes.sum(1) == 1)[code] for codes, code in columns])
 
     @cached_property
+    def reported(self) -> Bools:
+        """(patterns,), where some report says something."""
+        return np.any(self.code[:, 1:] >= 0, axis=1)
+
+    @cached_property
     def allowed(self) -> Bools:
         """(patterns, cells of the variables)."""
         return (self.cover[:, : self.cells] > 0)[self.code[:, 0]]
@@ -158,7 +163,7 @@ class Model:
         """(patterns, classes): where the majority puts records that have these table variables."""
         others = [len(self.reports) + at - 1 for at in variables if at]
         classes = self.majority if 0 in variables else np.ones_like(self.majority)
-        return classes & self.known[:, others].all(1)[:, None]
+        return classes & self.known[:, others].all(1, keepdims=True)
 
 
 def shared_levels(reports: Sequence[Variable]) -> list[str]:

@@ -15,8 +15,8 @@ from .naming import unmatched
 # A direction is flat if the data hold less than this share of what complete data would.
 _FLAT = 1e-7
 _ZERO = 1e-8
-# The reports must beat a model without classes by as much as chance does once in twenty times.
-_BY_CHANCE = 0.05
+# The reports must beat a model without classes by as much as chance does once in a hundred.
+_BY_CHANCE = 0.01
 # A bias is harmless if it is this part of the share, or of the share's standard error.
 _SLIGHT_BIAS, _BIAS_IN_ERRORS = 0.02, 0.3
 
@@ -104,7 +104,7 @@ class Solution:
 
     @cached_property
     def empty(self) -> Bools:
-        return ~(self.n @ (self.model.code[:, 1:] >= 0).any(1) > 0)
+        return ~(self.n @ self.model.reported > 0)
 
     @cached_property
     def usable(self) -> Bools:
@@ -116,7 +116,7 @@ def seen(model: Model, n: Floats) -> tuple[Likelihood, Floats]:
     """The patterns that these groups show, with their counts. An empty group gets a trace."""
     used = np.flatnonzero(n.any(0)) if n.any() else np.zeros(1, dtype=np.int64)
     own = n[:, used]
-    return Likelihood(model, used), np.ascontiguousarray(own + FLOOR * ~own.any(1)[:, None])
+    return Likelihood(model, used), np.ascontiguousarray(own + FLOOR * ~own.any(1, keepdims=True))
 
 
 def _chi_square_limit(df: int) -> float:
