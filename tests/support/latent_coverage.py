@@ -3,7 +3,6 @@
 `python tests/support/latent_coverage.py` prints the tables of docs/methods/latent.md.
 """
 
-import sys
 from dataclasses import dataclass
 from itertools import product
 
@@ -119,7 +118,14 @@ def main(repeats):
     print(f"| The majority | {np.median(latent.naive):.2f} | |")
     for name, found in {**ratios, "The latent model": latent}.items():
         print(f"| {name} | {np.median(found.estimate):.2f} | {coverage(found, truth)[0]:.1%} |")
+    for more, n in product(({}, FOUR), (1000, 5000)):
+        study = Study(n=n, copied=0.4, **more)
+        fit = study.fit(study.samples(repeats // 5))
+        ratio = study.against_truth(fit)["risk ratio"][0].estimate
+        medians = f"{np.median(fit.margins[0].estimate[:, 1]):.3f} | {np.median(ratio):.2f}"
+        flagged = np.mean(fit.outcome.status == "misfit")
+        print(f"| {len(study.right)} | {n:,} | {medians} | {flagged:.0%} |")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 4000)
+    main(2000)
