@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Texts, only_where
 from ..counts.fitted import Estimator, Fitted, Linearised, Variance
+from ..counts.overall import SummedTables
 from ..counts.quantity import positive
 from ..results import Estimates
 from .completion import FittedCompletion, Tilting
@@ -165,8 +166,13 @@ def _assess_one(part: Linearised, measure: Measure) -> _Assessed:
     counts = part.counts
     actual = variance.total if counts.design is None else variance.model * counts.linkages
     records = positive(counts.by_group(counts.fitted))[:, None] / counts.linkages
-    missing = 1 - complete_variance(measure, part.table) / records / positive(actual)
-    missing = only_where(~np.isnan(estimates.std_error), np.where(missing < 1e-9, 0, missing))
+    table = part.table
+    if measure.numeric and isinstance(part, SummedTables) and part.borrowing.any():
+        table = part.pooled.table  # the sum's own squares lack the borrowing groups' part
+    missing = 1 - complete_variance(measure, table) / records / positive(actual)
+    # Past 1 it is the rounding error of an outcome that never varies.
+    is_known = ~np.isnan(estimates.std_error) & (missing <= 1)
+    missing = only_where(is_known, np.where(missing < 1e-9, 0, missing))
     p_value = _two_sided(deviate, variance)
     return _Assessed(value, estimates.std_error, lower, upper, estimates.naive, p_value, missing)
 

@@ -65,7 +65,7 @@ def _stored(job: Job, name: str, target: Address, partition: Values) -> dict[str
         registry, stored = Registry(store, owner_of(job)), {}
         written = matching(stored_partitions(registry, name, list(partition)), partition)
         for entry in registry.live(name):
-            table = store.table(entry.table_name, entry.shape)
+            table: Any = store.table(entry.table_name, entry.shape).alias("stored")
             tests = [rows_of(table, entry, partition, written)] if partition else []
             stored[entry.suffix] = sa.select(table).where(*tests)
         return stored

@@ -86,6 +86,15 @@ def test_a_measure_of_narrow_range_keeps_its_whole_difference(measure):
     assert arrays.find("mean_difference", False).estimate == pytest.approx(difference.estimate)
 
 
+def test_missing_information_overall_is_not_upset_by_a_group_that_borrows(frame):
+    frame = frame.assign(charges=1000 + frame.charges / frame.charges.std(), site=frame.index < 150)
+    frame.loc[frame.site, "helmet"] = None
+    pooled = crosstab(frame, **BOTH).effects.query("outcome == 'charges'")
+    summed = crosstab(frame, by="site", overall=True, **BOTH).effects
+    summed = summed.query("overall and outcome == 'charges'")
+    assert_allclose(summed.missing_information, pooled.missing_information, atol=0.1)
+
+
 def test_the_outcome_informs_the_other_tables(frame):
     alone, joined = (
         crosstab(frame, VARIABLES, margins="helmet", **keys).margins.estimate[0]
