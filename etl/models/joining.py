@@ -101,8 +101,8 @@ class Joining:
         columns = [column.label(f"key_{at}") for at, (_, column, _) in enumerate(pairs)]
         columns += [own[name].label(f"found_{at}") for at, name in enumerate(wanted)]
         if self.match_case:  # or DISTINCT might merge two levels
-            texts = (own[name] for name in wanted if isinstance(own[name].type, sa.Text))
-            columns += [reader.exactly(each, sa.Text()).label(None) for each in texts]
+            levels = (own[name] for name in wanted if isinstance(own[name].type, sa.Text))
+            columns += [reader.exactly(each, sa.Text()).label(None) for each in levels]
         rows = stored.with_only_columns(*columns).distinct().subquery(suffix)
         matches = (same(value, rows.c[at], kind) for at, (value, _, kind) in enumerate(pairs))
         found: list[Expression] = [rows.c[f"found_{at}"] for at in range(len(wanted))]
