@@ -26,6 +26,7 @@ class Basis:
     needs: Needs = Needs.NOTHING  # beyond what its columns need
     also_known: Sequence[str] = ()  # more variables that its naive value's records must have
     is_share: bool = False
+    is_amount: bool = False  # worked out from measured numbers, and not just from counts
     of_outcome: bool = False  # only records with the numeric outcome count
     names_levels: bool = False  # in a text, rather than in `levels`
     by_level: bool = True  # or else it is the same however the levels are merged

@@ -23,6 +23,9 @@ class Seen:
     tied: bool = False
     # Whether a share beside the group's size gives away how many records had a gap.
     shares_show_gaps: bool = True
+    repeats: int = 1  # how many groups each record stands in
+    # (rows,), those of `n` that have their group's name, where not all do.
+    with_name: Floats | None = None
     # Variables that nobody sees, each with the variables that it is inferred from.
     inferred: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Estimated numbers of records by such a variable, which a share times `n` would give.

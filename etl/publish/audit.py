@@ -159,9 +159,9 @@ class Audit:
                 return merged
             at = np.unravel_index(small[table[small].argmin()], shape)
             options = []
-            for (name, levels), place in zip(kept.items(), at, strict=True):
-                others = [level for level in levels if level != levels[place]]
-                more = merged[name] | {levels[place]}
+            for (name, codes), place in zip(kept.items(), at, strict=True):
+                others = [code for code in codes if code != codes[place]]
+                more = merged[name] | {codes[place]}
                 if others and (len(more) == 1 or more == merged[name]):
                     more |= {min(others, key=sizes[name].__getitem__)}
                 if more != merged[name]:
@@ -212,8 +212,8 @@ class Audit:
     def _size_test(self, counts: csr_array) -> Bools:
         gaps = [self._codes[name] >= len(levels) for name, levels in self._levels.items()]
         lacking = csr_array(np.column_stack([*gaps, np.all(gaps, axis=0)]).astype(float))
-        is_blurred = counts.sum(axis=1) >= _BLURRED * self._seen.linkages
-        return self._none_small(counts @ lacking) | is_blurred | (not self._seen.shares_show_gaps)
+        is_safe = self._sizes.min() >= _BLURRED or not self._seen.shares_show_gaps
+        return self._none_small(counts @ lacking) | is_safe
 
     def _none_small(self, counts: csr_array) -> Bools:
         large = counts >= self._min_cell * self._seen.linkages

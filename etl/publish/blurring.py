@@ -13,13 +13,13 @@ from ..outputs.blocks import share_decimals
 _NUMBER = r"(?<!\w)\d"
 
 
-def rounded(frame: pd.DataFrame, columns: Sequence[str], is_share: Bools) -> pd.DataFrame:
+def rounded(frame: pd.DataFrame, columns: Sequence[str], is_amount: Bools) -> pd.DataFrame:
     """To the digits of the report. With all its digits, a share tells its two whole numbers.
 
-    Anything but a share also keeps the place of the second digit of its standard error.
+    An amount tells no count, and keeps the place of the second digit of its standard error too.
     """
     error = frame["std_error"].to_numpy(float) if "std_error" in frame else np.nan
-    needed = np.where(is_share, 0, np.nan_to_num(_decimals(np.abs(error), 2), posinf=0))
+    needed = is_amount * np.nan_to_num(_decimals(np.abs(error), 2), posinf=0)
     found = {}
     for name in columns:
         values = frame[name].to_numpy(float)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,7 @@ def public_tables(
 
 
 def _annotated(frame: pd.DataFrame, output: Output) -> tuple[pd.DataFrame, Output]:
-    added: dict[Column, object] = {}
+    added: dict[Column, Any] = {}
     if WITHHELD in frame:
         added[_WITHHELD] = frame[WITHHELD].astype("str")
     bases, which = row_bases(output, frame)

@@ -30,18 +30,18 @@ def rule(min_cell: int) -> str:
     )
 
 
-def caveat(results: Results[Analysis], tallies: Mapping[str, Tally], left_out: bool) -> str:
+def caveat(results: Results[Analysis], tallies: Mapping[str, Tally], left_out: bool) -> list[str]:
     """What a reader of the findings alone must know."""
     bare = (results.fit["status"] == WITHHELD_TEXT).sum()
     if not left_out and not any(each.estimates for each in tallies.values()):
-        return ""
+        return []
     if not results.keys:
-        return "Estimates that rest on too few records are withheld."
+        return ["Some estimates are withheld to protect small counts."]
     which = f", among them all those of {bare:,} of the {len(results.fit):,} groups named"
-    return (
+    return [
         f"Some estimates are withheld to protect small counts{which * bool(bare)}. What is said "
         "of the groups covers only those that are shown."
-    )
+    ]
 
 
 def statement(
@@ -67,21 +67,26 @@ def statement(
     ]:
         yield (
             f"Some estimates are withheld: {in_words(parts, 30)}. Each rests on a cell of {few}, "
-            "or would give one away by subtraction. Fewer levels, larger groups or `margins` of "
+            "or would give one away by subtraction. Fewer levels, larger groups or margins of "
             "fewer variables would show more."
         )
     tables = [name for name, each in tallies.items() if each.rows_left_out]
-    columns = dict.fromkeys(name for each in tallies.values() for name in each.columns)
-    kinds = {"rows of the table": tables, "values of the column": list(columns)}
-    if exact := [f"{kind}{'s' * (len(x) > 1)} {in_words(x, 30)}" for kind, x in kinds.items() if x]:
+    if exact := _named(tables, [name for each in tallies.values() for name in each.columns]):
         yield (
             "Exact counts, and figures that follow from them, are withheld wherever they could "
-            f"reveal a combination of known and missing values with {few}. That affects "
-            f"{', and '.join(exact)}."
+            f"reveal a combination of known and missing values with {few}. That affects {exact}."
         )
     if any(each.rounded for each in tallies.values()):
         yield "Estimates are rounded, because their further digits would reveal the counts."
-    never = [f"the table {name}" for name, each in tallies.items() if each.never]
-    never += [f"the column {name}" for each in tallies.values() for name in each.undeclared]
-    if never:
-        yield f"Always withheld, because they can describe single records: {in_words(never, 30)}."
+    tables = [name for name, each in tallies.items() if each.never]
+    if never := _named(tables, [name for each in tallies.values() for name in each.undeclared]):
+        yield f"What can describe single records is always withheld: {never}."
+
+
+def _named(tables: Sequence[str], columns: Sequence[str]) -> str:
+    kinds = {"table": tables, "column": list(dict.fromkeys(columns))}
+    return ", and ".join(
+        f"the {kind}{'s' * (len(names) > 1)} {in_words(names, 30)}"
+        for kind, names in kinds.items()
+        if names
+    )

@@ -12,7 +12,7 @@ from emfit.arrays import Bools, Ints
 
 from ..models.base import Analysis
 from ..models.describing.results import OVERALL, SIZE_RANK, WITHHELD, Results, Withheld
-from ..outputs.blocks import WITHHELD_TEXT
+from ..outputs.blocks import WITHHELD_TEXT, count
 from ..outputs.declaration import LABELS, Basis, Column, Needs, Output, Role
 from ..outputs.seen import Seen
 from ..values.categories import combine, spell
@@ -49,11 +49,12 @@ def withhold(results: Results[Analysis], min_cell: int) -> Results[Analysis]:
             for column in outputs["fit"].columns
             if column.role is Role.COUNT
         },
-        at_least=_at_least(results.total("n"), gaps["known"].max(), min_cell),
+        size=_size(seen, screen.in_all(Needs.SIZE), min_cell),
         gaps=gaps.where(pd.Series(is_listed, gaps.index), axis=0),
         seen=_pooled(seen) if everything else None,
         linkages=seen.linkages,
         groups_left_out=groups_left_out,
+        is_rounded=not screen.audit.is_open,
         caveat=caveat(kept, tallies, groups_left_out),
         statement=list(statement(kept, tallies, min_cell, groups_left_out, screen.rare)),
     )
@@ -119,6 +120,11 @@ class _Screen:
             for at, each in sources.items()
         }
         self.audit = self.audits[0]
+        self.has_name = self.audit.has_name
+        if seen.with_name is not None:
+            top = np.concatenate([owners[1][owners[0]], owners[1], np.arange(len(tops))])
+            named = np.bincount(_find(seen.rows, tops, top_keys), seen.with_name, len(tops))
+            self.has_name = self.has_name & (self.audit.is_open | (named >= min_cell)[top])
         rare = {name: self.audit.rare(name) for name in seen.levels}
         for name, reports in seen.inferred.items():
             rare[name] = set().union(*(rare[each] for each in reports))
@@ -153,7 +159,7 @@ class _Screen:
             rows = np.flatnonzero(np.isin(which, members))
             for needs, found in shown.items():
                 found[rows] = for_rows(self._shown(needs, question), rows)
-        kept = for_rows(self.audit.has_name, slice(None))
+        kept = for_rows(self.has_name, slice(None))
         kept &= ~np.array([self._names_rare_level(basis) for basis in bases])[which]
         # Where all depends on exact counts, that a row is there at all says something.
         has_estimates = any(Needs.CELLS in needs for needs in wanted)
@@ -165,8 +171,8 @@ class _Screen:
         frame = whole.assign(**masked)
         is_rounded = has_estimates and not self.audit.is_open
         if is_rounded:
-            shares = np.array([basis.is_share for basis in bases])[which]
-            frame = rounded(frame, output.names(Role.ESTIMATE), shares)
+            amounts = np.array([basis.is_amount or basis.of_outcome for basis in bases])[which]
+            frame = rounded(frame, output.names(Role.ESTIMATE), amounts)
         lost = {name: each & whole[name].notna().to_numpy() for name, each in hidden.items()}
         if has_estimates or output.suffix == "fit":
             frame[WITHHELD] = _listed(lost, undeclared, len(whole))
@@ -256,7 +262,7 @@ class _Screen:
                 )
             )
             some = frame[rows][others].assign(**{_PLACE: versus[rows]})
-            texts = [None if pd.isna(each) else spell(each) for each in self.fit[column]]
+            texts = np.array([None if pd.isna(x) else spell(x) for x in self.fit[column]], object)
             partner = _find(some, self.fit.assign(**{_PLACE: texts}), [*others, _PLACE])
             is_trend, is_overall = pd.isna(versus[rows]), versus[rows] == OVERALL
             together = start + peers[-1][_find(some, self.fit, others)]
@@ -321,13 +327,12 @@ def _pooled(seen: Seen) -> Seen:
     return Seen(rows.iloc[example], n, seen.levels, seen.linkages)
 
 
-def _at_least(n: float, known: float, min_cell: int) -> str:
-    """From the known values, as a limit on the whole would be a limit on the gaps."""
-    return (
-        f"fewer than {min_cell}"
-        if n < min_cell
-        else f"at least {max(known // 100 * 100, min_cell):,.0f}"
-    )
+def _size(seen: Seen, is_shown: bool, min_cell: int) -> str:
+    if is_shown:
+        return count(seen.n.sum() / seen.linkages / seen.repeats)
+    # From the known values alone, as a limit on all records would be a limit on the gaps.
+    known = seen.gaps()["known"].max() / seen.repeats
+    return f"at least {count(max(known // 100 * 100, min_cell))}"
 
 
 def _codes(column: pd.Series) -> Ints:

@@ -146,6 +146,7 @@ def test_a_diary_withholds_a_rare_class_and_every_share_of_voice(project):
     noted = records(
         "company noted", *[("A", "w", 60), ("A", "m", 30), ("B", "w", 50), ("B", "m", 2)]
     )
+    noted = pd.concat([noted, records("company noted", ("Quince", "w", 3))])
     noted["id"] = noted.groupby("company").cumcount()
     project.load(calls=noted, roster=pd.DataFrame({"id": range(400)})).succeed(
         '[analysis.x]\nmodel = "diary"\nsource = "calls"\nroster = "roster"\nrespondent = "id"\n'
@@ -156,6 +157,7 @@ def test_a_diary_withholds_a_rare_class_and_every_share_of_voice(project):
     assert set(shown["company"]) == set(tables["x_counts"]["company"]) == {"A"}
     assert set(shown["statistic"]) == {"reach", "rate", "observed_rate"}
     assert "From 400 respondents" in page(project)
+    assert "Quince" not in everything(project)
 
 
 def test_numbers_keep_their_records_and_a_plain_export_says_so(project):

@@ -8,6 +8,7 @@ from ...outputs.blocks import (
     WITHHELD_TEXT,
     Block,
     Heading,
+    IntervalPlot,
     Item,
     Note,
     Section,
@@ -23,6 +24,7 @@ from .status import flagged
 
 _TERMINAL_FINDINGS = 6
 _PLOTTED_SERIES = 3
+_NAIVE = " (naive: "
 
 
 def overview(results: Results[Analysis]) -> str:
@@ -32,7 +34,7 @@ def overview(results: Results[Analysis]) -> str:
 
 def findings(results: Results[Analysis]) -> list[str]:
     said = [sentence for part in _leading_first(results) for sentence in part.findings(results)]
-    return [*said, *filter(None, [results.withheld and results.withheld.caveat])]
+    return [*said, *(results.withheld.caveat if results.withheld else ())]
 
 
 def brief(results: Results[Analysis]) -> list[Block]:
@@ -68,6 +70,8 @@ def _tidy(results: Results[Analysis], item: Item) -> list[Item]:
     if isinstance(item, SideBySide):
         tables = [x for each in item.tables for x in _tidy(results, each) if isinstance(x, Table)]
         return [SideBySide(tables)] if tables else []
+    if isinstance(item, IntervalPlot) and item.points.values["naive"].isna().all():
+        return [replace(item, title=item.title.partition(_NAIVE)[0])]
     if not isinstance(item, Table):
         return [item]
     columns = list(zip(*item.rows, strict=True))
@@ -79,7 +83,7 @@ def _tidy(results: Results[Analysis], item: Item) -> list[Item]:
     filled = [at for at in values if set(columns[at]) - {NO_VALUE, WITHHELD_TEXT}]
     kept = [*range(item.labels), *filled]
     header, rows = [item.header[at] for at in kept], [[row[at] for at in kept] for row in item.rows]
-    title = item.title if "naive" in header else item.title.partition(" (naive: ")[0]
+    title = item.title if "naive" in header else item.title.partition(_NAIVE)[0]
     return [replace(item, title=title, header=header, rows=rows)] if filled else []
 
 

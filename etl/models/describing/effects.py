@@ -22,7 +22,7 @@ from ...outputs.blocks import (
 )
 from ..base import Analysis
 from .grids import by_group, estimate_columns, first_rows
-from .results import Results
+from .results import FEW_GROUPS, Results
 from .series import VALUES, aside, stated, unsigned
 
 _MEASURES = {
@@ -161,7 +161,7 @@ def _forest(
     if not ratios:
         return
     rows = _stacked(results, ratios).dropna(subset="estimate")
-    if len(rows) > _MAX_FOREST_ROWS and results.keys:
+    if results.keys and (len(rows) > _MAX_FOREST_ROWS or _has_ranking(results, rows)):
         rows = rows[results.is_overall(rows)]  # the groups have a ranked plot
     rows = rows.head(_MAX_FOREST_ROWS)
     if len(rows):
@@ -179,6 +179,10 @@ def _forest(
             f"{measure} (log scale)",
             title=f"The {measure} of {outcome}",
         )
+
+
+def _has_ranking(results: Results[Analysis], rows: pd.DataFrame) -> bool:
+    return len(set(results.names(results.apart(rows)))) > FEW_GROUPS
 
 
 def _table(results: Results[Analysis], outcome: str, effects: Sequence[_Effect]) -> Table:

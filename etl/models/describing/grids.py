@@ -1,5 +1,6 @@
 """The kinds of table that more than one model shows."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress, product
@@ -91,7 +92,8 @@ def comparison(
     """Estimates with their intervals, beside the naive values. `shares` may differ by row."""
     rows = excerpt.rows
     shares = [shares] * len(rows) if isinstance(shares, bool) else shares
-    spells = [share_format(results) if each else number for each in shares]
+    plain = _without_padding if results.withheld and results.withheld.is_rounded else number
+    spells = [share_format(results) if each else plain for each in shares]
     columns = _spelled(results, rows, spells, shares) | dict(more or {})
     table = listing(results, title, excerpt, keys, columns)
     if not results.room.for_readers:
@@ -104,6 +106,11 @@ def comparison(
         list(compress(shares, shown)),
     )
     return replace(table, points=points)
+
+
+def _without_padding(value: Any) -> str:
+    """A figure may have been rounded to three digits, and must not seem to have four."""
+    return re.sub(r"^(-?[1-9].*\.\d+)0$", r"\1", number(value))
 
 
 def _spelled(

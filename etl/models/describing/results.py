@@ -58,12 +58,13 @@ class Withheld:
     """What may be said of all records together, as the tables no longer add up to them."""
 
     totals: Mapping[str, float]  # of the fit table's counts; NaN where withheld
-    at_least: str  # words for the number of records, where that is withheld
+    size: str  # the number of records, or words such as "at least 100"
     gaps: pd.DataFrame  # as `Seen.gaps`; NaN where withheld
     seen: Seen | None
     linkages: int
     groups_left_out: bool
-    caveat: str  # for the end of the findings
+    is_rounded: bool
+    caveat: Sequence[str]  # for the end of the findings
     statement: Sequence[str]
 
 
@@ -126,11 +127,11 @@ class Results(Generic[S]):
         """One of the fit table's counts, over all groups. NaN where it is withheld."""
         return self.withheld.totals[column] if self.withheld else self.fit[column].sum()
 
-    def size(self, noun: str, repeats: int = 1) -> str:
-        """As in "40 records". Each may stand in the fit table `repeats` times."""
-        if self.withheld and np.isnan(self.total("n")):
-            return f"{self.withheld.at_least} {noun}s"
-        return counted(self.total("n") / repeats, noun)
+    def size(self, noun: str) -> str:
+        """As in "40 records"."""
+        if self.withheld:
+            return f"{self.withheld.size} {noun}s"
+        return counted(self.total("n") / (self.seen.repeats if self.seen else 1), noun)
 
     def is_withheld(self, frame: pd.DataFrame, column: str = "estimate") -> Bools:
         if WITHHELD not in frame:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -134,6 +135,13 @@ def _spread(results: Results[Analysis], subject: str, rows: pd.DataFrame, unit: 
 
 def plots(results: Results[Analysis], series: Series) -> Iterator[Plot]:
     """A trend where the groups are periods, and a ranking where they are many."""
+    hidden = results.is_withheld(series.rows).any()
+    for plot in _plots(results, series):
+        caption = f"{plot.caption} Withheld estimates are not drawn.".strip()
+        yield replace(plot, caption=caption) if hidden else plot
+
+
+def _plots(results: Results[Analysis], series: Series) -> Iterator[Plot]:
     rows = results.in_order(series.rows[series.rows["estimate"].notna()])
     keys, title = results.keys, series.name[0].upper() + series.name[1:]
     if (time := period(results)) and len(timed := rows[rows[time].notna()]):

@@ -47,7 +47,7 @@ def methods(results: Results[DiarySettings]) -> list[str]:
     kinds = f"Blank ({count(blank)}) and conflicting ({count(conflicting)})"
     kinds = "Any blank or conflicting" if math.isnan(blank) else kinds
     sentences = [
-        f"From diaries{length} kept by {summary.respondents(results)}, we "
+        f"From diaries{length} kept by {results.size('respondent')}, we "
         f"estimated the share whose planned frequency is {in_words([*classes, 'never'], 60)}, "
         "treating the frequency of respondents with no call as missing (after Nygren and "
         f"Coopersmith). The likelihood was maximised by {shared.algorithm(results)}.",

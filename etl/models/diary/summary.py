@@ -16,7 +16,7 @@ from .settings import DiarySettings
 
 def overview(results: Results[DiarySettings]) -> Iterator[str]:
     again = ", counted once in each wave" if results.settings.wave else ""
-    yield f"{respondents(results)}{again}.{status_counts(results)}"
+    yield f"{results.size('respondent')}{again}.{status_counts(results)}"
 
 
 def findings(results: Results[DiarySettings]) -> Iterator[str]:
@@ -51,16 +51,13 @@ def brief(results: Results[DiarySettings]) -> list[Block]:
     return [*first, completed(results), observed(results)]
 
 
-def respondents(results: Results[DiarySettings]) -> str:
-    """Every subject is fitted against the whole roster, so one subject's groups hold it all."""
-    subject = results.settings.subject
-    subjects = results.fit[subject].nunique(dropna=False) if subject else 1
-    return results.size("respondent", subjects)
-
-
 def seen(results: Results[DiarySettings]) -> Seen:
-    """Those with no call are a level, since the others and the roster give their number."""
+    """Those with no call are a level, since the others and the roster give their number.
+
+    Every subject is fitted against the whole roster, but only its calls bear its name.
+    """
     frequency, counts = results.settings.frequency, results.apart(results.tables["counts"])
+    subject = results.settings.subject
     noted = counts[frequency].astype(object).where(counts["called"].to_numpy(bool), NEVER)
     return Seen(
         counts.assign(**{frequency: noted}),
@@ -69,6 +66,8 @@ def seen(results: Results[DiarySettings]) -> Seen:
         finer=["window_days"],
         tied=True,
         shares_show_gaps=False,
+        repeats=results.fit[subject].nunique(dropna=False) if subject else 1,
+        with_name=(counts["n"] * counts["called"]).to_numpy(float) if subject else None,
     )
 
 

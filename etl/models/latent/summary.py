@@ -39,7 +39,8 @@ def seen(results: Results[LatentSettings]) -> Seen:
         pair = {settings.truth: order[settings.truth], report: records.levels[report]}
         n = n * own["estimate"].fillna(0).to_numpy(float)
         implied.append(Seen(named, n.round(), pair, tied=True))
-    return replace(records, inferred={settings.truth: settings.reports}, implied=implied)
+    inferred = {settings.truth: settings.reports}
+    return replace(records, shares_show_gaps=False, inferred=inferred, implied=implied)
 
 
 def findings(results: Results[LatentSettings]) -> Iterator[str]:

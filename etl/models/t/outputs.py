@@ -69,7 +69,7 @@ def _outputs(settings: TSettings) -> Iterator[Output]:
 
 def _basis(variables: Sequence[str], row: Mapping[str, Any]) -> Basis:
     named = [name for name in (row["variable"], row["variable2"]) if name]
-    return Basis(named or variables[:1], also_known=variables)
+    return Basis(named or variables[:1], also_known=variables, is_amount=True)
 
 
 def _tables(settings: TSettings, fitted: FittedRows) -> Tables:

@@ -96,7 +96,10 @@ def _whiskers(axes: Axes, rows: pd.DataFrame, interval: str, naive: str = "naive
         beyond = (ends.notna() & (ends != given)).to_numpy()
         axes.plot(ends[beyond], place[beyond], arrow, color=BLUE)
     axes.plot(rows["estimate"], place, "o", color=BLUE, label="estimate", clip_on=False)
-    axes.plot(rows["naive"], place, "D", label=naive, color=ORANGE, fillstyle="none", clip_on=False)
+    if rows["naive"].notna().any():
+        axes.plot(
+            rows["naive"], place, "D", label=naive, color=ORANGE, fillstyle="none", clip_on=False
+        )
 
 
 def _limits(rows: pd.DataFrame, log: bool) -> tuple[pd.Series, pd.Series]:
@@ -190,7 +193,7 @@ def _trend(plot: TrendPlot) -> Drawing:
             axes.fill_between(
                 rows["place"], *limits, color=line.get_color(), alpha=0.15, linewidth=0
             )
-        if len(lines) == 1:
+        if len(lines) == 1 and rows["naive"].notna().any():
             axes.plot(
                 rows["place"], rows["naive"], "D", label="naive", color=ORANGE, fillstyle="none"
             )
