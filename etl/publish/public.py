@@ -20,7 +20,7 @@ from .withholding import row_bases
 STATEMENT = "emfit_withheld"
 _WITHHELD = Role.DIAGNOSTIC.column("withheld", "The columns whose values are withheld in this row.")
 _IMPRECISE = Role.DIAGNOSTIC.column(
-    "imprecise", "Whether the estimate is a share that is too imprecise by NCHS's standards."
+    "imprecise", "For a share that is shown, whether it fails NCHS's standards of precision."
 )
 
 
@@ -56,7 +56,8 @@ def _annotated(frame: pd.DataFrame, output: Output) -> tuple[pd.DataFrame, Outpu
         added[_WITHHELD] = frame[WITHHELD].astype("str")
     bases, which = row_bases(output, frame)
     if any(basis.is_share for basis in bases):
-        added[_IMPRECISE] = np.array([basis.is_share for basis in bases])[which] & imprecise(frame)
+        is_judged = frame["estimate"].notna() & np.array([x.is_share for x in bases])[which]
+        added[_IMPRECISE] = pd.Series(imprecise(frame), frame.index, "boolean").where(is_judged)
     frame, columns = (
         frame[[x for x in frame if column_for(str(x), output.names())]],
         [*output.columns],

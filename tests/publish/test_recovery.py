@@ -1,10 +1,11 @@
 """No count from 1 to 10 can be worked out from a public export and the report together.
 
-For a longer search, run this file: python tests/publish/test_recovery.py FIRST_SEED LAST_SEED
+For a longer search, run this file: python tests/publish/test_recovery.py whole|audit FIRST LAST
 """
 
 import sys
 import tempfile
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from emfit.etl.job.job_file import load_job
 from emfit.etl.models.describing import description
 from emfit.etl.outputs.blocks import Note, SideBySide, Table
+from emfit.etl.outputs.declaration import Needs
+from emfit.etl.outputs.seen import Seen
 from emfit.etl.publish import read_results
 from emfit.etl.publish.audit import Audit
 from emfit.etl.publish.guide import current_results
 from support.jobs import Project, emfit
-from support.recovery import Reader, random_case
+from support.recovery import GAP, Reader, random_case
 
 
 def page_text(results):
@@ -74,36 +77,68 @@ def attack(project, case):
     return tried, pinned, sum(shown)
 
 
-def search(folder, seeds):
-    found = []
-    for seed in seeds:
-        (own := folder / str(seed)).mkdir()
-        case = random_case(seed)
-        found.append((seed, *attack(run(own, case), case)))
+def attack_whole(case):
+    with tempfile.TemporaryDirectory() as folder:
+        return attack(run(Path(folder), case), case)
+
+
+def attack_audit(case):
+    """Far quicker, since nothing is fitted: the reader gets every margin that the audit allows."""
+    cells = pd.MultiIndex.from_product(case.axes.values(), names=list(case.axes))
+    rows = cells.to_frame(index=False).assign(n=case.counts.ravel()).query("n > 0")
+    group, groups = pd.MultiIndex.from_frame(rows[["year", "town"]]).factorize()
+    family, years = pd.factorize(groups.get_level_values(0))
+    levels = {name: case.axes[name][:-1] for name in case.variables}
+    margins = [frozenset(x) for size in (1, 2, 3) for x in combinations(case.variables, size)]
+    seen = Seen(rows.replace(GAP, None), rows["n"].to_numpy(float), levels)
+    audit = Audit(seen, group, [family, np.zeros(len(years), int)], margins, 11)
+    units = [{"year": [year], "town": [town]} for year, town in groups]
+    units += [*({"year": [year]} for year in years), {}]
+    readers, shown = [Reader(case, generous) for generous in (False, True)], 0
+    for reader, (at, unit) in product(readers, enumerate(units)):
+        if audit.shown(Needs.SIZE, margins[-1])[at]:
+            reader.exactly(**unit)
+        for margin in margins:
+            merged = audit.merged(margin)
+            for values in product(*(set(levels[name]) - merged[name] for name in margin)):
+                cell = {name: [level] for name, level in zip(margin, values, strict=True)}
+                if audit.shown(Needs.CELLS, margin)[at]:
+                    reader.share({"estimate": 0}, unit, cell)
+                    shown += 1
+                if audit.shown(Needs.PATTERNS, margin)[at]:
+                    reader.exactly(**unit, **cell)
+                    reader.exactly(**unit, **reader.known(margin))
+                    reader.exactly(**unit, **{name: [*cell[name], GAP] for name in cell})
+    tried, pinned = zip(*(reader.pinned() for reader in readers), strict=True)
+    return sum(tried), [*pinned[0], *pinned[1]], shown
+
+
+def search(method, seeds):
+    found = [(seed, *method(random_case(seed))) for seed in seeds]
     return pd.DataFrame(found, columns=["seed", "tried", "pinned", "shown"])
 
 
 @pytest.mark.slow
-def test_no_small_count_is_pinned_down(tmp_path):
-    found = search(tmp_path, range(24))
+@pytest.mark.parametrize(("method", "tables"), [(attack_whole, 10), (attack_audit, 60)])
+def test_no_small_count_is_pinned_down(method, tables):
+    found = search(method, range(tables))
     assert {row.seed: row.pinned for row in found.itertuples() if row.pinned} == {}
     # Withholding everything would pass too.
-    assert ((found.tried > 0) & (found.shown > 0)).sum() >= 10
+    assert ((found.tried > 0) & (found.shown > 0)).sum() >= tables / 3
 
 
-@pytest.mark.slow
-def test_the_reader_succeeds_where_only_the_small_cells_are_withheld(tmp_path, monkeypatch):
+def test_the_reader_succeeds_where_only_the_small_cells_are_withheld(monkeypatch):
     def without_remainders(self, test, required):
         passing = np.concatenate([test(tier) for tier in self._tiers])
         return np.all([passing, *required], axis=0)
 
     monkeypatch.setattr(Audit, "_settled", without_remainders)
-    assert search(tmp_path, range(6)).pinned.map(len).sum() > 0
+    assert search(attack_audit, range(10)).pinned.map(len).sum() > 0
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        found = search(Path(scratch), range(int(sys.argv[1]), int(sys.argv[2]) + 1))
+    chosen = {"whole": attack_whole, "audit": attack_audit}[sys.argv[1]]
+    found = search(chosen, range(int(sys.argv[2]), int(sys.argv[3]) + 1))
     print(*(row for row in found.itertuples(index=False) if row.pinned), sep="\n")
     print(
         f"{len(found)} tables, {(found.tried > 0).sum()} with small sums and "

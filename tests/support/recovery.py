@@ -66,9 +66,8 @@ class Reader:
         self.equal, self.at_most = [np.zeros(len(self.truth))], [np.zeros(len(self.truth))]
 
     def sum_of(self, **chosen):
-        each = (
-            np.isin(values, chosen.get(name, values)) for name, values in self.case.axes.items()
-        )
+        axes = self.case.axes.items()
+        each = (np.array([x in chosen.get(name, values) for x in values]) for name, values in axes)
         return reduce(np.multiply.outer, each).ravel().astype(float)
 
     def group(self, row):
@@ -184,7 +183,9 @@ class Reader:
             # Exact counts of complete records would tell the gaps, so those are no fair target.
             free = [x for x in values if x != GAP or not self.generous]
             subsets = chain(*(combinations(free, size) for size in range(1, len(free) + 1)))
-            sets.append(np.array([np.isin(values, each) for each in {*subsets, tuple(values)}]))
+            sets.append(
+                np.array([np.isin(values, each) for each in sorted({*subsets, tuple(values)})])
+            )
         sums = self.case.counts
         for each in sets:
             sums = np.tensordot(sums, each, (0, 1))
