@@ -111,7 +111,7 @@ def with_hint(message: str, keys: Collection[str]) -> str:
     """Say how to follow advice that is worded for a job file, whose analysis has these `keys`."""
     key = rf"""\b({"|".join(keys)})(\.([\w-]+|"[^"]*"))*"""
     line = re.search(rf"""{key} = (\[.*\]|\{{.*\}}|"[^"]*"|true|false|[\d.e-]*\d\b)""", message)
-    if line is None or "(--" in message:
+    if line is None or "(--" in message or "<withheld>" in message:
         return message
     # Lines that are set apart belong together. Any other line is one of several choices.
     lines = re.findall(rf"(?m)^  ({key} = \[.*\])$", message)

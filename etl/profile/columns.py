@@ -1,7 +1,7 @@
 """What a column's counted values show: its kind, its levels or range, and its suspect codes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from emfit.arrays import Floats, Ints
+from emfit.arrays import Bools, Floats, Ints
 
 from ..values.advice import plain
 from ..values.categories import as_number, categorise, fold, spell
@@ -90,16 +90,13 @@ def describe(book: Codebook, entries: pd.DataFrame, is_date: bool) -> Column:
     total = float(entries["records"].sum())
     entries = entries[(entries["variety"] > 0) & (entries["records"] > 0)]
     entries = entries.assign(held=_held(entries), number=_numbers(entries))
-    declared = book.keys(["", *book.unknown, *book.codes.unknown])
-    is_declared = np.array([fold(value, False) in declared for value in entries["held"]], bool)
+    is_declared = _holds(entries, ["", *book.unknown, *book.codes.unknown])
     known = entries[~is_declared]
     kind = _kind(book.name, known, is_date)
     levels = _merged(known if kind is Kind.CATEGORY else known[known["word"].notna()], kind)
     suspects = _suspects(book, kind, known, levels)
 
-    unknown = book.keys(value for value in suspects if not is_not_applicable(spell(value)))
-    keys = [fold(value, False) for value in entries["held"]] if suspects else [None] * len(entries)
-    is_gap = is_declared | np.array([key in unknown for key in keys], bool)
+    is_gap = is_declared | _holds(entries, [x for x in suspects if not is_not_applicable(spell(x))])
     rest = entries[~is_gap]
     measured = rest[rest["number"].notna()].sort_values("number")
     return Column(
@@ -116,6 +113,16 @@ def describe(book: Codebook, entries: pd.DataFrame, is_date: bool) -> Column:
         highest=float(np.fmax(measured["high"], measured["number"]).max()),
         has_words=bool(entries["word"].notna().any()),
     )
+
+
+def _holds(entries: pd.DataFrame, values: Sequence[object]) -> Bools:
+    """Which entries are one of `values`, however they spell it."""
+    keys = {fold(value, False) for value in values}
+    # Spelling a number is slow, so only the likely ones are spelt.
+    near = np.isclose(entries["low"].to_numpy()[:, None], [*map(as_number, keys)]).any(1)
+    found = near | entries["word"].notna().to_numpy()
+    found[found] = [fold(value, False) in keys for value in entries["held"][found]]
+    return found
 
 
 def _held(entries: pd.DataFrame) -> pd.Series:

@@ -110,6 +110,9 @@ def _look(
     ]
     if not (columns and columns[0].records):
         raise empty_source(source.label)
+    # The margins of a spreadsheet are saved as columns with no name and no values.
+    margins = [c for c in columns if c.kind is Kind.EMPTY and re.fullmatch(r"column_\d+", c.name)]
+    columns = [column for column in columns if column not in margins or column.name in by]
     amounts = [c.name for c in columns if reader.roles.is_label(c.name) and _needs_parsing(c)]
     if amounts and is_file(request.source):
         raise _HasAmounts(*amounts)

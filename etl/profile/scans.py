@@ -80,8 +80,7 @@ class Scans:
             return Cell(sa.case((sa.func.abs(column) < number(1e300), as_double(column))), None)
         if self.source.is_numeric(name):
             return Cell(as_double(column), None)
-        is_text = isinstance(kind, sa.Text)
-        return Cell(None, self.reader.exact(self.source, name) if is_text else as_text(column))
+        return Cell(None, self.reader.exactly(as_text(column), kind))
 
     def check_count(self) -> None:
         if self.count is None:

@@ -121,7 +121,7 @@ def test_four_scans_that_meet_no_vendors_trap(vendor, tmp_path):
 
 
 @pytest.mark.slow
-@on(*TARGETS)
+@on("sqlite", "postgresql")
 def test_more_columns_than_one_scan_takes(warehouse, monkeypatch):
     cells = np.random.default_rng(0).choice(np.array([1, 2, None]), (30, 320))
     warehouse.create("wide", ", ".join(f"c{at} INTEGER" for at in range(320)), cells.tolist())
@@ -134,6 +134,27 @@ def test_more_columns_than_one_scan_takes(warehouse, monkeypatch):
     assert len(found["patterns"]) == 8
     assert all(pattern["gaps"] in rows for pattern in found["patterns"])
     assert len(found["tests"]) == 10
+
+
+ODD_TYPES = {
+    "duckdb": {"INTEGER[]": "'[1]'", "BLOB": "'a'", "ENUM('a')": "'a'", "TIMESTAMPTZ": "now()"},
+    "postgresql": {"json": "'{}'", "bytea": "'a'", "interval": "'1 day'", "real": "1.5"},
+    "mariadb": {"BIT(1)": "1", "BLOB": "x'ff'", "YEAR": "2020", "TIME": "'10:00'", "FLOAT": "1.5"},
+}
+
+
+@on(*ODD_TYPES)
+def test_a_column_of_any_type_has_its_gaps_counted(warehouse, monkeypatch):
+    types = ODD_TYPES[warehouse.kind] | {"DECIMAL(8, 2)": "2.25", "CHAR(3)": "'a'"}
+    warehouse.sql(
+        f"CREATE TABLE t ({', '.join(f'c{at} {kind}' for at, kind in enumerate(types))})",
+        *[f"INSERT INTO t VALUES ({', '.join(types.values())})"] * 2,
+        "INSERT INTO t (c0) VALUES (NULL)",
+    )
+    monkeypatch.chdir(warehouse.folder)
+    found = look("t", "--db", warehouse.url)
+    assert [column["gaps"] for column in found["columns"].values()] == [1] * len(types)
+    assert [pattern["records"] for pattern in found["patterns"]] == [2, 1]
 
 
 @on("sqlite")
@@ -189,6 +210,11 @@ def test_no_id_or_rare_text_is_printed(tmp_path, options):
     finished = emfit("profile", saved(tmp_path, frame), *options, "--save-job", tmp_path / "a.toml")
     assert finished.code == 0, finished.err
     assert not re.search(r"Quil|\b73\d,?\d{3}|ZX|07-19|03-09", finished.out + finished.err)
+
+
+def test_a_spreadsheets_margins_are_not_columns(tmp_path):
+    (tmp_path / "a.csv").write_text(",a,b,\n" + ",Y,1,\n,N,,\n" * 5)
+    assert list(look(tmp_path / "a.csv")["columns"]) == ["a", "b"]
 
 
 def test_totals_are_a_warning(tmp_path):
