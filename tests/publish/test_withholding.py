@@ -115,6 +115,14 @@ def test_a_few_gaps_cannot_be_found_from_the_share_and_the_size(project):
     assert public(project)["x_fit"][["n", "n_complete"]].isna().all(axis=None)
 
 
+def test_rounded_cells_are_not_added_up(project):
+    cells = [(a, b, 15) for a in "pqrstvw" for b in "NY"]
+    project.load(records=records("a b", *cells, ("p", None, 1)))
+    project.succeed(CROSSTAB + 'variables = ["a", "b"]')
+    assert public(project)["x_estimates"].query("b == 'Y'")["estimate"].sum() < 0.4995
+    assert "have b = Y" not in page(project)
+
+
 def test_one_persons_bill_is_not_shown(project):
     frame = records("ward", ("a", 200), ("b", 150), ("c", 40), ("d", 300))
     frame["charges"] = np.random.default_rng(0).lognormal(8, 1, len(frame)).round()

@@ -94,7 +94,8 @@ def _odds_ratio_direction(results: Results[CrosstabSettings]) -> str:
 def _each_variable(results: Results[CrosstabSettings]) -> Iterator[str]:
     cells, order = results.tables["estimates"], levels(results)
     estimate, shares = cells["estimate"].to_numpy(float), []
-    if np.isnan(estimate).any():
+    # A sum of rounded cells would be off in its last digit.
+    if np.isnan(estimate).any() or (results.withheld and results.withheld.is_rounded):
         return
     for (name, values), place in zip(order.items(), places(cells, order), strict=True):
         summed = np.bincount(place, estimate)
