@@ -203,8 +203,11 @@ def _suspects(
         if not book.keys([word]) & book.keys(real)
     }
     if kind is Kind.NUMBER:
-        measured = known[known["number"].notna()].sort_values("number")
-        ordered = _sample(measured["number"].to_numpy(), measured["records"].to_numpy())
+        measured = known[known["number"].notna()]
+        # Both ends of each band, or a real 999 would seem to lie beyond the band that holds it.
+        ends = np.r_[measured["number"], np.fmax(measured["high"], measured["number"])]
+        values, at = np.unique(ends, return_inverse=True)
+        ordered = _sample(values, np.bincount(at, np.tile(measured["records"], 2)) / 2)
         single = measured[measured["held"].notna()]
         for code in numeric_markers(ordered, [as_number(value) for value in real]):
             if records := single["records"][np.isclose(single["number"], code, 1e-7, 0)].sum():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from emfit.etl.profile.looking import Request, profile
+from emfit.etl.values.markers import numeric_markers
 from support.jobs import emfit
 from support.vendors import VENDORS, sent_by, traps
 from support.warehouse import HELMET, TARGETS, Warehouse, on
@@ -168,6 +169,26 @@ def test_words_among_sqlites_numbers(warehouse, monkeypatch):
 def test_a_marker_in_most_rows_does_not_hide_that_a_column_is_a_number(tmp_path):
     column = look(saved(tmp_path, {"kg": [*range(40, 160), *[".U"] * 500]}))["columns"]["kg"]
     assert (column["kind"], column["gaps"], column["range"]["max"]) == ("number", 500, 159)
+
+
+def test_suspects_among_measurements_are_those_that_an_analysis_finds(tmp_path):
+    rng, n = np.random.default_rng(0), 20_000
+    clean = {
+        "even": rng.uniform(0, 1_000, n).round(1),
+        "percent": rng.uniform(0, 99, n).round(1),
+        "cents": rng.uniform(0, 100, n).round(2),
+        "signed": rng.normal(0, 3, n).round(1),
+        "skewed": rng.lognormal(6, 1.5, n).round(),
+        "wide": rng.integers(0, 10_000, n),
+    }
+    codes = {"even": 9999, "percent": 999.9, "cents": -9, "signed": 99, "skewed": 999, "wide": -1}
+    is_coded = np.arange(n) % 25 == 0
+    coded = {f"{name}_coded": np.where(is_coded, codes[name], clean[name]) for name in codes}
+    columns = look(saved(tmp_path, clean | coded))["columns"]
+    for name, values in (clean | coded).items():
+        expected = numeric_markers(np.sort(values.astype(float)))
+        assert bool(expected) == (name in coded)
+        assert pairs(columns[name]["suspects"]) == expected, name
 
 
 def test_values_past_the_commonest_are_still_counted(tmp_path):
