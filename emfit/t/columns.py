@@ -79,16 +79,14 @@ class Columns:
 
 
 def _confined(pieces: list[Floats], mode: Floats, fitted: Bools) -> Bools:
-    """(groups, p): columns that some `fitted` variable is seen with, but only at their mode.
+    """(groups, p): columns that are at their mode in every row that holds some `fitted` variable.
 
     Their slopes are undetermined, which would cost the group its whole fit.
     """
-    together = apart = np.zeros(1)
-    for piece in pieces:
-        seen = 1.0 * ~np.isnan(piece)
-        together = together + seen @ seen.mT
-        apart = apart + (seen * (piece != mode[:, :, None])) @ seen.mT
-    return ((together > 0) & (apart == 0) & fitted[:, None]).any(2)
+    others = sum(
+        ((piece != mode[:, :, None]) @ (1.0 * ~np.isnan(piece)).mT for piece in pieces), np.zeros(1)
+    )
+    return ((others == 0) & fitted[:, None]).any(2)
 
 
 def _describe(values: Floats, linkages: int) -> tuple[np.ndarray, ...]:

@@ -106,9 +106,9 @@ class Donors:
         self._residuals = self.windows.in_order(residuals)
         self._sums = running_sums(np.stack([self._residuals, self.windows.scores.ordered]))
 
-    def chance(self, group: Ints, score: Floats) -> Floats:
-        """That each gap is off the bound."""
-        return self._pile.chance(group, score) if self._pile else np.ones(score.shape)
+    def chance(self, group: Ints, score: Floats, least: int = 0) -> Floats:
+        """That each gap is off the bound, from a window of at `least` so many donors."""
+        return self._pile.chance(group, score, least) if self._pile else np.ones(score.shape)
 
     def size(
         self,
@@ -196,19 +196,21 @@ class _Pile:
         self.terms = np.stack([self.windows.in_order(each) for each in (1.0 * known, off, fitted)])
         self.sums = running_sums(self.terms)
 
-    def chance(self, group: Ints, score: Floats) -> Floats:
-        return self._carried(group, score, self.sums, self.line.at(group, score))
+    def chance(self, group: Ints, score: Floats, least: int = 0) -> Floats:
+        return self._carried(
+            group, self.windows.around(group, score, least), self.sums, self.line.at(group, score)
+        )
 
     def redrawn(
         self, group: Ints, score: Floats, error: Floats, lots: Floats, normal: Floats
     ) -> Floats:
         odds = self.line.at(group, score + error) + self.line.error(group, score, normal)
         sums = running_sums(self.terms * self.windows.bootstrap(lots))
-        return self._carried(group, score, sums, odds)
+        return self._carried(group, self.windows.around(group, score), sums, odds)
 
-    def _carried(self, group: Ints, score: Floats, sums: Floats, odds: Floats) -> Floats:
+    def _carried(self, group: Ints, window: Window, sums: Floats, odds: Floats) -> Floats:
         """The window's share, less a part of whichever outcome the trend makes rarer at the gap."""
-        weight, off, fitted = window_means(sums, group, self.windows.around(group, score))
+        weight, off, fitted = window_means(sums, group, window)
         share, fitted, own = off / weight, fitted / weight, expit(odds)
         rising = 1 - (1 - share) * np.fmin((1 - own) / (1 - fitted), 1)
         return np.where(self.piled[group], np.where(own < fitted, share * own / fitted, rising), 1)

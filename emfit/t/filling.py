@@ -176,7 +176,7 @@ def _quantiles_from_donors(filled: Filled, gaps: _Gaps, donors: Donors, confiden
                 group, score, (start, stop), start + (evenly * (stop - start)).astype(np.int64)
             )
         )
-        chance = chance + sixths / 6 * donors.chance(group, score)
+        chance = chance + sixths / 6 * donors.chance(group, score, _QUANTILE_WINDOW)
         if sixths > 1:
             own, count = score, np.minimum(stop - start, 6 * _PICKS)
     ordered = np.sort(np.concatenate(picks, axis=1), axis=1)
@@ -191,6 +191,7 @@ def _quantiles_from_donors(filled: Filled, gaps: _Gaps, donors: Donors, confiden
     found = np.where(level > 0, found, donors.origin[group]).T
     found[1:].sort(0)
     # Too few donors reach no such limit, so the t's stands if it is wider.
-    few, (_, lower, upper) = rank[:, 2] > count[:, 0], filled.quantiles[:, gaps.place]
+    few = (rank[:, 2] > count[:, 0]) | (tail * (donors.count[gaps.group] + 1) < 1)
+    _, lower, upper = filled.quantiles[:, gaps.place]
     found[1:, few] = np.minimum(found[1], lower)[few], np.maximum(found[2], upper)[few]
     filled.quantiles[:, gaps.place] = found
