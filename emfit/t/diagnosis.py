@@ -114,7 +114,7 @@ class Findings:
         beyond = (gaps & ((predicted < least - 1e-9) | (predicted > most + 1e-9))).sum(2)
         by_chance = (gaps.sum(2) / rows.sum(2)) ** (beyond / self.columns.linkages)
         far = fitted[:, None] & (beyond > _FAR_SHARE * rows.sum(2)) & (by_chance < 1e-4)
-        for group in np.flatnonzero(far.any(1)):
+        for group in np.flatnonzero(far.any(1)).tolist():
             # The model itself assumes a straight line, but values that pile up follow none.
             piled = (far[group] * self.columns.tied[group]).any()
             sentence = (

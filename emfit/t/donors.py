@@ -146,7 +146,7 @@ class Donors:
         The donors' bootstrap carries the error of the level. `lots` (groups, n + `SPARE_LOTS`) are
         uniform: one for each donor's weight or gap's choice, and the rest for the trends.
         """
-        score, up, down = self.scale.score(group, predicted + [[0], [1], [-1]] * error)
+        score, up, down = self.scale.score(group, predicted + np.outer([0, 1, -1], error))
         lot, normal, lots = lots[group, row], ndtri(lots[:, -SPARE_LOTS:]).T, lots[:, :-SPARE_LOTS]
         error = (self._trend(group, up) - self._trend(group, down)) / 2
         if self._line:
@@ -193,7 +193,9 @@ class _Pile:
         self.windows, self.piled = Windows(score, known, piled), piled
         self.line = log_odds(score, off, known)
         fitted = expit(self.line.at(np.arange(len(score))[:, None], score))
-        self.terms = np.stack([self.windows.in_order(each) for each in (1.0 * known, off, fitted)])
+        self.terms = np.stack(
+            [self.windows.in_order(each) for each in (1.0 * known, 1.0 * off, fitted)]
+        )
         self.sums = running_sums(self.terms)
 
     def chance(self, group: Ints, score: Floats, least: int = 0) -> Floats:

@@ -17,6 +17,11 @@ def exponential(random, x):
     return np.exp(9 + 0.6 * x) * random.exponential(size=x.shape)
 
 
+def explosive(random, x):
+    """Exponential in the `skewed` predictor, which a trend takes for its log."""
+    return np.exp(8 + 0.15 * np.minimum(np.exp(x), 15) + random.normal(0, 0.5, x.shape))
+
+
 def with_tokens(random, x):
     return np.where(random.random(x.shape) < 0.02, 1, lognormal(random, x))
 

@@ -53,3 +53,12 @@ def test_stacking_does_not_make_too_few_rows_enough():
     fit = fit_t(np.tile(values, (5, 1)), imputation=np.arange(5).repeat(4))
     assert fit.status == "unidentified"
     assert "Too few rows" in fit.reason
+
+
+def test_a_linkage_whose_donors_are_all_zero_is_filled_with_zero():
+    values = np.abs(sample(60, 2)[1])
+    values[:30, 1] *= 0
+    fit = fit_t(values, transform=["none", "log1p"], imputation=np.arange(2).repeat(30))
+    assert np.isnan(values[:30, 1]).any()
+    assert not fit.fill().values[:30, 1].any()
+    assert not fit.draw(2)[:, :30, 1].any()
