@@ -193,9 +193,7 @@ class _Pile:
         self.windows, self.piled = Windows(score, known, piled), piled
         self.line = log_odds(score, off, known)
         fitted = expit(self.line.at(np.arange(len(score))[:, None], score))
-        self.terms = np.stack(
-            [self.windows.in_order(each) for each in (1.0 * known, 1.0 * off, fitted)]
-        )
+        self.terms = np.stack(list(map(self.windows.in_order, np.stack([known, off, fitted]))))
         self.sums = running_sums(self.terms)
 
     def chance(self, group: Ints, score: Floats, least: int = 0) -> Floats:
