@@ -14,6 +14,7 @@ from .fitted import LatentRun
 from .identity import full_cells
 from .misfit import MISFIT_LEVEL, SUSPECT_LEVEL, ModelTest
 from .model import Model
+from .naming import level_pairs
 
 
 def diagnose(
@@ -27,7 +28,8 @@ def diagnose(
     failed = ~maximum.converged & identified & ~solution.by_chance
     status = statuses(solution.empty, failed, open_cells | open_accuracies, at_zero)
     paired, poor = test.pair_p_value < MISFIT_LEVEL, test.p_value < MISFIT_LEVEL
-    status[(paired | poor) & ~open_cells] = Status.MISFIT
+    contrary = solution.reversed & has_table[:, None, None]
+    status[(paired | poor | contrary.any((1, 2))) & ~open_cells] = Status.MISFIT
 
     reason = np.full(len(status), "", dtype=object)
 
@@ -49,8 +51,10 @@ def diagnose(
         say_first(
             unmatched,
             f"No class stands out as the level {level}, which may be too rare here. Merge it with "
-            "another, or ask for unnamed `classes`.",
+            "another, declare it unknown, or ask for unnamed `classes`.",
         )
+    for at in np.flatnonzero(solution.contested.any((1, 2)) & (reason == "")):
+        reason[at] = _contested(model, solution.contested[at])
     say_first(
         open_cells & run.settles_reports,
         "Some cells have too few records with a report and every variable, so what rests on them "
@@ -60,6 +64,8 @@ def diagnose(
     for report, absent in zip(model.reports, ~solution.heard.T, strict=True):
         say(has_table & absent, f"No record has {report.name}, so its accuracy is left empty.")
     say_first(open_accuracies, "The data do not determine some accuracies, which are left empty.")
+    for at in np.flatnonzero(contrary.any((1, 2))):
+        reason[at] += f" {_reversed(model, contrary[at])}"
     say(status == Status.BOUNDARY, "A share or an accuracy is at 0 or 1: read its interval.")
     lonely = has_table & (maximum.reached == 1) & (maximum.starts > 1)
     say(lonely, "Only one start reached this maximum, so a higher one may exist. Raise `starts`.")
@@ -93,6 +99,30 @@ def _remedy(model: Model) -> str:
     return (
         f"Add a report that overlaps the others{fewer}{apart}, or name in `variables` a column "
         "across which the truth differs."
+    )
+
+
+def _worse_than_chance(model: Model, worse: Bools) -> tuple[str, str]:
+    """From `worse` (reports, pairs): the first such pair of levels, and its reports."""
+    pair = worse.any(0).argmax()
+    levels = " and ".join(model.levels[at] for at in level_pairs(model)[pair])
+    return levels, ", ".join(model.reports[at].name for at in np.flatnonzero(worse[:, pair]))
+
+
+def _reversed(model: Model, worse: Bools) -> str:
+    levels, reports = _worse_than_chance(model, worse)
+    return (
+        f"Worse than chance at telling {levels} apart: {reports}. The estimates believe the other "
+        "reports. If the codes are reversed, swap them in codes.REPORT.levels."
+    )
+
+
+def _contested(model: Model, worse: Bools) -> str:
+    levels, reports = _worse_than_chance(model, worse)
+    return (
+        f"The reports contradict each other on {levels}, with {reports} against the rest, so the "
+        "data cannot say which class is which. One side's codes are probably reversed: swap them "
+        "in codes.REPORT.levels."
     )
 
 

@@ -74,6 +74,20 @@ class LatentRun(Linearised):
     def divide(self, n: Floats) -> Floats:
         return np.maximum(super().divide(n), 0)
 
+    def divided_influence(self, n: Floats, gradient: Floats) -> tuple[Floats, Floats]:
+        """Records with other gaps than the fit's, as when they lack a report, move with it.
+
+        They pull the table back by their own information, which is then not their share of all.
+        """
+        direct, slopes = super().divided_influence(n, gradient)
+        fitted = self.solution.n
+        records = fitted.sum(1, keepdims=True)
+        lacking = fitted * ratio(n.sum(1, keepdims=True), records) - n
+        groups, size, _ = slopes.shape
+        scores = self.influence(np.broadcast_to(np.eye(size), (groups, size, size)))
+        information = (scores.mT * (records * lacking)[:, None]) @ scores
+        return direct, information @ np.nan_to_num(self.directions @ gradient)
+
     def value(self, quantity: Quantity) -> Floats:
         value, best = quantity.value(self.table), self.solution.best
         if not best.flat.any():
@@ -184,7 +198,7 @@ class FittedLatent(Fitted[LatentRun]):
             n = counts.table(counts.fitted, len(model.patterns))
             if run.start not in self._maxima:
                 self._maxima[run.start] = self._maximum(n)
-            solution = Solution(model, n, counts.linkages, self._maxima[run.start])
+            solution = Solution(model, n, counts, self._maxima[run.start])
             if self.counts.groups * (model.classes * n.shape[1] + model.size**2) < _KEPT:
                 self._solutions[run.start] = solution
         return self._view(solution, counts, self.identified)
@@ -196,7 +210,7 @@ class FittedLatent(Fitted[LatentRun]):
         counts = self.counts.of_groups(np.arange(groups.start, groups.stop))
         maximum = Maximum(*(each[groups] for each in vars(self.maximum).values()))
         n = counts.table(counts.fitted, len(self.model.patterns))
-        return Solution(self.model, n, counts.linkages, maximum)
+        return Solution(self.model, n, counts, maximum)
 
     @cached_property
     def maximum(self) -> Maximum:

@@ -8,6 +8,8 @@ A pattern shows one code in each block, which allows some of its cells:
     m = θ coverᵀ,    q = Σ_t Π_blocks m[t, code]
 """
 
+import json
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from math import prod
@@ -166,22 +168,30 @@ class Model:
         return classes & self.known[:, others].all(1, keepdims=True)
 
 
-def shared_levels(reports: Sequence[Variable]) -> list[str]:
-    return [level for level in reports[0].levels if all(level in each.levels for each in reports)]
-
-
 def _true_levels(reports: Sequence[Variable], classes: int | None) -> list[str]:
     if len(reports) < 2:
         raise InputError("The model needs two `reports` or more.")
     if classes is not None:
         return [str(number + 1) for number in range(classes)]
-    if len(levels := shared_levels(reports)) < 2:
-        raise InputError(
-            "The reports share fewer than two levels, so the truth has none. Give their codes the "
-            "same names in codes.REPORT.levels, or ask for a number of unnamed `classes`."
-        )
+    levels = [level for level in reports[0].levels if all(level in x.levels for x in reports)]
+    if len(levels) < 2:
+        raise InputError(_unshared(reports))
     check_limit(len(levels), MAX_CLASSES, "The reports share {} levels", "Merge some.")
     return levels
+
+
+def _unshared(reports: Sequence[Variable]) -> str:
+    """Names two reports that differ, and leaves it to the user to say which code is which."""
+    usual, _ = Counter(frozenset(each.levels) for each in reports).most_common(1)[0]
+    first = next(each for each in reports if set(each.levels) == usual)
+    odd = min(reports, key=lambda each: len(usual & set(each.levels)))
+    has = [f"{each.name} has {', '.join(map(repr, each.levels[:5]))}" for each in (first, odd)]
+    names = ", ".join(f'{json.dumps(x, ensure_ascii=False)} = ["…"]' for x in first.levels[:5])
+    return (
+        f"The reports share fewer than two levels: {has[0]}, and {has[1]}. If they report "
+        "different facts, ask for a number of unnamed `classes`. Otherwise say which codes mean "
+        f"the same, as in: codes.{odd.name}.levels = {{ {names} }}"
+    )
 
 
 def _codes(variable: Variable) -> Bools:

@@ -7,16 +7,17 @@ import numpy as np
 from ..arrays import Bools, Floats
 from ..counts.coarsening import ratio
 from ..counts.flatness import PROBES, probes
+from ..counts.sums import Counts
 from .climbing import Maximum, em, newton
 from .likelihood import FLOOR, Curvature, Likelihood
 from .model import Model
-from .naming import unmatched
+from .naming import BY_CHANCE, agreed, level_columns, level_pairs, unmatched, youden
 
 # A direction is flat if the data hold less than this share of what complete data would.
 _FLAT = 1e-7
 _ZERO = 1e-8
-# The reports must beat a model without classes by as much as chance does once in a hundred.
-_BY_CHANCE = 0.01
+# In standard errors below chance. Less evidence is needed where the names are at stake.
+_CLEARLY_WORSE, _LIKELY_WORSE = -3.1, -1
 # A bias is harmless if it is this part of the share, or of the share's standard error.
 _SLIGHT_BIAS, _BIAS_IN_ERRORS = 0.02, 0.3
 
@@ -52,10 +53,12 @@ class Point:
 
 
 class Solution:
-    """For the counts `n` (groups, the model's patterns), stacked over `linkages`."""
+    """For the counts `n` (groups, the model's patterns), which are `counts` as a table."""
 
-    def __init__(self, model: Model, n: Floats, linkages: int, maximum: Maximum) -> None:
-        self.model, self.n, self.linkages, self.maximum = model, n, linkages, maximum
+    def __init__(self, model: Model, n: Floats, counts: Counts, maximum: Maximum) -> None:
+        self.model, self.n, self.linkages, self.maximum = model, n, counts.linkages, maximum
+        # (groups,), how many times the evidence of `n` overstates that of the records.
+        self._inflation = counts.linkages * _unequal_weighting(counts)
         self.likelihood, self.seen = seen(model, n)
         self.best = Point(self.likelihood, maximum.theta, self.seen)
 
@@ -70,7 +73,13 @@ class Solution:
 
     @cached_property
     def unmatched(self) -> Bools:
-        return unmatched(self.model, self.maximum.theta, self.n)
+        model = self.model
+        found = unmatched(model, self.maximum.theta, self.n)
+        if model.named and model.classes > 2:
+            # A stray level, on which no reports agree, would name a part of another level's class.
+            n = self.n / self._inflation[:, None]
+            found |= ~np.column_stack([agreed(model, level, n) for level in model.levels])
+        return found
 
     @cached_property
     def by_chance(self) -> Bools:
@@ -82,7 +91,30 @@ class Solution:
         alike = model.normalised(np.ones_like(self.maximum.theta))
         gain = self.maximum.loglik - em(self.likelihood, self.seen, alike).loglik
         df = model.free - (len(model.block) - len(model.blocks))
-        return 2 * gain / self.linkages < _chi_square_limit(df)
+        return 2 * gain / self._inflation < _chi_square_limit(df)
+
+    @cached_property
+    def skill(self) -> Floats:
+        """`youden` in standard errors, or 0 where a report never gives one of the two levels."""
+        model, nearby = self.model, self.nearby
+        variance = (youden(model, nearby.root) ** 2).sum(1) * self._inflation[:, None, None]
+        given = np.hstack([self.n @ model.said(at) > 0 for at in range(len(model.reports))])
+        both = given[:, level_columns(model)][:, :, level_pairs(model)].all(3)
+        return ratio(youden(model, nearby.theta), np.sqrt(variance)) * both
+
+    @cached_property
+    def reversed(self) -> Bools:
+        """(groups, reports, pairs of levels), where a report is clearly worse than chance."""
+        return self.skill < _CLEARLY_WORSE
+
+    @cached_property
+    def contested(self) -> Bools:
+        """The same, where as many reports are worse than chance as better.
+
+        The names of the two classes then depend on which side is believed.
+        """
+        worse = self.skill < _LIKELY_WORSE
+        return worse & (worse.sum(1) >= (self.skill > 0).sum(1))[:, None]
 
     @property
     def least_records(self) -> Floats:
@@ -108,7 +140,7 @@ class Solution:
 
     @cached_property
     def usable(self) -> Bools:
-        failed = self.empty | self.by_chance | self.unmatched.any(1)
+        failed = self.empty | self.by_chance | self.unmatched.any(1) | self.contested.any((1, 2))
         return self.maximum.converged & ~failed
 
 
@@ -119,7 +151,18 @@ def seen(model: Model, n: Floats) -> tuple[Likelihood, Floats]:
     return Likelihood(model, used), np.ascontiguousarray(own + FLOOR * ~own.any(1, keepdims=True))
 
 
+def _unequal_weighting(counts: Counts) -> Floats:
+    """(groups,), Kish's effect. Without sums of squares, an entry's weights count as equal."""
+    if counts.design is None:
+        return np.ones(counts.groups)
+    squares = counts.design.weight_squares
+    if squares is None:
+        squares = ratio(counts.weight**2, counts.counted.astype(float))
+    effect = ratio(counts.by_group(squares) * counts.weight_scale, counts.by_group(counts.weight))
+    return np.maximum(effect, 1)
+
+
 def _chi_square_limit(df: int) -> float:
     from scipy.special import chdtri
 
-    return float(chdtri(df, _BY_CHANCE))
+    return float(chdtri(df, BY_CHANCE))

@@ -44,6 +44,7 @@ class Naive(NamedTuple):
 
     name: str
     gives: str  # reads on into a number
+    caveat: str = ""  # follows the description of a column that rests on complete records
 
 
 class Analysis(Settings):

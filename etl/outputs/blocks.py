@@ -128,7 +128,7 @@ class EstimatesPlot(Plot):
 class ForestPlot(EstimatesPlot):
     """Effects one below another, against the line of no effect."""
 
-    naive: str = "complete cases"  # what the naive values are called
+    naive: str = "naive"  # what the naive values are called
 
 
 @dataclass(frozen=True)

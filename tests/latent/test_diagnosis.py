@@ -118,3 +118,37 @@ def test_a_true_model_is_rejected_no_more_often_than_the_tests_say():
     test = study.fit(study.samples(600)).model_test
     assert 0.01 < np.mean(test.pair_p_value < 0.05) < 0.06
     assert 0.02 < np.mean(test.p_value < 0.05) < 0.1
+
+
+@pytest.mark.parametrize(
+    "study",
+    [
+        Study(n=30_000, right=((0.03, 0.03), (0.68, 0.68), (0.68, 0.68))),
+        Study(right=((0.25, 0.08), (0.88, 0.9)), gaps=(0.3, 0.3)),
+    ],
+    ids=["the best of three", "one of two"],
+)
+def test_a_reversed_report_does_not_name_the_classes(study):
+    assert_unidentified(study.fit(study.samples(1)), "contradict each other on N and Y")
+
+
+def test_a_reversed_report_that_is_outvoted_is_named():
+    fit, plain = (fit_latent(rows, count=AGREEING) for rows in (THREE ^ [0, 0, 1], THREE))
+    assert fit.outcome.status[0] == "misfit"
+    assert "Worse than chance at telling 0 and 1 apart: report 2." in fit.outcome.reason[0]
+    assert_allclose(fit.cells.estimate, plain.cells.estimate, atol=1e-6)
+
+
+def test_a_report_that_only_guesses_is_not_called_reversed():
+    study = Study(right=(*Study.right, (0.5, 0.5)), gaps=(0.3,) * 4)
+    assert set(study.fit(study.samples(40)).outcome.status) <= {"ok", "boundary"}
+
+
+def test_a_stray_level_takes_no_part_of_another_class():
+    random = np.random.default_rng(0)
+    truth = random.random((20_000, 1)) < 0.6
+    rows = np.where(
+        random.random((20_000, 3)) < 0.005, 2, truth ^ (random.random((20_000, 3)) < 0.1)
+    )
+    fit = fit_latent(rows, group=np.arange(20_000) % 10)
+    assert np.isnan(fit.cells.estimate).all()

@@ -111,7 +111,6 @@ def contrasts_sections(results: Results[CountAnalysis]) -> Iterator[Section]:
                     lead.unit,
                     results.interval,
                     axis,
-                    "naive",
                     title=title,
                 ),
             )

@@ -177,6 +177,7 @@ def _forest(
             Unit.RATIO,
             results.interval,
             f"{measure} (log scale)",
+            results.settings.naive.name,
             title=f"The {measure} of {outcome}",
         )
 

@@ -5,13 +5,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
+import numpy as np
+
+from emfit.counts.sums import Counts
 from emfit.errors import InputError
 from emfit.latent import LatentFit, LatentOptions, Model, fit_counts
 from emfit.latent.fitting import with_overall
+from emfit.latent.naming import agreed
 from emfit.loop import Progress
 
 from ...errors import DataError, listed
 from ...outputs.frames import refuse_long_table
+from ...values.advice import toml_key, toml_line
 from ..comparing.fits import GroupFits
 from ..part import Part, Tables
 from ..table.add_ons import ADD_ONS
@@ -48,7 +53,8 @@ class LatentAnalysis(LatentSettings, TableReading):
         own = (coding.levels for coding in observed.codings[reports:])
         levels = dict(zip(self.table_variables, [model.levels, *own], strict=True))
         located_effects(self, levels)
-        return partial(self._fit, observed, model, levels), self._notes(model)
+        notes = self._unshared_levels(model, observed.counts)
+        return partial(self._fit, observed, model, levels), notes
 
     def _fit(
         self,
@@ -67,12 +73,29 @@ class LatentAnalysis(LatentSettings, TableReading):
         observed = replace(observed, groups=fits.groups)
         return self.result_tables(Completed(observed, levels, fit, fits, effects=effects))
 
-    def _notes(self, model: Model) -> list[str]:
-        """A level that some report never gives may have been meant as one of the truth's."""
+    def _unshared_levels(self, model: Model, counts: Counts) -> list[str]:
+        """A note on the levels that some report lacks, unless others agree on one of them.
+
+        That is a level of the truth, whose records would otherwise pass for another level's.
+        """
         own = (level for report in model.reports for level in report.levels)
         others = [level for level in dict.fromkeys(own) if level not in model.levels]
         if not (others and model.named):
             return []
+        n = np.bincount(counts.pattern, counts.n, len(model.patterns))[None] / counts.linkages
+        for level in others:
+            if agreed(model, level, n)[0]:
+                lacking = [each for each in model.reports if level not in each.levels]
+                lines = "\n  ".join(
+                    toml_line(f"codes.{toml_key(each.name)}.levels", [*each.levels, level])
+                    for each in lacking
+                )
+                raise DataError(
+                    f"Some reports agree on {level!r}, but it is no level of "
+                    f"{listed([each.name for each in lacking])}. If it is spelled differently "
+                    "there, give both spellings one name. If it is no level of the truth, merge it "
+                    f"with another or declare it unknown. If it is one, add:\n  {lines}"
+                )
         return [
             f"Not every report has {listed(others)}, so {self.truth} has only the levels "
             f"{listed(model.levels)}. To add one, list it in every report's codes.REPORT.levels."

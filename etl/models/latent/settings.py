@@ -19,7 +19,11 @@ def _as_lists(given: Any) -> Any:
 
 
 class LatentSettings(TableAnalysis):
-    naive: ClassVar[Naive] = Naive("the majority of the reports", "the majority of reports gives")
+    naive: ClassVar[Naive] = Naive(
+        "the majority of the reports",
+        "the majority of reports gives",
+        " A record has the truth if a majority of its reports gives one level.",
+    )
     misfit_has_estimates: ClassVar[bool] = True
 
     reports: OneOrMore[str] = Field(

@@ -91,7 +91,8 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
         *[odds] * tilted,
         *estimate_columns(
             "The effect in the completed table.",
-            "The same regression on the records that have every column that it uses.",
+            "The same regression on the records that have every column that it uses."
+            + settings.naive.caveat,
         ),
         Role.ESTIMATE.column("p_value", "Two-sided, against no effect.", Needs.CELLS),
         Role.ESTIMATE.column(

@@ -30,7 +30,8 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
             *settings.cell_keys("The level of {name}, or NULL where it is summed out."),
             *estimate_columns(
                 "The estimated share, among records with the levels after the bar.",
-                "The share among records that have all of the margin's variables.",
+                "The share among records that have all of the margin's variables."
+                + settings.naive.caveat,
             ),
         ]
         description = "The margins, with one row for each of their cells."

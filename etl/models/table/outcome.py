@@ -32,7 +32,7 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
             *estimate_columns(
                 "That statistic of the outcome, among the records in the completed cell.",
                 "The same among records that have the outcome and the margin's variables. A total "
-                "is scaled up to all records.",
+                f"is scaled up to all records.{settings.naive.caveat}",
             ),
         ]
         description = "The numeric outcome, with one row for each cell of a margin and statistic."

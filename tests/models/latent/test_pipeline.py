@@ -1,5 +1,6 @@
 """The latent analysis, from a source to the result tables and the summary."""
 
+import tomllib
 from importlib.resources import files
 
 import numpy as np
@@ -149,3 +150,60 @@ def test_unnamed_classes_show_what_each_report_gives():
     out = emfit("latent", HELMETS, *REPORTS, "year", "--unknown", "U", "--classes", "2").out
     assert "What each report gives" in out
     assert "majority" not in out
+
+
+def test_other_spellings_are_shown_with_the_line_that_joins_them(riders, plain):
+    spelled = riders.assign(police=riders.police.replace({"Y": "yes", "N": "no"}))
+    with pytest.raises(DataError, match="ems has 'N', 'Y', and police has 'no', 'yes'") as refusal:
+        latent(spelled, REPORTS, **KEYS)
+    line = str(refusal.value).partition("as in: ")[2].replace("…", "no", 1).replace("…", "yes")
+    found = latent(spelled, REPORTS, **KEYS, variables="died", **tomllib.loads(line))
+    assert_allclose(found.estimates[VALUES], plain.estimates[VALUES], atol=1e-7)
+
+
+def test_a_level_that_two_reports_agree_on_is_not_passed_off_as_another():
+    random, shares = np.random.default_rng(1), {"full": 0.15, "half": 0.35, "none": 0.5}
+    truth = random.choice(list(shares), (3000, 1), p=list(shares.values()))
+    said = np.where(random.random((3000, 3)) < 0.8, truth, random.choice(list(shares), (3000, 3)))
+    rows = pd.DataFrame(said, columns=REPORTS).replace({"hospital": {"full": "full-face"}})
+    with pytest.raises(DataError, match="agree on 'full', but it is no level of 'hospital'") as no:
+        latent(rows, REPORTS)
+    found = latent(rows, REPORTS, **tomllib.loads(str(no.value).partition("add:")[2]))
+    assert found.fit.status[0] in ("ok", "boundary")
+    assert_near(found.estimates, list(shares.values()))
+
+
+def test_overall_has_its_whole_error_where_a_group_lacks_a_report(riders):
+    first = riders.year == riders.year.min()
+    lacking = riders.assign(hospital=riders.hospital.mask(first))
+    overall = latent(lacking, REPORTS, **KEYS, by="year", overall=True).estimates.query("overall")
+    # The other year alone shows the accuracies, so the sum is the pooled fit in all but name.
+    pooled = latent(lacking, REPORTS, **KEYS).estimates
+    assert_allclose(overall.std_error, pooled.std_error, rtol=0.1)
+
+
+def test_unequal_weights_make_no_truth_of_unrelated_reports():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.random((20_000, 3)) < 0.3, columns=REPORTS)
+    rows = rows.assign(w=random.lognormal(size=len(rows)), site=rows.index % 20)
+    rows.loc[rows.site == 0, REPORTS] = np.tile(random.random((1000, 1)) < 0.3, 3)
+    fit = latent(rows, REPORTS, weight="w", by="site").fit
+    assert fit.reason.str.contains("no more than by chance").sum() >= 17
+
+
+def test_naive_is_never_said_to_be_of_complete_records(tmp_path):
+    words = ["--truth", "helmet", "--unknown", "U", "--variables", "died", "--margin", "helmet"]
+    words += [
+        "--outcome",
+        "charges",
+        "--exposure",
+        "helmet",
+        "--baseline",
+        "N",
+        "--event",
+        "died=Y",
+    ]
+    emfit("latent", HELMETS, *REPORTS, *words, "--to-db", url := f"sqlite:///{tmp_path}/r.db")
+    columns = pd.read_sql("select * from emfit_columns where column_name = 'naive'", url)
+    assert len(columns) == 5
+    assert columns.description.str.contains("majority").all()
