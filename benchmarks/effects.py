@@ -72,7 +72,7 @@ def many_rows(bench: Bench) -> Iterator[Row]:
 
 def adjusted(bench: Bench) -> Iterator[Row]:
     rows = bench.size(100_000, 1_000)
-    frame, larger = (duckdb.sql(_riders(size)).df()[VARIABLES] for size in (rows, 10 * rows))
+    frame, larger = (duckdb.execute(_riders(size)).df()[VARIABLES] for size in (rows, 10 * rows))
     job = bench.job("adjusted", bench.database("adjusted", records=frame), ADJUSTED)
     effect = {"exposure": "helmet", "baseline": 0, "outcome": {"died": 1}, "adjust": VARIABLES[2:]}
 
