@@ -64,6 +64,11 @@ def test_the_readmes_commands_on_your_own_data_work(pristine, tmp_path, monkeypa
         assert finished.code == 0, finished.err
 
 
+def test_the_readme_links_every_page():
+    pages = [path.relative_to(ROOT).as_posix() for path in PAGES if path.name != "README.md"]
+    assert [name for name in pages if f"]({name})" not in page("../README.md")] == []
+
+
 def test_the_guides_are_short():
     words = [len(page(path).split()) for path in (ROOT / "docs/guides").glob("*.md")]
     assert max(words) <= 900
