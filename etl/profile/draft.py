@@ -58,8 +58,15 @@ def draft(profile: Profile, request: Request) -> Draft:
     lines = []
     if not request.columns:
         lines += _comment("These variables are a suggestion. Name the ones that you need.")
-    elif left := [c.name for c in profile.columns if c not in chosen and c.name not in profile.by]:
-        lines += _comment(f"Left out, as they do not fit in one table: {in_words(left)}.")
+    else:
+        left = [c for c in profile.columns if c not in chosen and c.name not in profile.by]
+        if large := [c.name for c in left if c in usable]:
+            lines += _comment(f"Left out, as they do not fit in one table: {in_words(large)}.")
+        if unfit := [c.name for c in left if c not in usable]:
+            lines += _comment(
+                f"Left out, as they are not categories with two known levels: {in_words(unfit)}. "
+                "If a suspect code is a real answer, say so with --real COLUMN=VALUE."
+            )
     lines += [] if is_numeric or request.count else _hints(profile)
     needs_confirming = any(column.suspects for column in chosen)
     if needs_confirming:

@@ -332,3 +332,10 @@ def test_the_draft_of_every_real_file_runs(shared_data, tmp_path):
         finished = emfit("profile", path, "--save-job", job)
         assert finished.code == 0, finished.err
         confirmed(job)
+
+
+def test_the_draft_says_why_it_leaves_out_a_column_of_suspect_codes(tmp_path):
+    frame = pd.DataFrame({"arrival": [0, 0, 9, 9] * 50, "helmet": ["Y", "N", "N", "Y"] * 50})
+    job = tmp_path / "a.toml"
+    emfit("profile", saved(tmp_path, frame), "arrival", "helmet", "--save-job", job)
+    assert "not categories with two known levels: arrival." in job.read_text()
