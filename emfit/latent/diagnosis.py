@@ -76,9 +76,17 @@ def diagnose(
     return status, np.array([each.strip() or None for each in reason], dtype=object)
 
 
-def diagnose_overall(summed: SummedTables, groups: Outcome, cells: Floats) -> tuple[Texts, Texts]:
+def diagnose_overall(
+    summed: SummedTables, groups: Outcome, cells: Floats, apart: bool
+) -> tuple[Texts, Texts]:
     """The groups together, which are no better than the groups that they add up."""
     status, reason = summed.diagnosis(groups, cells, cells == 0)
+    if apart:
+        reason[0] = (
+            "Some groups lack a report and have no estimates. They differ from the other groups, "
+            "so a pooled fit would be biased. Name the column in `variables` instead of `by`, so "
+            "that the groups share their accuracies."
+        )
     if misfits := np.count_nonzero(groups.status == Status.MISFIT):
         note = f"The model fits poorly in {misfits:,} of the groups that are added up here."
         reason[0] = f"{reason[0] or ''} {note}".strip()

@@ -21,6 +21,7 @@ from .identity import is_identified
 from .likelihood import FLOOR
 from .model import Model
 from .naming import named
+from .pooling import stand_apart
 from .solution import Point, Solution, seen
 
 # Solutions are kept between passes over the groups while they hold fewer numbers than this.
@@ -32,7 +33,7 @@ _LEEWAY = 1e3
 class LatentRun(Linearised):
     """The fit to a run of groups. It blanks what the data do not determine."""
 
-    def __init__(self, solution: Solution, counts: Counts, identified: bool) -> None:
+    def __init__(self, solution: Solution, counts: Counts, identified: Bools) -> None:
         self.solution, self.model, self.counts = solution, solution.model, counts
         self.terms, self.confidence = len(self.model.patterns), self.model.options.confidence
         usable = solution.usable & identified
@@ -175,7 +176,7 @@ class Accuracy(Quotient):
 class FittedLatent(Fitted[LatentRun]):
     """Each run of groups is fitted when it is first asked for, and only then."""
 
-    _view: Callable[[Solution, Counts, bool], LatentRun] = LatentRun
+    _view: Callable[[Solution, Counts, Bools], LatentRun] = LatentRun
 
     def __init__(self, model: Model, counts: Counts, like: Floats | None = None) -> None:
         """Unnamed classes are numbered `like` that θ, or else like those of all groups pooled."""
@@ -183,6 +184,8 @@ class FittedLatent(Fitted[LatentRun]):
         work = model.classes * len(model.patterns) * max(len(model.cover), 8)
         super().__init__(counts, work // 16 + model.size**2 // 2 + 1)
         self.model, self.identified, self._like = model, is_identified(model), like
+        # Of pooled groups: those that pooling would bias, which get no estimates.
+        self.apart = np.zeros(counts.groups, dtype=bool)
         self._maxima: dict[int, Maximum] = {}
         self._solutions: dict[int, Solution] = {}
         self._refits: dict[bytes, Self] = {}
@@ -201,7 +204,7 @@ class FittedLatent(Fitted[LatentRun]):
             solution = Solution(model, n, counts, self._maxima[run.start])
             if self.counts.groups * (model.classes * n.shape[1] + model.size**2) < _KEPT:
                 self._solutions[run.start] = solution
-        return self._view(solution, counts, self.identified)
+        return self._view(solution, counts, self.identified & ~self.apart[run])
 
     def solution_of(self, groups: slice) -> Solution:
         """For a run of groups that need not be one of this fit's own."""
@@ -219,7 +222,9 @@ class FittedLatent(Fitted[LatentRun]):
 
     def refit(self, counts: Counts) -> Self:
         if (key := counts.group.tobytes()) not in self._refits:
-            self._refits[key] = type(self)(self.model, counts, self._like)
+            pooled = self._refits[key] = type(self)(self.model, counts, self._like)
+            unfitted = np.isnan(self._seen_as(LatentRun).value(Cells())).all(1)
+            pooled.apart = stand_apart(self.model, self.counts, unfitted, counts)
         return self._refits[key]._seen_as(self._view)
 
     @property
@@ -235,7 +240,7 @@ class FittedLatent(Fitted[LatentRun]):
         weights *= chance[row, cell // self.model.cells]
         return row, cell, ratio(weights, np.bincount(row, weights).astype(float)[row])
 
-    def _seen_as(self, view: Callable[[Solution, Counts, bool], LatentRun]) -> Self:
+    def _seen_as(self, view: Callable[[Solution, Counts, Bools], LatentRun]) -> Self:
         other = copy(self)
         other._view = view
         vars(other).pop("whole", None)

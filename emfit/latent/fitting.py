@@ -83,10 +83,11 @@ def with_overall(fit: LatentFit, together: Together) -> LatentFit:
     """`fit` with one more group, last, for all of them `together`."""
     model, groups, blank = fit.model, fit.outcome, np.full(1, np.nan)
     cells, margins, covariance = _tables(together, model)
-    reports = Together(fit.latent.reports, together.owner).summed
-    assert reports is not None
+    reports = Together(fit.latent.reports, together.owner)
+    assert reports.summed is not None
     assert together.summed is not None
-    status, reason = diagnose_overall(together.summed, groups, cells.estimate)
+    apart = fit.latent.refit(reports.pooled.counts).apart[0]
+    status, reason = diagnose_overall(together.summed, groups, cells.estimate, apart)
     n, complete = (each.sum(keepdims=True) for each in (groups.n, groups.n_complete))
     none, no_pair = np.zeros(1, dtype=np.int64), np.full((1, 2), -1)
     overall = replace(
@@ -95,7 +96,7 @@ def with_overall(fit: LatentFit, together: Together) -> LatentFit:
         model_test=ModelTest(blank, blank, blank, blank, blank, no_pair, blank, no_pair, blank),
         starts=none,
         starts_at_maximum=none,
-        accuracy=_accuracy(reports, model),
+        accuracy=_accuracy(reports.summed, model),
         cells=cells,
         margins=margins,
         covariance=covariance,

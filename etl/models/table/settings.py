@@ -95,7 +95,10 @@ class TableAnalysis(CountAnalysis):
         return False
 
     def variable(self, name: str, setting: str) -> int:
-        return position(name, self.table_variables, setting)
+        try:
+            return position(name, self.table_variables, setting)
+        except ValueError as error:
+            raise ValueError(f"{error} To use another column, add it to `variables`.") from None
 
     def located(
         self, levels: Mapping[str, Sequence[str]], name: str, level: Code, setting: str

@@ -128,6 +128,7 @@ def test_a_misfit_keeps_its_estimates_unless_the_run_is_strict(riders):
         ({"dependent": [["ems", "fire"]]}, JobError, "not one of the reports"),
         ({"dependent": [["ems"]]}, JobError, "two different reports"),
         ({"trace": True}, JobError, "many starts"),
+        ({"effects": DEATH}, JobError, "add it to `variables`"),
         ({"margins": "ems"}, JobError, "not one of the variables"),
         ({"effects": {**DEATH, "baseline": "M"}, "variables": "died"}, JobError, "not a level"),
         ({"reports": ["ems", "police"]}, DataError, "name in `variables` a column"),
@@ -174,10 +175,9 @@ def test_a_level_that_two_reports_agree_on_is_not_passed_off_as_another():
 
 
 def test_overall_has_its_whole_error_where_a_group_lacks_a_report(riders):
-    first = riders.year == riders.year.min()
-    lacking = riders.assign(hospital=riders.hospital.mask(first))
-    overall = latent(lacking, REPORTS, **KEYS, by="year", overall=True).estimates.query("overall")
-    # The other year alone shows the accuracies, so the sum is the pooled fit in all but name.
+    lacking = riders.assign(site=riders.index % 2, hospital=riders.hospital[::2])
+    overall = latent(lacking, REPORTS, **KEYS, by="site", overall=True).estimates.query("overall")
+    # The other site alone shows the accuracies, so the sum is the pooled fit in all but name.
     pooled = latent(lacking, REPORTS, **KEYS).estimates
     assert_allclose(overall.std_error, pooled.std_error, rtol=0.1)
 
@@ -207,3 +207,16 @@ def test_naive_is_never_said_to_be_of_complete_records(tmp_path):
     columns = pd.read_sql("select * from emfit_columns where column_name = 'naive'", url)
     assert len(columns) == 5
     assert columns.description.str.contains("majority").all()
+
+
+def test_a_group_that_lacks_a_report_and_differs_does_not_bias_the_overall_share():
+    random, site = np.random.default_rng(0), np.arange(6000) % 2
+    truth = random.random((6000, 1)) < np.where(site, 0.2, 0.6)[:, None]
+    rows = pd.DataFrame(1.0 * (truth ^ (random.random((6000, 3)) < 0.15)), columns=REPORTS)
+    rows = rows.assign(site=site, hospital=rows.hospital[::2])
+    found = latent(rows, REPORTS, by="site", overall=True, totals=True)
+    assert found.fit.status.tolist() == ["ok", "unidentified", "unidentified"]
+    assert "in `variables` instead of `by`" in found.fit.reason[2]
+    for table in (found.estimates, found.totals, found.accuracy):
+        assert table.query("overall").estimate.isna().all()
+    assert_near(latent(rows, REPORTS, variables="site", margins="truth").margins, [0.6, 0.4])
