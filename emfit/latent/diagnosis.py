@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -114,7 +115,7 @@ def _worse_than_chance(model: Model, worse: Bools) -> tuple[str, str]:
     """From `worse` (reports, pairs): the first such pair of levels, and its reports."""
     pair = worse.any(0).argmax()
     levels = " and ".join(model.levels[at] for at in level_pairs(model)[pair])
-    return levels, ", ".join(model.reports[at].name for at in np.flatnonzero(worse[:, pair]))
+    return levels, ", ".join(each.name for each in compress(model.reports, worse[:, pair]))
 
 
 def _reversed(model: Model, worse: Bools) -> str:

@@ -223,7 +223,7 @@ class FittedLatent(Fitted[LatentRun]):
     def refit(self, counts: Counts) -> Self:
         if (key := counts.group.tobytes()) not in self._refits:
             pooled = self._refits[key] = type(self)(self.model, counts, self._like)
-            unfitted = np.isnan(self._seen_as(LatentRun).value(Cells())).all(1)
+            unfitted = np.all(np.isnan(self._seen_as(LatentRun).value(Cells())), axis=1)
             pooled.apart = stand_apart(self.model, self.counts, unfitted, counts)
         return self._refits[key]._seen_as(self._view)
 
