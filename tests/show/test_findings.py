@@ -190,7 +190,7 @@ def test_effects_are_sentences_and_a_forest_plot():
     ]
     forest, table = next(effects.effects_sections(results)).items
     assert forest.names == ["belt = N against Y, crude", "belt = N against Y, adjusted"]
-    assert ">complete cases<" in draw(forest).svg
+    assert ">complete cases only<" in draw(forest).svg
     assert table.rows[1][1:5] == ("crude", "risk difference", "0.26", "0.10 to 0.40")
 
 
