@@ -2,18 +2,18 @@
 
 A band spans a factor of 1.1, so no earlier pass over the rows is needed to place it. Where that
 is too coarse, as for a body temperature, a second pass cuts the bands finer. Neighbouring bands are
-merged into about forty bins by the outcome's normal score.
+merged into about forty bins for each of the outcome's `clusters`, by the normal score within it.
 """
 
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..counts.coarsening import ratio
 from ..counts.sums import Counts, OutcomeSums
+from .clusters import clusters_of, is_signed, normal_scores
 
 BAND_RATIO = 1.1
 # The band of 1. Zero has band 0, and a negative number minus the band of its size. No double lies
@@ -31,11 +31,11 @@ _MOST_BANDS = 2_048
 # In the normal score. Bins are this narrow near the median, and up to three times as wide far out.
 _BIN_WIDTH = 0.1
 _HIGHEST_SCORE = 3.4
-# Where negative values cancel more than this share of the positive ones, they are no refunds.
-_REFUNDS = 0.25
 # The prior standard deviations of the slopes: on the score, its square, its square above the median
-# alone, where most of a total lies, and each step.
+# alone, where most of a total lies, and the step at zero.
 _LINEAR, _QUADRATIC, _UPPER, _STEP = 2.5, 0.3, 0.7, 2.5
+# Those of a lesser cluster's step and score, which few records inform.
+_LESSER_STEP, _LESSER_LINEAR = 1.5, 1.0
 
 
 def band_of(y: Floats, fineness: int = 1) -> Ints:
@@ -62,20 +62,28 @@ def fineness_needed(weight: Floats, y: OutcomeSums) -> int:
     """How finely to cut the bands of a first pass. It is 1 for an amount that spans a wide range.
 
     Records of one band are divided alike, so differences between cells shrink by the share of the
-    variance that lies within bands. That is judged without zeros and tails, which would hide it.
+    variance that lies within bands. That is judged in each cluster that is more than a tail.
     """
-    used = (y.band != MISSING_BAND) & (y.band != 0) & (weight > 0)
+    used = (y.band != MISSING_BAND) & (weight > 0)
     bands, number = np.unique(y.band[used], return_inverse=True)
     sums = np.array([np.bincount(number, each[used]) for each in (weight, y.total, y.squares)])
+    clusters = clusters_of(bands, sums[0], sums[1], np.inf) if bands.any() else []
+    least = _TAIL * sums[0, bands != 0].sum()
+    wanted = max((_cuts(sums[:, at]) for at in clusters if sums[0, at].sum() > least), default=1)
+    most = max(_MOST_BANDS / max(len(bands), 1), 1)
+    return int(2 ** np.ceil(np.log2(np.clip(wanted, 1, most))))
+
+
+def _cuts(sums: Floats) -> float:
+    """The fineness for bands with these sums of 1, y and y². Their tails would hide the need."""
     reached, tail = sums[0].cumsum(), _TAIL * sums[0].sum()
     n, total, squares = sums[:, (reached > tail) & (reached - sums[0] < sums[0].sum() - tail)]
     within = (squares - total**2 / n).sum()
-    whole = squares.sum() - total.sum() ** 2 / (n.sum() or 1)
+    whole = squares.sum() - total.sum() ** 2 / n.sum()
     if not within > max(_MOST_WITHIN * whole, 1e-12 * squares.sum()):
         return 1
     # A band's variance is a twelfth of its squared width.
-    wanted = np.log(BAND_RATIO) * np.sqrt(squares.sum() / (12 * _WANTED_WITHIN * whole))
-    return int(2 ** np.ceil(np.log2(np.clip(wanted, 1, max(_MOST_BANDS / len(bands), 1)))))
+    return np.log(BAND_RATIO) * np.sqrt(squares.sum() / (12 * _WANTED_WITHIN * whole))
 
 
 def outcome_sums(y: Floats, weight: Floats) -> OutcomeSums:
@@ -114,33 +122,34 @@ class Bins:
             np.bincount(number, each[used]).astype(float)
             for each in (counts.weight, y.total, y.squares)
         )
-        signed = -total[bands < 0].sum() > _REFUNDS * total[bands > 0].sum()
-        # Zeros and refunds each get a step, and the score is taken among the rest.
-        scored = (bands > 0) | (signed & (bands < 0))
-        score = np.zeros(len(bands))
-        score[scored] = _normal_scores(weight[scored])
+        clusters = clusters_of(bands, weight, total, counts.n[used].sum() / counts.linkages)
+        score, cluster = np.zeros((2, len(bands)))
+        for at, members in enumerate(clusters):
+            score[members], cluster[members] = normal_scores(weight[members]), at
         place = np.floor(np.arcsinh(np.clip(score, -_HIGHEST_SCORE, _HIGHEST_SCORE)) / _BIN_WIDTH)
-        bin_of_band = np.r_[0, np.cumsum((np.diff(place) != 0) | (np.diff(np.sign(bands)) != 0))]
-
+        bin_of_band = np.r_[0, np.diff([place, np.sign(bands), cluster]).any(0).cumsum()]
         in_bin = np.bincount(bin_of_band, weight)
-        s, is_scored, zero, refund = (
-            np.r_[np.bincount(bin_of_band, weight * each) / in_bin, 0]
-            for each in (score, scored, bands == 0, ~scored & (bands < 0))
-        )
-        features = np.column_stack(
-            [s, (s**2 - is_scored) / 2, np.maximum(s, 0) ** 2 / 2, zero, refund]
-        )
+
+        def by_bin(values: Floats | Bools) -> Floats:
+            return np.r_[np.bincount(bin_of_band, weight * values) / in_bin, 0]
+
+        terms = [(by_bin(bands == 0), _STEP)]
+        for at, members in enumerate(clusters):
+            s, inside = by_bin(score * members), by_bin(members)
+            terms += [(s, _LESSER_LINEAR if at else _LINEAR), ((s**2 - inside) / 2, _QUADRATIC)]
+            terms += [(inside, _LESSER_STEP) if at else (np.maximum(s, 0) ** 2 / 2, _UPPER)]
+        features, errors = (np.array(each).T for each in zip(*terms, strict=True))
         varies = np.abs(features).max(0) > 1e-9
         return cls(
             bands=bands,
             bin_of_band=bin_of_band,
             features=features[:, varies],
-            prior_errors=np.array([_LINEAR, _QUADRATIC, _UPPER, _STEP, _STEP])[varies],
+            prior_errors=errors[varies],
             middle=int(np.searchsorted(in_bin.cumsum(), in_bin.sum() / 2)),
             knots=_knots(bands, bin_of_band, weight, total / weight, squares / weight),
             has_gaps=bool(counts.weight[y.band == MISSING_BAND].any()),
             has_negatives=bool(bands[0] < 0),
-            signed=bool(signed),
+            signed=is_signed(bands, total),
         )
 
     @property
@@ -168,12 +177,6 @@ class Bins:
         wanted = np.clip(share, 1e-7, 1 - 1e-7) * histogram.sum(-1)
         left = wanted[..., None] - below
         return np.where(left >= histogram, left > 0, ratio(np.maximum(left, 0), histogram)).sum(-1)
-
-
-def _normal_scores(weight: Floats) -> Floats:
-    """Of the middle of each band."""
-    ranks = np.clip((weight.cumsum() - weight / 2) / weight.sum(), 1e-4, 1 - 1e-4)
-    return np.array([NormalDist().inv_cdf(rank) for rank in ranks])
 
 
 def _knots(bands: Ints, bin_of_band: Ints, weight: Floats, mean: Floats, square: Floats) -> Floats:

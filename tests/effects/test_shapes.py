@@ -1,0 +1,79 @@
+"""Outcomes of awkward shapes. All are synthetic, and the exposure `x` raises or shifts each."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from scipy.stats import rankdata
+
+from emfit import Effect, fit_outcome
+from emfit.counts.sums import Counts, OutcomeSums
+from emfit.crosstab import Variable, fit_counts
+from emfit.effects.bins import Bins, outcome_sums
+
+
+def slipped(random, y, factor, share=0.02):
+    return np.where(random.random(len(y)) < share, factor * y, y)
+
+
+SHAPES = {
+    "tenfold slips": lambda r, x: slipped(r, r.normal(120 + 15 * x, 15), 10),
+    "slips downwards": lambda r, x: slipped(r, r.normal(37 + 0.8 * x, 0.6), 0.1),
+    "cents for dollars": lambda r, x: slipped(r, r.lognormal(9 + 0.5 * x, 0.7), 100),
+    "two units": lambda r, x: slipped(r, r.normal(37 + 0.8 * x, 0.6), 1.8, 0.1),
+    "signed, with slips": lambda r, x: slipped(r, r.normal(x - 0.4), 30),
+    "visits and stays": lambda r, x: slipped(r, r.lognormal(6 + 0.5 * x, 0.4), 20, 0.2),
+    "overlapping humps": lambda r, x: slipped(r, r.lognormal(6 + 0.5 * x, 0.6), 7.4, 0.25),
+    "many refunds": lambda r, x: slipped(r, r.lognormal(7 + 0.8 * x), -1, 0.15),
+    "zero or one": lambda r, x: 1.0 * (r.random(len(x)) < 0.1 + 0.15 * x),
+    "small count": lambda r, x: 1.0 * r.poisson(0.6 + 0.6 * x),
+    "mostly zero": lambda r, x: slipped(r, r.lognormal(8 + 0.5 * x), 0, 0.9),
+    "all negative": lambda r, x: -r.lognormal(2 + 0.5 * x, 0.7),
+}
+
+
+def drawn(shape, n):
+    random = np.random.default_rng(1)
+    x = (random.random(n) < 0.4).astype(int)
+    return x, SHAPES[shape](random, x)
+
+
+def difference(fit):
+    return fit.effects(Effect(0, 0)).find("mean_difference")[0, 0]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_without_gaps_the_answers_are_the_plain_ones(shape):
+    x, y = drawn(shape, 2000)
+    fit, means = fit_outcome(x[:, None], y), np.bincount(x, y) / np.bincount(x)
+    assert_allclose(fit.outcome_statistics(0)["mean"].estimate[0], means, rtol=1e-10)
+    assert_allclose(fit.outcome_statistics(0)["total"].estimate[0], np.bincount(x, y), rtol=1e-10)
+    assert_allclose(difference(fit).estimate, means[1] - means[0], rtol=1e-8)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_gaps_that_rise_with_the_outcome_leave_the_difference_where_it_was(shape):
+    """The same part of every record in a band loses its exposure, so only bias is left."""
+    x, y = drawn(shape, 200_000)
+    band = outcome_sums(y, np.ones(len(y))).band
+    lost = expit(3 * rankdata(band) / len(y) - 0.65)  # 70% in all
+    n, both = np.r_[1 - lost, lost], np.tile(y, 2)
+    sums = OutcomeSums(np.tile(band, 2), n * both, n * both**2)
+    counts = Counts(np.zeros(len(n), int), np.r_[x, 0 * x + 2], n, outcome=sums)
+    fit = fit_counts(counts, [Variable("x", ["0", "1"])], np.arange(3)[:, None])
+    assert_allclose(difference(fit).estimate, y[x == 1].mean() - y[x == 0].mean(), rtol=0.03)
+
+
+def test_a_lognormal_outcome_with_one_outlier_is_one_cluster():
+    y, ones = np.r_[np.random.default_rng(0).lognormal(9, 1, 999), 1e8], np.ones(1000)
+    counts = Counts(*np.zeros((2, 1000), int), ones, outcome=outcome_sums(y, ones))
+    assert Bins.of(counts).features.shape[1] == 3
+
+
+def test_intervals_hold_where_few_slips_have_a_known_exposure():
+    x, y = drawn("cents for dollars", 300 * 1000)
+    lost = np.random.default_rng(2).random(len(y)) < expit(3 * rankdata(y) / len(y) - 1.9)
+    fit = fit_outcome(np.where(lost, -1, x)[:, None], y, group=np.arange(len(y)) // 1000)
+    found = fit.effects(Effect(0, 0)).find("mean_difference")
+    true = 2.98 * np.exp(9 + 0.7**2 / 2) * (np.exp(0.5) - 1)
+    assert ((found.ci_lower < true) & (true < found.ci_upper)).mean() > 0.92
