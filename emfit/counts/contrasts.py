@@ -40,13 +40,18 @@ class _Reach(NamedTuple):
             squared = a**2 + b**2 - 2 * correlation * a * b
         return np.where(np.isinf(a + b), np.inf, np.sqrt(np.maximum(squared, 0)))
 
-    def least_ratio(self, x: Floats, y: Floats) -> Floats:
-        """The least R at which the interval of `x − R y` holds zero, as in Fieller's method."""
+    def least_ratio(self, x: Floats, y: Floats, signed: bool = False) -> Floats:
+        """The least R at which the interval of `x − R y` holds zero, as in Fieller's method.
+
+        Unless it is `signed`, it stops at zero.
+        """
         a, b, correlation = self
         with np.errstate(invalid="ignore", divide="ignore"):
             constant, linear = x**2 - a**2, x * y - correlation * a * b
             root = np.sqrt(np.maximum(linear**2 - (y**2 - b**2) * constant, 0))
-            return np.where((constant <= 0) | np.isinf(b), 0, constant / (linear + root))
+            return np.where(
+                (constant <= 0) & (not signed) | np.isinf(b), 0, constant / (linear + root)
+            )
 
 
 @dataclass(frozen=True)
@@ -73,18 +78,24 @@ class Pairs:
         return Contrast(estimates, self._p_value)
 
     def ratio(self) -> Contrast:
-        """Of estimates that are not negative. Its p-value is the difference's."""
+        """Of estimates that are not negative. Its p-value is the difference's, if it has one."""
         first, second = self.first, self.second
         x, y, below, above = first.estimate, second.estimate, *self._reaches
         value = only_where(x >= 0, x / positive(y))
         error = _Reach(first.std_error, value * second.std_error, self.correlation).combined
         lower = below.least_ratio(x, y)
         upper = 1 / positive(_Reach(above.second, above.first, above.correlation).least_ratio(y, x))
+        # With a signed quantity the top may be negative, and the bottom may pass through zero.
+        negative = _Reach(below.first, above.second, below.correlation).least_ratio(x, y, True)
+        lower = np.where(first.ci_lower < 0, negative, lower)
+        lower, upper = (only_where(~(second.ci_lower < 0), limit) for limit in (lower, upper))
+        # Fieller's set can come in two pieces. Limits around both say nothing of the 1 between.
+        undecided = ~(lower > 1) & ~(upper < 1) & (self._p_value < 1 - self.confidence)
         # A ratio to zero has no estimate, but it has a lower limit.
         value = np.where((x > 0) & (y == 0), np.inf, value)
         naive = only_where(first.naive >= 0, first.naive / positive(second.naive))
         estimates = _reported(value, error / positive(y), lower, upper, naive)
-        return Contrast(estimates, only_where(~np.isnan(value), self._p_value))
+        return Contrast(estimates, only_where(~np.isnan(value + lower) & ~undecided, self._p_value))
 
     @cached_property
     def _p_value(self) -> Floats:
