@@ -4,6 +4,7 @@ It is the limit of multiple imputation with endless copies: each record is divid
 by the model of `log_odds`. It serves a numeric outcome, a tilt, and effects under `terms`.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -145,6 +146,7 @@ class CompletionRun(Linearised):
         self.converged = ~np.isnan(fitted.maxima[run.start][:, 0])
         self.theta = np.nan_to_num(fitted.maxima[run.start])
         self._tilting = fitted.tilting
+        self._recent: deque[tuple[Divided, Floats, Moves]] = deque(maxlen=2)
         self.weights = self.weights_at(self.theta)
         alive = ~self.start.vanished[:, self.kinds.cell]
         self.divided = self.divide_by(self.weights * alive, self.sums)
@@ -261,7 +263,17 @@ class CompletionRun(Linearised):
         return Linearisation(self.division, self.theta)
 
     def moves(self, divided: Divided, slopes: Floats) -> Moves:
-        """How each kind of record moves the quantities whose gradient is `slopes`."""
+        """How each kind of record moves the quantities whose gradient is `slopes`.
+
+        A quantity's value, variance and limits all ask for this in turn, so the last two are kept.
+        """
+        for kept_for, kept_slopes, moves in self._recent:
+            if kept_for is divided and np.array_equal(kept_slopes, slopes):
+                return moves
+        self._recent.append((divided, slopes, moves := self._moves(divided, slopes)))
+        return moves
+
+    def _moves(self, divided: Divided, slopes: Floats) -> Moves:
         a, b, by_theta, by_chance = divided.derivatives(slopes, self.start.influence is not None)
         response = self.linearised.response(by_theta)
         a += response.by_score + response.as_other

@@ -42,6 +42,14 @@ class Moves(NamedTuple):
         """For each kind's outcome `y` (groups, kinds)."""
         return self.a if self.b is None else self.a + self.b * y[:, :, None]
 
+    def times(self, factor: Floats) -> "Moves":
+        """Of the quantities times `factor` (groups, Q)."""
+        a, through_fit, response = (
+            each * factor[:, None] for each in (self.a, self.through_fit, self.response)
+        )
+        b = None if self.b is None else self.b * factor[:, None]
+        return Moves(a, b, through_fit, response, self.prior * factor**2, self.of_fit * factor**2)
+
     def variance(self, sums: Floats) -> Floats:
         """Σ (a + b y)² over the records, (groups, Q)."""
         if self.b is None:

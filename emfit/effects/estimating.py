@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from math import erfc
 from typing import NamedTuple
 
@@ -16,10 +15,8 @@ from ..results import Estimates
 from .completion import FittedCompletion, Tilting
 from .layout import Layout
 from .regression import Effect, Measure, complete_variance, measures
+from .tipping import tipping_odds
 
-# A conclusion is followed out to odds of 100 and of 1/100, over these steps in their log.
-_STEPS = np.array([0, 0.2, 0.45, 0.75, 1.1, 1.55, 2.1, 2.8, 3.6, np.log(100)])
-MOST_ODDS = 100
 TWO_WAY = "the gaps were filled in by a model with all two-way terms"
 
 
@@ -90,21 +87,25 @@ def estimate_effects(
     found = _assess(rows(models.primary), asked)
     found, two_way = _with_fallback(models, rows, asked, found)
 
+    def tilted(odds: float) -> Estimator:
+        assert models.completion is not None
+        return rows(models.completion().tilted(models.tiltings[0]._replace(odds=odds)))
+
     def at(odds: float) -> _Assessed:
         if odds == 1:
             return found
-        assert models.completion is not None
-        tilted = models.completion().tilted(models.tiltings[0]._replace(odds=odds))
         # The tilt moves an effect that the data determine. It settles no other.
         return _Assessed(
-            *only_where(~np.isnan(found.value), np.array(_assess(rows(tilted), asked)))
+            *only_where(~np.isnan(found.value), np.array(_assess(tilted(odds), asked)))
         )
 
     odds = list(dict.fromkeys([1.0, *(float(each.odds) for each in models.tiltings)]))
     value, error, lower, upper, naive, p_value, missing = np.concatenate([at(x) for x in odds], 2)
     tipping = np.full(value.shape, np.nan)
     if models.tiltings:
-        tipping[:, : len(keys)] = _tipping_odds(at, asked)
+        tipping[:, : len(keys)] = tipping_odds(
+            tilted, asked, np.array([found.value, found.lower, found.upper])
+        )
     keys = [key._replace(odds=each) for each in odds for key in keys]
     is_ratio = np.array([key.measure.endswith("ratio") for key in keys])
     separated = is_ratio & ((value == 0) | np.isinf(value))
@@ -183,31 +184,3 @@ def _two_sided(deviate: Floats, variance: Variance) -> Floats:
     from scipy.special import stdtr  # slow to import, and simple samples never need it
 
     return 2 * stdtr(np.minimum(variance.df, 1e9), -deviate)
-
-
-def _tipping_odds(at: Callable[[float], _Assessed], asked: Sequence[Measure]) -> Floats:
-    """Walks away from odds of 1 on both sides, until every interval has changed its verdict."""
-    ends = np.cumsum([len(measure.regression.levels) for measure in asked])[:-1]
-
-    def margins(log_odds: float) -> Floats:
-        """How far each limit lies above no effect, on its link: (2, rows, columns)."""
-        found = at(float(np.exp(log_odds)))
-        limits = np.split(np.array([found.lower, found.upper]), ends, axis=2)
-        each = (
-            measure.scale.link(x) - measure.scale.link(np.array(measure.null))
-            for measure, x in zip(asked, limits, strict=True)
-        )
-        return np.concatenate(list(each), axis=2)
-
-    start = margins(0)
-    nearest = np.where(np.isnan(start).any(0), np.nan, np.inf)
-    before = {-1: start, 1: start}
-    for near, far in pairwise(_STEPS):
-        for side in before if np.isinf(nearest).any() else ():
-            now = margins(side * far)
-            with np.errstate(invalid="ignore", divide="ignore"):
-                way = np.nan_to_num(before[side] / (before[side] - now), nan=0.5).clip(0, 1)
-                crossed = np.where(before[side] * now < 0, near + way * (far - near), np.inf).min(0)
-            nearest = np.where(crossed < np.abs(nearest), side * crossed, nearest)
-            before[side] = now
-    return only_where(np.isfinite(nearest), np.exp(nearest))

@@ -56,11 +56,11 @@ class Limits:
             return self._of_median(quantity, multiple)
         centre, scale = quantity.value(self.nearby.table), quantity.scale
         stretch = scale.derivative(centre)
-        slopes = run.gradient(quantity, self.nearby.table)
-        slopes = np.nan_to_num(slopes * np.where(np.isinf(stretch), 0, stretch)[:, None])
+        stretch = np.nan_to_num(stretch, posinf=0, neginf=0)
+        slopes = np.nan_to_num(run.gradient(quantity, self.nearby.table))
         effect, (below, above) = self._design_effect(variance), np.empty((2, *value.shape))
         for batch in run.batches(slopes):
-            whole = run.moves(self.nearby, slopes[:, :, batch])
+            whole = run.moves(self.nearby, slopes[:, :, batch]).times(stretch[:, batch])
             moves, own = self._influence(whole)
             reach = multiple[:, batch]
             if records is not None:
@@ -78,8 +78,10 @@ class Limits:
             if records is not None:
                 errors = multiple[:, batch] * np.sqrt(effect[:, batch])
                 for side, sign in ((below, -1), (above, 1)):
+                    # The records' skew can shorten a side, but not to less than θ's own error.
+                    straight = np.maximum(side[:, batch] ** 2, errors**2 * whole.of_fit)
                     bend = self._bend(quantity, batch, whole, sign * errors)
-                    side[:, batch] = np.sqrt(side[:, batch] ** 2 + bend)
+                    side[:, batch] = np.sqrt(straight + bend)
         with np.errstate(invalid="ignore"):
             lower, upper = (scale.inverse(scale.link(centre) + each) for each in (-below, above))
         return np.minimum(lower, value), np.maximum(upper, value)

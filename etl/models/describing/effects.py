@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from emfit.effects.estimating import MOST_ODDS
+from emfit.effects.tipping import MOST_ODDS
 
 from ...outputs.blocks import (
     ForestPlot,
