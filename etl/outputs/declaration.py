@@ -85,6 +85,10 @@ class Output:
         default=None, compare=False
     )
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Schedulers pickle a run's report, and a function may not pickle.
+        return vars(self) | {"rests_on": None}
+
     def names(self, *roles: Role) -> list[str]:
         """The columns with any of `roles`, or all of them."""
         return [each.name for each in self.columns if not roles or each.role in roles]
