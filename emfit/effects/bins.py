@@ -36,6 +36,8 @@ _HIGHEST_SCORE = 3.4
 _LINEAR, _QUADRATIC, _UPPER, _STEP = 2.5, 0.3, 0.7, 2.5
 # Those of a lesser cluster's step and score, which few records inform.
 _LESSER_STEP, _LESSER_LINEAR = 1.5, 1.0
+# In groups this large a misfit of the upper tail would show, so the curve may bend at this score.
+_LARGE, _KNEE = 10_000, 1.5
 
 
 def band_of(y: Floats, fineness: int = 1) -> Ints:
@@ -66,7 +68,8 @@ def fineness_needed(weight: Floats, y: OutcomeSums) -> int:
     """
     used = (y.band != MISSING_BAND) & (weight > 0)
     bands, number = np.unique(y.band[used], return_inverse=True)
-    sums = np.array([np.bincount(number, each[used]) for each in (weight, y.total, y.squares)])
+    summed = (weight, y.total, y.squares)
+    sums = np.array([np.bincount(number, each[used]) for each in summed], dtype=float)
     clusters = clusters_of(bands, sums[0], sums[1], np.inf) if bands.any() else []
     least = _TAIL * sums[0, bands != 0].sum()
     wanted = max((_cuts(sums[:, at]) for at in clusters if sums[0, at].sum() > least), default=1)
@@ -122,7 +125,8 @@ class Bins:
             np.bincount(number, each[used]).astype(float)
             for each in (counts.weight, y.total, y.squares)
         )
-        clusters = clusters_of(bands, weight, total, counts.n[used].sum() / counts.linkages)
+        records = counts.n[used].sum() / counts.linkages
+        clusters = clusters_of(bands, weight, total, records)
         score, cluster = np.zeros((2, len(bands)))
         for at, members in enumerate(clusters):
             score[members], cluster[members] = normal_scores(weight[members]), at
@@ -138,6 +142,8 @@ class Bins:
             s, inside = by_bin(score * members), by_bin(members)
             terms += [(s, _LESSER_LINEAR if at else _LINEAR), ((s**2 - inside) / 2, _QUADRATIC)]
             terms += [(inside, _LESSER_STEP) if at else (np.maximum(s, 0) ** 2 / 2, _UPPER)]
+            if not at and records >= _LARGE * counts.groups:
+                terms += [(np.maximum(s - _KNEE, 0), _LESSER_LINEAR)]
         features, errors = (np.array(each).T for each in zip(*terms, strict=True))
         varies = np.abs(features).max(0) > 1e-9
         return cls(

@@ -1,6 +1,7 @@
-"""Outcomes of awkward shapes. All are synthetic, and the exposure `x` raises or shifts each."""
+"""Outcomes of awkward shapes. `SHAPES` are synthetic, and the exposure `x` shifts each."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -51,17 +52,26 @@ def test_without_gaps_the_answers_are_the_plain_ones(shape):
     assert_allclose(difference(fit).estimate, means[1] - means[0], rtol=1e-8)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_gaps_that_rise_with_the_outcome_leave_the_difference_where_it_was(shape):
+def bias_of_gaps(x, y):
     """The same part of every record in a band loses its exposure, so only bias is left."""
-    x, y = drawn(shape, 200_000)
     band = outcome_sums(y, np.ones(len(y))).band
-    lost = expit(3 * rankdata(band) / len(y) - 0.65)  # 70% in all
+    lost = expit(3 * rankdata(band) / len(y) - 0.65)  # about two thirds in all
     n, both = np.r_[1 - lost, lost], np.tile(y, 2)
     sums = OutcomeSums(np.tile(band, 2), n * both, n * both**2)
     counts = Counts(np.zeros(len(n), int), np.r_[x, 0 * x + 2], n, outcome=sums)
     fit = fit_counts(counts, [Variable("x", ["0", "1"])], np.arange(3)[:, None])
-    assert_allclose(difference(fit).estimate, y[x == 1].mean() - y[x == 0].mean(), rtol=0.03)
+    return difference(fit).estimate / (y[x == 1].mean() - y[x == 0].mean()) - 1
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_gaps_that_rise_with_the_outcome_leave_the_difference_where_it_was(shape):
+    assert abs(bias_of_gaps(*drawn(shape, 200_000))) < 0.03
+
+
+def test_so_do_gaps_that_rise_with_real_injury_scores(shared_data):
+    rows = pd.read_csv(shared_data / "nass_cds_1993_2000_belt.csv.gz", na_values="U")
+    rows = rows.query("AGE >= 16 and PARUSE in [0, 2, 3, 4, 5] and ISS >= 0")
+    assert abs(bias_of_gaps(1 * (rows.PARUSE == 0).to_numpy(), rows.ISS.to_numpy(float))) < 0.02
 
 
 def test_a_lognormal_outcome_with_one_outlier_is_one_cluster():
