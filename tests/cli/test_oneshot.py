@@ -15,6 +15,8 @@ from emfit.etl.job.job_file import load_job
 from emfit.etl.job.oneshot import OneShot
 from support.jobs import emfit
 
+pytestmark = pytest.mark.slow
+
 # The National Crime Survey table in Schafer (1997), and its published estimates.
 CRIME = {"NN": 392, "NY": 55, "YN": 76, "YY": 38, "NU": 33, "YU": 9, "UN": 31, "UY": 7, "UU": 115}
 ESTIMATES = [0.69712335, 0.09863044, 0.13578303, 0.06846318]

@@ -13,6 +13,8 @@ from emfit.etl import studies
 from emfit.study import diary, linkage, t
 from support.jobs import emfit
 
+pytestmark = pytest.mark.slow
+
 OWN = "diary --classes weekly=7,monthly=28 --shares 0.2,0.5 --sizes 200,1000 --samples 50"
 
 
@@ -56,7 +58,6 @@ def test_progress_rises_to_the_end_of_each_part():
     assert all(seen == sorted(seen) and seen[0] < seen[-1] == 1 for seen in shares.values())
 
 
-@pytest.mark.slow
 def test_the_default_is_the_papers_whole_diary_study():
     study("diary --out all.csv")
     results = pd.read_csv("all.csv").set_index(["scenario", "respondents", "method", "quantity"])

@@ -20,6 +20,8 @@ from support.conformance import COUNT_MODELS, ROW_MODELS
 from support.vendors import VENDORS, backend_of, compiled, dialect_of, statements, traps
 from support.warehouse import HELMET, Warehouse, on
 
+pytestmark = pytest.mark.slow
+
 T = sa.table("t", sa.column("x"))
 
 

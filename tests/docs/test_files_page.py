@@ -3,9 +3,13 @@ import shlex
 from dataclasses import fields
 from pathlib import Path
 
+import pytest
+
 from emfit.etl.cli.option_groups import FileOptions
 from emfit.etl.sources.files.file_source import FileSource
 from support.jobs import emfit
+
+pytestmark = pytest.mark.slow
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 

@@ -42,6 +42,7 @@ def demo(pristine, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "example", blocks("reference/commands.md", "sh"), ids=lambda example: example.split()[1]
 )
+@pytest.mark.slow
 def test_the_example_of_each_command_works(example, demo):
     finished = emfit(*shlex.split(example)[1:])
     assert finished.code == 0, finished.err

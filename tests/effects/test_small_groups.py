@@ -12,6 +12,8 @@ from emfit.effects.estimating import estimate_effects
 from emfit.effects.statistics import outcome_statistics
 from support.riders import riders, with_gaps
 
+pytestmark = pytest.mark.slow
+
 EFFECTS = [Effect(0, 0, (2, 1), [1]), Effect(0, 1, None, [1])]
 
 

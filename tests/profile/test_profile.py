@@ -14,6 +14,8 @@ from support.jobs import emfit
 from support.vendors import VENDORS, sent_by, traps
 from support.warehouse import HELMET, TARGETS, Warehouse, on
 
+pytestmark = pytest.mark.slow
+
 TYPES = """record_id INTEGER, site VARCHAR(20), belt VARCHAR(40), age INTEGER,
     charges DOUBLE PRECISION, admitted DATE, died BOOLEAN, notes VARCHAR(80), unused INTEGER"""
 
@@ -121,7 +123,6 @@ def test_four_scans_that_meet_no_vendors_trap(vendor, tmp_path):
     assert sum("GROUP BY" in str(query) for query in sent) == 4
 
 
-@pytest.mark.slow
 @on("sqlite", "postgresql")
 def test_more_columns_than_one_scan_takes(warehouse, monkeypatch):
     cells = np.random.default_rng(0).choice(np.array([1, 2, None]), (30, 320))
@@ -323,7 +324,6 @@ def test_fars_goes_from_a_profile_to_an_estimate_in_two_commands(shared_data, pr
     assert estimates["No Helmet"] == pytest.approx((codes[codes < 20] == 17).mean())
 
 
-@pytest.mark.slow
 def test_the_draft_of_every_real_file_runs(shared_data, tmp_path):
     paths = [path for path in shared_data.iterdir() if path.suffix != ".md"]
     assert paths

@@ -10,6 +10,8 @@ import pytest
 from support.jobs import emfit
 from support.warehouse import HELMET, TARGETS, on
 
+pytestmark = pytest.mark.slow
+
 # Each database's way to take "y", "Y" and "Y " for one value.
 LOOSE = {
     "duckdb": "VARCHAR COLLATE nocase",
@@ -159,7 +161,6 @@ WAYS = {
 }
 
 
-@pytest.mark.slow
 def test_it_does_with_every_key_that_changes_the_counting(warehouse):
     job = ""
     for name, (by, cells, _, keys) in WAYS.items():
@@ -260,7 +261,6 @@ def test_sqlite_may_mix_numbers_and_words_in_a_column(warehouse, kind):
     assert_gives_back(warehouse, "rides", printed(warehouse, "rides"), [], ["helmet", "hurt"])
 
 
-@pytest.mark.slow
 @on(*TARGETS, "mysql")
 def test_a_diarys_join_gives_the_shares_back_even_after_a_later_run(warehouse):
     dated = (

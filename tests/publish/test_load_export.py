@@ -13,6 +13,8 @@ from emfit.etl.publish import workbook
 from emfit.etl.publish.writing import Destination
 from support.jobs import emfit
 
+pytestmark = pytest.mark.slow
+
 RIDERS = "zip;helmet;charges;day;n\n007;Yes;1.234,5;25.01.2024;9007199254740993\n10;None;NA;;\n"
 LOADED = [
     ("007", "Yes", 1234.5, dt.date(2024, 1, 25), 9007199254740993),

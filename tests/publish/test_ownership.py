@@ -12,6 +12,8 @@ from emfit.etl.runner import run_job
 from support.jobs import emfit
 from support.warehouse import HELMET, on
 
+pytestmark = pytest.mark.slow
+
 OF_ONE_YEAR = "[params]\nyear = 2023\npatient = 'MRN4471902'\n" + HELMET.replace(
     '"riders"', '"SELECT * FROM riders WHERE crash_year = :year"'
 )

@@ -13,6 +13,8 @@ from support.failures import LAST_WRITE, race, running
 from support.jobs import emfit
 from support.warehouse import HELMET, RIDERS, TARGETS, During, on
 
+pytestmark = pytest.mark.slow
+
 ONE_YEAR = "[params]\nyear = 2023\n" + HELMET.replace(
     '"riders"', '"SELECT crash_year AS year, police, ems, n FROM riders WHERE crash_year = :year"'
 )
@@ -235,7 +237,6 @@ def test_refusals(warehouse, job, each, words):
         warehouse.write(job).run(each=each)
 
 
-@pytest.mark.slow
 def test_twelve_months_with_a_rerun_a_race_and_a_kill(warehouse):
     rows = [(month, *row[1:3], row[3] + month) for month in range(1, 13) for row in RIDERS[:6]]
     warehouse.create("riders", "month INTEGER, police VARCHAR(5), ems VARCHAR(5), n INTEGER", rows)

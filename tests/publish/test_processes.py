@@ -16,6 +16,8 @@ from emfit.etl.publish import read_results
 from support.failures import LAST_WRITE, child, race, running
 from support.warehouse import HELMET, SERVERS, TARGETS, During, on
 
+pytestmark = pytest.mark.slow
+
 JOB = HELMET + "history = true\n"
 
 
@@ -34,7 +36,6 @@ def after_statement(words, action):
 
 @on(*TARGETS, "mysql")
 @pytest.mark.parametrize("change", ["", 'by = "crash_year"'], ids=["same shape", "rebuild"])
-@pytest.mark.slow
 def test_sigkill_before_the_commit_loses_nothing(warehouse, change):
     warehouse.with_riders().write(JOB).run()
     before = warehouse.contents()
@@ -48,7 +49,6 @@ def test_sigkill_before_the_commit_loses_nothing(warehouse, change):
     assert not [name for name in warehouse.tables() if "spare" in name]
 
 
-@pytest.mark.slow
 def test_sigkill_in_the_very_first_run_leaves_no_tables_in_the_way(warehouse):
     with running(warehouse.with_riders(), LAST_WRITE, "SIGKILL") as process:
         assert process.wait() == -signal.SIGKILL, process.stderr.read()
@@ -57,7 +57,6 @@ def test_sigkill_in_the_very_first_run_leaves_no_tables_in_the_way(warehouse):
     assert warehouse.statuses() == ["abandoned", "succeeded"]
 
 
-@pytest.mark.slow
 def test_sigterm_rolls_back_and_is_recorded(warehouse):
     warehouse.with_riders().write(JOB).run()
     before = warehouse.contents()
@@ -68,7 +67,6 @@ def test_sigterm_rolls_back_and_is_recorded(warehouse):
 
 
 @on(*TARGETS, "mysql")
-@pytest.mark.slow
 def test_sigterm_stops_a_long_query(warehouse):
     endless = f"SELECT r.* FROM riders r, {', '.join(f'riders r{k}' for k in range(11))} WHERE "
     endless += " + ".join(f"r{k}.n" for k in range(11)) + " > r.n"
@@ -136,7 +134,6 @@ def assert_nothing_lost_or_doubled(warehouse, codes):
 
 
 @on(*TARGETS, "mysql")
-@pytest.mark.slow
 def test_processes_race_from_the_very_first_run(warehouse):
     codes = race(warehouse.with_riders().write(JOB))
     assert_nothing_lost_or_doubled(warehouse, codes)
@@ -144,7 +141,6 @@ def test_processes_race_from_the_very_first_run(warehouse):
 
 
 @on("duckdb", "sqlite")
-@pytest.mark.slow
 def test_processes_race_to_create_the_target_file(warehouse):
     target = warehouse.another()
     target.file.unlink()

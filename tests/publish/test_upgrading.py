@@ -16,6 +16,8 @@ from support.jobs import emfit
 from support.version_1 import TABLES, restore
 from support.warehouse import HELMET, SERVERS, on
 
+pytestmark = pytest.mark.slow
+
 
 def as_in_version_1(warehouse):
     """Every stored value, in the columns that version 1 had."""
@@ -37,7 +39,6 @@ def version(warehouse):
     return number
 
 
-@pytest.mark.slow
 def test_the_released_sample_project_runs_unchanged_on_its_old_database(warehouse):
     restore(warehouse).sql(
         "CREATE VIEW fills AS SELECT * FROM stays_imputed",
@@ -74,7 +75,6 @@ def test_it_is_read_as_it_is_and_its_results_count_as_current(warehouse):
     assert warehouse.contents("") == before
 
 
-@pytest.mark.slow
 @on("sqlite")
 def test_the_report_of_old_results(warehouse):
     finished = emfit("report", restore(warehouse).path)
@@ -94,7 +94,6 @@ def test_source_values_in_the_old_ledger_go_no_further(warehouse):
     assert "Quill" in str(warehouse.sql("SELECT message FROM emfit_runs"))
 
 
-@pytest.mark.slow
 def test_old_results_and_history_take_a_partition(warehouse):
     job = restore(warehouse, "tracker.toml").path
     job.write_text(f'partition = "year"\n{job.read_text()}')
@@ -105,7 +104,6 @@ def test_old_results_and_history_take_a_partition(warehouse):
     assert len(warehouse.table("filled_history")) == 12
 
 
-@pytest.mark.slow
 def test_a_failure_after_each_statement_of_the_migration(warehouse, monkeypatch):
     job = restore(warehouse).job()
     target, before = target_address(job.database, job.folder), as_in_version_1(warehouse)
@@ -120,7 +118,6 @@ def test_a_failure_after_each_statement_of_the_migration(warehouse, monkeypatch)
     assert sum(name.startswith("ALTER") for name, _ in saboteur.tried) >= 2
 
 
-@pytest.mark.slow
 def test_a_kill_in_the_migration_leaves_version_1_whole(warehouse):
     before = as_in_version_1(restore(warehouse))
     with running(warehouse, r"^UPDATE.*SET\W+version", "SIGKILL") as process:

@@ -16,6 +16,8 @@ from emfit.etl.outputs.declaration import Role
 from emfit.etl.publish.blurring import without_numbers
 from support.jobs import emfit
 
+pytestmark = pytest.mark.slow
+
 CROSSTAB = '[analysis.x]\nmodel = "crosstab"\nsource = "records"\n'
 
 
@@ -186,7 +188,6 @@ def test_numbers_keep_their_records_and_a_plain_export_says_so(project):
     assert "not safe to share" in mixed.err
 
 
-@pytest.mark.slow
 def test_a_latent_model_withholds_few_errors_and_keeps_the_prevalence(project):
     random = np.random.default_rng(3)
     truth = random.random(1500) < 0.3
@@ -224,7 +225,6 @@ def test_what_does_not_declare_itself_is_withheld(towns, monkeypatch):
     assert "n" not in tables["x_fit"]
 
 
-@pytest.mark.slow
 def test_every_model_of_the_sample_can_be_shared(tmp_path):
     assert emfit("demo", tmp_path).code == 0
     path = tmp_path / "job.toml"

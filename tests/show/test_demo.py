@@ -10,12 +10,13 @@ from emfit.etl.runner import fit_job
 from emfit.sample_data import TABLES, rows
 from support.jobs import emfit
 
+pytestmark = pytest.mark.slow
+
 
 def url_of(warehouse):
     return warehouse.url if warehouse.server else f"{warehouse.kind}:///{warehouse.file}"
 
 
-@pytest.mark.slow
 def test_the_demo_and_its_reporting_queries_on_every_target(warehouse, tmp_path):
     for _ in range(2):
         finished = emfit("demo", tmp_path / "demo", "--db", url_of(warehouse))
@@ -105,7 +106,6 @@ def test_a_file_in_the_folders_place(tmp_path):
     assert "another folder" in finished.err
 
 
-@pytest.mark.slow
 def test_what_it_suggests_next_works(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     commands = re.findall(r"^    emfit (.*)", emfit("demo", "my demo").out, re.MULTILINE)

@@ -10,6 +10,8 @@ from emfit.sample_data import rows
 from support.jobs import emfit
 from support.warehouse import on
 
+pytestmark = pytest.mark.slow
+
 TWO = '[analysis.x]\nmodel = "crosstab"\nsource = "records"\nvariables = ["a", "b"]\n'
 
 
@@ -121,7 +123,6 @@ def test_no_empty_table_of_deviance_under_weights(project, records):
     assert "Against the saturated model" not in finished.out + report(project.path)
 
 
-@pytest.mark.slow
 def test_thousands_of_groups_are_each_in_a_table(project, records):
     frame = records(40_000, a=["N", "Y"], b=["N", "Y"]).assign(site=np.arange(40_000) % 2000)
     frame.loc[frame["site"] == 77, ["a", "b"]] = None

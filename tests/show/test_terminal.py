@@ -15,6 +15,8 @@ from emfit.etl.show.terminal.printer import print_frame
 from emfit.etl.show.terminal.text import plain
 from emfit.sample_data import rows
 
+pytestmark = pytest.mark.slow
+
 CROSSTAB = '[analysis.x]\nmodel = "crosstab"\nsource = "records"\n'
 TWO = CROSSTAB + 'variables = ["a", "b"]\n'
 

@@ -10,6 +10,8 @@ import pytest
 from emfit.etl.errors import DataError, JobError
 from emfit.etl.sources.roles import Roles
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["csv", "xlsx"])
 def rows_of(request, tmp_path, read):

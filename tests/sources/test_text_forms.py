@@ -15,6 +15,8 @@ from emfit.etl.sources.files.formats import is_data_file
 from emfit.etl.sources.files.names import Wanted
 from emfit.etl.sources.files.staging import Stage
 
+pytestmark = pytest.mark.slow
+
 CLEAN = "zip,county,helmet,charges\n007,Doña Ana,Yes,1234.5\n10,Kent,No,\n11,Kent,None,20\n"
 EXPECTED = {
     "zip": ("VARCHAR", ["007", "10", "11"]),

@@ -12,6 +12,8 @@ from emfit.etl.sources.totals.stored import SEARCHED_CELLS
 from support.jobs import emfit
 from support.warehouse import SERVERS, on
 
+pytestmark = pytest.mark.slow
+
 JOB = "[analysis.x]\nmodel = 'crosstab'\nsource = 'counts'\nvariables = ['a', 'b']\ncount = 'k'\n"
 JOB += "unknown = ['U']\n"
 WITH_MARGINS = [

@@ -10,6 +10,8 @@ from emfit.pooling import pool
 from emfit.t import fit_t
 from support.t_samples import coverage, fit_groups, sample
 
+pytestmark = pytest.mark.slow
+
 METHODS = ["auto", "em", "sem", "mcem"]
 
 

@@ -9,6 +9,8 @@ from emfit.t import fit_t
 from support import t_populations as populations
 from support.t_populations import at_random, beyond_the_donors, trial
 
+pytestmark = pytest.mark.slow
+
 CHARGES = [populations.lognormal, populations.exponential, populations.with_tokens]
 
 
@@ -27,7 +29,6 @@ def test_totals_of_charges_are_unbiased(outcome):
     assert scores.drawn_total == pytest.approx(0, abs=0.02)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("lose", [at_random, beyond_the_donors])
 @pytest.mark.parametrize("outcome", CHARGES)
 def test_pooled_intervals_cover_mean_charges(outcome, lose):
@@ -154,7 +155,6 @@ def test_a_few_zeros_among_charges_do_not_steepen_the_trend():
     assert (scores.filled_total, scores.drawn_total) == pytest.approx((0, 0), abs=0.02)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("outcome", CHARGES)
 def test_pooled_intervals_cover_in_small_groups(outcome):
     assert 0.92 <= trial(outcome, "log", 50, 2000).pooled_coverage <= 0.98
@@ -166,7 +166,6 @@ def test_a_skewed_predictor_does_not_inflate_small_groups(outcome):
     assert (scores.filled_total, scores.drawn_total) == pytest.approx((0, 0), abs=0.02)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outcome", "transform", "bias"),
     [

@@ -11,6 +11,8 @@ from scipy import optimize
 from emfit.t import fit_t
 from support.t_samples import loglik, sample, scatter_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def air(shared_data):

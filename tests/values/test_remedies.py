@@ -8,6 +8,8 @@ import pytest
 
 from support.jobs import emfit
 
+pytestmark = pytest.mark.slow
+
 
 def lines(header, *parts):
     """Each of `parts` is a line and the number of times that it stands."""

@@ -5,6 +5,8 @@ import pytest
 from support.jobs import Project, emfit
 from support.reference import CRIME_JOB, crime_rows
 
+pytestmark = pytest.mark.slow
+
 
 def source(columns="", rest=""):
     """The job, reading the good table with some columns replaced."""

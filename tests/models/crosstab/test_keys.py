@@ -7,6 +7,8 @@ from pytest import approx
 
 from support.reference import CRIME, CRIME_ERRORS, CRIME_ESTIMATES, CRIME_JOB, crime_rows
 
+pytestmark = pytest.mark.slow
+
 
 def estimates(project):
     return project.table("crime_estimates").estimate.tolist()

@@ -8,6 +8,8 @@ import pytest
 
 from emfit.etl.models.diary import observed
 
+pytestmark = pytest.mark.slow
+
 JOB = """
 [analysis.diary]
 model = "diary"

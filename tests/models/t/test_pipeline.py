@@ -11,6 +11,8 @@ from emfit.t import fit_t
 from support.t_populations import coma_score, mostly_zero_stay
 from support.t_samples import sample
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["cost", "days", "score"]
 JOB = """
 [analysis.stays]

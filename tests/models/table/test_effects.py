@@ -11,6 +11,8 @@ from support.jobs import emfit
 from support.riders import riders, with_gaps
 from support.warehouse import TARGETS
 
+pytestmark = pytest.mark.slow
+
 VARIABLES = ["helmet", "age", "died"]
 DEATH = {"exposure": "helmet", "baseline": "Y", "outcome": {"died": "Y"}, "adjust": ["age"]}
 COST = {**DEATH, "outcome": "charges"}
