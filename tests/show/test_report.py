@@ -126,7 +126,7 @@ def test_no_empty_table_of_deviance_under_weights(project, records):
 def test_thousands_of_groups_are_each_in_a_table(project, records):
     frame = records(40_000, a=["N", "Y"], b=["N", "Y"]).assign(site=np.arange(40_000) % 2000)
     frame.loc[frame["site"] == 77, ["a", "b"]] = None
-    project.load(records=frame).succeed(TWO + 'by = "site"')
+    project.load(records=frame).succeed(TWO + 'by = "site"\n[report]\nmin_cell = 0')
     page = report(project.path)
     assert len(page) < 1_000_000
     assert "Status empty (site: 77)" in page
@@ -134,7 +134,7 @@ def test_thousands_of_groups_are_each_in_a_table(project, records):
     assert len(re.findall(r" \d+ (?:ok|boundary|unidentified|empty) [\d.]+ ", text)) == 2000
     a, b = re.search(r"Every group site status n share with a = (.) and b = (.)", text).groups()
     cell = project.sql(f"FROM x_estimates WHERE site = 1234 AND a = '{a}' AND b = '{b}'")
-    assert re.search(rf" 1234 \w+ 20 {cell['estimate'][0]:.1%} ", text)
+    assert re.search(rf" 1234 \w+ 20 {cell['estimate'][0]:.1%}† ", text)
 
 
 @on("duckdb", "sqlite", "postgresql", "mariadb")
