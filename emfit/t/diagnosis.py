@@ -105,7 +105,7 @@ class Findings:
         """Where more gaps than chance would put there lie beyond all their variable's donors."""
         step = sample.seen.shape[1] // _ENOUGH_ROWS
         blocks = sample.thinned(step).blocks if step > 1 else sample.blocks
-        parts, source = predictions(blocks, at)
+        parts, source = predictions(blocks, at, keys=[""])
         predicted = np.concatenate(parts, axis=2)
         gaps = np.concatenate([np.isnan(block.values) for block in blocks], axis=2)
         rows = (source >= 0)[:, None]

@@ -20,6 +20,7 @@ from .bounds import PILED
 from .expectation import condition, each_row
 from .model import Model
 from .parameters import Distribution, diagonal
+from .streams import Streams
 from .trends import Scale, log_mean, log_odds
 from .windows import SortedRows, Window, Windows, running_sums, window_means
 
@@ -46,13 +47,19 @@ def regressions(at: Distribution) -> tuple[Floats, Floats]:
     return at.location[:, :, None] - slopes @ at.location[:, :, None], slopes
 
 
-def predictions(blocks: Iterable[Block], at: Distribution) -> tuple[list[Floats], Ints]:
-    """Each block's predictions (groups, p, n), and the `source` (groups, n) of all their rows."""
-    # Noise of its own makes the filled values the same for every seed.
-    noise, (intercepts, slopes) = np.random.default_rng(0).standard_normal, regressions(at)
-    predicted, sources = [], []
+def predictions(
+    blocks: Iterable[Block], at: Distribution, keys: Iterable[str]
+) -> tuple[list[Floats], Ints]:
+    """Each block's predictions (groups, p, n), and the `source` (groups, n) of all their rows.
+
+    `keys` name each group's noise, or one for all. Shared noise errs the same way in every group,
+    which would bias a total over them.
+    """
+    # A seed of its own makes the filled values the same for every `seed`.
+    streams, (intercepts, slopes) = Streams.of(0, keys, "predictions"), regressions(at)
+    every, predicted, sources = np.arange(len(streams.generators)), [], []
     for block in blocks:
-        completed = completed_rows(block, at, noise(block.values.shape[:0:-1]).T)
+        completed = completed_rows(block, at, streams.normal(every, *block.values.shape[:0:-1]).T)
         predicted.append(intercepts + slopes @ completed)
         sources.append(block.source)
     return predicted, np.concatenate(sources, axis=1)

@@ -82,7 +82,7 @@ def fill(
             waiting.setdefault(j, []).append(gaps)
     if not waiting:
         return
-    predicted, source = predictions(donor_blocks, model.distribution)
+    predicted, source = predictions(donor_blocks, model.distribution, model.keys)
     for j, parts in waiting.items():
         donors = Donors(model, j, predicted, source)
         for gaps in parts:

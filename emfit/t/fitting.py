@@ -88,7 +88,7 @@ def fit_batch(
     complete_df = support(findings.paired) - 1
     covariance, error_df = observed.linkages.pooled(sample, at, covariance, complete_df)
     model = Model(
-        observed, columns, fitted, parameters, covariance, findings.paired, sample.least_df
+        observed, columns, fitted, parameters, covariance, findings.paired, sample.least_df, keys
     )
     # Standardising divided each density by the scales of the values in it.
     jacobian = (diagonal(sample.together) * np.log(columns.scale)).sum(1)

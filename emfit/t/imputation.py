@@ -26,7 +26,7 @@ def draw(
             for block in blocks:
                 _draw_from_model(copy, block, at, model, streams)
         return
-    predicted, source = predictions(blocks, model.distribution)
+    predicted, source = predictions(blocks, model.distribution, model.keys)
     lacking = np.flatnonzero(np.any([np.isnan(block.values).any((0, 2)) for block in blocks], 0))
     donors = [Donors(model, j, predicted, source) for j in lacking.tolist()]
     del predicted

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, only_where
+from ..arrays import Bools, Floats, Ints, Texts, only_where
 from .blocks import Block
 from .columns import Columns
 from .observed import Observed
@@ -24,6 +24,7 @@ class Model:
     covariance: Floats  # (groups, q, q), 0 for what is fixed or undetermined
     together: Floats  # (groups, p, p), the number of a linkage's rows that observe both variables
     least_df: Floats  # (groups,)
+    keys: Texts  # (groups,), which name the random streams
 
     @cached_property
     def distribution(self) -> Distribution:

@@ -24,7 +24,8 @@ from .parameters import parameter_labels, unpack
 from .streams import Streams
 from .variables import Transforms, Variables, as_matrix
 
-_KEYS = np.array([""], dtype=object)
+# As a job without `by` spells its one group, so that the two give the same numbers.
+_KEYS = np.array(["[]"], dtype=object)
 
 
 @dataclass(frozen=True, eq=False)

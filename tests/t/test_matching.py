@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from emfit.t import fit_t
+from emfit.t import Variables, fit_t, fit_t_groups
 from support import t_populations as populations
 from support.t_populations import at_random, beyond_the_donors, trial
 
@@ -141,7 +141,7 @@ def test_two_gaps_in_a_row_keep_their_relation():
     random = np.random.default_rng(0)
     whole = np.exp(random.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 6000))
     values = np.where(np.arange(6000)[:, None] < 2000, np.nan, whole)
-    drawn = np.log(fit_t(values, transform="log").draw(1)[0, :2000])
+    drawn = np.log(fit_t(values, transform="log").draw(10)[:, :2000]).reshape(-1, 2)
     assert np.cov(drawn.T) == pytest.approx(np.array([[1, 0.8], [0.8, 1]]), abs=0.1)
 
 
@@ -212,5 +212,21 @@ def test_nass_cds_stays_keep_their_total(shared_data):
     values = whole.copy()
     values[at_random(np.random.default_rng(0), stats.zscore(np.log1p(whole[:, 0]))), 2] = np.nan
     fit = fit_t(values, transform=["none", "none", "log1p"])
-    means = fit.fill().values[:, 2].mean(), fit.draw(5)[:, :, 2].mean()
+    means = fit.fill().values[:, 2].mean(), fit.draw(40)[:, :, 2].mean()
     assert means == pytest.approx([whole[:, 2].mean()] * 2, rel=0.03)
+
+
+def test_the_noise_in_matching_averages_out_over_groups():
+    random, groups, rows = np.random.default_rng(0), 6000, 20
+    whole = random.normal(size=(groups * rows, 3)) + 2 * random.normal(size=(groups * rows, 1))
+    gaps = random.random(whole.shape) < 0.2
+    fits = fit_t_groups(
+        np.where(gaps, np.nan, whole),
+        np.arange(groups).repeat(rows),
+        [str(key) for key in range(groups)],
+        Variables.of(["a", "b", "c"]),
+        copies=2,
+    )
+    # The data are symmetric, so nothing but a shared error can move the mean.
+    errors = np.where(gaps, fits.draws.mean(0) - whole, np.nan)
+    assert np.nanmean(errors, axis=0) == pytest.approx(0, abs=0.025)
