@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Self
+from weakref import proxy
 
 import numpy as np
 
@@ -66,7 +67,8 @@ class CrosstabRun(AtMaximum):
 
     @cached_property
     def _intervals(self) -> Intervals:
-        return Intervals(self, self.model, self.sample, self.maxima.observed.p)
+        # A cycle would keep every run's arrays in memory.
+        return Intervals(proxy(self), self.model, self.sample, self.maxima.observed.p)
 
 
 class FittedCrosstab(Fitted[CrosstabRun]):

@@ -10,6 +10,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Self
+from weakref import proxy
 
 import numpy as np
 
@@ -228,7 +229,7 @@ class CompletionRun(Linearised):
 
     @cached_property
     def _limits(self) -> Limits:
-        return Limits(self)
+        return Limits(proxy(self))  # a cycle would keep every run's arrays in memory
 
     def _pseudo_records(self) -> Floats:
         """The basis's, and more for the cells whose complete records all lack the outcome."""
