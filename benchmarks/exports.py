@@ -25,7 +25,7 @@ def workbook(bench: Bench) -> Iterator[Row]:
     ours, writer = _race(bench, cells)
     work = f"Workbook export, {cells:,} cells, from the database"
     yield versus(work, ours, "rustpy-xlsxwriter alone, from DataFrames", writer, 1.3)
-    yield versus("The same", ours, "a tenth of the cells", small, 10 * LEEWAY)
+    yield versus("… the same", ours, "A tenth of the cells", small, 10 * LEEWAY)
 
 
 def _race(bench: Bench, cells: int) -> list[Timing]:

@@ -205,7 +205,9 @@ def _suspects(
     if kind is Kind.NUMBER:
         measured = known[known["number"].notna()]
         # Both ends of each band, or a real 999 would seem to lie beyond the band that holds it.
-        ends = np.r_[measured["number"], np.fmax(measured["high"], measured["number"])]
+        # They are drawn in a hair, so that a band which ends at 999.99 is not taken for that code.
+        low, high = measured["number"], np.fmax(measured["high"], measured["number"])
+        ends = np.r_[np.nextafter(low, high), np.nextafter(high, low)]
         values, at = np.unique(ends, return_inverse=True)
         ordered = _sample(values, np.bincount(at, np.tile(measured["records"], 2)) / 2)
         single = measured[measured["held"].notna()]

@@ -211,6 +211,11 @@ def test_counted_rows_give_what_their_records_give(tmp_path):
     )
 
 
+def test_amounts_that_run_up_to_a_code_are_not_suspects(tmp_path):
+    amounts = np.r_[np.arange(0.99, 1000, 0.25).round(2), [998, 999] * 2]
+    assert look(saved(tmp_path, {"amount": amounts}))["columns"]["amount"]["suspects"] == []
+
+
 def test_settled_codes_are_no_longer_suspects(tmp_path):
     path = saved(tmp_path, people())
     found = look(path, "belt", "age", "--real", "BELT=Belt Use Unknown", "--unknown", "999,16")
