@@ -36,8 +36,9 @@ from .publish.published import read_results
 from .publish.registry import Registry
 from .publish.replacing import publish, rehearse, with_history
 from .run_report import AnalysisReport, Observer, RunFailed, RunReport, Stage
-from .sources.reader import Reader, is_file, open_reader, reads_files, sources_of
+from .sources.reader import Reader, open_reader
 from .sources.roles import Roles
+from .sources.specs import is_file, reads_files, sources_of
 from .termination import unwinding_on_sigterm
 
 log = logging.getLogger("emfit")

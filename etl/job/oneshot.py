@@ -15,7 +15,7 @@ from ..errors import JobError
 from ..models import parse_analysis
 from ..sources.files.formats import is_data_file, is_path
 from ..sources.files.names import table_name
-from ..sources.reader import is_file, reads_files, sources_of
+from ..sources.specs import is_file, reads_files, sources_of
 from ..sources.sql_text import is_inline
 from ..staged_files import staged_files
 from ..system import relative_path

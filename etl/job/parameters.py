@@ -12,7 +12,7 @@ from ..database.backends.generic import Backend
 from ..errors import JobError, nearest
 from ..models.base import Analysis
 from ..sources.files.file_source import FileSource
-from ..sources.reader import SourceSpec, is_file, sources_of
+from ..sources.specs import SourceSpec, is_file, sources_of
 from ..sources.sql_text import query_text
 
 MOST_RUNS = 10_000

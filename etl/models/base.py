@@ -15,8 +15,9 @@ from emfit.loop import Progress
 from ..errors import JobError, nearest, plural
 from ..outputs.declaration import Column, Output, Role
 from ..outputs.result_table import ResultTable
-from ..sources.reader import Reader, SourceSpec
+from ..sources.reader import Reader
 from ..sources.roles import Roles, SecondLook
+from ..sources.specs import SourceSpec
 from ..validation import OneOrMore, Settings, as_list
 from ..values.codes import Code, Labelled
 from .part import Part, Tables

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from ..counting.fetching import empty_source
 from ..errors import DataError, JobError, plural, private
-from ..sources.reader import Reader, SourceSpec, is_file
+from ..sources.reader import Reader
 from ..sources.roles import Roles, SecondLook, listed_for
+from ..sources.specs import SourceSpec, is_file
 from ..system import as_typed
 from ..values.codes import Code, Codebook, Codes
 from ..values.columns import match_column

@@ -14,7 +14,7 @@ from ..outputs.blocks import in_words
 from ..outputs.partition import assignments
 from ..sources.files.file_source import FileSource
 from ..sources.files.formats import is_path
-from ..sources.reader import is_file, sources_of
+from ..sources.specs import is_file, sources_of
 from . import Published, read_ledger, read_results
 from .guide import guide_to_job
 from .public import STATEMENT, public_tables

@@ -13,7 +13,8 @@ from ..job.parameters import with_paths
 from ..models.base import Analysis
 from ..models.joining import Joining
 from ..outputs.partition import Values, identity, titled
-from ..sources.reader import Reader, open_reader, sources_of
+from ..sources.reader import Reader, open_reader
+from ..sources.specs import sources_of
 from .ledger import owner_of
 from .partitions import matching, rows_of, stored_partitions
 from .published import read_results

@@ -23,7 +23,7 @@ from ..errors import EmfitError, JobError, RetryError, redacted
 from ..job.job_file import Job
 from ..models.base import Analysis, Extraction
 from ..outputs.partition import Values
-from ..sources.reader import sources_of
+from ..sources.specs import sources_of
 from ..sources.sql_text import query_text
 from .format import FORMAT_VERSION, LEDGER
 from .partitions import Stored, matching, stored_partitions

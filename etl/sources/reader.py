@@ -1,7 +1,6 @@
 """Reading an analysis's sources from one snapshot."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
-from pydantic import BaseModel
 from sqlalchemy.types import NullType
 
 from ..database import portable
@@ -20,27 +18,24 @@ from ..database.backends.generic import Cases, Flag
 from ..database.config import DatabaseSettings
 from ..database.connection import Database, connect
 from ..database.values import Type
-from ..errors import DataError, JobError, nearest, quotes_withheld
+from ..errors import DataError, JobError, quotes_withheld
 from ..values.categories import as_booleans, as_number
 from ..values.columns import match_column, positions
-from .file_queries import files_read, with_views
+from .catalog import describe, find_table
+from .file_queries import with_views
 from .files.file_source import FileSource
-from .files.formats import is_data_file
 from .files.frames import category_orders
 from .files.names import Wanted
 from .files.staging import Stage, Staged
 from .roles import Roles, SecondLook
-from .sql_text import Query, bound, is_inline, query_text
+from .specs import SourceSpec, describe_source, is_file, reads_files
+from .sql_text import Query, bound, query_text
 from .totals import check_window, holds
 from .totals.stored import StoredRecords
-
-# A table, view, .sql file, query or data file; from Python, a DataFrame too.
-SourceSpec = str | FileSource | pd.DataFrame
 
 _ALL = Wanted((), rest=True)
 _NUMBER = sa.Integer | sa.Float | sa.Numeric
 _MOST_WORDS = 100_000
-_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\](?=\.|$)|([^.]+)')
 
 
 class _InOrder(sa.Text):
@@ -114,18 +109,18 @@ class Reader:
             view = self._stage(spec, Wanted(columns, rest or needs_rest), label)
             relation = sa.table(sa.quoted_name(view, False))
             is_stored = can_seek = not self._staged[-1].windows
-            found = self._describe(relation, label)
+            found = describe(self._database, relation, label)
         elif (sql := query_text(str(spec), self._database.address.folder)) is not None:
             if self._backend.staging_connection(self._connection) is not None:
                 sql = with_views(sql, lambda path: self._stage(path, _ALL, repr(path)))
             relation = bound(sql, self._params, self._backend, label)
             self._keep_apart(label, relation, sql)
-            found = self._describe(relation.subquery(alias), label)
+            found = describe(self._database, relation.subquery(alias), label)
             with self._database.translated(label):
                 repeated = self._backend.repeated(self._connection, relation.text, list(found))
         else:
             self._keep_apart(label, Query(sa.text("")), f"FROM {spec}")
-            relation, found = self._table(str(spec), label)
+            relation, found = find_table(self._database, str(spec), label)
             can_seek = self._backend.can_seek(self._connection, str(spec))
         actual = {name: match_column(list(found), name, label) for name in columns}
         for name, spelling in actual.items():
@@ -245,10 +240,6 @@ class Reader:
         sql = str(query.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
         return sql.replace("%%", "%") if dialect.paramstyle in ("format", "pyformat") else sql
 
-    def _describe(self, relation: sa.FromClause, label: str) -> dict[str, Type]:
-        with self._database.translated(label), self._backend.attempt(self._connection):
-            return self._backend.describe(self._connection, relation)
-
     def _watch(
         self,
         label: str,
@@ -277,7 +268,11 @@ class Reader:
         ]
         if names and isinstance(relation, Query) and self._backend.enforces_types:
             try:
-                self._describe(sa.select(_with_columns(relation, "q", names)).subquery("r"), label)
+                describe(
+                    self._database,
+                    sa.select(_with_columns(relation, "q", names)).subquery("r"),
+                    label,
+                )
             except JobError:  # a join has two columns of one name
                 return []
         return names
@@ -325,55 +320,6 @@ class Reader:
                 )
         self._queries.append((query, sql))
 
-    def _table(self, spec: str, label: str) -> tuple[sa.TableClause, dict[str, Type]]:
-        parts = ["".join(part).replace('""', '"') for part in _NAME_PART.findall(spec.strip())]
-        *qualifiers, name = parts = parts or [spec]
-        dialect = self._connection.dialect
-        # Unquoted in SQL, a name would have been folded. The catalog lists no synonyms, so try it.
-        spellings = [parts]
-        if dialect.requires_name_normalize and (upper := [*map(str.upper, parts)]) != parts:
-            spellings.append(upper)
-        for spelling in spellings:
-            try:
-                return self._described(spelling, label)
-            except JobError as error:
-                refusal = error
-        for schema in dict.fromkeys([tuple(qualifiers), tuple(map(str.lower, qualifiers))]):
-            if known := self._sources(schema):
-                break
-        if dialect.requires_name_normalize:
-            schema = tuple(str(dialect.denormalize_name(each)) for each in schema)
-            known = [str(dialect.denormalize_name(each)) for each in known]
-        same = [each for each in known if each.casefold() == name.casefold()]
-        if any([*schema, each] in spellings for each in same):
-            raise refusal
-        if len(same) != 1 and name not in same:
-            # MariaDB answers alike for a table that is absent and one that may not be read.
-            if len(qualifiers) > 1 or "denied" in str(refusal).lower():
-                raise JobError(f"{refusal} {nearest(name, known)}".strip())
-            raise JobError(
-                f"There is no table or view {spec!r} in {self._database.address.label}. "
-                f"{nearest(name, known) or 'Check the URL and the schema.'}"
-            )
-        return self._described([*schema, name if name in same else same[0]], label)
-
-    def _described(
-        self, parts: Sequence[str], label: str
-    ) -> tuple[sa.TableClause, dict[str, Type]]:
-        # Quoted as one name, since each dialect splits and quotes a schema in its own way.
-        quote = self._connection.dialect.identifier_preparer.quote_identifier
-        table = sa.table(sa.quoted_name(".".join(map(quote, parts)), False))
-        return table, self._describe(table, label)
-
-    def _sources(self, qualifiers: Sequence[str]) -> list[str]:
-        if len(qualifiers) > 1:
-            return []
-        try:
-            with self._database.translated(""), self._backend.attempt(self._connection):
-                return self._backend.sources(self._connection, next(iter(qualifiers), None))
-        except JobError:
-            return []
-
 
 def _with_columns(relation: Any, alias: str, names: Iterable[str]) -> sa.FromClause:
     columns: list[Any] = [sa.column(sa.quoted_name(name, True)) for name in dict.fromkeys(names)]
@@ -407,31 +353,3 @@ def open_reader(
 
 def _is_duckdb_file(address: Address) -> bool:
     return address.url.drivername == "duckdb" and bool(address.file and address.file.exists())
-
-
-def reads_files(spec: SourceSpec, folder: Path) -> bool:
-    """Whether `spec` is a data file, a DataFrame, or a query that reads a data file."""
-    try:
-        return is_file(spec) or bool(files_read(query_text(str(spec), folder) or ""))
-    except JobError:  # reading the source reports its missing .sql file
-        return False
-
-
-def sources_of(analysis: BaseModel) -> list[SourceSpec]:
-    """Every source that an analysis names: its `source`, and any other such as a roster."""
-    fields = type(analysis).model_fields
-    return [getattr(analysis, name) for name in fields if fields[name].annotation == SourceSpec]
-
-
-def is_file(spec: SourceSpec) -> bool:
-    """Whether the embedded DuckDB reads `spec`: a data file or a DataFrame."""
-    return not isinstance(spec, str) or (is_data_file(spec) and not is_inline(spec))
-
-
-def describe_source(spec: SourceSpec) -> str:
-    """A source's name for messages. An inline query is not shown, since it may hold ids."""
-    if isinstance(spec, pd.DataFrame):
-        return "DataFrame"
-    if not isinstance(spec, str):
-        return repr(spec.path)
-    return "'SELECT …'" if is_inline(spec) else repr(spec)

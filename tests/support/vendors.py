@@ -13,7 +13,8 @@ from emfit.etl.database.backends import backend_for
 from emfit.etl.database.backends.generic import within_parameter_limit
 from emfit.etl.database.connection import Database
 from emfit.etl.publish.join import join_query
-from emfit.etl.sources.reader import Reader, open_reader, sources_of
+from emfit.etl.sources.reader import Reader, open_reader
+from emfit.etl.sources.specs import sources_of
 
 VENDORS = ["mssql", "oracle", "snowflake"]
 

@@ -10,8 +10,8 @@ from pydantic import Field, field_validator, model_validator
 from emfit.diary.model import MAX_CLASSES, NEVER, Arrivals
 
 from ...errors import listed, nearest
-from ...sources.reader import SourceSpec
 from ...sources.roles import Roles
+from ...sources.specs import SourceSpec
 from ...values.categories import fold, spell
 from ...values.codes import Code, Codebook
 from ..base import CheckTotals
