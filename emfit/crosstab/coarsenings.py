@@ -6,9 +6,9 @@ from math import prod
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from ..checks import check_limit
 from ..counts.coarsening import Coarsening, Matrix, column_products
 from ..counts.linear import chunks
-from ..errors import InputError
 
 MAX_PATTERN_SPACE = 4_000_000
 _MAX_LISTED = 30_000_000
@@ -27,11 +27,8 @@ def choose_coarsening(codes: Sequence[Bools], patterns: Ints) -> Coarsening:
     entries = np.prod([each.sum(1)[patterns[:, v]] for v, each in enumerate(codes)], axis=0).sum()
     if space <= MAX_PATTERN_SPACE and (cells <= _ALWAYS_BY_AXIS_CELLS or space < entries):
         return Kronecker(codes, patterns)
-    if entries > _MAX_LISTED:
-        raise InputError(
-            f"The patterns of gaps reach {entries:,} cells between them, and the limit is "
-            f"{_MAX_LISTED:,}. Use fewer variables, or merge levels."
-        )
+    what = "The patterns of gaps reach {} cells between them"
+    check_limit(entries, _MAX_LISTED, what, "Use fewer variables, or merge levels.")
     return Listed(codes, patterns)
 
 

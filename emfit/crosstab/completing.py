@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from ..checks import check_limit
 from ..counts.skewness import pseudo_records
 from ..counts.sums import Counts
 from ..effects.completion import FittedCompletion, Tilting
@@ -16,7 +17,6 @@ from ..effects.estimating import EffectModels
 from ..effects.kinds import Start
 from ..effects.layout import Layout
 from ..effects.log_odds import MAX_SATURATED
-from ..errors import InputError
 from .coarsenings import members
 from .fitted import FittedCrosstab
 from .table import Table, summed
@@ -36,11 +36,9 @@ class CrosstabBasis:
         self.fitted, self.given, self.table = fitted, given, fitted.model.table
         self.for_outcome = for_outcome
         table = self.table
-        if (pairs := table.cells_allowed[given].sum()) > _MAX_PAIRS:
-            raise InputError(
-                f"The patterns of gaps reach {pairs:,.0f} cells between them, and the limit is "
-                f"{_MAX_PAIRS:,}. Use fewer variables, or merge levels."
-            )
+        pairs = int(table.cells_allowed[given].sum())
+        what = "The patterns of gaps reach {} cells between them"
+        check_limit(pairs, _MAX_PAIRS, what, "Use fewer variables, or merge levels.")
         pattern, cell = members(table.codes, table.patterns[given])
         self.possible, self.terms = table.possible, table.options.terms
         self.pattern, self.cell = pattern[table.possible[cell]], cell[table.possible[cell]]

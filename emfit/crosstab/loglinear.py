@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from ..checks import check_limit
 from ..counts import Maximum, Solver
 from ..counts.coarsening import log_likelihood, normalised, ratio
 from ..counts.fitting import conclude, fit_in_chunks, textbook_em
 from ..counts.flatness import PROBES, probes
 from ..counts.newton import negligible
-from ..errors import InputError
 from ..loop import Run, Step, iterate
 from .starts import highest_climb
 from .table import Table, summed
@@ -56,11 +56,10 @@ class LogLinear:
         self.design = _design(table.shape, terms, table.possible)  # (parameters, cells)
         self.parameters = len(self.design)
         self.width = self.parameters * (self.coarsening.patterns + table.cells)
-        if self.width > _MAX_WORK:
-            raise InputError(
-                f"Patterns and cells times parameters come to {self.width:,}, and the limit is "
-                f"{_MAX_WORK:,}. Use fewer variables, or fewer or shorter `terms`."
-            )
+        what = "Patterns and cells times parameters come to {}"
+        check_limit(
+            self.width, _MAX_WORK, what, "Use fewer variables, or fewer or shorter `terms`."
+        )
 
     def fit(self, counts: Floats, solver: Solver) -> Maximum:
         def fit(n: Floats, _: Ints) -> Maximum:

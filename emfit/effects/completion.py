@@ -15,13 +15,13 @@ from weakref import proxy
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, only_where
+from ..checks import check_limit
 from ..counts.fitted import Fitted, Linearised, Variance
 from ..counts.flatness import probes
 from ..counts.linear import chunks, distinct
 from ..counts.quantity import Cells, Linear, Quantity, Total
 from ..counts.skewness import pseudo_records
 from ..counts.sums import Counts
-from ..errors import InputError
 from .divided import Divided, Moves, over_records
 from .division import Division, Linearisation
 from .kinds import Basis, Kinds, pairs_of
@@ -111,11 +111,8 @@ class FittedCompletion(Fitted["CompletionRun"]):
         self.design = Design(self.layout, self.basis.terms, not self.two_way.all())
         kinds, parameters = self.kinds, len(self.design.ridge)
         width = kinds.count * parameters + len(kinds.kind) + parameters**2
-        if width > _MAX_WORK:
-            raise InputError(
-                f"Dividing the incomplete records would take {width:,} numbers, and the limit is "
-                f"{_MAX_WORK:,}. Use fewer variables, or merge levels."
-            )
+        what = "Dividing the incomplete records would take {} numbers"
+        check_limit(width, _MAX_WORK, what, "Use fewer variables, or merge levels.")
         super().__init__(counts, width // 4)
         # Each run's θ, shared with every tilt of this fit.
         self.maxima: dict[int, Floats] = {}

@@ -17,7 +17,7 @@ from math import prod
 import numpy as np
 
 from ..arrays import Floats
-from ..errors import InputError
+from ..checks import check_limit
 from .kinds import Kinds
 from .layout import Layout
 
@@ -53,11 +53,8 @@ class Design:
         errors = np.empty(0) if bins is None else bins.prior_errors
         gaps = [len(order)] * bool(bins and bins.has_gaps)
         self.widths = [len(order), *[sloped] * len(errors), *gaps]
-        if (size := sum(self.widths)) > _MAX_PARAMETERS:
-            raise InputError(
-                f"The model has {size:,} parameters, and the limit is {_MAX_PARAMETERS:,}. Use "
-                "fewer variables, or merge levels."
-            )
+        remedy = "Use fewer variables, or merge levels."
+        check_limit(sum(self.widths), _MAX_PARAMETERS, "The model has {} parameters", remedy)
         self.x = np.hstack([_contrasts(shape, each) for each in effects])  # (cells, columns)
         self.phi = np.ones((1, 1))  # (bins, features)
         if bins is not None:
