@@ -32,9 +32,10 @@ _SKEW_ALLOWANCE = 400
 SPARE_LOTS = 3
 
 
-def completed_rows(block: Block, at: Distribution, noise: Floats) -> Floats:
-    """The block's values with normal draws in their gaps, from standard normal `noise`."""
-    given = condition(block, at)
+def completed_rows(block: Block, at: Distribution, streams: Streams) -> Floats:
+    """The block's values with normal draws in their gaps. One stream may serve all its groups."""
+    given, (_, p, n) = condition(block, at), block.values.shape
+    noise = streams.normal(np.arange(len(streams.generators)), n, p).T
     normal = noise * np.sqrt(at.variance_ratio)[:, None, None]
     for gaps, root in zip(block.gaps, given.roots, strict=True):
         given.residual.reshape(-1)[gaps.cells] += each_row(root, gaps, normal.take(gaps.cells))
@@ -57,10 +58,9 @@ def predictions(
     """
     # A seed of its own makes the filled values the same for every `seed`.
     streams, (intercepts, slopes) = Streams.of(0, keys, "predictions"), regressions(at)
-    every, predicted, sources = np.arange(len(streams.generators)), [], []
+    predicted, sources = [], []
     for block in blocks:
-        completed = completed_rows(block, at, streams.normal(every, *block.values.shape[:0:-1]).T)
-        predicted.append(intercepts + slopes @ completed)
+        predicted.append(intercepts + slopes @ completed_rows(block, at, streams))
         sources.append(block.source)
     return predicted, np.concatenate(sources, axis=1)
 

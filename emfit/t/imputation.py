@@ -100,15 +100,8 @@ def _draw_from_donors(
     streams: Streams,
 ) -> None:
     """Draw all the gaps from the model `at`, then match them, one variable after another."""
-    every, p = np.arange(len(source)), copy.shape[1]
-    completed = np.concatenate(
-        [
-            completed_rows(block, at, streams.normal(every, block.source.shape[1], p).T)
-            for block in blocks
-        ],
-        axis=2,
-    )
-    lots = streams.uniform((p, source.shape[1] + SPARE_LOTS))
+    completed = np.concatenate([completed_rows(block, at, streams) for block in blocks], axis=2)
+    lots = streams.uniform((copy.shape[1], source.shape[1] + SPARE_LOTS))
     lines = regressions(model.distribution), regressions(at)
     for donors in variables:
         j, known = donors.j, donors.known
