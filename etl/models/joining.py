@@ -19,6 +19,7 @@ from ..database.values import Type
 from ..outputs.declaration import Column, Role
 from ..sources.reader import Reader, Source
 from ..values.categories import combine
+from .counted import CountAnalysis
 
 PROBABILITY = "probability"
 
@@ -109,7 +110,23 @@ class Joining:
         return records.outerjoin(rows, sa.and_(*matches)), found
 
 
-def with_all_columns(source: Source, added: Mapping[str, Expression]) -> sa.Select[Any]:
+def completed_records(
+    settings: CountAnalysis,
+    source: Source,
+    groups: Sequence[str],
+    variables: Sequence[str],
+    found: Sequence[Expression],
+) -> sa.Select[Any]:
+    """The records of the sample, with what was `found`: their groups, levels and probability."""
+    labels = [f"group_{name}" for name in groups]
+    labels += [*(f"completed_{name}" for name in variables), PROBABILITY]
+    query = _with_all_columns(source, dict(zip(labels, found, strict=True)))
+    if settings.subsample and settings.weight:
+        query = query.where(source.column(settings.weight).is_not(None))
+    return query
+
+
+def _with_all_columns(source: Source, added: Mapping[str, Expression]) -> sa.Select[Any]:
     """The source's columns, then `added`. One whose name is taken gains the prefix source_."""
     taken = {name.casefold() for name in (*added, *source.relation.c.keys())}
     clashing = {name.casefold() for name in added}

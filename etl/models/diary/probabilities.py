@@ -15,7 +15,7 @@ from ...outputs import frames
 from ...outputs.declaration import Output, Role
 from ...outputs.result_table import ResultTable
 from ...values.categories import combine
-from ..joining import PROBABILITY, Joining, Key, seen, seen_columns, undivided, with_all_columns
+from ..joining import PROBABILITY, Joining, Key, completed_records, seen, seen_columns, undivided
 from ..part import Part, Tables
 from .comparing import class_keys
 from .completed import Completed
@@ -111,12 +111,8 @@ def _join(settings: DiarySettings, joining: Joining) -> sa.Select[Any]:
     keys[_NOTED.name] = Key(noted.c[_NOTED.name], sa.BigInteger())
     names = [*settings.group_columns, settings.frequency, PROBABILITY]
     joined, found = joining.look_up(diaries, "probabilities", keys, names)
-    labels = [f"group_{name}" for name in settings.group_columns]
-    labels += [f"completed_{settings.frequency}", PROBABILITY]
-    query = with_all_columns(roster, dict(zip(labels, found, strict=True))).select_from(joined)
-    if settings.subsample and settings.weight:
-        query = query.where(roster.column(settings.weight).is_not(None))
-    return query
+    query = completed_records(settings, roster, settings.group_columns, [settings.frequency], found)
+    return query.select_from(joined)
 
 
 def _noted(records: Records, joining: Joining) -> sa.Subquery:

@@ -13,7 +13,7 @@ from emfit.effects.bins import MISSING_BAND, band_edges, fineness_of
 from ...database.portable import ONE
 from ...outputs import frames
 from ...outputs.declaration import Output, Role
-from ..joining import PROBABILITY, Joining, Key, seen_columns, undivided, with_all_columns
+from ..joining import PROBABILITY, Joining, Key, completed_records, seen_columns, undivided
 from ..part import Part, Tables
 from .completed import Completed
 from .query import open_source, outcome_of
@@ -99,15 +99,11 @@ def _join(settings: TableAnalysis, joining: Joining) -> sa.Select[Any]:
         records = records.outerjoin(bands, ONE == ONE)
         keys[_BAND] = Key(outcome.band(source, bands.c.fineness), sa.BigInteger())
     joined, found = joining.look_up(records, "probabilities", keys, names)
-    labels = [f"group_{name}" for name in settings.by]
-    labels += [*(f"completed_{name}" for name in settings.table_variables), PROBABILITY]
-    query = with_all_columns(source, dict(zip(labels, found, strict=True))).select_from(joined)
+    query = completed_records(settings, source, settings.by, settings.table_variables, found)
     if any(settings.codebook(name).codes.exclude for name in settings.observed_variables):
         *_, level, probability = found
         query = query.where(sa.or_(level.is_not(None), probability.is_(None)))
-    if settings.subsample and settings.weight:
-        query = query.where(source.column(settings.weight).is_not(None))
-    return query
+    return query.select_from(joined)
 
 
 PROBABILITIES = Part(outputs=_outputs, tables=_tables, join=_join)
