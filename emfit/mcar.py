@@ -6,7 +6,7 @@ are. A G-test adds power where they are large, and Bonferroni's bound joins the 
 they depend on each other.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,7 +76,6 @@ def fisher(table: Floats) -> float:
     return min(2 * float(np.exp(margins - cells).sum()), 1)
 
 
-def joint_p_value(splits: Iterable[Split]) -> float:
-    """For the hypothesis that no split separates anything. NaN where there is none."""
-    p_values = [split.p_value for split in splits]
+def joint_p_value(p_values: Sequence[float]) -> float:
+    """Bonferroni's, for the hypothesis that none of the tests shows anything. NaN for no test."""
     return min(min(p_values) * len(p_values), 1) if p_values else np.nan

@@ -223,6 +223,11 @@ def p_value(p: float) -> str:
     return NO_VALUE if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def stated_p(p: float) -> str:
+    """For a sentence: "p = 0.012" or "p < 0.001"."""
+    return f"p = {p_value(p)}".replace("= <", "< ")
+
+
 def label(value: Any, null: str = "NULL", limit: int = 60) -> str:
     text = null if pd.isna(value) else spell(value)
     if len(text) <= limit:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from emfit.mcar import joint_p_value
+
 from ..run_report import JSON_VERSION
 from ..values.advice import plain
 from ..values.categories import spell
 from ..values.markers import is_not_applicable
 from ..values.suspects import is_wording
 from .columns import Column, Kind
-from .gaps import GapTest, Groups, Predictor, overall_p_value
+from .gaps import GapTest, Groups, Predictor
 from .looking import Profile
 
 Document = dict[str, Any]
@@ -31,7 +33,7 @@ def document(profile: Profile) -> Document:
         "by": profile.by,
         "groups": _groups(profile.groups) if profile.groups else [],
         "tests": [_test(test) for test in profile.tests],
-        "p_value": overall_p_value(profile.tests) if profile.tests else None,
+        "p_value": joint_p_value([t.p_value for t in profile.tests]) if profile.tests else None,
         "warnings": profile.warnings,
     }
 

@@ -86,14 +86,10 @@ def tests_of(scans: Scans, columns: Sequence[Column], gappy: Sequence[Column]) -
     return [_judged(name, candidates) for name, candidates in found.items() if candidates]
 
 
-def overall_p_value(tests: Sequence[GapTest]) -> float:
-    return min(min(test.p_value for test in tests) * len(tests), 1) if tests else np.nan
-
-
 def _judged(name: str, candidates: Sequence[Predictor]) -> GapTest:
     passed = [each for each in candidates if each.split.p_value * len(candidates) < LEVEL]
     passed.sort(key=lambda each: -round(each.split.deviance, 6))
-    return GapTest(name, joint_p_value(each.split for each in candidates), passed)
+    return GapTest(name, joint_p_value([each.split.p_value for each in candidates]), passed)
 
 
 def _flags(scans: Scans, columns: Sequence[Column]) -> list[Expression]:

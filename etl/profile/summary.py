@@ -15,6 +15,7 @@ from ..outputs.blocks import (
     label,
     p_value,
     percent,
+    stated_p,
 )
 from .document import Document
 from .gaps import LEVEL
@@ -133,8 +134,7 @@ def _tests(found: Document, gappy: int) -> Iterator[Block]:
         )
     header = ["gaps in", "depend on", "gaps there", "elsewhere", "p"]
     yield Table("What predicts the gaps", header, rows, labels=2, note=note)
-    p = p_value(found["p_value"])
-    p = f"p {p.replace('<', '< ') if '<' in p else f'= {p}'}"
+    p = stated_p(found["p_value"])
     if found["p_value"] < LEVEL:
         yield Note(
             f"The gaps are not completely at random ({p}), so dropping the records that have them "

@@ -52,7 +52,7 @@ def rejected(n, chance, rounds):
                 share = gaps.sum() / records.sum()
                 squares = (gaps - share * records) ** 2 / (records * share * (1 - share))
                 pearson.append(3 * special.chdtrc(len(records) - 1, squares.sum()))
-        found += np.array([joint_p_value(splits), min(pearson)]) < 0.05
+        found += np.array([joint_p_value([each.p_value for each in splits]), min(pearson)]) < 0.05
     return found / rounds
 
 

@@ -22,7 +22,7 @@ from ...outputs.blocks import (
     count,
     in_words,
     label,
-    p_value,
+    stated_p,
 )
 from ..base import Analysis
 from .grids import marks, span
@@ -65,7 +65,7 @@ def aside(results: Results[Analysis], row: Any, unit: Unit, naive: str = "") -> 
     if results.room.for_readers and unit is Unit.SHARE and imprecise(row):
         asides.append("too imprecise to report")
     if pd.notna(p := row.get("p_value")):
-        asides.append(f"p = {p_value(p)}".replace("= <", "< "))
+        asides.append(stated_p(p))
     if naive and pd.notna(row["naive"]):
         asides.append(f"{naive} {unit.spell(row['naive'])}")
     return f" ({'; '.join(asides)})" if asides else ""
