@@ -76,8 +76,7 @@ def _export_public(
     if not tables:
         raise JobError("\n".join(["There is nothing current to export.", *warnings]))
     for name, published in results.items():
-        if any(each.run and not each.is_current for each in published.partitions):
-            warnings.append(f"The results of {name} under other settings are left out.")
+        warnings += published.left_out(name)
     paths = destination.write(tables, [*results, "emfit"], guide)
     return Exported(
         paths, list(tables), warnings, [f"{rule(job.report.min_cell)} See {STATEMENT}."]

@@ -88,6 +88,11 @@ class Published:
             found.append(f"{name} = {', '.join(values)}")
         return "; ".join(found)
 
+    def left_out(self, name: str) -> list[str]:
+        """A warning, if what shows only the current rows of the analysis `name` would lack some."""
+        has_older = any(each.run and not each.is_current for each in self.partitions)
+        return [f"The results of {name} under other settings are left out."] * has_older
+
     def only(self, partitions: list[Standing]) -> "Published":
         """With the rows of just these partitions."""
         values = [each.values for each in partitions]

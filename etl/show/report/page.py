@@ -59,8 +59,7 @@ def write_report(job: Job, path: Path) -> list[str]:
 
 def _chapter(job: Job, name: str, published: Published) -> Chapter:
     settings, run, warnings = job.analyses[name], published.run, published.notices
-    if any(each.run and not each.is_current for each in published.partitions):
-        warnings.append(f"The results of {name} under other settings are left out.")
+    warnings += published.left_out(name)
     results = current_results(settings, published, job.report.min_cell)
     if results is None or run is None:
         return Chapter(name, settings, warnings)
