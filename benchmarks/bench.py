@@ -1,5 +1,8 @@
 """What every case works with: a scratch folder, databases, jobs and a race."""
 
+import os
+import shutil
+import subprocess
 import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -80,3 +83,13 @@ def records(codes: ArrayLike, names: list[str], levels: int) -> pd.DataFrame:
     """`codes` (rows, variables) as integer columns, where the code `levels` is NULL."""
     frame = pd.DataFrame(np.asarray(codes), columns=names, dtype="Int32")
     return frame.mask(frame == levels)
+
+
+def rscript_with(package: str) -> str | None:
+    """The one that EMFIT_RSCRIPT names, or else the one on the PATH, if it has the package."""
+    for name in (os.environ.get("EMFIT_RSCRIPT"), "Rscript"):
+        if name and (rscript := shutil.which(name)):
+            load = [rscript, "-e", f"library({package})"]
+            if not subprocess.run(load, capture_output=True, check=False).returncode:
+                return rscript
+    return None

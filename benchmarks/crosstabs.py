@@ -11,7 +11,7 @@ from emfit.etl import DataError
 
 from . import plain_em
 from .bench import TWO_BY_TWO, Bench, Job, records
-from .rows import LEEWAY, Row, agree, beyond, versus
+from .rows import LEEWAY, Row, agree, more_groups, versus
 from .timing import allocated, call
 
 GROUP_SIZE = 300
@@ -43,10 +43,7 @@ def groups(bench: Bench) -> Iterator[Row]:
         published = each.result("estimates", "site", "a", "b").estimate
         agree("the published cells", published, fitted.answer.cells.estimate.ravel(), 1e-7)
     yield versus(f"{work}: the command", whole, "Tiny", tiny, 2)
-    extra, tenfold = beyond(longest, tiny).seconds, 10 * beyond(whole, tiny).seconds
-    yield Row(
-        "… ten times the groups, beyond tiny", extra, "10 × that", tenfold, LEEWAY, longest.peak
-    )
+    yield more_groups(longest, whole, tiny)
 
 
 def contrasts(bench: Bench) -> Iterator[Row]:
@@ -64,10 +61,7 @@ def contrasts(bench: Bench) -> Iterator[Row]:
         found = found[(found.quantity == "estimate") & (found.measure == "difference")]
         agree("the differences", found.estimate[: len(expected)], expected, 1e-5)
     yield versus(f"{size:,} groups, with contrasts and overall", whole, "Tiny", tiny, 3)
-    extra, tenfold = beyond(longest, tiny).seconds, 10 * beyond(whole, tiny).seconds
-    yield Row(
-        "… ten times the groups, beyond tiny", extra, "10 × that", tenfold, LEEWAY, longest.peak
-    )
+    yield more_groups(longest, whole, tiny)
 
 
 def hard_groups(bench: Bench) -> Iterator[Row]:

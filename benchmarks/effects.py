@@ -10,9 +10,8 @@ import pandas as pd
 
 from emfit.etl import crosstab, run_job
 
-from .bench import Bench, Job
-from .rows import LEEWAY, Row, agree, beyond, versus
-from .t import _rscript_with
+from .bench import Bench, Job, rscript_with
+from .rows import LEEWAY, Row, agree, beyond, more_groups, versus
 from .timing import Timing, allocated, call
 
 CHARGES = """
@@ -86,7 +85,7 @@ def adjusted(bench: Bench) -> Iterator[Row]:
     )
     seconds = None
     # One run is enough beside a baseline that takes most of a minute.
-    if rscript := _rscript_with("mice"):
+    if rscript := rscript_with("mice"):
         frame.to_csv(file := bench.folder / "riders.csv", index=False)
         script = Path(__file__).with_name("mice.R")
         done = subprocess.run([rscript, script, file], capture_output=True, text=True, check=True)
@@ -111,10 +110,7 @@ def many_groups(bench: Bench) -> Iterator[Row]:
         found = each.result("effects", "site").query("measure == 'risk_difference'").estimate
         agree("the risk differences", found, risks[1::2] - risks[::2], 1e-6)
     yield versus(f"{size:,} groups, with effects and contrasts", whole, "Tiny", tiny, 3)
-    extra, tenfold = beyond(longest, tiny).seconds, 10 * beyond(whole, tiny).seconds
-    yield Row(
-        "… ten times the groups, beyond tiny", extra, "10 × that", tenfold, LEEWAY, longest.peak
-    )
+    yield more_groups(longest, whole, tiny)
     yield versus(f"{size // 10:,} groups, with an outcome", charged, "Tiny", tiny, None)
 
 

@@ -9,9 +9,8 @@ import pandas as pd
 
 from emfit.etl import latent
 
-from .bench import Bench, records
-from .rows import LEEWAY, Row, agree, beyond, versus
-from .t import _rscript_with
+from .bench import Bench, records, rscript_with
+from .rows import LEEWAY, Row, agree, more_groups, versus
 from .timing import allocated, call
 
 REPORTS = ["a", "b", "c", "d"]
@@ -26,7 +25,7 @@ def one_fit(bench: Bench) -> Iterator[Row]:
     frame, larger = _reports(rows), _reports(10 * rows)
     direct, longer = bench.race(lambda: call(_loglik, frame), lambda: call(_loglik, larger))
     seconds = None
-    if rscript := _rscript_with("poLCA"):
+    if rscript := rscript_with("poLCA"):
         frame.to_csv(file := bench.folder / "reports.csv", index=False)
         script = Path(__file__).with_name("polca.R")
         runs = (subprocess.check_output([rscript, script, file]) for _ in range(bench.rounds))
@@ -50,10 +49,7 @@ def many_groups(bench: Bench) -> Iterator[Row]:
     alone = _loglik(frames[0].query("site == 0"))
     agree("a group's log-likelihood", job.result("fit", "site").loglik.iloc[0], alone, 1e-6)
     yield versus(f"Latent, {size:,} groups", whole, "Tiny", tiny, 3)
-    extra, tenfold = beyond(longest, tiny).seconds, 10 * beyond(whole, tiny).seconds
-    yield Row(
-        "… ten times the groups, beyond tiny", extra, "10 × that", tenfold, LEEWAY, longest.peak
-    )
+    yield more_groups(longest, whole, tiny)
 
 
 def _loglik(frame: pd.DataFrame) -> float:

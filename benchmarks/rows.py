@@ -46,6 +46,13 @@ def beyond(whole: Timing, tiny: Timing) -> Timing:
     return Timing(whole.seconds - tiny.seconds, peak=whole.peak)
 
 
+def more_groups(longest: Timing, whole: Timing, tiny: Timing) -> Row:
+    """Whether a command on ten times the groups of `whole` takes ten times as long."""
+    tenfold = Timing(10 * beyond(whole, tiny).seconds)
+    work = "… ten times the groups, beyond tiny"
+    return versus(work, beyond(longest, tiny), "10 × that", tenfold, LEEWAY)
+
+
 def agree(what: str, ours: ArrayLike, theirs: ArrayLike, within: ArrayLike = 0) -> None:
     gap = np.abs(np.asarray(ours, dtype=float) - np.asarray(theirs, dtype=float))
     if not gap.size or not (gap <= within).all():

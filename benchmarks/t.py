@@ -1,7 +1,5 @@
 """The t model, beside three tools that fit or assume a normal one."""
 
-import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -18,7 +16,7 @@ from emfit.arrays import Floats
 from emfit.etl import impute
 from emfit.t import Variables, fit_t_groups
 
-from .bench import EMFIT, Bench, Job
+from .bench import EMFIT, Bench, Job, rscript_with
 from .rows import LEEWAY, Row, agree, beyond, versus
 from .timing import Timing, allocated, call, command
 
@@ -173,7 +171,7 @@ def _imputer_seconds(bench: Bench, values: Floats, filled: Floats) -> float | No
 
 def _r_seconds(bench: Bench, package: str, values: Floats) -> float | None:
     """The package's time with its preparation of the rows."""
-    if not (rscript := _rscript_with(package)):
+    if not (rscript := rscript_with(package)):
         return None
     file = bench.folder / "values"
     values.tofile(file)
@@ -187,13 +185,3 @@ def _fit_in_r(rscript: str, package: str, file: Path) -> Floats:
     script = Path(__file__).with_name("normal_em.R")
     printed = subprocess.check_output([rscript, script, package, file, str(VARIABLES)], text=True)
     return np.array(printed.split(), dtype=float)
-
-
-def _rscript_with(package: str) -> str | None:
-    """The one that EMFIT_RSCRIPT names, or else the one on the PATH, if it has the package."""
-    for name in (os.environ.get("EMFIT_RSCRIPT"), "Rscript"):
-        if name and (rscript := shutil.which(name)):
-            load = [rscript, "-e", f"library({package})"]
-            if not subprocess.run(load, capture_output=True, check=False).returncode:
-                return rscript
-    return None
