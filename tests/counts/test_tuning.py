@@ -1,7 +1,6 @@
 """Each tuned constant, with a case that comes out worse without it. All data are synthetic."""
 
 import numpy as np
-import pytest
 from scipy.stats import binom
 
 from emfit import fit_crosstab
@@ -10,6 +9,7 @@ from emfit.counts.sums import Counts, Design
 from emfit.crosstab import Variable, fit_counts
 from emfit.diary import Diary, detection_chances
 from emfit.diary import fit_counts as fit_diary_counts
+from support.tuned import tuning_tests
 
 # A variable that is never seen, and three that are independent given it.
 HIDDEN = [[0, 1], [0, 2], [0, 3]]
@@ -81,14 +81,4 @@ CASES = [
     ("STARTS", 1, leaves_the_saddle_of_a_uniform_start),
     ("MORE_STARTS", 0, finds_the_highest_of_many_maxima),
 ]
-
-
-@pytest.mark.parametrize(("name", "without", "holds"), CASES, ids=[case[0] for case in CASES])
-def test_a_case_needs_the_constant(name, without, holds, monkeypatch):
-    assert holds()
-    monkeypatch.setattr(tuning, name, without)
-    assert not holds()
-
-
-def test_every_constant_has_a_case():
-    assert {case[0] for case in CASES} == {name for name in vars(tuning) if name.isupper()}
+test_a_case_needs_the_constant, test_every_constant_has_a_case = tuning_tests(tuning, CASES)

@@ -11,6 +11,9 @@ from emfit.effects import tuning
 from support.effect_cases import draw
 from support.records import fit_records, lose
 from support.shapes import bias_of_gaps, drawn
+from support.tuned import tuning_tests
+
+pytestmark = pytest.mark.slow
 
 
 def is_unbiased(shape, most=0.03):
@@ -83,11 +86,4 @@ CASES = [
     ("PRIORS_SHARE", 1, what_is_never_seen_together_is_left_empty),
     ("PRIORS_MULTIPLE", 1e9, what_is_never_seen_together_is_left_empty),
 ]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("name", "without", "holds"), CASES, ids=[each[0] for each in CASES])
-def test_a_constant_is_needed(monkeypatch, name, without, holds):
-    assert holds()
-    monkeypatch.setattr(tuning, name, without)
-    assert not holds()
+test_a_case_needs_the_constant, test_every_constant_has_a_case = tuning_tests(tuning, CASES)

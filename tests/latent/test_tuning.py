@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-import pytest
 
 from emfit import fit_latent
 from emfit.counts.overall import Together
@@ -13,6 +12,7 @@ from emfit.crosstab.quantities import margin_shares
 from emfit.latent import LatentOptions, Model, tuning
 from emfit.latent.identity import is_identified
 from support.latent_coverage import FOUR, STUDIES, Study
+from support.tuned import tuning_tests
 
 
 def fitted(study, samples):
@@ -107,14 +107,4 @@ CASES = [
     ("LEAST_RECORDS", 0, pools_a_tiny_group_that_lacks_a_report),
     ("CLEAR_DIFFERENCE", np.inf, does_not_pool_a_different_group_that_lacks_a_report),
 ]
-
-
-@pytest.mark.parametrize(("name", "without", "holds"), CASES, ids=[case[0] for case in CASES])
-def test_a_case_needs_the_constant(name, without, holds, monkeypatch):
-    assert holds()
-    monkeypatch.setattr(tuning, name, without)
-    assert not holds()
-
-
-def test_every_constant_has_a_case():
-    assert {case[0] for case in CASES} == {name for name in vars(tuning) if name.isupper()}
+test_a_case_needs_the_constant, test_every_constant_has_a_case = tuning_tests(tuning, CASES)

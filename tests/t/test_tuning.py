@@ -8,6 +8,7 @@ from emfit.t.trends import Points, log_mean, log_odds, slope_ridge
 from support import t_populations as populations
 from support.t_populations import beyond_the_donors, trial
 from support.t_samples import fit_groups, sample
+from support.tuned import tuning_tests
 
 pytestmark = pytest.mark.slow
 
@@ -203,14 +204,4 @@ CASES = [
     ("SLOPE_RIDGE", 0, doubts_a_perfect_separation),
     ("PREDICTOR_RIDGE", 1e-3, is_not_led_by_idle_predictors),
 ]
-
-
-@pytest.mark.parametrize(("name", "without", "holds"), CASES, ids=[case[0] for case in CASES])
-def test_a_case_needs_the_constant(name, without, holds, monkeypatch):
-    assert holds()
-    monkeypatch.setattr(tuning, name, without)
-    assert not holds()
-
-
-def test_every_constant_has_a_case():
-    assert {case[0] for case in CASES} == {name for name in vars(tuning) if name.isupper()}
+test_a_case_needs_the_constant, test_every_constant_has_a_case = tuning_tests(tuning, CASES)
