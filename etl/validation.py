@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -24,6 +25,17 @@ def as_list(value: object) -> Sequence[Any]:
 
 
 OneOrMore = Annotated[list[T], BeforeValidator(as_list)]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Marks a key that the commands take as an option of its name. `--set` reaches the others.
+
+    `metavar` stands for its value in the help, and takes a list with commas where it is a plural.
+    A switch or a choice needs none.
+    """
+
+    metavar: str = ""
 
 
 class Settings(BaseModel):

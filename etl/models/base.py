@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
 
 from pydantic import Field, model_serializer, model_validator
 from sqlalchemy import Select
@@ -19,7 +19,7 @@ from ..sources.linked import IMPUTATION, LinkedSource
 from ..sources.reader import Reader
 from ..sources.roles import Roles, SecondLook, listed_for
 from ..sources.specs import SourceSpec, sources_of
-from ..validation import OneOrMore, Settings, as_list
+from ..validation import Flag, OneOrMore, Settings, as_list
 from ..values.codes import Code, Codebook, Codes
 from .part import Part, Tables
 
@@ -64,7 +64,9 @@ class Analysis(Settings):
     source: SourceSpec = Field(
         description="A table, a view, a `.sql` file, a query or a data file."
     )
-    by: OneOrMore[str] = Field([], description="Columns whose groups are each fitted separately.")
+    by: Annotated[OneOrMore[str], Flag("COLUMNS")] = Field(
+        [], description="Columns whose groups are each fitted separately."
+    )
     match_case: bool = Field(
         False, description="Keep values apart that differ only in letter case."
     )
@@ -79,7 +81,7 @@ class Analysis(Settings):
         description="The level of every interval.",
         json_schema_extra={"exclusiveMinimum": 0, "exclusiveMaximum": 1},
     )
-    seed: int = Field(0, description="Seeds the random draws.")
+    seed: Annotated[int, Flag("N")] = Field(0, description="Seeds the random draws.")
     trace: bool = Field(False, description="Write every step of the fit to `NAME_trace`.")
     covariance: bool = Field(
         False, description="Write the covariance of the estimates to `NAME_covariance`."

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -15,7 +15,7 @@ from ..outputs.declaration import Column, Output, Role
 from ..outputs.frames import refuse_long_table
 from ..outputs.result_table import ResultTable
 from ..sources.roles import Roles
-from ..validation import OneOrMore, Settings
+from ..validation import Flag, OneOrMore, Settings
 from ..values.codes import Code, Codebook
 from .base import CodedAnalysis
 from .comparing.fits import OVERALL
@@ -61,29 +61,35 @@ class CountAnalysis(CodedAnalysis):
     simulate_rows: bool = Field(
         False, description="Also write a row for each simulated record, to `NAME_simulated_rows`."
     )
-    weight: str | None = Field(None, description="The column of survey weights.")
-    psu: str | None = Field(None, description="The column of primary sampling units.")
-    strata: str | None = Field(None, description="The column of strata.")
-    fpc: str | None = Field(
+    weight: Annotated[str | None, Flag("COLUMN")] = Field(
+        None, description="The column of survey weights."
+    )
+    psu: Annotated[str | None, Flag("COLUMN")] = Field(
+        None, description="The column of primary sampling units."
+    )
+    strata: Annotated[str | None, Flag("COLUMN")] = Field(None, description="The column of strata.")
+    fpc: Annotated[str | None, Flag("COLUMN")] = Field(
         None, description="The column with the number of sampling units in each whole stratum."
     )
-    single_unit: Literal["refuse", "certainty", "centre"] = Field(
+    single_unit: Annotated[Literal["refuse", "certainty", "centre"], Flag()] = Field(
         "refuse", description="What to do with a stratum that has only one sampling unit."
     )
-    subsample: bool = Field(
+    subsample: Annotated[bool, Flag()] = Field(
         False, description="Leave out rows whose weight is NULL, but keep them in the design."
     )
     replicates: ReplicateWeights | Literal[False] | None = Field(
         None, description="The survey's replicate weights, or `false` to leave such columns unused."
     )
-    overall: bool = Field(False, description="Add rows for all `by` groups together.")
+    overall: Annotated[bool, Flag()] = Field(
+        False, description="Add rows for all `by` groups together."
+    )
     compare: OneOrMore[ComparisonSettings] = Field(
         [], description="Differences, ratios and trends between groups, in `NAME_contrasts`."
     )
-    totals: bool = Field(
+    totals: Annotated[bool, Flag()] = Field(
         False, description="Write estimated numbers, beside the shares, to `NAME_totals`."
     )
-    probabilities: bool = Field(
+    probabilities: Annotated[bool, Flag()] = Field(
         False,
         description="Write each pattern's chance of each cell to `NAME_probabilities`, for "
         "`emfit sql --join`.",

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from ...errors import listed
-from ...validation import OneOrMore
+from ...validation import Flag, OneOrMore
 from ...values.codes import Code
 from ...values.columns import positions
 from ..table.effect_settings import TiltSettings
@@ -16,26 +16,27 @@ from ..table.reading import TableReading
 # Endings of a column's name that say what kind of value it holds, and not what it is about.
 _ANY_ENDING = r"\w{0,3}|\d+|flag|code|status|type|level|class|group|used?|label|name|value"
 
+Term = Annotated[list[str], Field(min_length=1)]
 Order = Annotated[int, Field(ge=1, strict=True)]
 PseudoCount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class CrosstabSettings(TableReading):
     variables: OneOrMore[str] = Field(min_length=1, description="The categorical columns to cross.")
-    add: PseudoCount = Field(
+    add: Annotated[PseudoCount, Flag("X")] = Field(
         0.0,
         description="Added to the count of every combination of levels and unknowns, seen or not.",
     )
-    prior: PseudoCount = Field(
+    prior: Annotated[PseudoCount, Flag("X")] = Field(
         0.0, description="A pseudo-count for each cell of the completed table."
     )
-    reference: str | None = Field(
+    reference: Annotated[str | None, Flag("VARIABLE")] = Field(
         None, description="The variable taken as truth, for sensitivity and specificity."
     )
-    positive: Code | None = Field(
+    positive: Annotated[Code | None, Flag("LEVEL")] = Field(
         None, description="With `reference`, the level that counts as yes."
     )
-    terms: list[Annotated[list[str], Field(min_length=1)]] | Order | None = Field(
+    terms: Annotated[list[Term] | Order | None, Flag("N")] = Field(
         None,
         description="The interactions of a log-linear model, or a number for all those of up to "
         "that many variables. By default all are fitted.",
@@ -46,14 +47,14 @@ class CrosstabSettings(TableReading):
     tilt: TiltSettings | None = Field(
         None, description="Shows how the estimates move if one variable's gaps are not random."
     )
-    copies: int = Field(
+    copies: Annotated[int, Flag("N")] = Field(
         0, ge=0, le=10_000, description="The number of imputed copies to write to `NAME_draws`."
     )
     standard_errors: bool | None = Field(
         None,
         description="`true` computes them even for a very large table, and `false` never does.",
     )
-    agreement: bool | None = Field(
+    agreement: Annotated[bool | None, Flag()] = Field(
         None,
         exclude=True,
         description="Whether the two variables report one thing, so that summaries show kappa.",

@@ -14,7 +14,7 @@ from ...errors import JobError, listed, nearest
 from ...outputs.standard import CLASS_REACH
 from ...sources.roles import Roles
 from ...sources.specs import SourceSpec
-from ...validation import OneOrMore
+from ...validation import Flag, OneOrMore
 from ...values.categories import fold, spell
 from ...values.codes import Code, Codebook
 from ..base import Naive
@@ -39,8 +39,10 @@ class DiarySettings(CountAnalysis):
     respondent: str | Annotated[list[str], Field(min_length=1)] = Field(
         description="The column or columns that name a respondent, in both roster and calls."
     )
-    frequency: str = Field(description="The column with the planned frequency noted with a call.")
-    subject: str | None = Field(
+    frequency: Annotated[str, Flag("COLUMN")] = Field(
+        description="The column with the planned frequency noted with a call."
+    )
+    subject: Annotated[str | None, Flag("COLUMN")] = Field(
         None, description="The column that says who or what a call was for, such as a company."
     )
     classes: dict[str, Positive] = Field(
@@ -48,10 +50,10 @@ class DiarySettings(CountAnalysis):
         max_length=MAX_CLASSES,
         description="Each class's period in days; `never` is added.",
     )
-    window_days: Positive | str | None = Field(
+    window_days: Annotated[Positive | str | None, Flag("DAYS")] = Field(
         None, description="The days recorded: a number, or a roster column."
     )
-    arrivals: Arrivals | None = Field(
+    arrivals: Annotated[Arrivals | None, Flag()] = Field(
         None,
         description="How calls are spread in time: `regular`, `random`, or `observed` from repeat "
         "calls; left out, it is `observed` with a `date`, and otherwise `regular`.",
@@ -60,16 +62,16 @@ class DiarySettings(CountAnalysis):
         None, description="Each class's chance of showing up in the diary, in place of `arrivals`."
     )
     rate_days: Positive = Field(28, description="The number of days that rates are stated for.")
-    universe: Positive | str | None = Field(
+    universe: Annotated[Positive | str | None, Flag("N")] = Field(
         None,
         description="The population to project to: a number or, as groups from `by` need, "
         "a roster column with each group's own.",
     )
 
-    date: str | None = Field(
+    date: Annotated[str | None, Flag("COLUMN")] = Field(
         None, description="The column with each call's date; one day's rows are then one call."
     )
-    start: datetime.date | str | None = Field(
+    start: Annotated[datetime.date | str | None, Flag("DATE")] = Field(
         None, description="The first day of the diary: a date, or a roster column."
     )
     # These two only confirm what a check found, so changing them needs no rebuild.
@@ -84,7 +86,7 @@ class DiarySettings(CountAnalysis):
         exclude=True,
         description="Merged subjects whose noted frequency is that of all their names together.",
     )
-    wave: str | None = Field(
+    wave: Annotated[str | None, Flag("COLUMN")] = Field(
         None, description="The column, in both roster and calls, that names a panel's wave."
     )
 

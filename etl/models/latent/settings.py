@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from emfit.latent.options import MAX_CLASSES, MAX_STARTS
 
-from ...validation import OneOrMore
+from ...validation import Flag, OneOrMore
 from ...values.columns import positions
 from ..base import Naive, position
 from ..table.reading import TableReading
@@ -29,17 +29,19 @@ class LatentSettings(TableReading):
     reports: OneOrMore[str] = Field(
         description="Two or more categorical columns that each report the same hidden fact."
     )
-    truth: str = Field("truth", min_length=1, description="The name to give that fact.")
-    classes: int | None = Field(
+    truth: Annotated[str, Flag("NAME")] = Field(
+        "truth", min_length=1, description="The name to give that fact."
+    )
+    classes: Annotated[int | None, Flag("N")] = Field(
         None,
         ge=1,
         le=MAX_CLASSES,
         description="A number of unnamed classes, in place of the levels that the reports share.",
     )
-    variables: OneOrMore[str] = Field(
+    variables: Annotated[OneOrMore[str], Flag("COLUMNS")] = Field(
         [], description="Other categorical columns, related to the truth."
     )
-    accuracy_by: OneOrMore[str] | None = Field(
+    accuracy_by: Annotated[OneOrMore[str] | None, Flag("VARIABLES")] = Field(
         None,
         description="The variables by which the reports' accuracies may differ: by default the "
         "events of `effects`. `[]` says that they do not differ.",
@@ -47,7 +49,7 @@ class LatentSettings(TableReading):
     dependent: Annotated[list[list[str]], BeforeValidator(_as_lists)] = Field(
         [], description="Pairs of reports whose errors go together."
     )
-    starts: int | None = Field(
+    starts: Annotated[int | None, Flag("N")] = Field(
         None,
         ge=1,
         le=MAX_STARTS,

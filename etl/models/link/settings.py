@@ -11,7 +11,7 @@ from emfit.link.sampler import MAX_LINKAGES
 from ...sources.linked import IMPUTATION, LINKED, LinkedSource
 from ...sources.roles import Roles
 from ...sources.specs import SourceSpec
-from ...validation import OneOrMore, Settings
+from ...validation import Flag, OneOrMore, Settings
 from ...values.columns import positions
 from ..base import CodedAnalysis, Naive, position
 
@@ -58,7 +58,9 @@ class LinkSettings(CodedAnalysis):
     naive: ClassVar[Naive] = Naive("likely pairs only", "the likely pairs alone give")
     is_link: ClassVar[bool] = True
 
-    id: OneOrMore[str] = Field([], description="The columns that name each record of `source`.")
+    id: Annotated[OneOrMore[str], Flag("COLUMNS")] = Field(
+        [], description="The columns that name each record of `source`."
+    )
     to: OtherFile = Field(description="The file in which each record may have one partner.")
     block: OneOrMore[Annotated[dict[str, Literal["exact"] | Span], Field(min_length=1)]] = Field(
         [],
@@ -73,11 +75,13 @@ class LinkSettings(CodedAnalysis):
     pairs: GivenPairs | None = Field(
         None, description="Candidates from another tool, in place of `block`, or of `match` too."
     )
-    variables: OneOrMore[str] = Field(
+    variables: Annotated[OneOrMore[str], Flag("COLUMNS")] = Field(
         [], description="The categories, from either file, that later analyses may use."
     )
     numeric: OneOrMore[str] = Field([], description="The numbers that they may use.")
-    outcome: str | None = Field(None, description="One more such number, such as charges.")
+    outcome: Annotated[str | None, Flag("COLUMN")] = Field(
+        None, description="One more such number, such as charges."
+    )
     linkages: int = Field(20, ge=2, le=MAX_LINKAGES, description="How many linkages to draw.")
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     Field,
@@ -21,7 +21,7 @@ from ...counting.groups import GROUP_CODES, group_books
 from ...errors import JobError
 from ...sources.linked import YES, LinkedSource
 from ...sources.roles import Roles
-from ...validation import OneOrMore
+from ...validation import Flag, OneOrMore
 from ...values.categories import fold
 from ...values.codes import Codebook, Codes
 from ...values.markers import BLANK_WORDS
@@ -38,7 +38,9 @@ class TSettings(Analysis):
     naive: ClassVar[Naive] = Naive("complete rows only", "complete rows alone give")
 
     variables: OneOrMore[str] = Field(description="The numeric columns to model and fill in.")
-    id: OneOrMore[str] = Field([], description="The columns that name each row once.")
+    id: Annotated[OneOrMore[str], Flag("COLUMNS")] = Field(
+        [], description="The columns that name each row once."
+    )
     unknown: dict[str, Values] | Values = Field(
         [], description="Numbers or words that mean not known, for all variables or by name."
     )
@@ -48,10 +50,12 @@ class TSettings(Analysis):
     transform: Transform | dict[str, Transform] | None = Field(
         None, description="The scale on which to model the variables, for all or by name."
     )
-    df: float | Literal["estimate"] = Field(
+    df: Annotated[float | Literal["estimate"], Flag("X")] = Field(
         "estimate", description="The degrees of freedom, or `inf` for the normal model."
     )
-    method: Method = Field("auto", description="The kind of EM that finds the estimates.")
+    method: Annotated[Method, Flag()] = Field(
+        "auto", description="The kind of EM that finds the estimates."
+    )
     burn_in: int | None = Field(None, description="The iterations that `sem` or `mcem` discards.")
     iterations: int | None = Field(
         None, description="The iterations that `sem` or `mcem` averages after the burn-in."
@@ -59,16 +63,16 @@ class TSettings(Analysis):
     samples: int | None = Field(
         None, description="The draws for each row in each iteration of `mcem`."
     )
-    copies: int = Field(
+    copies: Annotated[int, Flag("N")] = Field(
         0, ge=0, le=10_000, description="How many multiply imputed copies to write to `NAME_draws`."
     )
-    draws: Draws = Field(
+    draws: Annotated[Draws, Flag()] = Field(
         "matched", description="Whether the copies take values from similar rows or from the model."
     )
     bounds: dict[str, list[float]] = Field(
         {}, description="The least and greatest possible value of some variables, by name."
     )
-    imputation: str | None = Field(
+    imputation: Annotated[str | None, Flag("COLUMN")] = Field(
         None, description="The column that numbers stacked imputed linkages."
     )
     codes: dict[str, Codes] = Field(

@@ -5,20 +5,24 @@ from typing import Annotated
 from pydantic import Field
 
 from ...sources.specs import SourceSpec
-from ...validation import OneOrMore, Settings
+from ...validation import Flag, OneOrMore, Settings
 from ...values.codes import Code
 
 
 class EffectSettings(Settings):
-    exposure: str = Field(description="The variable whose effect is wanted.")
-    baseline: Code = Field(description="Its level that every other is compared with.")
+    exposure: Annotated[str, Flag("VARIABLE")] = Field(
+        description="The variable whose effect is wanted."
+    )
+    baseline: Annotated[Code, Flag("LEVEL")] = Field(
+        description="Its level that every other is compared with."
+    )
     outcome: str | Annotated[dict[str, Code], Field(min_length=1, max_length=1)] = Field(
         description='A variable with its level, as `{ died = "Y" }`, or the numeric outcome.'
     )
-    adjust: OneOrMore[str] = Field(
+    adjust: Annotated[OneOrMore[str], Flag("COLUMNS")] = Field(
         [], description="The columns to adjust for. They need not be in `variables`."
     )
-    within: str | None = Field(
+    within: Annotated[str | None, Flag("COLUMN")] = Field(
         None,
         min_length=1,
         description="A category in whose levels the effect is also given. It may have gaps.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -15,7 +15,7 @@ from ...outputs.declaration import Basis, Column, Role
 from ...sources.linked import LinkedSource
 from ...sources.roles import Roles
 from ...sources.specs import SourceSpec, sources_of
-from ...validation import OneOrMore
+from ...validation import Flag, OneOrMore
 from ...values.codes import Code, Codebook
 from ...values.columns import positions
 from ..base import position
@@ -25,13 +25,13 @@ from .effect_settings import EffectSettings, PopulationSettings, TiltSettings
 
 class TableAnalysis(CountAnalysis):
     variables: OneOrMore[str] = Field([], description="The categorical columns to cross.")
-    count: str | None = Field(
+    count: Annotated[str | None, Flag("COLUMN")] = Field(
         None, description="A column that says how many records each row stands for."
     )
-    imputation: str | None = Field(
+    imputation: Annotated[str | None, Flag("COLUMN")] = Field(
         None, description="The column that numbers stacked imputed linkages."
     )
-    id: OneOrMore[str] = Field(
+    id: Annotated[OneOrMore[str], Flag("COLUMNS")] = Field(
         [], description="The key of each record. The run stops if a join repeats it."
     )
     measures: OneOrMore[str] = Field(
@@ -40,17 +40,17 @@ class TableAnalysis(CountAnalysis):
     margins: OneOrMore[str] = Field(
         [], description='Marginal or conditional shares to add, such as `"injury | belt, sex"`.'
     )
-    outcome: str | None = Field(
+    outcome: Annotated[str | None, Flag("COLUMN")] = Field(
         None,
         description="A numeric column that joins the model, and is summed up by category.",
     )
     effects: OneOrMore[EffectSettings] = Field(
         [], description="Crude and adjusted effects of an exposure, in `NAME_effects`."
     )
-    numeric: OneOrMore[str] = Field(
+    numeric: Annotated[OneOrMore[str], Flag("COLUMNS")] = Field(
         [], description="Further columns that join the model as numbers, gaps and all."
     )
-    auxiliary: OneOrMore[str] = Field(
+    auxiliary: Annotated[OneOrMore[str], Flag("COLUMNS")] = Field(
         [], description="Further columns that help to fill the gaps, and are not reported."
     )
     population: PopulationSettings | None = Field(
