@@ -7,11 +7,14 @@ stands (`values/privacy.py`). An author can decide otherwise for part of a messa
 """
 
 import re
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from typing import Any
+
+from emfit.errors import InputError
 
 # Unicode reserves these for a program's own use.
 _OPEN, _ELSE, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
@@ -145,3 +148,25 @@ def quotes_withheld(error: EmfitError, after: str) -> str:
     """The message of `error`, where whatever it quotes `after` some text may be a source value."""
     start, text, rest = str(error).partition(after)
     return private(error.details, start + text + re.sub(r"""['"`].*['"`]""", "<withheld>", rest))
+
+
+def explained(error: Exception) -> EmfitError:
+    """Any failure of a run, as an error that is fit for the ledger."""
+    if isinstance(error, EmfitError):
+        return error
+    if isinstance(error, InputError):
+        return DataError(str(error))
+    if isinstance(error, MemoryError):
+        return DataError("There is not enough memory. Ask for fewer groups, variables or outputs.")
+    # Its own text could quote a row, so that is kept for a debugger alone.
+    *_, (frame, line) = (
+        (frame, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").startswith("emfit.")
+    )
+    place = f"{frame.f_globals['__name__']}, line {line}"
+    bug = EmfitError(
+        f"Unexpected {type(error).__name__} in {place}. This is a bug; please report it."
+    )
+    bug.__cause__ = error
+    return bug

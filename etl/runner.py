@@ -2,18 +2,11 @@
 
 import logging
 import time
-import traceback
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-
-import pandas as pd
-
-from emfit.errors import InputError
-from emfit.results import Status
 
 from .database.address import Address, source_address, target_address
 from .database.backends import backend_for
@@ -21,17 +14,19 @@ from .database.borrowed import Db
 from .database.connection import check_file
 from .database.lingering import lingering
 from .errors import (
-    DataError,
     EmfitError,
     JobError,
+    explained,
     plural,
     reading_stacked_copies,
     redacted,
     revealed,
 )
+from .job.failed_fits import refuse_failed_fit, with_redacted_reasons
 from .job.job_file import Job, load_job
 from .job.linking import fed, link_read_by, sources_read_by
 from .job.parameters import with_paths
+from .job.runs import LinkResults, Run, runs_of
 from .models.base import Extraction
 from .models.part import Feeding, Tables
 from .outputs.partition import Values, assignments, with_partition
@@ -53,7 +48,6 @@ from .values.privacy import watching_sources
 log = logging.getLogger("emfit")
 
 _QUICK_SECONDS = 1.0
-_MOST_NAMED = 10
 
 
 def run_job(
@@ -124,8 +118,8 @@ def check_job(
 def job_sql(job: Job) -> dict[str, dict[str, str]]:
     """The SQL that each analysis would send, by what it is for."""
     statements = {}
-    for name, params in job.runs():
-        task = _Task(job, name, params, None)
+    for run in runs_of(job):
+        task, name = _Task(job, run), run.name
         apart = task.analysis.statements_apart(task.reader)
         if task.analysis.reads_linked_records:
             statements[name] = apart  # its records are the link's result, and in no database
@@ -141,15 +135,15 @@ class _Task:
     """One run of one analysis on its way through the stages. `report` is what is known so far."""
 
     def __init__(
-        self, job: Job, name: str, params: Mapping[str, object], observer: Observer | None
+        self, job: Job, run: Run, observer: Observer | None = None, linked: Linked | None = None
     ) -> None:
         self.job = job
-        self.name = name
-        self.analysis = with_paths(job.all_analyses[name], params)
+        self.name = run.name
+        self.analysis = with_paths(job.all_analyses[run.name], run.params)
         self.observer = observer
-        self.report = AnalysisReport(name, job.all_analyses[name], params)
+        self.linked = linked  # the result of the link that it reads
+        self.report = AnalysisReport(run.name, job.all_analyses[run.name], run.params)
         self.registry: Registry | None = None  # of the target, as the task found it
-        self.linked: Linked | None = None  # the result of the link that it reads
 
     def carry_out(self, work: Callable[["_Task"], None]) -> float:
         """Do `work`, and put any failure in the report. Returns the seconds that it took."""
@@ -162,7 +156,7 @@ class _Task:
             try:
                 work(self)
             except Exception as error:
-                self.report = replace(self.report, error=_explained(error))
+                self.report = replace(self.report, error=explained(error))
         seconds = time.monotonic() - start
         outcome = f"failed: {self.report.error}" if self.report.error else "done"
         log.info("%s: %s (%.2f s)", self.report.title, outcome, seconds)
@@ -199,12 +193,12 @@ class _Task:
         if isinstance(tables, Feeding):
             self.report = replace(self.report, linked=tables.linked(self.name))
         tables = with_partition(
-            _with_redacted_reasons(tables),
+            with_redacted_reasons(tables),
             labels or self.report.partition,
             self.analysis.match_case,
         )
         self.report = replace(self.report, typed_tables=tables)
-        _refuse_failed_fit(tables, self.analysis.group_columns, strict)
+        refuse_failed_fit(tables, self.analysis.group_columns, strict)
 
     def check(self, target: Address, create: bool, strict: bool, accept_drop: bool) -> None:
         if target.file:
@@ -220,19 +214,11 @@ class _Task:
         self, target: Address, create: bool, strict: bool, accept_drop: bool, rebuild: bool
     ) -> None:
         attempt = self._attempt(accept_drop)
-        try:
-            self.registry = ledger.record_start(target, attempt, create)
+        with ledger.recorded(target, attempt, create) as self.registry:
             self.report = replace(self.report, run_id=attempt.run_id)
             self._extract_and_fit(attempt, strict)
             self._enter("publishing")
             publish(target, attempt, self._tables(), rebuild=rebuild)
-        except Exception as error:
-            # A connection can be lost after the commit, and the ledger then shows a success.
-            if not ledger.record_failure(target, attempt, _explained(error)):
-                raise
-        except BaseException:
-            ledger.record_failure(target, attempt, None)
-            raise
         published = tuple(f"{self.name}_{suffix}" for suffix in self._tables())
         self.report = replace(self.report, published=published)
 
@@ -271,28 +257,6 @@ class _Task:
             self.observer.stage(self.report.title, stage)
 
 
-class _LinkResults:
-    """Each link's result during a run, kept until the last analysis that reads it."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._readers = Counter(self._read_by(*run) for run in job.runs())
-        self._results: dict[Hashable, Linked | None] = {}
-
-    def keep(self, name: str, params: Values, result: Linked | None) -> None:
-        if self._readers[key := (name, *params.values())]:
-            self._results[key] = result
-
-    def take(self, name: str, params: Values) -> Linked | None:
-        """What this run of an analysis reads, if its link did not fail."""
-        self._readers[key := self._read_by(name, params)] -= 1
-        return self._results.get(key) if self._readers[key] else self._results.pop(key, None)
-
-    def _read_by(self, name: str, params: Values) -> Hashable:
-        link = link_read_by(self._job.all_analyses[name])
-        return link and (link, *(params[each] for each in self._job.params_of(link)))
-
-
 def _each(
     job: Job,
     work: Callable[[_Task], None],
@@ -300,15 +264,14 @@ def _each(
     observer: Observer | None,
     raise_errors: bool,
 ) -> RunReport:
-    reports, registry = [], None
+    runs, reports, registry = runs_of(job), [], None
+    links = LinkResults(runs)
     with lingering(target.file if target else None) as kept_open:
-        links = _LinkResults(job)
-        for name, params in job.runs():
-            task = _Task(job, name, params, observer)
-            task.linked = links.take(name, params)
+        for run in runs:
+            task = _Task(job, run, observer, links.take(run))
             # While the file is kept open, a long scan would shut out other readers too.
             kept_open.is_wanted = task.carry_out(work) < _QUICK_SECONDS
-            links.keep(name, params, None if task.report.error else task.report.linked)
+            links.keep(run, None if task.report.error else task.report.linked)
             reports.append(_without_records(task.report) if job.each else task.report)
             registry = task.registry or registry
         report = RunReport(job.name, target.label if target else None, tuple(reports))
@@ -366,65 +329,3 @@ def _may_create(job: Job, target: Address) -> bool:
     in_files = all(reads_files(spec, job.folder) for spec in specs)
     source = None if in_files else source_address(job.database, job.folder)
     return source is None or source.file != target.file
-
-
-def _with_redacted_reasons(tables: Tables) -> Tables:
-    """A fit's reason is a message too: summaries, errors and the page repeat it."""
-    fit = tables["fit"].frame
-    reasons = {each: redacted(each) for each in fit["reason"].dropna().unique()}
-    if all(before == after for before, after in reasons.items()):
-        return tables
-    fit = fit.assign(reason=fit["reason"].astype(object).map(reasons).astype("category"))
-    return {**tables, "fit": replace(tables["fit"], frame=fit)}
-
-
-def _refuse_failed_fit(tables: Tables, group_columns: Sequence[str], strict: bool) -> None:
-    fit = tables["fit"].frame
-    flagged = fit[~fit["status"].isin([Status.OK.value, Status.BOUNDARY.value])]
-    if flagged.empty:
-        return
-    first = f"{flagged['status'].iloc[0]}: {flagged['reason'].iloc[0]}"
-    # A margin or a statistic can be determined where no single cell is.
-    answers = (tables[name].frame for name in ("estimates", "margins", "stats") if name in tables)
-    if not any(frame["estimate"].notna().any() for frame in answers):
-        which = "The fit is" if len(fit) == 1 else "The first group is"
-        raise DataError(f"There are no estimates. {which} {first}")
-    if strict:
-        how_many = f"{len(flagged):,} of {plural(len(fit), 'group')}"
-        named = _named(flagged, group_columns)
-        raise DataError(f"--strict refuses {how_many}{named}. The first is {first}")
-
-
-def _named(fit: pd.DataFrame, group_columns: Sequence[str]) -> str:
-    """The first few groups of `fit`, as in " (county = Kent; county = York)"."""
-    if not group_columns:
-        return ""
-    names = []
-    for _, row in fit.head(_MOST_NAMED).astype(object).iterrows():
-        is_overall = "overall" not in group_columns and row.get("overall")
-        values = {name: row[name] if pd.notna(row[name]) else None for name in group_columns}
-        known = {name: value for name, value in values.items() if value is not None}
-        names.append(f"overall {assignments(known)}".strip() if is_overall else assignments(values))
-    more = f"; and {len(fit) - len(names):,} more" if len(fit) > len(names) else ""
-    return f" ({'; '.join(names)}{more})"
-
-
-def _explained(error: Exception) -> EmfitError:
-    if isinstance(error, EmfitError):
-        return error
-    if isinstance(error, InputError):
-        return DataError(str(error))
-    if isinstance(error, MemoryError):
-        return DataError("There is not enough memory. Ask for fewer groups, variables or outputs.")
-    # Its own text could quote a row, so that is kept for a debugger alone.
-    *_, (frame, line) = (
-        (frame, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").startswith("emfit.")
-    )
-    place = f"{frame.f_globals['__name__']}, line {line}"
-    bug = EmfitError(
-        f"Unexpected {type(error).__name__} in {place}. This is a bug; please report it."
-    )
-    bug.__cause__ = error
-    return bug

@@ -4,10 +4,8 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import partial
-from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -19,10 +17,10 @@ from ..database.borrowed import Db
 from ..database.config import DatabaseSettings
 from ..errors import JobError, nearest
 from ..models.base import Analysis, refuse_comparing_partitions
-from ..outputs.partition import Values, identity, spelled
+from ..outputs.partition import Values, identity
 from ..validation import OneOrMore, Settings
 from .extending import extended
-from .linking import link_read_by, parse_in_job
+from .linking import parse_in_job
 from .parameters import MOST_RUNS, check_declared, overridden, used_by, values_of
 
 # An analysis's name starts its tables' names, which people type into SQL unquoted.
@@ -123,45 +121,15 @@ class Job:
             used = set(analysis.partition)
         return {key: value for key, value in self.params.items() if key in used}
 
-    def runs(self) -> list[tuple[str, dict[str, object]]]:
-        """Each analysis with its parameters, once for every combination of `each` that it uses.
-
-        A link runs before any analysis that reads it, even if `only` left it out.
-        """
-        _refuse_unused(self, self.each, "setting it would change nothing")
-        used = {x: self.params_of(x) for name in self.analyses for x in self._with_links(name)}
-        runs = {}
-        for combination in product(*self.each.values()):
-            given = overridden(self.params, dict(zip(self.each, combination, strict=True)))
-            for name in used:
-                params = {key: given[key] for key in used[name]}
-                runs[name, *params.values()] = name, params
-        for name, params in runs.values():
-            self._check_partition(name, params)
-        return list(runs.values())
-
-    def _with_links(self, name: str) -> list[str]:
-        link = link_read_by(self.all_analyses[name])
-        return [*(self._with_links(link) if link else ()), name]
-
-    def _check_partition(self, name: str, params: Values) -> None:
-        analysis = self.all_analyses[name]
-        check_declared(analysis.partition, self.params)
-        for param in analysis.partition:
-            if param not in params:
+    def refuse_unused(
+        self, params: Iterable[str], because: str = "setting it would change nothing"
+    ) -> None:
+        for name in params:
+            uses = (used_by(analysis, self.folder) for analysis in self.all_analyses.values())
+            if not any(used is None or name in used for used in uses):
                 raise JobError(
-                    f"{name} is partitioned by {param!r}, which its sources do not use, so every "
-                    f"partition would hold the same results. Write :{param} in a source's SQL."
-                )
-            if isinstance(params[param], datetime) or not spelled(params[param]):
-                raise JobError(
-                    f"The partition {param!r} needs a number, a date or text that is not blank."
-                )
-        for param in params.keys() - set(analysis.partition):
-            if len(self.each.get(param, ())) > 1 and not analysis.history:
-                raise JobError(
-                    f"Each value of {param} would replace the results of {name} for the one "
-                    f'before. To keep them all, add partition = ["{param}"] to the analysis.'
+                    f"No source uses the parameter {name!r}, so {because}. Write :{name} in a "
+                    f"source's SQL or {{{name}}} in a data file's path, or leave it out."
                 )
 
 
@@ -201,7 +169,7 @@ def load_job(
         params=overridden(given.params, params or {}),
         analyses=analyses,
     )
-    _refuse_unused(job, params or {}, "setting it would change nothing")
+    job.refuse_unused(params or {})
     return _partitioned(job, given.partition, written) if given.partition else job
 
 
@@ -263,7 +231,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 def _partitioned(job: Job, names: Sequence[str], written: Mapping[str, Any]) -> Job:
     """The job's own `partition` goes to each analysis that uses those parameters."""
     check_declared(names, job.params)
-    _refuse_unused(job, names, "a partition by it would hold the same results many times")
+    job.refuse_unused(names, "a partition by it would hold the same results many times")
     analyses = dict(job.analyses)
     for name, analysis in job.analyses.items():
         if "partition" not in written[name]:
@@ -271,13 +239,3 @@ def _partitioned(job: Job, names: Sequence[str], written: Mapping[str, Any]) -> 
             refuse_comparing_partitions(written[name], used, f"[analysis.{name}]")
             analyses[name] = analysis.model_copy(update={"partition": used})
     return replace(job, analyses=analyses)
-
-
-def _refuse_unused(job: Job, names: Iterable[str], because: str) -> None:
-    for name in names:
-        uses = (used_by(analysis, job.folder) for analysis in job.all_analyses.values())
-        if not any(used is None or name in used for used in uses):
-            raise JobError(
-                f"No source uses the parameter {name!r}, so {because}. Write :{name} in a source's "
-                f"SQL or {{{name}}} in a data file's path, or leave it out."
-            )

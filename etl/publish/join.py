@@ -10,7 +10,9 @@ from ..database.address import Address, target_address
 from ..database.backends.generic import no_rows
 from ..errors import JobError
 from ..job.job_file import Job
+from ..job.linking import link_read_by
 from ..job.parameters import with_paths
+from ..job.runs import runs_of
 from ..models.base import Analysis
 from ..models.joining import Joining
 from ..outputs.partition import Values, identity, titled, verbatim
@@ -27,7 +29,11 @@ def join_sql(job: Job, name: str) -> str:
     job = job.only([name])
     if list(job.analyses) != [name]:
         raise JobError("--join takes the name of one analysis, and not a pattern.")
-    ((_, params),) = job.runs()
+    if link := link_read_by(job.analyses[name]):
+        raise JobError(
+            f"{name} reads the link {link}, whose result is in no table that a SELECT could join."
+        )
+    params = runs_of(job)[0].params
     analysis = with_paths(job.analyses[name], params)
     if "probabilities" not in analysis.outputs:
         has_key = "probabilities" in type(analysis).model_fields

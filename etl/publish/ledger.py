@@ -5,8 +5,8 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +19,7 @@ from emfit import __version__
 
 from ..database.address import Address
 from ..database.backends.generic import Changes
-from ..errors import EmfitError, JobError, RetryError
+from ..errors import EmfitError, JobError, RetryError, explained
 from ..job.job_file import Job
 from ..models.base import Analysis
 from ..outputs.partition import Values
@@ -70,11 +70,25 @@ def started_at(run_id: str) -> datetime:
     return datetime.strptime(run_id.partition("-")[0], _TIME_IN_ID).replace(tzinfo=UTC)
 
 
-def record_start(target: Address, attempt: Attempt, create: bool) -> Registry:
-    """Commit a `running` row, so that even a run that is killed leaves a trace.
+@contextmanager
+def recorded(target: Address, attempt: Attempt, create: bool) -> Iterator[Registry]:
+    """Enter `attempt` in the ledger, and how the block ends if that is not by publishing.
 
-    Returns the registry as it then was.
+    Yields the registry as it was at the start.
     """
+    try:
+        yield record_start(target, attempt, create)
+    except Exception as error:
+        # A connection can be lost after the commit, and the ledger then shows a success.
+        if not record_failure(target, attempt, explained(error)):
+            raise
+    except BaseException:
+        record_failure(target, attempt, None)
+        raise
+
+
+def record_start(target: Address, attempt: Attempt, create: bool) -> Registry:
+    """Commit a `running` row, so that even a run that is killed leaves a trace."""
     versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
     row = _new_row(attempt.owner.job, attempt.analysis, attempt.partition, attempt.started_at)
     row |= {

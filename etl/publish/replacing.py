@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from ..database.address import Address, target_address
 from ..database.backends.generic import Changes
 from ..database.config import DatabaseSettings
-from ..errors import EmfitError, JobError
+from ..errors import JobError
 from ..outputs.declaration import Output
 from ..outputs.partition import Values
 from ..outputs.result_table import ResultTable
@@ -94,12 +94,8 @@ def publish_tables(
     """
     target = target_address(database, folder)
     attempt = Attempt(Owner(job), name, model, ledger.hash_of(settings), seed, settings)
-    ledger.record_start(target, attempt, create=True)
-    try:
+    with ledger.recorded(target, attempt, create=True):
         publish(target, attempt, tables, rebuild=rebuild)
-    except EmfitError as error:
-        if not ledger.record_failure(target, attempt, error):
-            raise
     return tuple(f"{name}_{suffix}" for suffix in tables)
 
 
