@@ -2,6 +2,10 @@
 
 A blank that was never asked is no gap. Filling it in from the records that were asked gives daily
 smokers who never smoked.
+
+Where a condition is lost, an answer shows that it held, but a blank does not show that it failed.
+Using those answers would recover the lost conditions of one side only, and count too many as asked.
+So they are set aside, which leaves the records coarsened at random.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,6 +28,8 @@ NOT_ASKED = "not asked"
 _STRAY_SHARE, _LEAST_EXPECTED = 0.025, 15
 # Skipped levels that together hold less than this share of the records move no total by much.
 _SIZEABLE = 0.05
+# Answers refute that conditions were lost at random when they are this many SDs too many.
+_REFUTING = 4
 
 # Each column of a condition, with the levels for which the question is asked.
 Condition = Mapping[str, Sequence[str]]
@@ -101,13 +107,48 @@ def asked(codings: Codings, condition: Condition, entries: int) -> tuple[Bools, 
     return surely, never
 
 
+def to_set_aside(
+    codings: Codings, condition: Condition, answered: Bools, strata: Sequence[Ints], n: Floats
+) -> Bools:
+    """The entries whose answers are not to be used, because their condition is undecided.
+
+    There are none if all such entries have an answer, which leaves nothing to guess, or if the
+    answers show that the condition was left blank mostly where it held. Each of `strata` numbers
+    the entries by a column on which its loss may depend.
+    """
+    surely, never = asked(codings, condition, len(n))
+    undecided = ~surely & ~never
+    parts = (asked(codings, {name: levels}, len(n)) for name, levels in condition.items())
+    is_telling = not n[undecided & ~answered].any() or any(
+        all(_too_many_answers(holds, fails, answered, stratum, n) for stratum in strata)
+        for holds, fails in parts
+    )
+    return np.zeros(len(n), bool) if is_telling else undecided
+
+
+def _too_many_answers(
+    holds: Bools, fails: Bools, answered: Bools, stratum: Ints, n: Floats
+) -> bool:
+    """Whether more records of unknown condition have an answer than their strata would ask."""
+    lost = ~holds & ~fails
+    # One more record keeps a stratum in which the condition is never known from refuting anything.
+    share = (np.bincount(stratum, n * holds) + 1) / (np.bincount(stratum, n * ~lost) + 1)
+    chance, records = share[stratum[lost]], n[lost]
+    excess = records @ (answered[lost] - chance)
+    return bool(excess > _REFUTING * np.sqrt(records @ (chance * (1 - chance))))
+
+
+def with_gaps(coding: Coding, entries: Bools) -> Coding:
+    return replace(coding, code=np.where(entries, len(coding.covers) - 1, coding.code))
+
+
 def with_implications(
     codings: Codings, conditions: Mapping[str, Condition], answered: Mapping[str, Bools]
 ) -> dict[str, Coding]:
     """`codings` with further codes, for what the `conditions` imply about each entry's gaps.
 
     `conditions` are in order, each question after those that it depends on. `answered` gives the
-    entries that hold an answer to it, which for an amount is any but zero.
+    entries whose answer to it stands, which for an amount is any but zero.
     """
     found = dict(codings)
     for name, condition in reversed(list(conditions.items())):
@@ -134,21 +175,17 @@ def _narrowed(coding: Coding, entries: Bools, allowed: Bools) -> Coding:
     return replace(coding, covers=np.vstack([coding.covers, left[old]]), code=code)
 
 
-def remarks(
-    name: str, codings: Codings, condition: Condition, answered: Bools, n: Floats
-) -> Iterator[str]:
-    """On the answers of records that are not known to have been asked."""
-    surely, never = asked(codings, condition, len(n))
-    if records := round(n[answered & never].sum()):
+def remarks(name: str, overruled: float, set_aside: float) -> Iterator[str]:
+    """On the records whose answers were not used."""
+    if records := round(overruled):
         yield (
             f"{name!r} has a value in {plural(records, 'record')} that `asked_if` rules out, "
             "which counted as not asked."
         )
-    if records := round(n[answered & ~never & ~surely].sum()):
+    if records := round(set_aside):
         yield (
             f"{name!r} has a value in {plural(records, 'record')} where its condition is unknown, "
-            "which counted as asked. Records that lack both were divided like all others. If "
-            "such a blank rather means not asked, fill in their condition in the source."
+            "which counted as a gap."
         )
 
 

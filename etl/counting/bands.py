@@ -81,16 +81,20 @@ class Banded:
             sums |= {f"reweighted_{name}": weight * each for name, each in sums.items()}
         return [func.sum(each).label(f"{self.label}_{name}") for name, each in sums.items()]
 
-    def read(self, counts: pd.DataFrame, not_asked: Bools | None = None) -> OutcomeSums:
-        """Of entries that `amount` has checked. Those `not_asked` are zero, whatever they hold."""
-        asked = np.ones(len(counts), bool) if not_asked is None else ~not_asked
+    def read(self, counts: pd.DataFrame, not_asked: Bools, set_aside: Bools) -> OutcomeSums:
+        """Of entries that `amount` has checked.
 
-        def summed(name: str) -> Floats:
-            return doubles(counts[f"{self.label}_{name}"]) * asked
-
-        band, subject = self.bands_in(counts) * asked, self.amount.subject
+        Whatever they hold, those `not_asked` are zero, and those `set_aside` are gaps.
+        """
+        asked, subject = ~not_asked, self.amount.subject
+        band = np.where(set_aside, MISSING_BAND, self.bands_in(counts) * asked)
         if (band[asked] == MISSING_BAND).all() and asked.any():
             raise DataError(f"{subject} is empty: no row has a value. Check the source.")
+        used = asked & ~set_aside
+
+        def summed(name: str) -> Floats:
+            return doubles(counts[f"{self.label}_{name}"]) * used
+
         refuse_suspects([number_suspects(self.book, summed("min"), summed("max"), summed("known"))])
         names = ["total", "squares"]
         # Without weights, a design's records all have a weight of one.
@@ -98,5 +102,5 @@ class Banded:
         sums = OutcomeSums(band, *map(summed, names), *(summed(prefix + name) for name in names))
         if not np.isfinite(sums.squares.sum()):
             raise DataError(f"{subject} is too large to square. Rescale it.")
-        by_replicate = replicates.read_sums(counts, self.label) * asked[:, None]
+        by_replicate = replicates.read_sums(counts, self.label) * used[:, None]
         return replace(sums, replicate_totals=by_replicate) if by_replicate.size else sums

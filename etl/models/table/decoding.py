@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from emfit.arrays import Bools, Floats
+from emfit.arrays import Bools, Floats, Ints
 from emfit.counts.sums import OutcomeSums
 from emfit.crosstab.checks import MAX_LEVELS
 from emfit.effects.bins import MISSING_BAND
@@ -35,13 +35,14 @@ class Decoded:
     modelled: Sequence[str]  # all but the categories that are read only as conditions
     seen: Mapping[str, Coding]  # the categories, as the records show them
     implied: Mapping[str, Coding]  # the same, with what `asked_if` says about their gaps
-    numbers: Mapping[str, OutcomeSums]
+    numbers: Mapping[str, OutcomeSums]  # likewise with what `asked_if` says
+    has_number: Mapping[str, Bools]  # as the records show it
     conditions: Mapping[str, Condition]  # of the columns that have an `asked_if`
     notes: tuple[str, ...]
 
     def known(self, name: str) -> Bools:
         if name in self.numbers:
-            return self.numbers[name].band != MISSING_BAND
+            return self.has_number[name]
         return self.seen[name].code < len(self.seen[name].levels)
 
     def has_any(self, name: str) -> Bools:
@@ -54,7 +55,7 @@ def is_unknown(coding: Coding) -> Bools:
 
 
 def decode(
-    settings: TableAnalysis, counts: pd.DataFrame, rows: Floats, n: Floats, kept: Bools
+    settings: TableAnalysis, counts: pd.DataFrame, group: Ints, rows: Floats, n: Floats, kept: Bools
 ) -> Decoded:
     """Each entry of `counts` is `rows` rows, and `n` records of one average linkage."""
     raw = {name: counts[label] for label, name in labelled("variable", settings.categories).items()}
@@ -75,22 +76,35 @@ def decode(
         notes += [*coding.notes, *_check_levels(settings, name, coding, n.sum())]
     first = found[settings.observed_variables[0]]
     seen = {name: _in_order_of(first, each, settings.match_case) for name, each in found.items()}
-    numbers, answered = {}, {}
-    for number in numbers_of(settings):
-        name = number.book.name
-        numbers[name] = number.read(counts, skipped.get(name))
-        answered[name] = ~np.isin(number.bands_in(counts), [0, MISSING_BAND])
-    for name in filter(asked.__contains__, seen):
-        answered[name] = questions.answered(name)
+    banded = {each.book.name: each for each in numbers_of(settings)}
+    bands = {name: each.bands_in(counts) for name, each in banded.items()}
     conditions = {name: questions.condition(book) for name, book in asked.items()}
+    columns = {name: each.code for name, each in seen.items()} | bands
+    usable, answers, aside = dict(seen), {}, {}
     for name, condition in conditions.items():
-        notes += asking.remarks(name, seen, condition, answered[name], n)
-    answers = {name: answered[name] & ~skipped[name] for name in conditions}
-    implied = asking.with_implications(seen, conditions, answers)
+        answered = questions.answered(name) if name in seen else _has_amount(bands[name])
+        others = (each for other, each in columns.items() if other not in (*asked, *condition))
+        strata = [group[kept], *(pd.factorize(each)[0] for each in others)]
+        aside[name] = asking.to_set_aside(usable, condition, answered, strata, n)
+        if name in seen:
+            usable[name] = asking.with_gaps(seen[name], aside[name])
+        answers[name] = answered & ~skipped[name] & ~aside[name]
+        notes += asking.remarks(name, n @ (answered & skipped[name]), n @ (answered & aside[name]))
+    implied = asking.with_implications(usable, conditions, answers)
+    none = np.zeros(len(n), bool)
+    numbers = {
+        name: each.read(counts, skipped.get(name, none), aside.get(name, none))
+        for name, each in banded.items()
+    }
+    has_number = {name: (x != MISSING_BAND) | skipped.get(name, none) for name, x in bands.items()}
     modelled = [*settings.observed_variables, *settings.further_columns]
-    decoded = Decoded(modelled, seen, implied, numbers, conditions, tuple(notes))
+    decoded = Decoded(modelled, seen, implied, numbers, has_number, conditions, tuple(notes))
     _refuse_skips(settings, decoded, n)
     return decoded
+
+
+def _has_amount(bands: Ints) -> Bools:
+    return ~np.isin(bands, [0, MISSING_BAND])
 
 
 def _spread(chosen: Bools, among: Bools) -> Bools:

@@ -106,7 +106,7 @@ def observe(settings: TableAnalysis, source: Source, counts: pd.DataFrame) -> Ob
         raise all_excluded(source.label)
     remarks = _check_totals(settings, source, counts, kept)
     remarks += Survey(settings).notes(counts[kept])
-    columns = decode(settings, counts, rows, n / len(linkages), kept)
+    columns = decode(settings, counts, group, rows, n / len(linkages), kept)
     sizes = np.bincount(linkage, n).astype(float)
     counts, rows, n = counts[kept], rows[kept], n[kept]
     codings = [columns.seen[name] for name in settings.observed_variables]

@@ -84,7 +84,20 @@ class TableAnalysis(CountAnalysis):
     def is_chained(self) -> bool:
         """Whether the chain of logits fills the gaps, and not a model of the table's cells."""
         is_wide = bool(self.effects) and len(self.table_variables) > 3 and not self.has_terms
-        return is_wide or bool(self.number_columns or self._named_categories)
+        has_further = bool(self.number_columns or self._named_categories)
+        return is_wide or has_further or self._needs_its_conditions
+
+    @property
+    def _needs_its_conditions(self) -> bool:
+        """Whether a question rests on several columns, and some are outside the table.
+
+        One of them can show that it was not asked, but only all can show that it was. So without
+        them in the model, its gaps would not be at random.
+        """
+        conditions = [self.codebook(name).codes.asked_if or {} for name in self.categories]
+        is_nested = any(self.codebook(x).codes.asked_if for each in conditions for x in each)
+        outside = _distinct(self.categories, [*self.observed_variables, *self.by])
+        return bool(outside) and (is_nested or any(len(each) > 1 for each in conditions))
 
     @property
     def has_terms(self) -> bool:

@@ -77,7 +77,7 @@ def test_a_follow_up_of_a_few_in_every_level_does_not_stop():
 
 @pytest.mark.parametrize("variables", [["ever", "now"], ["now"]])
 def test_gaps_in_the_question_and_in_its_condition(variables):
-    """The likelihood factors into ever, and now given ever. An answer shows that ever is Yes."""
+    """The likelihood factors into ever, and now given ever, each from the records that show it."""
     frame = survey(
         ("No", None, 200),
         ("Yes", "daily", 60),
@@ -89,12 +89,81 @@ def test_gaps_in_the_question_and_in_its_condition(variables):
     cells, found = shares(frame, variables)
     now = pd.Series(cells).groupby(level=-1).sum()
     assert now.to_dict() == approx(
-        {"not asked": 200 / 480, "daily": 280 / 480 * 90 / 230, "quit": 280 / 480 * 140 / 230}
+        {"not asked": 200 / 450, "daily": 250 / 450 * 60 / 200, "quit": 250 / 450 * 140 / 200}
     )
+    assert any("30 records where its condition is unknown" in note for note in found.notes)
     fit = found.fit.iloc[0]
     assert (fit["status"], fit["n_complete"]) == ("ok", 400 if len(variables) > 1 else 430)
     assert found.counts.loc[found.counts["now"].isna(), "n"].sum() == 120
     assert "deviance" not in found.fit
+
+
+def in_expectation(lost, blank, asked=0.4, **columns):
+    """The expected counts of 100,000 records, of which a share are `asked`.
+
+    `lost` are the chances of losing the condition, for a record that was not asked and for one
+    that has an answer. `blank` are those of a gap in the answer, with the condition and without.
+    """
+    daily = {"daily": 0.3, "quit": 0.7}
+    rows = [("No", None, (1 - asked) * (1 - lost[0])), (None, None, (1 - asked) * lost[0])]
+    for ever, share, gap in (("Yes", 1 - lost[1], blank[0]), (None, lost[1], blank[1])):
+        rows += [(ever, now, asked * share * (1 - gap) * x) for now, x in daily.items()]
+        rows.append((ever, None, asked * share * gap))
+    frame = survey(*rows).assign(**columns)
+    return frame.assign(n=(frame["n"] * 100_000).round()).query("n > 0")
+
+
+LOSSES = {
+    "answers outlive their condition": in_expectation((0.1, 0.1), (0, 0)),
+    "each is lost by itself": in_expectation((0.4, 0.4), (0.2, 0.2)),
+    "the answer is lost with its condition": in_expectation((0.1, 0.1), (0.2, 1)),
+    "half are lost together": in_expectation((0.2, 0.2), (0.2, 0.6)),
+    "the answer makes the condition needless": in_expectation((0, 0.3), (0.2, 0)),
+    "that, and whole records are lost": in_expectation((0.05, 0.4), (0.2, 0.125)),
+}
+
+
+@pytest.mark.parametrize("variables", [["ever", "now"], ["now"]])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_share_asked_is_right_however_conditions_are_lost(loss, variables):
+    cells, _ = shares(LOSSES[loss], variables, check_totals=False)
+    now = pd.Series(cells).groupby(level=-1).sum()
+    assert now.to_dict() == approx({"not asked": 0.6, "daily": 0.12, "quit": 0.28})
+
+
+@pytest.mark.parametrize("keys", [{"auxiliary": "site"}, {"by": "site", "overall": True}], ids=str)
+def test_conditions_may_be_lost_mostly_where_most_are_asked(keys):
+    sites = [
+        in_expectation((0.3, 0.3), (0.1, 0.1), asked=0.7, site="trauma centre"),
+        in_expectation((0.01, 0.01), (0.1, 0.1), asked=0.1, site="clinic"),
+    ]
+    cells, _ = shares(pd.concat(sites), ["now"], check_totals=False, **keys)
+    assert cells["not asked"] == approx(0.6, abs=1e-3)
+
+
+def test_an_amount_whose_condition_is_lost():
+    frame = LOSSES["each is lost by itself"].assign(site="a")
+    frame["cost"] = frame["now"].map({"daily": 2000.0, "quit": 1000.0})
+    frame = pd.concat([frame, frame.assign(site="b")])
+    codes = {"cost": {"asked_if": {"ever": "Yes"}}}
+    found = etl.crosstab(frame, "site", count="n", outcome="cost", codes=codes, check_totals=False)
+    means = found.outcome.query("statistic == 'mean'")["estimate"]
+    assert means.tolist() == approx([0.4 * 1300] * 2, rel=2e-3)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_question_that_rests_on_two_columns_outside_the_table(is_nested):
+    """One known No shows that it was not asked, but it takes two known Yes to show that it was."""
+    rng = np.random.default_rng(0)
+    truth = pd.DataFrame(rng.random((20_000, 3)) < 0.6, columns=["a", "b", "q"])
+    frame = truth.replace({True: "Y", False: "N"}).mask(rng.random(truth.shape) < 0.2)
+    frame["q"] = frame["q"].where(asked := truth["a"] & truth["b"])
+    codes = {"q": {"asked_if": {"a": "Y", "b": "Y"}}}
+    if is_nested:
+        frame["b"] = frame["b"].where(truth["a"])
+        codes = {"q": {"asked_if": {"b": "Y"}}, "b": {"asked_if": {"a": "Y"}}}
+    cells, _ = shares(frame.assign(n=1), ["q"], codes=codes, check_totals=False)
+    assert cells["not asked"] == approx(1 - asked.mean(), abs=0.006)
 
 
 def test_a_skip_code_is_no_level_and_an_answer_that_was_not_asked_is_noted(tmp_path):
@@ -113,14 +182,17 @@ def test_questions_may_nest_and_have_several_conditions():
         ("M", "No", None, None, 100),
         ("F", "Yes", "quit", None, 50),
         ("M", "Yes", "daily", None, 40),
-        ("F", "Yes", "daily", "A", 30),
-        ("F", "Yes", "some", "B", 60),
+        ("F", "Yes", "daily", "A", 15),
+        ("F", "Yes", "daily", "B", 30),
+        ("F", "Yes", "some", "A", 15),
+        ("F", "Yes", "some", "B", 30),
         ("F", "Yes", "some", None, 20),
         columns=columns,
     )
     codes = {**SMOKERS, "brand": {"asked_if": {"now": ["daily", "some"], "SEX": "F"}}}
     cells, _ = shares(frame, ["brand"], codes=codes)
-    assert cells == approx({"A": 110 / 400 / 3, "B": 110 / 400 * 2 / 3, "not asked": 290 / 400})
+    expected = {"A": 110 / 400 / 3, "B": 110 / 400 * 2 / 3, "not asked": 290 / 400}
+    assert cells == approx(expected, abs=5e-4)
 
 
 def test_the_condition_may_be_a_group():
@@ -163,8 +235,6 @@ def test_a_latent_model_takes_a_variable_that_was_not_asked():
     frame["ward"] = pd.Series(ward).where(admitted & (rng.random(6000) < 0.8))
     with pytest.raises(DataError, match="asked_if"):
         etl.latent(frame, list("abc"), variables=["admitted", "ward"])
-    # An answer would otherwise tell on its gap, as only the admitted have one.
-    frame["ward"] = frame["ward"].mask(frame["admitted"].isna())
     codes = {"ward": {"asked_if": {"admitted": "Y"}}}
     found = etl.latent(frame, list("abc"), variables=["admitted", "ward"], codes=codes)
     cells = found.estimates.groupby(["admitted", "ward"], observed=True)["estimate"].sum()
