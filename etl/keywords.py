@@ -1,39 +1,38 @@
-"""The job file's keys as typed keyword arguments, so that an editor completes and checks them.
+"""The keys of each model as typed keyword arguments, for an editor to complete and check.
 
-A test holds each model's keywords to its settings, which do the real checking.
+Do not edit: `python tests/docs/test_generated_keys.py` makes this file from the settings' fields.
 """
 
+import datetime
 from collections.abc import Mapping, Sequence
-from datetime import date
 from typing import Any, Literal, TypedDict
 
 Names = str | Sequence[str]
-Code = str | bool | float | date
+Code = str | bool | float | datetime.date
 Codes = Code | Sequence[Code]
-Keys = Mapping[str, Any]  # a table of the job file
-Transform = Literal["none", "log", "log1p"]
+Keys = Mapping[Any, Any]  # a table of the job file
 
 
 class _Keywords(TypedDict, total=False):
     by: Names
     match_case: bool
-    check_totals: bool
-    skip_rows: Mapping[str, Codes]
-    codes: Mapping[str, Keys]
     tolerance: float | None
     max_iterations: int | None
     confidence: float
     seed: int
     trace: bool
     covariance: bool
+    skip_rows: Keys
+    check_totals: bool
+    codes: Keys
     title: str | None
     description: str | None
+    real: Keys | Codes
 
 
 class _CountKeywords(_Keywords, total=False):
-    method: Literal["auto", "em"]
     unknown: Codes
-    real: Codes | Mapping[str, Codes]
+    method: Literal["auto", "em"]
     simulate: int
     simulate_rows: bool
     weight: str | None
@@ -44,7 +43,7 @@ class _CountKeywords(_Keywords, total=False):
     subsample: bool
     replicates: Keys | Literal[False] | None
     overall: bool
-    compare: Keys | Sequence[Keys]
+    compare: Sequence[Keys] | Keys
     totals: bool
     probabilities: bool
 
@@ -56,7 +55,7 @@ class _TableKeywords(_CountKeywords, total=False):
     measures: Names
     margins: Names
     outcome: str | None
-    effects: Keys | Sequence[Keys]
+    effects: Sequence[Keys] | Keys
     numeric: Names
     auxiliary: Names
     population: Keys | None
@@ -67,47 +66,56 @@ class CrosstabKeywords(_TableKeywords, total=False):
     prior: float
     reference: str | None
     positive: Code | None
-    agreement: bool | None
     terms: Sequence[Sequence[str]] | int | None
-    impossible: Keys | Sequence[Keys]
+    impossible: Sequence[Keys] | Keys
     tilt: Keys | None
     copies: int
     standard_errors: bool | None
-
-
-class LatentKeywords(_TableKeywords, total=False):
-    truth: str
-    classes: int | None
-    variables: Names
-    accuracy_by: Names | None
-    dependent: Sequence[Names]
-    starts: int | None
+    agreement: bool | None
 
 
 class DiaryKeywords(_CountKeywords, total=False):
     respondent: Names
     frequency: str
     subject: str | None
-    classes: Mapping[Any, float]
+    classes: Keys
     window_days: float | str | None
     arrivals: Literal["regular", "random", "observed"] | None
-    detection: Mapping[Any, float] | None
+    detection: Keys | None
     rate_days: float
     universe: float | str | None
     date: str | None
-    start: Code | None
+    start: datetime.date | str | None
     quiet_days: int
     one_subject: Codes
     wave: str | None
 
 
+class LatentKeywords(_TableKeywords, total=False):
+    variables: Names
+    truth: str
+    classes: int | None
+    accuracy_by: Names | None
+    dependent: Sequence[Sequence[str]]
+    starts: int | None
+
+
+class LinkKeywords(_Keywords, total=False):
+    unknown: Codes
+    id: Names
+    block: Sequence[Keys] | Keys
+    match: Keys
+    pairs: Keys | None
+    variables: Names
+    numeric: Names
+    outcome: str | None
+    linkages: int
+
+
 class TKeywords(_Keywords, total=False):
     id: Names
-    imputation: str | None
-    unknown: Codes | Mapping[str, Codes]
-    real: Codes | Mapping[str, Codes]
-    transform: Transform | Mapping[str, Transform] | None
-    bounds: Mapping[str, Sequence[float]]
+    unknown: Keys | Codes
+    transform: Literal["none", "log", "log1p"] | Keys | None
     df: float | Literal["estimate"]
     method: Literal["auto", "em", "sem", "mcem"]
     burn_in: int | None
@@ -115,16 +123,5 @@ class TKeywords(_Keywords, total=False):
     samples: int | None
     copies: int
     draws: Literal["matched", "model"]
-
-
-class LinkKeywords(_Keywords, total=False):
-    id: Names
-    block: Keys | Sequence[Keys]
-    match: Keys
-    pairs: Keys | None
-    variables: Names
-    numeric: Names
-    outcome: str | None
-    linkages: int
-    unknown: Codes
-    real: Codes | Mapping[str, Codes]
+    bounds: Keys
+    imputation: str | None

@@ -1,6 +1,5 @@
 """The models from Python: kinds of source, typed keywords, and what comes back. Synthetic data."""
 
-import inspect
 import pickle
 import sys
 
@@ -12,9 +11,7 @@ import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
-from emfit import etl
 from emfit.etl import JobError, crosstab, diary, impute
-from emfit.etl.models import MODELS
 
 MONTHS = ["Jan", "Feb", "Mar"]
 INJURIES = ["none seen", "minor", "fatal"]
@@ -118,14 +115,3 @@ def test_a_result_is_plotted_and_saved_without_its_source(riders):
     drawing = pickle.loads(saved).plot()
     assert drawing.figure.axes
     assert "fatal" in drawing._repr_svg_()
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_the_typed_keywords_are_the_models_keys(model):
-    parameters = inspect.signature(getattr(etl, {"t": "impute"}.get(model, model))).parameters
-    (keywords,) = parameters["settings"].annotation.__args__
-    positional = {"source", *(name for name in parameters if name in MODELS[model]().model_fields)}
-    job_alone = {"model", "history", "partition", "max_drop"}
-    assert (
-        set(keywords.__annotations__) == set(MODELS[model]().model_fields) - positional - job_alone
-    )

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from ..errors import JobError
-from .option_groups import FileOptions, Format, option, switch, with_groups
-from .options import Detail, JobOptions, Partitions
+from ..errors import JobError, plural
+from .option_groups import option, switch, with_groups
+from .options import Detail, FileKeys, Format, JobOptions, Partitions
 from .outcome import print_error
 
 
@@ -58,7 +58,7 @@ def load(
     keep_totals: Annotated[
         bool, switch("--keep-totals", "Load rows that look like totals, too.")
     ] = False,
-    reading: FileOptions,
+    reading: FileKeys,
 ) -> None:
     """Load data files as tables.
 
@@ -68,13 +68,12 @@ def load(
     """
     from ..database.address import from_command_line
     from ..database.config import DatabaseSettings
-    from ..errors import plural
     from ..publish.loading import load_files
     from ..show.terminal.printer import print_line
     from ..sources.files.file_source import FileSource
     from ..termination import unwinding_on_sigterm
 
-    sources = [FileSource.parse({"path": file, **reading.given()}, file) for file in files]
+    sources = [FileSource.parse({"path": file, **reading}, file) for file in files]
     url = from_command_line(db)
     database = DatabaseSettings.parse({"url": url, "target_schema": schema}, "--db")
     with unwinding_on_sigterm():
@@ -105,7 +104,6 @@ def export(
 
     Example: emfit export job.toml --out results.xlsx
     """
-    from ..errors import plural
     from ..publish.exporting import export_results
     from ..show.terminal.printer import print_line
 

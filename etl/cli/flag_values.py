@@ -38,10 +38,10 @@ def pairs(flag: str, given: Iterable[str]) -> dict[str, Any]:
     return found
 
 
-def comparisons(given: Iterable[str]) -> list[dict[str, Any]]:
+def comparisons(given: Iterable[str] | None) -> list[dict[str, Any]]:
     """`year:previous`, or `company=Acme` for a baseline."""
     found = []
-    for text in given:
+    for text in given or ():
         over, equals, baseline = text.partition("=")
         if equals:
             found.append({"over": over.strip(), "baseline": plain_value(baseline.strip())})

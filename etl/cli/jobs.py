@@ -13,10 +13,9 @@ from ..errors import EmfitError, JobError, plural
 from ..show.terminal import progress_observer, show_report
 from ..show.terminal.text import plain
 from .option_groups import option, with_groups
-from .options import Detail, Each, JobOptions, Params, Partitions, pairs_of
+from .options import AsJson, Detail, Each, JobOptions, Params, Partitions, pairs_of
 from .outcome import stop_on_failures
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, not a summary.")]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Fail if any group's status is past boundary.")
 ]

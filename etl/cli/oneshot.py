@@ -10,18 +10,20 @@ from .flag_values import (
     agreements,
     as_options,
     by_variable,
+    codes,
+    comparisons,
     merge,
     names,
     pairs,
     read_toml_line,
     refuse_idle,
 )
-from .job_keys import CodeOptions, CrosstabKeys, DiaryKeys, EffectOptions, LatentKeys, TKeys
-from .option_groups import FileOptions, RunOptions, option, with_groups
+from .option_groups import Keys, Text, Texts, flags_of, option, with_groups
+from .options import SOURCE, FileKeys, RunOptions, Source
 from .outcome import print_error, worded
+from .table_options import Compare, TableOptions
 
-_SOURCE = "A data file; with --db, a table, a .sql file or a query."
-Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)]
+Effect = Annotated[Keys, flags_of("effect")]
 
 # These describe how a person's programs save files, so a roster shares them with its diary.
 _SHARED_FORM = ("delimiter", "encoding", "decimal", "date_order", "ragged")
@@ -34,11 +36,11 @@ def crosstab(
     variables: Annotated[
         list[str], typer.Argument(metavar="VARIABLE", help="Categorical columns.")
     ],
-    codes: CodeOptions,
-    keys: CrosstabKeys,
-    effects: EffectOptions,
+    table: TableOptions,
+    effect: Effect,
+    keys: Annotated[Keys, flags_of("crosstab")],
     run: RunOptions,
-    reading: FileOptions,
+    reading: FileKeys,
 ) -> None:
     """Complete a table of categorical variables that have gaps.
 
@@ -47,9 +49,8 @@ def crosstab(
     Example: emfit crosstab riders.csv police ems --unknown U --by year
     """
     variables = names(variables)
-    settings = {"source": {"path": source, **reading.given()}, "variables": variables}
-    settings |= codes.given(variables, effects) | keys.given() | effects.given()
-    _run("crosstab", settings, run)
+    settings = {"source": {"path": source, **reading}, "variables": variables}
+    _run("crosstab", settings | table.settings(variables, keys, effect), run)
 
 
 @with_groups
@@ -59,11 +60,15 @@ def latent(
     reports: Annotated[
         list[str], typer.Argument(metavar="REPORT", help="Columns that report the same fact.")
     ],
-    codes: CodeOptions,
-    keys: LatentKeys,
-    effects: EffectOptions,
+    dependent: Annotated[
+        Texts,
+        option("--dependent", "REPORT,REPORT", "A pair whose errors go together. May be repeated."),
+    ] = None,
+    table: TableOptions,
+    effect: Effect,
+    keys: Annotated[Keys, flags_of("latent")],
     run: RunOptions,
-    reading: FileOptions,
+    reading: FileKeys,
 ) -> None:
     """Estimate a hidden fact, and each source's accuracy, from reports that disagree.
 
@@ -72,15 +77,15 @@ def latent(
     Example: emfit latent helmets.csv police ems hospital --truth helmet --unknown U --variables died --exposure helmet --baseline N --event died=Y
     """  # noqa: E501
     reports = names(reports)
-    settings = {"source": {"path": source, **reading.given()}, "reports": reports}
-    settings |= codes.given(reports, effects, names(keys.variables))
-    _run("latent", settings | keys.given() | effects.given(), run)
+    settings = {"source": {"path": source, **reading}, "reports": reports}
+    settings |= table.settings(reports, keys, effect)
+    _run("latent", settings | {"dependent": [names([pair]) for pair in dependent or ()]}, run)
 
 
 @with_groups
 def diary(
     *,
-    source: Annotated[str, typer.Argument(metavar="CALLS", help=f"One row a call. {_SOURCE}")],
+    source: Annotated[str, typer.Argument(metavar="CALLS", help=f"One row a call. {SOURCE}")],
     roster: Annotated[
         str,
         option(
@@ -90,16 +95,17 @@ def diary(
         ),
     ],
     respondent: Annotated[list[str], option("--respondent", "COLUMNS", "The key in both.")],
-    frequency: Annotated[str, option("--frequency", "COLUMN", "The planned frequency.")],
     classes: Annotated[
         list[str], option("--classes", "NAME=DAYS,...", "Each frequency with its period.")
     ],
-    roster_sheet: Annotated[
-        str | None, option("--roster-sheet", "NAME", "The roster's sheet.")
+    roster_sheet: Annotated[Text, option("--roster-sheet", "NAME", "The roster's sheet.")] = None,
+    unknown: Annotated[
+        Texts, option("--unknown", "CODES", "Frequencies that mean not known.")
     ] = None,
-    keys: DiaryKeys,
+    compare: Compare = None,
+    keys: Annotated[Keys, flags_of("diary")],
     run: RunOptions,
-    reading: FileOptions,
+    reading: FileKeys,
 ) -> None:
     """Estimate planned frequencies from a short diary.
 
@@ -109,7 +115,7 @@ def diary(
     """  # noqa: E501
     from ..sources.files.formats import applicable
 
-    calls_file = reading.given()
+    calls_file = reading
     roster_file = {} if roster_sheet is None else {"sheet": roster_sheet}
     for key in _SHARED_FORM:
         if key in calls_file and key in applicable(roster):
@@ -118,9 +124,10 @@ def diary(
         "source": {"path": source, **calls_file},
         "roster": {"path": roster, **roster_file},
         "respondent": ids if len(ids := names(respondent)) > 1 else ids[0],
-        "frequency": frequency,
         "classes": pairs("--classes", names(classes)),
-        **keys.given(),
+        "unknown": codes(unknown),
+        "compare": comparisons(compare),
+        **keys,
     }
     _run("diary", settings, run)
 
@@ -131,20 +138,20 @@ def impute(
     source: Source,
     variables: Annotated[list[str], typer.Argument(metavar="VARIABLE", help="Numeric columns.")],
     unknown: Annotated[
-        list[str] | None,
+        Texts,
         option("--unknown", "[VARIABLE=]CODES", "Numbers or words that mean not known."),
     ] = None,
     transform: Annotated[
-        list[str] | None,
+        Texts,
         option("--transform", "[VARIABLE=]NAME", "log, log1p or none. May be repeated."),
     ] = None,
     bounds: Annotated[
-        list[str] | None,
+        Texts,
         option("--bounds", "[VARIABLE=]LOW,HIGH", "The possible values, as in gcs=3,15."),
     ] = None,
-    keys: TKeys,
+    keys: Annotated[Keys, flags_of("t")],
     run: RunOptions,
-    reading: FileOptions,
+    reading: FileKeys,
 ) -> None:
     """Fill in the gaps of numeric columns, with a multivariate t.
 
@@ -165,12 +172,12 @@ def impute(
     # By name, so that a --set for one variable leaves the others' codes in place.
     markers = {name: everywhere + own.get(name, []) for name in variables}
     settings = {
-        "source": {"path": source, **reading.given()},
+        "source": {"path": source, **reading},
         "variables": variables,
         "unknown": {name: values for name, values in markers.items() if values},
         "transform": named,
         "bounds": {name: ends for name in variables if (ends := own_ends.get(name, all_ends))},
-        **keys.given(),
+        **keys,
     }
     _run("t", settings, run)
 
@@ -180,25 +187,21 @@ def link(
     *,
     source: Source,
     to: Annotated[str, typer.Argument(metavar="TO", help="The file to link to, as SOURCE.")],
-    key: Annotated[list[str], option("--id", "COLUMNS", "The key of each record of SOURCE.")],
     to_key: Annotated[list[str], option("--to-id", "COLUMNS", "The key of each record of TO.")],
     block: Annotated[
-        list[str] | None,
+        Texts,
         option("--block", "COLUMN[=LOW..HIGH]", "Candidates agree on it, or differ by so much."),
     ] = None,
     match: Annotated[
-        list[str] | None,
+        Texts,
         option("--match", "COLUMN[=LEVELS]", "A column to compare, as in sex or age=0,-1..1."),
     ] = None,
-    variables: Annotated[
-        list[str] | None, option("--variables", "COLUMNS", "Categories for later analyses.")
-    ] = None,
-    outcome: Annotated[str | None, option("--outcome", "COLUMN", "A number for them.")] = None,
     unknown: Annotated[
-        list[str] | None, option("--unknown", "[COLUMN=]CODES", "Values that mean not known.")
+        Texts, option("--unknown", "[COLUMN=]CODES", "Values that mean not known.")
     ] = None,
+    keys: Annotated[Keys, flags_of("link", but=["by"])],
     run: RunOptions,
-    reading: FileOptions,
+    reading: FileKeys,
 ) -> None:
     """Draw linkages between two files that share no key.
 
@@ -206,19 +209,17 @@ def link(
 
     Example: emfit link crash_riders.csv hospital_stays.csv --id person --to-id stay --block day=-1..1 --match day=0,1,-1 --match hour=0,1,2 --match county,sex --match age=0,-1..1 --variables helmet --unknown U
     """  # noqa: E501
-    passed, blocked, matched = names(variables), agreements(block), agreements(match)
+    blocked, matched = agreements(block), agreements(match)
     if any(each != "exact" and len(each) > 1 for each in blocked.values()):
         raise typer.BadParameter("give a column one range, as in day=-1..1.", param_hint="--block")
     settings = {
-        "source": {"path": source, **reading.given()},
-        "id": names(key),
+        "source": {"path": source, **reading},
+        **keys,
         "to": {"source": {"path": to}, "id": names(to_key)},
         "block": {name: x if x == "exact" else x[0] for name, x in blocked.items()},
         "match": matched,
-        "variables": passed,
-        "outcome": outcome,
     }
-    columns = [*passed, *blocked, *matched, *filter(None, [outcome])]
+    columns = [*keys.get("variables", ()), *blocked, *matched, *filter(None, [keys.get("outcome")])]
     everywhere, own = by_variable("--unknown", unknown, columns)
     books = {name: {"unknown": values} for name, values in own.items()}
     _run("link", settings | {"unknown": everywhere, "codes": books}, run)
@@ -273,7 +274,7 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
         print_line("Nothing was written. To keep every table in full, add --out results.xlsx.")
     if options.save_job:
         variables = shot.save(options.save_job)
-        again = ["emfit", "run", str(options.save_job), *["--strict"] * options.strict]
+        again = ["emfit", "run", str(options.save_job), *(["--strict"] if options.strict else [])]
         print_line(f"Saved the job. Repeat it with: {as_typed(*again)}")
         if variables:
             print_line(f"It holds no secret. Set {', '.join(variables)} in the environment.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..errors import JobError
-from .option_groups import option
+from .option_groups import Keys, Text, Texts, flags_of, option, switch
 from .outcome import log_to_stderr
 
 if TYPE_CHECKING:
@@ -19,17 +19,56 @@ Verbose = Annotated[
 Detail = Annotated[
     bool, typer.Option("--detail", help="Show all the tables and diagnostics, after the answer.")
 ]
-Params = Annotated[
-    list[str] | None, option("--param", "NAME=VALUE", "Override a parameter. May be repeated.")
-]
+Params = Annotated[Texts, option("--param", "NAME=VALUE", "Override a parameter. May be repeated.")]
 Each = Annotated[
-    list[str] | None,
+    Texts,
     option("--each", "NAME=VALUES", "One run for each value: a,b,c or 2019..2024."),
 ]
 Partitions = Annotated[
-    list[str] | None,
+    Texts,
     option("--partition", "NAME=VALUES", "Just these partitions: a,b,c or 2019..2024."),
 ]
+AsJson = Annotated[bool, switch("--json", "Print one JSON document, not a summary.")]
+Format = Annotated[Text, option("--format", "NAME", "csv (default), parquet or xlsx.")]
+FileKeys = Annotated[Keys, flags_of("file")]
+SOURCE = "A data file; with --db, a table, a .sql file or a query."
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE)]
+SourceDb = Annotated[Text, option("--db", "URL", "The database that holds the source.")]
+SourceParams = Annotated[Texts, option("--param", "NAME=VALUE", "A parameter of a SQL source.")]
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Where a one-shot command reads and writes, and the keys that have no option."""
+
+    lines: Annotated[
+        Texts,
+        option("--set", "'KEY = VALUE'", "Any line of an analysis in a job file. May be repeated."),
+    ] = None
+    db: SourceDb = None
+    params: SourceParams = None
+    out: Annotated[
+        Path | None,
+        option(
+            "--out",
+            "PATH",
+            "Write all tables to a workbook or a folder, or the main one to a .csv or .parquet.",
+        ),
+    ] = None
+    format: Format = None
+    to_db: Annotated[Text, option("--to-db", "URL", "Publish the tables to this database.")] = None
+    name: Annotated[
+        Text, option("--name", "NAME", "Starts the tables' names. Default: the source's.")
+    ] = None
+    save_job: Annotated[
+        Path | None, option("--save-job", "FILE", "Write a job file that repeats this command.")
+    ] = None
+    replace: Annotated[bool, switch("--replace", "Replace existing output files.")] = False
+    rebuild: Annotated[
+        bool, switch("--rebuild", "With --to-db: accept a change in the tables' shape.")
+    ] = False
+    strict: Annotated[bool, switch("--strict", "Fail if any group is flagged.")] = False
+    detail: Annotated[bool, switch("--detail", "Show all the tables and diagnostics.")] = False
 
 
 @dataclass(frozen=True)
@@ -38,15 +77,13 @@ class JobOptions:
 
     path: Annotated[Path, typer.Argument(metavar="JOB", help="The job file.", show_default=False)]
     only: Annotated[
-        list[str] | None,
+        Texts,
         option("--only", "NAME", "Just this analysis, or a pattern: 'helmet_*'. May be repeated."),
     ] = None
-    db: Annotated[str | None, option("--db", "URL", "Use this database, not the job's url.")] = None
-    target_db: Annotated[
-        str | None, option("--target-db", "URL", "The database of the results.")
-    ] = None
+    db: Annotated[Text, option("--db", "URL", "Use this database, not the job's url.")] = None
+    target_db: Annotated[Text, option("--target-db", "URL", "The database of the results.")] = None
     target_schema: Annotated[
-        str | None, option("--target-schema", "NAME", "The schema of the results.")
+        Text, option("--target-schema", "NAME", "The schema of the results.")
     ] = None
     verbose: Verbose = False
 
@@ -70,7 +107,7 @@ class JobOptions:
         return job
 
 
-def pairs_of(flag: str, given: list[str] | None) -> dict[str, str]:
+def pairs_of(flag: str, given: Texts) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for name, equals, value in (text.partition("=") for text in given or []):
         name = name.strip()

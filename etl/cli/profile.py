@@ -12,20 +12,14 @@ import typer
 from ..errors import redacted, revealed
 from ..system import as_typed
 from .flag_values import codes, names, pairs, refuse_idle
-from .option_groups import FileOptions, option, switch, with_groups
-
-Texts = list[str] | None
+from .option_groups import Texts, option, switch, with_groups
+from .options import AsJson, FileKeys, Source, SourceDb, SourceParams
 
 
 @with_groups
 def profile(
     *,
-    source: Annotated[
-        str,
-        typer.Argument(
-            metavar="SOURCE", help="A data file; with --db, a table, a .sql file or a query."
-        ),
-    ],
+    source: Source,
     columns: Annotated[
         Texts, typer.Argument(metavar="[COLUMN]", help="The columns to look at. Default: all.")
     ] = None,
@@ -39,16 +33,14 @@ def profile(
     real: Annotated[
         Texts, option("--real", "[COLUMN=]CODES", "Suspect values that are true answers.")
     ] = None,
-    db: Annotated[str | None, option("--db", "URL", "The database that holds the source.")] = None,
-    params: Annotated[
-        Texts, option("--param", "NAME=VALUE", "A parameter of a SQL source.")
-    ] = None,
-    as_json: Annotated[bool, switch("--json", "Print one JSON document, not a summary.")] = False,
+    db: SourceDb = None,
+    params: SourceParams = None,
+    as_json: AsJson = False,
     save_job: Annotated[
         Path | None, option("--save-job", "FILE", "Write a draft job, with the codes to confirm.")
     ] = None,
     overwrite: Annotated[bool, switch("--replace", "Replace an existing job file.")] = False,
-    reading: FileOptions,
+    reading: FileKeys,
 ) -> None:
     """Take a first look at a source: its columns, suspect codes and gaps, and what predicts them.
 
@@ -68,7 +60,7 @@ def profile(
     refuse_idle(("--replace", overwrite, "--save-job", save_job))
     # Named after its file, so that two drafts from one source do not share their result tables.
     name = table_name(save_job.name) if save_job else "profile"
-    located = {"source": {"path": source, **reading.given()}}
+    located = {"source": {"path": source, **reading}}
 
     def one_shot(model: str, settings: Any) -> OneShot:
         return OneShot.of(model, located | settings, name, db, None, pairs("--param", params or []))

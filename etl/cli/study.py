@@ -10,7 +10,8 @@ import typer
 
 from ..errors import JobError, listed, nearest
 from .flag_values import pairs, refuse_idle
-from .option_groups import Format, option, switch, with_groups
+from .option_groups import option, switch, with_groups
+from .options import Format
 
 if TYPE_CHECKING:
     from emfit.study.diary import Scenario

@@ -7,9 +7,8 @@ from pathlib import Path
 import typer
 
 from emfit.etl.cli import app
-from emfit.etl.cli.job_keys import CountKeys
-from emfit.etl.cli.option_groups import FileOptions, RunOptions, with_groups
-from emfit.etl.cli.options import JobOptions
+from emfit.etl.cli.option_groups import with_groups
+from emfit.etl.cli.options import FileKeys, JobOptions, RunOptions
 from emfit.etl.cli.study import StudyOptions
 from emfit.etl.job.schema import job_schema
 
@@ -31,9 +30,8 @@ FITTING = ("crosstab", "latent", "diary", "impute", "link")
 KEYS = {key for table in job_schema()["$defs"].values() for key in table.get("properties", ())}
 SHARED = {
     "job options": JobOptions,
-    "group and survey options": CountKeys,
     "run options": RunOptions,
-    "file options": FileOptions,
+    "file options": FileKeys,
     "study options": StudyOptions,
 }
 
@@ -77,8 +75,11 @@ def group_rows(group):
 def shared_rows():
     shared = {heading: group_rows(group) for heading, group in SHARED.items()}
     grouped = {line for rows in shared.values() for line in rows}
-    both = set(rows_of(COMMANDS["latent"])) - grouped
-    return {"table options": [x for x in rows_of(COMMANDS["crosstab"]) if x in both], **shared}
+    of_tables = [x for x in rows_of(COMMANDS["crosstab"]) if x in rows_of(COMMANDS["latent"])]
+    of_tables = [x for x in of_tables if x not in grouped]
+    of_counts = [x for x in of_tables if x in rows_of(COMMANDS["diary"])]
+    of_tables = [x for x in of_tables if x not in of_counts]
+    return {"table options": of_tables, "group and survey options": of_counts, **shared}
 
 
 def name_in(line):

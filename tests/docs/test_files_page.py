@@ -1,12 +1,9 @@
 import re
 import shlex
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
-from emfit.etl.cli.option_groups import FileOptions
-from emfit.etl.sources.files.file_source import FileSource
 from support.jobs import emfit
 
 pytestmark = pytest.mark.slow
@@ -31,8 +28,3 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     assert all(" ".join(block.split()) in " ".join(printed.split()) for block in shown)
     assert "sensitivity" in Path("riders.html").read_text("utf-8").lower()
     assert all(Path(name).exists() for name in ("riders-results.xlsx", "completed.csv"))
-
-
-def test_every_file_setting_has_an_option():
-    keys = set(FileSource.model_fields)
-    assert {field.name for field in fields(FileOptions)} == keys - {"path"}

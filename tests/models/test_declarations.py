@@ -1,11 +1,9 @@
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 from emfit.etl import JobError
-from emfit.etl.cli.job_keys import CrosstabKeys, DiaryKeys, LatentKeys, TKeys
-from emfit.etl.models import MODELS, parse_analysis
+from emfit.etl.models import parse_analysis
 from emfit.etl.outputs.declaration import Role
 from emfit.etl.publish import settings_hash
 
@@ -132,14 +130,6 @@ MANY_KEYS = {
 def test_settings_hash_as_in_the_ledgers_of_release_0_2(model, stored):
     analysis = parse_analysis({"model": model, **MANY_KEYS[model]}, "here")
     assert settings_hash(analysis, Path()) == stored
-
-
-@pytest.mark.parametrize(
-    ("model", "options"),
-    [("crosstab", CrosstabKeys), ("latent", LatentKeys), ("diary", DiaryKeys), ("t", TKeys)],
-)
-def test_a_commands_options_are_keys_of_its_model(model, options):
-    assert {each.name for each in fields(options)} <= set(MODELS[model]().model_fields)
 
 
 @pytest.mark.parametrize(
