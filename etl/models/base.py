@@ -15,13 +15,15 @@ from emfit.loop import Progress
 from ..errors import JobError, nearest, plural
 from ..outputs.declaration import Column, Output, Role
 from ..outputs.result_table import ResultTable
+from ..outputs.seen import Seen
 from ..sources.linked import IMPUTATION, LinkedSource
 from ..sources.reader import Reader
 from ..sources.roles import Roles, SecondLook, listed_for
 from ..sources.specs import SourceSpec, sources_of
 from ..validation import Flag, OneOrMore, Settings, as_list
 from ..values.codes import Code, Codebook, Codes
-from .part import Part, Tables
+from .part import MainPart, Part, Tables
+from .results import Results
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Naive(NamedTuple):
 class Analysis(Settings):
     """One `[analysis.NAME]` table of the job file."""
 
+    main_part: ClassVar[MainPart[Any, Any]]
+    add_ons: ClassVar[Sequence[Part[Any, Any]]] = ()  # any other parts that it can have
     # The table that a one-shot command writes to a file with room for only one.
     main_table: ClassVar[str] = "estimates"
     naive: ClassVar[Naive] = Naive("complete cases only", "complete records alone give")
@@ -152,6 +156,12 @@ class Analysis(Settings):
         """Whether a link's result is all that `extract` reads, and no database is."""
         return isinstance(self.source, LinkedSource) and not self.is_link
 
+    def rows_in_words(self, rows: int) -> str:
+        """As in "40 rows", of those that were read. A link's result repeats its records."""
+        if not isinstance(self.source, LinkedSource) or self.is_link:
+            return plural(rows, "row")
+        return f"{plural(rows / self.source.link.first.linkages, 'record')} of each linkage"
+
     def only_if_linked(self, source: LinkedSource) -> dict[str, str]:
         """The columns that unlinked records lack, and must not gain, each with its flag."""
         return {}
@@ -168,12 +178,14 @@ class Analysis(Settings):
         def attempt(roles: Roles) -> Extraction:
             with open_reader(roles) as reader:
                 found, others = (extract or self.extract)(reader), reader.left_out()
+            if not others:
+                return found
             note = f"Left out {plural(others, 'row')} of the source, as not being records."
             return replace(
                 found,
                 rows_read=found.rows_read + others,
                 rows_excluded=found.rows_excluded + others,
-                notes=(*found.notes, *[note] * bool(others)),
+                notes=(*found.notes, note),
             )
 
         try:
@@ -181,29 +193,17 @@ class Analysis(Settings):
         except SecondLook:
             return attempt(self.roles())
 
-    @abstractmethod
-    def parts(self) -> Sequence[Part[Self, Any]]:
-        """The model's own part, then any others that it can have."""
+    def parts(self) -> list[Part[Any, Any]]:
+        """The model's own part, then the add-ons that these settings switch on."""
+        return [self.main_part, *(part for part in self.add_ons if list(part.outputs(self)))]
 
-    def active_parts(self) -> list[Part[Self, Any]]:
-        return [part for part in self.parts() if list(part.outputs(self))]
+    def seen(self, results: Results[Self]) -> Seen:
+        return self.main_part.seen(results)
 
     @property
     def group_columns(self) -> list[str]:
         """The source's columns that tell one fit from another."""
         return self.by
-
-    @property
-    def labels(self) -> Mapping[str, Codes]:
-        """The job's `codes` tables."""
-        return self.codes
-
-    def label(self, name: str) -> str:
-        """A column's name for readers."""
-        found = (
-            each.label for key, each in self.codes.items() if key.casefold() == name.casefold()
-        )
-        return next(found, None) or name
 
     def leading_columns(self) -> list[Column]:
         return Role.GROUP.columns(self.group_columns, "The group's value of {name}.")
@@ -214,19 +214,16 @@ class Analysis(Settings):
         leading = self.leading_columns()
         return {
             each.suffix: replace(each, columns=[*leading, *each.columns]) if each.grouped else each
-            for part in self.parts()
+            for part in (self.main_part, *self.add_ons)
             for each in part.outputs(self)
         }
 
-    def built_tables(self, fitted: Any) -> dict[str, ResultTable]:
-        built: dict[str, ResultTable] = {}
-        for part in self.active_parts():
-            built |= part.tables(self, fitted)
-        return built
-
     def result_tables(self, fitted: object) -> Tables:
         """Every part's tables, each with its declaration."""
-        built, outputs = self.built_tables(fitted), self.outputs
+        built: dict[str, ResultTable] = {}
+        for part in self.parts():
+            built |= part.tables(self, fitted)
+        outputs = self.outputs
         declared = {suffix: output.names() for suffix, output in outputs.items()}
         assert {suffix: list(table.frame) for suffix, table in built.items()} == declared
         return {suffix: replace(built[suffix], output=each) for suffix, each in outputs.items()}

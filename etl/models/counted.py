@@ -7,18 +7,20 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from emfit.results import Outcome
+
 from ..counting.groups import group_books
 from ..counting.replicates import ReplicateWeights
 from ..counting.survey import Survey
 from ..errors import nearest
-from ..outputs.declaration import Column, Output, Role
-from ..outputs.frames import refuse_long_table
+from ..outputs import frames
+from ..outputs.declaration import OVERALL, Column, Role
 from ..outputs.result_table import ResultTable
 from ..sources.roles import Roles
 from ..validation import Flag, OneOrMore, Settings
 from ..values.codes import Code, Codebook
 from .base import CodedAnalysis
-from .comparing.fits import OVERALL
+from .fits import GroupFits
 
 
 class ComparisonSettings(Settings):
@@ -119,25 +121,23 @@ class CountAnalysis(CodedAnalysis):
 
     def leading_columns(self) -> list[Column]:
         together = Role.GROUP.column(OVERALL, "Whether the row is for all `by` groups together.")
-        return [*super().leading_columns(), *[together] * self.overall]
+        groups = super().leading_columns()
+        return [*groups, together] if self.overall else groups
 
     @property
-    def outputs(self) -> dict[str, Output]:
-        outputs = super().outputs
-        if self.psu or self.replicates:
-            df = Role.DIAGNOSTIC.column(
-                "design_df", "The design's degrees of freedom in the group."
-            )
-            outputs["fit"] = replace(outputs["fit"], columns=[*outputs["fit"].columns, df])
-        return outputs
+    def has_design_df(self) -> bool:
+        return bool(self.psu or self.replicates)
 
-    def built_tables(self, fitted: Any) -> dict[str, ResultTable]:
-        built = super().built_tables(fitted)
-        if self.psu or self.replicates:
-            df = np.concatenate([part.sampling.df for _, part in fitted.fits.rows.runs()])
-            fit = built["fit"].frame.assign(design_df=np.maximum(df, 0.0))
-            built["fit"] = replace(built["fit"], frame=fit)
-        return built
+    def design_df_columns(self) -> list[Column]:
+        """They end `NAME_fit`."""
+        df = Role.DIAGNOSTIC.column("design_df", "The design's degrees of freedom in the group.")
+        return [df] if self.has_design_df else []
+
+    def fit_table(self, fits: GroupFits, outcome: Outcome, **more: Any) -> ResultTable:
+        if self.has_design_df:
+            df = np.concatenate([part.sampling.df for _, part in fits.rows.runs()])
+            more["design_df"] = np.maximum(df, 0.0)
+        return frames.fit_table(fits.groups, outcome, **more)
 
     def compared_column(self, comparison: ComparisonSettings) -> str:
         """The group column that `comparison` runs over, as the job spells it there."""
@@ -191,4 +191,6 @@ class CountAnalysis(CodedAnalysis):
 
     def refuse_long_simulation(self, groups: int) -> None:
         if self.simulate_rows:
-            refuse_long_table(groups * self.simulate, "The simulated rows", "Lower `simulate`.")
+            frames.refuse_long_table(
+                groups * self.simulate, "The simulated rows", "Lower `simulate`."
+            )

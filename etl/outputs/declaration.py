@@ -74,6 +74,7 @@ class Role(StrEnum):
 
 
 LABELS = (Role.PARTITION, Role.GROUP, Role.KEY)
+OVERALL = "overall"  # the group column that marks the rows for all groups together
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from ..errors import plural
 from ..job.job_file import Job
 from ..models.base import Analysis
 from ..models.describing import description
-from ..models.describing.results import Results
 from ..models.describing.series import Wide, wide
+from ..models.results import Results
 from ..models.table import table1
 from ..outputs.declaration import Output
 from ..outputs.partition import Values, column_for
@@ -108,4 +108,4 @@ def sentences(results: Results[Analysis]) -> list[str]:
     if results.tables["fit"].empty:
         return []
     about = [results.settings.description] if results.settings.description else []
-    return [*about, *description.findings(results), f"From {description.overview(results)}"]
+    return [*about, *description.findings(results), description.overview(results)]

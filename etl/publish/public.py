@@ -9,8 +9,8 @@ import pandas as pd
 
 from ..job.job_file import Job
 from ..models.describing.precision import imprecise
-from ..models.describing.results import WITHHELD
 from ..models.describing.series import Wide
+from ..models.results import WITHHELD
 from ..outputs.declaration import Column, Output, Role
 from ..outputs.partition import column_for, partitioned
 from .guide import Guide, current_results, laid_out, sentences

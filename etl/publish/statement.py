@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..models.base import Analysis
-from ..models.describing.results import WITHHELD_STATUS, Results
+from ..models.results import WITHHELD_STATUS, Results
 from ..outputs.blocks import WITHHELD_TEXT, in_words
 
 

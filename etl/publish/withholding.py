@@ -13,8 +13,7 @@ from emfit.arrays import Bools, Ints
 from emfit.results import Status
 
 from ..models.base import Analysis
-from ..models.describing.results import (
-    OVERALL,
+from ..models.results import (
     SIZE_RANK,
     WITHHELD,
     WITHHELD_STATUS,
@@ -22,7 +21,7 @@ from ..models.describing.results import (
     Withheld,
 )
 from ..outputs.blocks import count, label
-from ..outputs.declaration import LABELS, Basis, Column, Needs, Output, Role
+from ..outputs.declaration import LABELS, OVERALL, Basis, Column, Needs, Output, Role
 from ..outputs.seen import Seen
 from ..values.categories import combine, spell
 from ..values.privacy import Names

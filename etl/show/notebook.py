@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..errors import JobError
 from ..models.describing import description
-from ..models.describing.results import PAGE, TERMINAL, Results
+from ..models.results import PAGE, TERMINAL, Results
 from ..outputs.blocks import Item, Note, Plot, SideBySide
 from ..run_report import AnalysisReport
 from ..sources.linked import LinkedSource

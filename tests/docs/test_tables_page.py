@@ -190,8 +190,8 @@ def page():
 @pytest.mark.parametrize("model", MODELS)
 def test_the_examples_switch_on_every_part(model):
     examples = [analysis for _, analysis in analyses(model)]
-    for at, _ in enumerate(examples[0].parts()):
-        assert any(list(each.parts()[at].outputs(each)) for each in examples), f"part {at}"
+    for at, part in enumerate(examples[0].add_ons):
+        assert any(part in each.parts() for each in examples), f"add-on {at}"
 
 
 def test_the_page_leaves_out_no_column_and_no_meaning():

@@ -9,7 +9,7 @@ from pytest import approx
 
 from emfit import etl
 from emfit.etl.models import parse_analysis
-from emfit.etl.models.describing.results import Results
+from emfit.etl.models.results import Results
 from support.random_jobs import TABLES, effects
 
 pytestmark = pytest.mark.slow

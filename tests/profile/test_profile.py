@@ -309,7 +309,7 @@ def test_a_value_cannot_break_out_of_the_drafts_comments(tmp_path):
     frame = {'a "b"': ["Y\nseed = 'x'", "N\x1b[2J", 'unknown\n"x"', "Not applicable"] * 20}
     finished = emfit("profile", saved(tmp_path, frame), "--save-job", tmp_path / "a.toml")
     assert "\x1b" not in finished.out
-    assert "20 source rows excluded" in confirmed(tmp_path / "a.toml").out
+    assert "Excluded 20 rows." in confirmed(tmp_path / "a.toml").out
 
 
 @on("postgresql")

@@ -12,7 +12,7 @@ from emfit.etl.job.job_file import load_job
 from emfit.etl.models import MODELS
 from emfit.etl.models.crosstab.analysis import CrosstabAnalysis
 from emfit.etl.models.describing.precision import imprecise
-from emfit.etl.models.describing.results import DESIGN_DF
+from emfit.etl.models.results import DESIGN_DF
 from emfit.etl.outputs.declaration import Role
 from emfit.etl.publish.blurring import without_numbers
 from support.jobs import emfit

@@ -12,7 +12,7 @@ from emfit import etl
 from emfit.etl.models import parse_analysis
 from emfit.etl.models.describing import description
 from emfit.etl.models.describing.precision import stands_out
-from emfit.etl.models.describing.results import Results
+from emfit.etl.models.results import Results
 from emfit.etl.outputs.blocks import (
     ForestPlot,
     Heading,
@@ -229,7 +229,7 @@ def test_many_groups_are_ranked_and_each_is_listed():
     rows = items(results, Heading.GROUPS, Table)[0].rows
     expected = {name: f"{0.5 + k / 100:.1%}" for k, name in enumerate(counties)}
     assert {row[0]: row[2].split()[0] for row in rows} == {"Overall": "69.0%", **expected}
-    assert description.overview(results).startswith("39,000 records")
+    assert description.overview(results).startswith("From 39,000 records")
 
 
 def test_periods_are_a_trend_with_its_comparisons():

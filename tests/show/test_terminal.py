@@ -42,7 +42,7 @@ def test_the_demo_shows_the_tutorials_tables(first_demo):
     out = first_demo[1].out
     for line in ("N 8 0 89 97", "unknown 14 36 163 213", "N 341 302 643", "Y 52 305 357"):
         assert line in " ".join(out.split())
-    assert "72 records in the average of 5 linkages" in out
+    assert "72 records, 6.2 of them complete (8.6%), on average over 5 linkages." in out
     assert "police = N, EMS = Y rests on no complete case" in out
     assert "0.0% to 80.0%" in out
 
@@ -69,7 +69,7 @@ def test_the_demo_is_short(first_demo):
 
 def test_the_demo_counts_respondents_once_and_shows_no_id(demo):
     folder, finished = demo, emfit("run", demo, "--only", "calls", "--only", "stays", "--detail")
-    assert "1,000 respondents. 4 groups by company" in finished.out
+    assert "1,000 respondents, in 4 groups by company." in finished.out
     gaps = sum(stay[2] is None for stay in rows("hospital"))
     assert re.search(rf"charges +{515 - gaps} +{gaps / 515:.1%} +{gaps} ", finished.out)
     shown = finished.out.replace(str(folder), "")
@@ -80,6 +80,7 @@ def test_without_a_terminal_output_is_plain_lines(first_demo):
     finished = first_demo[1]
     assert not re.search("[\x1b\r]", finished.out + finished.err)
     assert re.search(r"^\S+Z helmet: done, 360 rows read$", finished.err, re.MULTILINE)
+    assert "cost: done, 3,000 records of each linkage read" in finished.err
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,13 @@ from emfit.results import Estimates
 
 from ...errors import JobError, listed
 from ...outputs import frames
-from ...outputs.declaration import Basis, Column, Needs, Output, Role
+from ...outputs.declaration import OVERALL, Basis, Column, Needs, Output, Role
 from ...outputs.result_table import ResultTable
 from ...outputs.standard import estimate_columns, statistic_basis
 from ..counted import ComparisonSettings, CountAnalysis
-from ..part import Estimated, Part, Tables
+from ..fits import Estimated, GroupFits, HasFits, blanked
+from ..part import Part, Tables
 from . import describing
-from .fits import OVERALL, GroupFits, HasFits, blanked
 from .pairing import Pairing, pairings
 
 S = TypeVar("S", bound=CountAnalysis)
@@ -78,7 +78,7 @@ def _outputs(
 
 def _tables(keys: Callable[[S], Sequence[Column]], settings: S, fitted: HasFits) -> Tables:
     fits, names = fitted.fits, [column.name for column in keys(settings)]
-    offered = [each for part in settings.active_parts() for each in part.compared(settings, fitted)]
+    offered = [each for part in settings.parts() for each in part.compared(settings, fitted)]
     planned = [
         (pairing, some)
         for comparisons, some in _as_asked(settings, offered)

@@ -22,7 +22,7 @@ from ..counted import CountAnalysis
 from ..describing.effects import QUOTED, effects_in, leading
 from ..describing.findings import aside, quoted, share_name, unsigned
 from ..describing.grids import STATISTICS, by_group, first_rows, spelled
-from ..describing.results import Results, places, telling_level, values_in_order
+from ..results import Results, places, telling_level, values_in_order
 
 _MAX_SERIES = 12
 _EFFECT = "effect_"  # starts the keys that say which effect a row is of

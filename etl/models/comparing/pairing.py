@@ -13,10 +13,11 @@ from emfit.arrays import Bools, Floats, Ints
 
 from ...counting.groups import Groups
 from ...errors import DataError, private
+from ...outputs.declaration import OVERALL
 from ...values.categories import fold, spell
 from ...values.codes import Code
 from ..counted import ComparisonSettings, CountAnalysis
-from .fits import OVERALL, families
+from ..fits import families
 
 _DIGITS = re.compile("[0-9]+")
 _ISO_DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}.*")

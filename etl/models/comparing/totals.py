@@ -13,9 +13,9 @@ from ...outputs import frames
 from ...outputs.declaration import Basis, Column, Needs, Output, Role
 from ...outputs.standard import estimate_columns
 from ..counted import CountAnalysis
+from ..fits import HasFits
 from ..part import Part, Tables
 from . import describing
-from .fits import HasFits
 
 S = TypeVar("S", bound=CountAnalysis)
 F = TypeVar("F", bound=HasFits)

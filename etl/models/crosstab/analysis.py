@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Self
 
 from numpy.random import Generator
 
 from emfit.arrays import Ints
 from emfit.crosstab import (
-    CrosstabFit,
     CrosstabOptions,
     Tilt,
     Variable,
@@ -25,8 +23,8 @@ from emfit.streams import stream
 from ...counting.asking import impossible_cells
 from ...errors import DataError, JobError
 from ...outputs.frames import refuse_long_table
-from ..comparing.fits import GroupFits
-from ..part import Part, Tables
+from ..fits import GroupFits
+from ..part import Tables
 from ..table.add_ons import ADD_ONS
 from ..table.completed import Completed
 from ..table.effects import extras_of, fit_effects, located_effects
@@ -39,8 +37,8 @@ from .tilt import TILT
 
 
 class CrosstabAnalysis(CrosstabSettings):
-    def parts(self) -> Sequence[Part[Self, Completed[CrosstabFit]]]:
-        return [CROSSTAB, *ADD_ONS, TILT, DRAWS]
+    main_part = CROSSTAB
+    add_ons = (*ADD_ONS, TILT, DRAWS)
 
     def prepare(self, observed: Observed) -> tuple[Fit, list[str]]:
         variables, options = self.coded_variables(observed), self._options(observed)

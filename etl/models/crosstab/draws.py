@@ -9,8 +9,8 @@ from ...outputs import frames
 from ...outputs.blocks import counted
 from ...outputs.declaration import Output, Role
 from ...outputs.standard import DRAW
-from ..describing.results import Results
 from ..part import Part, Tables
+from ..results import Results
 from ..table.completed import Completed
 from .settings import CrosstabSettings
 

@@ -8,7 +8,8 @@ from emfit.crosstab.quantities import MarginShares, statistics
 
 from ...outputs import frames, standard
 from ...outputs.declaration import Needs, Output, Role
-from ..part import Estimated, Part, Tables
+from ..fits import Estimated
+from ..part import MainPart, Tables
 from ..table import counts
 from ..table.completed import Completed
 from . import report, summary
@@ -32,6 +33,7 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
         "The number of records. Stacked linkages count once.",
         "The number of records with no gap in any column that the analysis uses.",
         *(test if _is_tested(settings) else ()),
+        *settings.design_df_columns(),
     )
     cells = settings.cell_keys()
     columns = [
@@ -70,7 +72,7 @@ def _tables(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Ta
         }
     simulated = largest_remainders(fit.cells.estimate, settings.simulate)
     return {
-        "fit": frames.fit_table(groups, completed.outcome, **tested),
+        "fit": settings.fit_table(completed.fits, completed.outcome, **tested),
         "estimates": frames.estimates_table(
             groups,
             cells,
@@ -96,9 +98,10 @@ def _compared(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> 
         yield Estimated(name, quantity, fit.statistics[name][:, None], {})
 
 
-CROSSTAB = Part(
+CROSSTAB = MainPart(
     outputs=_outputs,
     tables=_tables,
+    seen=counts.seen,
     compared=_compared,
     overview=counts.overview,
     findings=summary.findings,

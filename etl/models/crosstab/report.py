@@ -9,13 +9,13 @@ from ...outputs.blocks import (
     in_words,
 )
 from ..describing import methods as shared
-from ..describing.results import Results
 from ..describing.sections import (
     convergence,
     gaps,
     patterns,
     simulated,
 )
+from ..results import Results
 from ..table import counts
 from ..table import methods as table
 from . import summary
@@ -91,7 +91,7 @@ def _intervals(results: Results[CrosstabSettings]) -> str:
         return "No intervals were computed for the cells."
     errors = "Standard errors rest on the observed information. " * (not table.is_chained(results))
     return (
-        f"{'' if results.settings.design_columns else errors}The {shared.level(results)} intervals "
+        f"{'' if results.settings.design_columns else errors}The {results.confidence} intervals "
         "for cells were formed on the logit scale. Where a cell had fewer than five complete "
         "cases, they allowed for the skewness of the few records, much as mid-p limits do."
     )

@@ -23,14 +23,14 @@ from ...outputs.frames import ESTIMATE_COLUMNS
 from ..describing import grids
 from ..describing.grids import (
     can_cross,
-    comparison,
     crossed,
     cut_short,
+    estimate_listing,
     listing,
     span,
     statistic_series,
 )
-from ..describing.results import Order, Results
+from ..results import Order, Results
 from ..table.counts import as_observed, levels
 from ..table.shares import asks_for_more, table_findings, table_series
 from .settings import CrosstabSettings
@@ -144,7 +144,9 @@ def completed(results: Results[CrosstabSettings], bounds: bool = False) -> Table
         ],
     }
     title = "Completed: the share in each cell (naive: complete cases only)"
-    return comparison(results, title, excerpt, rows[list(order)], True, more if bounds else None)
+    return estimate_listing(
+        results, title, excerpt, rows[list(order)], True, more if bounds else None
+    )
 
 
 def model_fit(results: Results[CrosstabSettings]) -> list[Table]:

@@ -20,8 +20,8 @@ from ...outputs.blocks import (
 )
 from ...outputs.declaration import Basis, Needs, Output, Role
 from ..describing.grids import cut_short, listing
-from ..describing.results import Excerpt, Results
 from ..part import Part, Tables
+from ..results import Excerpt, Results
 from ..table.completed import Completed
 from ..table.counts import levels
 from .settings import CrosstabSettings
@@ -65,7 +65,7 @@ def _listed(results: Results[CrosstabSettings]) -> list[Table]:
     excerpt, by_odds = _tilted(results)
     tilt = results.settings.tilt
     assert tilt
-    spaced = np.unique(np.linspace(0, by_odds.shape[1] - 1, results.max_columns).round())
+    spaced = np.unique(np.linspace(0, by_odds.shape[1] - 1, results.room.max_columns).round())
     columns = {
         f"x{odds:g}": [percent(value) for value in by_odds[odds]]
         for odds in by_odds.columns[spaced.astype(int)]

@@ -21,11 +21,11 @@ from ...outputs.blocks import (
 from ...sources.linked import LinkedSource
 from ..base import Analysis
 from ..part import Part
+from ..results import Results
 from .findings import findings_methods, stated
 from .precision import LEGEND, MARK
-from .results import Results
 from .series import every_group, plots, whole_table
-from .status import flagged
+from .status import flagged, in_groups
 
 _MAX_STATED = 4
 _MAX_STATED_BY_GROUP = 2  # as each takes two sentences
@@ -56,8 +56,8 @@ def once(notes: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def overview(results: Results[Analysis]) -> str:
-    parts = results.settings.active_parts()
-    return " ".join(text for part in parts for text in part.overview(results))
+    """The sentence on how much data there was."""
+    return f"From {results.settings.main_part.overview(results)}{in_groups(results)}."
 
 
 def series(results: Results[Analysis]) -> list[Series]:
@@ -73,7 +73,7 @@ def findings(results: Results[Analysis]) -> list[str]:
         said += part.findings(results)
         for each in own:
             said += stated(results, each) if each.standing is Standing.STATED else ()
-    said += (text for part in results.settings.active_parts() for text in part.cautions(results))
+    said += results.settings.main_part.cautions(results)
     return list(map(sentence, said))
 
 
@@ -90,18 +90,18 @@ def sections(results: Results[Analysis], software: str = "") -> list[Section]:
 
 def summary(results: Results[Analysis]) -> list[Item]:
     """The findings and the sections as one run of text."""
-    said = [*findings(results), f"From {overview(results)}"]
+    said = [*findings(results), overview(results)]
     return [*map(Note, said), *(item for each in sections(results) for item in each.items)]
 
 
 def methods(results: Results[Analysis]) -> str:
-    parts = results.settings.active_parts()
+    parts = results.settings.parts()
     said = (text for part in parts for text in part.methods(results))
     return " ".join(filter(None, [*said, findings_methods(results)]))
 
 
 def _sections(results: Results[Analysis]) -> Iterator[Section]:
-    found, parts = series(results), results.settings.active_parts()
+    found, parts = series(results), results.settings.parts()
     asked = [each for each in found if each.standing is not Standing.CONTEXT]
     most = _MAX_PLOTTED if results.detail else 1
     drawn = plots(results, found, most) if results.room.is_page else []
@@ -126,7 +126,7 @@ def _sections(results: Results[Analysis]) -> Iterator[Section]:
 
 def _by_part(results: Results[Analysis]) -> list[tuple[Part[Analysis, Any], list[Series]]]:
     """What the job asked for beside the model's own table is what its readers came for."""
-    own, *others = results.settings.active_parts()
+    own, *others = results.settings.parts()
     room = _MAX_STATED_BY_GROUP if len(results.fit) > 1 else _MAX_STATED
     found = []
     for part in sorted([*others, own], key=lambda part: -part.prominence):

@@ -23,9 +23,9 @@ from ...outputs.blocks import (
     stated_p,
 )
 from ..base import Analysis
+from ..results import Results
 from .findings import aside, named_once, quoted, unsigned
 from .grids import by_group, first_rows, spelled
-from .results import Results
 
 _MEASURES = {
     "risk_ratio": Unit.RATIO,

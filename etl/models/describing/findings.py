@@ -9,9 +9,9 @@ import pandas as pd
 
 from ...outputs.blocks import NO_VALUE, Digits, Series, Unit, in_words
 from ..base import Analysis
+from ..results import Cell, Results, ranks
 from .grids import span
 from .precision import imprecise, stands_out
-from .results import Cell, Results, ranks
 from .series import VALUES, is_complete, latest, period
 
 _NAME = re.compile(r"(?i)^(?!true$|false$).*[^\W\d]{4}")
@@ -178,7 +178,7 @@ def _spread(
 
 def _name(results: Results[Analysis], row: pd.Series, keys: Sequence[str]) -> str:
     """Names, unlike numbers or short codes, need no column beside them."""
-    some = results.in_order(results.fit).head(results.max_rows)
+    some = results.in_order(results.fit).head(results.room.max_rows)
     if all(
         np.mean([bool(_NAME.search(x)) for x in results.names(some, [key])]) > 0.5 for key in keys
     ):

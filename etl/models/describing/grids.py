@@ -22,8 +22,8 @@ from ...outputs.blocks import (
     percent,
 )
 from ..base import Analysis
+from ..results import Excerpt, Order, Results, places
 from .precision import MARK, imprecise
-from .results import Excerpt, Order, Results, places
 
 Spell = Callable[[Any], str]
 
@@ -71,15 +71,15 @@ def listing(
 
 def cut_short(results: Results[Analysis], excerpt: Excerpt, largest: str | None = None) -> Excerpt:
     """For a group with more rows than there is room for: the first, or the `largest`, few."""
-    rows, few = excerpt.rows, results.few_rows
-    if len(rows) <= (results.max_rows if results.detail else few):
+    rows, few = excerpt.rows, results.room.few_rows
+    if len(rows) <= (results.room.max_rows if results.detail else few):
         return excerpt
     kept = rows.nlargest(few, largest) if largest else rows.head(few)
     note = f"The {'largest' if largest else 'first'} {few} of {len(rows):,} rows."
     return replace(excerpt, rows=kept, note=f"{excerpt.note} {note}".strip())
 
 
-def comparison(
+def estimate_listing(
     results: Results[Analysis],
     title: str,
     excerpt: Excerpt,
@@ -134,7 +134,9 @@ def statistics(
     keys = excerpt.rows[["statistic"]].astype(object)
     known = [STATISTICS.get(name, (name, Unit.NUMBER)) for name in keys["statistic"]]
     keys = keys.assign(statistic=[name for name, _ in known])
-    return [comparison(results, title, excerpt, keys, [unit is Unit.SHARE for _, unit in known])]
+    return [
+        estimate_listing(results, title, excerpt, keys, [unit is Unit.SHARE for _, unit in known])
+    ]
 
 
 def statistic_series(results: Results[Analysis], *names: str) -> list[Series]:
@@ -157,8 +159,8 @@ def can_cross(results: Results[Analysis], order: Order) -> bool:
     *down, across = (len(values) for values in order.values())
     return (
         0 < len(down) <= _MAX_LABEL_COLUMNS
-        and np.prod(down, dtype=float) <= results.max_rows // 2
-        and across <= results.max_columns
+        and np.prod(down, dtype=float) <= results.room.max_rows // 2
+        and across <= results.room.max_columns
     )
 
 
@@ -212,9 +214,11 @@ def by_group(
 
 def first_rows(results: Results[Analysis], rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Those that there is room for, and a note on the rest."""
-    if len(rows) <= results.max_rows:
+    if len(rows) <= results.room.max_rows:
         return rows, ""
     if (hidden := results.is_withheld(rows)).any():
         rows, note = first_rows(results, rows[~hidden])
         return rows, f"{note} Withheld rows are left out.".strip()
-    return rows.head(results.few_rows), f"The first {results.few_rows} of {len(rows):,} rows."
+    return rows.head(
+        results.room.few_rows
+    ), f"The first {results.room.few_rows} of {len(rows):,} rows."

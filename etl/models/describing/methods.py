@@ -9,7 +9,7 @@ from ...outputs.blocks import count, in_words, percent
 from ...sources.linked import LinkedSource
 from ..base import Analysis
 from ..counted import CountAnalysis
-from .results import Results
+from ..results import Results
 from .status import unnamed_groups
 
 _WITHOUT_ESTIMATES = {
@@ -28,10 +28,6 @@ _SINGLE_UNIT = {
     "certainty": "A stratum with one sampling unit added no variance.",
     "centre": "A stratum's only sampling unit was centred on the mean of all units.",
 }
-
-
-def level(results: Results[Analysis]) -> str:
-    return f"{100 * results.settings.confidence:g}%"
 
 
 def complete(results: Results[Analysis]) -> str:

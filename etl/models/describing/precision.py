@@ -9,7 +9,7 @@ from scipy.special import betaincinv, logit, ndtri, stdtrit
 from emfit.arrays import Bools, Ints
 
 from ...outputs.blocks import Unit
-from .results import DESIGN_DF
+from ..results import DESIGN_DF
 
 MARK = "†"
 LEGEND = f"{MARK} Too imprecise to report without review, by NCHS's standards for proportions."

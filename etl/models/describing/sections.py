@@ -23,8 +23,8 @@ from ...outputs.blocks import (
     percent,
 )
 from ..base import Analysis
+from ..results import Order, Results
 from .grids import can_cross, crossed, cut_short, listing
-from .results import Order, Results
 
 _MAX_PATTERNS = 10
 _MAX_SIMULATED_GROUPS = 4

@@ -23,9 +23,9 @@ from ...outputs.blocks import (
     sentence,
 )
 from ..base import Analysis
+from ..results import SIZE_RANK, Results, ranks
 from .grids import marks, span, spelled
 from .precision import stands_out
-from .results import SIZE_RANK, Results, ranks
 from .status import calls_for_action
 
 VALUES = ["estimate", "ci_lower", "ci_upper", "naive"]
@@ -85,7 +85,7 @@ def plots(results: Results[Analysis], found: Sequence[Series], most: int) -> lis
         alike.setdefault((each.unit, each.symbol, each.axis), []).append(each)
     # One estimate alone makes a poor plot, unless it is set against no difference.
     sets = sorted(alike.values(), key=lambda each: len(each) == 1 and each[0].null is None)
-    return [_beside(results, each[: results.few_rows]) for each in sets[:most]]
+    return [_beside(results, each[: results.room.few_rows]) for each in sets[:most]]
 
 
 def _varies(results: Results[Analysis], series: Series) -> bool:
@@ -176,7 +176,7 @@ def whole_table(results: Results[Analysis], found: Sequence[Series]) -> list[Tab
     whole = [(each, rows) for each, rows in whole if len(rows) == 1]
     if not whole:
         return []
-    shown = whole[: results.few_rows]
+    shown = whole[: results.room.few_rows]
     rows = pd.concat([rows for _, rows in shown])
     digits = [each.digits(rows) for each, rows in shown]
     columns = {"": [sentence(each.heading) for each, _ in shown], **spelled(results, rows, digits)}
@@ -192,8 +192,8 @@ def whole_table(results: Results[Analysis], found: Sequence[Series]) -> list[Tab
 def every_group(results: Results[Analysis], found: Sequence[Series]) -> list[Table]:
     """A row for each group, with as many series across as fit. In detail, the rest follow."""
     groups, keys, notes = results.tables["fit"], results.keys, []
-    most = max(results.room.max_groups, results.max_rows * results.detail)
-    if len(groups) > min(most, results.max_rows):
+    most = max(results.room.max_groups, results.room.max_rows * results.detail)
+    if len(groups) > min(most, results.room.max_rows):
         groups, keys, when = latest(results, groups)
         notes += [f"For {when}, the latest."] if when else []
     if len(strata := results.strata(groups)) > most:

@@ -10,7 +10,7 @@ from emfit.results import Status
 from ...errors import plural
 from ...outputs.blocks import Note, count, in_words, percent
 from ..base import Analysis
-from .results import WITHHELD_STATUS, Results
+from ..results import WITHHELD_STATUS, Results
 
 _WORST_FIRST = [
     Status.MISFIT,
@@ -37,7 +37,7 @@ def flagged(results: Results[Analysis]) -> list[Note]:
     fit = results.in_order(fit[has_remark if results.detail else calls_for_action(fit)])
     if fit.empty:
         return []
-    room = max(results.few_rows // (2 if results.detail else 4) // fit["status"].nunique(), 1)
+    room = max(results.room.few_rows // (2 if results.detail else 4) // fit["status"].nunique(), 1)
     notes = []
     for status in _WORST_FIRST:
         groups = fit[fit["status"] == status]
@@ -46,7 +46,7 @@ def flagged(results: Results[Analysis]) -> list[Note]:
         warning = status not in HARMLESS
         for reason in commonest:
             same = groups[reasons == reason]
-            names = results.names(same.head(results.few_rows // 4))
+            names = results.names(same.head(results.room.few_rows // 4))
             if len(same) > len(names):
                 names.append(f"{len(same) - len(names):,} more")
             which = f" ({results.heading(results.keys)}: {in_words(names)})" if results.keys else ""
@@ -59,13 +59,13 @@ def flagged(results: Results[Analysis]) -> list[Note]:
     return notes
 
 
-def status_counts(results: Results[Analysis]) -> str:
-    """As in " 12 groups by county.", or nothing where there are no groups."""
+def in_groups(results: Results[Analysis]) -> str:
+    """As in ", in 12 groups by county", or nothing where there are no groups."""
     if not results.keys:
         return ""
     by = in_words(map(results.label, results.keys))
     groups = plural(len(results.strata(results.fit)), "group")
-    return f" {groups} by {by}{unnamed_groups(results)}."
+    return f", in {groups} by {by}{unnamed_groups(results)}"
 
 
 def unnamed_groups(results: Results[Analysis]) -> str:

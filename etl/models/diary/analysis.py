@@ -1,8 +1,8 @@
 """The diary analysis: read a roster and its calls, check them, fit, and make the tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 from sqlalchemy import Select
@@ -15,10 +15,9 @@ from ...outputs.frames import refuse_long_table
 from ...sources.reader import Reader
 from ..base import Extraction
 from ..comparing.pairing import pairings
-from ..part import Part
 from .arrivals import check_repeats
 from .calls import Calls, declared_spellings, understand_calls
-from .completed import ADD_ONS, Completed, complete
+from .completed import ADD_ONS, complete
 from .observed import Observed, call_rows, changed_meanwhile, observe, refuse_too_many_subjects
 from .outputs import DIARY
 from .probabilities import PROBABILITIES
@@ -31,8 +30,8 @@ _MOST_UNITS, _FEWEST_UNITS = 2_000, 100
 
 
 class DiaryAnalysis(DiarySettings):
-    def parts(self) -> Sequence[Part[Self, Completed]]:
-        return [DIARY, *ADD_ONS, PROBABILITIES]
+    main_part = DIARY
+    add_ons = (*ADD_ONS, PROBABILITIES)
 
     def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
         queries = Queries.open(self, reader)

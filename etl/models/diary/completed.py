@@ -23,9 +23,9 @@ from emfit.results import Estimates
 from ...outputs.declaration import Column, Role
 from ...outputs.frames import Keys
 from ..comparing.contrasts import contrasts_part
-from ..comparing.fits import GroupFits, families
 from ..comparing.totals import totals_part
-from ..part import Estimated, Part
+from ..fits import Estimated, GroupFits, families
+from ..part import Part
 from .observed import Observed
 from .settings import DiarySettings
 

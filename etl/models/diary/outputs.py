@@ -14,7 +14,7 @@ from ...outputs import frames, standard
 from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.result_table import ResultTable
 from ...values.categories import combine
-from ..part import Part, Tables
+from ..part import MainPart, Tables
 from . import report, summary
 from .completed import Completed, class_keys, compared, statistics
 from .settings import DiarySettings
@@ -34,6 +34,7 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
             "n_conflicting", "The number who noted several frequencies.", Needs.PATTERNS
         ),
         *standard.deviance_columns("a free multinomial"),
+        *settings.design_df_columns(),
     )
     frequency = Role.KEY.column(settings.frequency, "The class of planned frequency, or never.")
     shares = standard.estimate_columns("The estimated share of respondents in the class.", _NAIVE)
@@ -75,8 +76,8 @@ def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
     shares = fit.crosstab.reshape(len(groups), -1)
     simulated = largest_remainders(shares, settings.simulate)
     return {
-        "fit": frames.fit_table(
-            groups,
+        "fit": settings.fit_table(
+            fitted.fits,
             fit.outcome,
             n_called=fit.n_called,
             n_blank=blank,
@@ -116,7 +117,7 @@ def _counts_table(settings: DiarySettings, fitted: Completed) -> ResultTable:
     return frames.table(fitted.fits.groups, group, columns)
 
 
-DIARY = Part(
+DIARY = MainPart(
     outputs=_outputs,
     tables=_tables,
     seen=summary.seen,

@@ -13,8 +13,8 @@ from ...outputs.blocks import (
     in_words,
 )
 from ..describing import methods as shared
-from ..describing.results import Results
 from ..describing.sections import convergence, simulated
+from ..results import Results
 from . import summary
 from .settings import DiarySettings
 
@@ -56,7 +56,7 @@ def methods(results: Results[DiarySettings]) -> list[str]:
         shared.groups(results),
         "Overall estimates come from one fit to the whole roster." * settings.overall,
         shared.survey(results),
-        f"The {shared.level(results)} intervals are profile-likelihood intervals"
+        f"The {results.confidence} intervals are profile-likelihood intervals"
         f"{', scaled by the design effect' * bool(settings.design_columns)}.",
         "Where the data allow a test, the model was compared with a free multinomial by a "
         f"likelihood ratio{' with a Rao–Scott correction' * bool(settings.design_columns)}, and "

@@ -1,6 +1,5 @@
 """The summary of a diary."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from emfit.diary.model import NEVER
@@ -8,15 +7,14 @@ from emfit.diary.model import NEVER
 from ...outputs.blocks import Series, Standing, Table, Unit, count, percent
 from ...outputs.seen import Seen
 from ..describing.findings import share_name
-from ..describing.grids import comparison, cut_short, listing, statistic_series, statistics
-from ..describing.results import Order, Results
-from ..describing.status import status_counts
+from ..describing.grids import cut_short, estimate_listing, listing, statistic_series, statistics
+from ..results import Order, Results
 from .settings import DiarySettings
 
 
-def overview(results: Results[DiarySettings]) -> Iterator[str]:
+def overview(results: Results[DiarySettings]) -> str:
     again = ", counted once in each wave" if results.settings.wave else ""
-    yield f"{results.size('respondent')}{again}.{status_counts(results)}"
+    return f"{results.size('respondent')}{again}"
 
 
 def series(results: Results[DiarySettings]) -> list[Series]:
@@ -82,7 +80,7 @@ def completed(results: Results[DiarySettings]) -> Table:
     order = classes(results)
     excerpt = cut_short(results, results.excerpt(results.tables["estimates"], order))
     title = "Completed: the share in each class (naive: no call means never)"
-    return comparison(results, title, excerpt, excerpt.rows[list(order)], shares=True)
+    return estimate_listing(results, title, excerpt, excerpt.rows[list(order)], shares=True)
 
 
 def measures(results: Results[DiarySettings]) -> list[Table]:

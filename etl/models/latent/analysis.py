@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Self
 
 import numpy as np
 
 from emfit.counts.sums import Counts
 from emfit.errors import InputError
-from emfit.latent import LatentFit, LatentOptions, Model, fit_counts
+from emfit.latent import LatentOptions, Model, fit_counts
 from emfit.latent.fitting import with_overall
 from emfit.latent.identity import is_identified
 from emfit.latent.naming import agreed
@@ -18,8 +17,8 @@ from emfit.loop import Progress
 from ...errors import DataError, listed
 from ...outputs.frames import refuse_long_table
 from ...values.advice import toml_key, toml_line
-from ..comparing.fits import GroupFits
-from ..part import Part, Tables
+from ..fits import GroupFits
+from ..part import Tables
 from ..table.add_ons import ADD_ONS
 from ..table.completed import Completed
 from ..table.effects import extras_of, fit_effects, located_effects
@@ -30,8 +29,8 @@ from .settings import LatentSettings
 
 
 class LatentAnalysis(LatentSettings):
-    def parts(self) -> Sequence[Part[Self, Completed[LatentFit]]]:
-        return [LATENT, *ADD_ONS]
+    main_part = LATENT
+    add_ons = ADD_ONS
 
     def prepare(self, observed: Observed) -> tuple[Fit, list[str]]:
         options = LatentOptions(

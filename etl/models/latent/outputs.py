@@ -15,7 +15,8 @@ from emfit.results import Estimates
 from ...outputs import frames, standard
 from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.result_table import ResultTable
-from ..part import Estimated, Part, Tables
+from ..fits import Estimated
+from ..part import MainPart, Tables
 from ..table import counts
 from ..table.completed import Completed
 from . import report, summary
@@ -44,6 +45,7 @@ def _outputs(settings: LatentSettings) -> Iterator[Output]:
             "The p-value of that excess, allowing for the number of pairs.",
             Needs.PATTERNS,
         ),
+        *settings.design_df_columns(),
     )
     cells = settings.cell_keys()
     shares = standard.estimate_columns(
@@ -89,8 +91,8 @@ def _tables(settings: LatentSettings, completed: Completed[LatentFit]) -> Tables
     pairs = [f"{names[a]}, {names[b]}" if a >= 0 else None for a, b in test.pair.tolist()]
     simulated = largest_remainders(fit.cells.estimate, settings.simulate)
     return {
-        "fit": frames.fit_table(
-            groups,
+        "fit": settings.fit_table(
+            completed.fits,
             completed.outcome,
             starts=fit.starts,
             starts_at_maximum=fit.starts_at_maximum,
@@ -145,7 +147,7 @@ def _compared(settings: LatentSettings, completed: Completed[LatentFit]) -> Iter
     yield Estimated("estimate", cells, completed.fit.cells, completed.keys(completed.cells()))
 
 
-LATENT = Part(
+LATENT = MainPart(
     outputs=_outputs,
     tables=_tables,
     seen=summary.seen,

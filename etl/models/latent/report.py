@@ -4,8 +4,8 @@ from emfit.latent.misfit import MISFIT_LEVEL
 
 from ...outputs.blocks import Heading, Section, SideBySide, counted, in_words
 from ..describing import methods as shared
-from ..describing.results import Results
 from ..describing.sections import gaps, patterns, simulated
+from ..results import Results
 from ..table import counts
 from ..table import methods as table
 from . import summary
@@ -54,7 +54,7 @@ def methods(results: Results[LatentSettings]) -> list[str]:
         shared.overall(results),
         shared.linkages(results, stacked),
         shared.survey(results),
-        f"Standard errors and {shared.level(results)} intervals include the uncertainty of the "
+        f"Standard errors and {results.confidence} intervals include the uncertainty of the "
         "accuracies. Intervals for shares are Wilson's, with the curvature of a fit that adds up "
         "to half a record to each cell.",
         "" if settings.classes else f"Naive estimates take {settings.naive.name} as the truth.",

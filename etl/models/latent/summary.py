@@ -9,8 +9,8 @@ import pandas as pd
 
 from ...outputs.blocks import Series, Standing, Table, Unit, count, label, p_value, share
 from ...outputs.seen import Seen
-from ..describing.grids import comparison, cut_short, listing
-from ..describing.results import Order, Results, values_in_order
+from ..describing.grids import cut_short, estimate_listing, listing
+from ..results import Order, Results, values_in_order
 from ..table import counts
 from ..table.counts import levels
 from ..table.shares import asks_for_more, table_findings, table_series
@@ -74,7 +74,7 @@ def estimates(results: Results[LatentSettings]) -> Table:
     order = levels(results)
     excerpt = cut_short(results, results.excerpt(results.tables["estimates"], order), "estimate")
     title = f"The share in each cell{_naive(results)}"
-    return comparison(results, title, excerpt, excerpt.rows[list(order)], True)
+    return estimate_listing(results, title, excerpt, excerpt.rows[list(order)], True)
 
 
 def accuracy(results: Results[LatentSettings]) -> Table:
@@ -88,7 +88,7 @@ def accuracy(results: Results[LatentSettings]) -> Table:
     keys["report"] = keys["report"].map(results.label)
     keys = keys.rename(columns={"true_level": settings.truth, "reported_level": "gives"})
     title = "What each report gives" if settings.classes else "How often each report is right"
-    return comparison(results, title + _naive(results), excerpt, keys, True)
+    return estimate_listing(results, title + _naive(results), excerpt, keys, True)
 
 
 def model_fit(results: Results[LatentSettings]) -> Table:

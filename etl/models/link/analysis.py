@@ -1,9 +1,9 @@
 """The link analysis, from its two files to its result tables and the records that it passes on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from ...sources.linked import LINKED, NO, YES, Linked, Passed
 from ...sources.reader import Reader
 from ...values.columns import positions
 from ..base import Extraction
-from ..part import Feeding, Part, Tables
+from ..part import Feeding, Tables
 from .columns import LinkColumns, read_columns
 from .files import MAX_RECORDS, File, given_pairs, open_sources, rows_query
 from .outputs import LINK, Drawn
@@ -30,8 +30,7 @@ MAX_STACKED_ROWS = 50_000_000
 
 
 class LinkAnalysis(LinkSettings):
-    def parts(self) -> Sequence[Part[Self, Drawn]]:
-        return [LINK]
+    main_part = LINK
 
     def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
         limits = {"records": MAX_RECORDS, "the other file": MAX_RECORDS, "pairs": MAX_PAIRS}

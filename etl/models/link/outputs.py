@@ -17,7 +17,7 @@ from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.result_table import ResultTable
 from ...sources.linked import IMPUTATION
 from ...values.categories import spell
-from ..part import Part, Tables
+from ..part import MainPart, Tables
 from . import summary
 from .files import File
 from .settings import LinkSettings
@@ -155,7 +155,7 @@ def _links_table(settings: LinkSettings, drawn: Drawn) -> ResultTable:
     return ResultTable(pd.DataFrame(columns), types)
 
 
-LINK = Part(
+LINK = MainPart(
     outputs=_outputs,
     tables=_tables,
     seen=summary.seen,

@@ -17,7 +17,7 @@ from ...outputs.blocks import (
     percent,
 )
 from ...outputs.seen import Seen
-from ..describing.results import Results
+from ..results import Results
 from .settings import LinkSettings
 
 SHARES = ["share_linked", "share_of_to_linked"]
@@ -35,10 +35,10 @@ def seen(results: Results[LinkSettings]) -> Seen:
     return Seen(rows, n, dict.fromkeys(FILES, ("linked", "unlinked")))
 
 
-def overview(results: Results[LinkSettings]) -> Iterator[str]:
+def overview(results: Results[LinkSettings]) -> str:
     own, other = (results.total(name) for name in ("n", "n_to"))
     sizes = "" if np.isnan(own + other) else f" between {count(own)} and {count(other)} records"
-    yield f"{results.settings.first.linkages} linkages{sizes}."
+    return f"{results.settings.first.linkages} linkages{sizes}"
 
 
 def findings(results: Results[LinkSettings]) -> Iterator[str]:

@@ -1,8 +1,8 @@
 """The t analysis, from its source to its result tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from sqlalchemy import Select
 
@@ -18,7 +18,7 @@ from ...outputs.frames import refuse_long_table
 from ...sources.reader import Reader, Source
 from ...values.suspects import showing
 from ..base import Extraction
-from ..part import Part, Tables
+from ..part import Tables
 from .outputs import FittedRows, T
 from .rows import (
     MAX_VALUES,
@@ -36,9 +36,7 @@ MAX_DRAWN_VALUES = 5 * MAX_VALUES
 
 class TAnalysis(TSettings):
     main_table = "completed"
-
-    def parts(self) -> Sequence[Part[Self, FittedRows]]:
-        return [T]
+    main_part = T
 
     def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
         source = open_source(self, reader)

@@ -14,7 +14,7 @@ from emfit.t import TGroupFits, parameter_labels
 from ...outputs import frames, standard
 from ...outputs.declaration import Basis, Output, Role
 from ...outputs.result_table import ResultTable
-from ..part import Part, Tables
+from ..part import MainPart, Tables
 from . import report, summary
 from .rows import CheckedRows
 from .settings import ROW_NUMBER, TSettings
@@ -128,7 +128,7 @@ def _by_row(
     )
 
 
-T = Part(
+T = MainPart(
     outputs=_outputs,
     tables=_tables,
     seen=summary.seen,

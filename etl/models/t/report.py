@@ -16,8 +16,8 @@ from ...outputs.blocks import (
     in_words,
 )
 from ..describing import methods as shared
-from ..describing.results import Results
 from ..describing.sections import convergence, gaps, patterns
+from ..results import Results
 from . import summary
 from .settings import TSettings
 
@@ -89,7 +89,7 @@ def methods(results: Results[TSettings]) -> list[str]:
         "Standard errors come from the observed information.",
         "They were combined over the stacked linkages by Rubin's rules, and counts are those of "
         "an average linkage." * bool(settings.imputation),
-        f"Each gap was filled with its conditional mean, with a {shared.level(results)} predictive "
+        f"Each gap was filled with its conditional mean, with a {results.confidence} predictive "
         "interval. For a transformed, skewed or bounded variable, that mean came from the rows "
         "with the nearest predictions, within classes that the predictors were found to set apart.",
         f"Multiple imputation gave {counted(settings.copies, 'completed data set')} "

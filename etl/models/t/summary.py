@@ -1,7 +1,5 @@
 """The summary of a multivariate t. It shows no single row, and no id."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -10,20 +8,22 @@ from emfit.arrays import Bools
 from ...outputs.blocks import Series, Table, Unit, count, counted, number, percent
 from ...outputs.declaration import Role
 from ...outputs.seen import Seen
-from ..describing.grids import comparison, cut_short
-from ..describing.results import Results
-from ..describing.status import completeness, status_counts
+from ..describing.grids import cut_short, estimate_listing
+from ..describing.status import completeness
+from ..results import Results
 from .settings import TSettings
 
 _MAX_SERIES = 15
 
 
-def overview(results: Results[TSettings]) -> Iterator[str]:
-    filled = f"; {counted(len(results.tables['imputed']), 'value')}"
+def overview(results: Results[TSettings]) -> str:
+    size = f"{results.size('row')}{completeness(results)}"
+    if results.withheld:
+        return size
+    filled = f"{size}, with {counted(len(results.tables['imputed']), 'value')} filled"
     if column := results.settings.imputation:
         filled += f" in {counted(results.tables['completed'][column].nunique(), 'linkage')}"
-    filled = "" if results.withheld else f"{filled} filled"
-    yield f"{results.size('row')}{completeness(results)}{filled}.{status_counts(results)}"
+    return filled
 
 
 def seen(results: Results[TSettings]) -> Seen:
@@ -87,7 +87,9 @@ def gaps(results: Results[TSettings]) -> Table:
     completed, variables = results.tables["completed"], results.settings.variables
     filled = results.tables["imputed"].groupby("variable", observed=True)["value"]
     sizes, medians = filled.count(), filled.median()
-    shown = variables if len(variables) <= results.max_rows else variables[: results.few_rows]
+    shown = (
+        variables if len(variables) <= results.room.max_rows else variables[: results.room.few_rows]
+    )
     rows = []
     for name in shown:
         known = completed[name].count() - sizes.get(name, 0)
@@ -121,4 +123,4 @@ def parameters(results: Results[TSettings]) -> Table:
     keys = pd.DataFrame({"parameter": names}, index=excerpt.rows.index)
     fixed = "" if df == "estimate" else f", with df fixed at {df:g}"
     title = f"Each variable's location{fixed} (naive: from complete rows alone)"
-    return comparison(results, title, excerpt, keys, shares=False)
+    return estimate_listing(results, title, excerpt, keys, shares=False)

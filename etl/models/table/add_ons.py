@@ -9,7 +9,7 @@ from ...outputs.standard import LEVELS
 from ..comparing.totals import Margins, totals_part
 from ..part import Part
 from .completed import Completed
-from .counts import further_output, further_table, seen
+from .counts import further_output, further_table
 from .effect_contrasts import CONTRASTS
 from .effects import EFFECTS
 from .margins import MARGINS
@@ -35,7 +35,6 @@ _TOTALS: Part[TableAnalysis, Completed] = totals_part(
 _LEVELS: Part[TableAnalysis, Completed] = Part(
     outputs=lambda settings: [LEVELS],
     tables=lambda settings, completed: {"levels": levels_table(completed.levels)},
-    seen=seen,
 )
 _FURTHER_COUNTS: Part[TableAnalysis, Completed] = Part(
     outputs=further_output,

@@ -15,8 +15,7 @@ from emfit.effects.statistics import outcome_statistics
 from emfit.results import Estimates, Outcome
 
 from ...outputs.frames import Keys
-from ..comparing.fits import GroupFits
-from ..part import Estimated
+from ..fits import Estimated, GroupFits
 from .observed import Observed
 
 

@@ -16,8 +16,8 @@ from ...outputs.seen import Seen
 from ...outputs.standard import weighted_columns
 from ...values.categories import combine
 from ..describing.grids import can_cross, crossed
-from ..describing.results import Order, Results, values_in_order
-from ..describing.status import completeness, status_counts
+from ..describing.status import completeness
+from ..results import Order, Results, values_in_order
 from .observed import Observed
 from .settings import TableAnalysis
 
@@ -105,10 +105,10 @@ def _named_further(settings: TableAnalysis) -> list[str]:
     return [name for name in settings.effect_columns if name in settings.further_categories]
 
 
-def overview(results: Results[TableAnalysis]) -> Iterator[str]:
+def overview(results: Results[TableAnalysis]) -> str:
     stacked = linkages(results)
-    average = f" in the average of {stacked} linkages" if stacked > 1 else ""
-    yield f"{results.size('record')}{average}{completeness(results)}.{status_counts(results)}"
+    average = f", on average over {stacked} linkages" if stacked > 1 else ""
+    return f"{results.size('record')}{completeness(results)}{average}"
 
 
 def seen(results: Results[TableAnalysis]) -> Seen:

@@ -10,7 +10,8 @@ from emfit.effects.measures import Logged, Ratio
 
 from ...outputs.declaration import Basis, Column
 from ..comparing.contrasts import contrasts_part
-from ..part import Estimated, Part
+from ..fits import Estimated
+from ..part import Part
 from .completed import Completed
 from .effects import effect_basis, key_columns, keys_of
 from .settings import TableAnalysis

@@ -19,10 +19,10 @@ from ...outputs.blocks import in_words
 from ...outputs.declaration import Basis, Column, Needs, Output, Role
 from ...outputs.standard import estimate_columns
 from ...values.columns import positions
-from ..comparing.fits import GroupFits
 from ..describing import effects as describing
-from ..describing.results import Results
+from ..fits import GroupFits
 from ..part import Part, Tables
+from ..results import Results
 from .completed import Completed
 from .observed import Observed
 from .settings import TableAnalysis

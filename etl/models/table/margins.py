@@ -11,9 +11,10 @@ from ...outputs import frames
 from ...outputs.blocks import Heading, Section, Series, Table, in_words
 from ...outputs.declaration import Output, Role
 from ...outputs.standard import estimate_columns
-from ..describing.grids import comparison, cut_short
-from ..describing.results import Results
-from ..part import Estimated, Part, Tables
+from ..describing.grids import cut_short, estimate_listing
+from ..fits import Estimated
+from ..part import Part, Tables
+from ..results import Results
 from .completed import Completed
 from .counts import levels
 from .settings import TableAnalysis
@@ -69,7 +70,7 @@ def _listed(results: Results[TableAnalysis]) -> Iterator[Table]:
             for side in (parts.variables, parts.given)
         )
         title = " by ".join(filter(None, sides))
-        yield comparison(results, f"Margin: {title}", excerpt, excerpt.rows[kept], True)
+        yield estimate_listing(results, f"Margin: {title}", excerpt, excerpt.rows[kept], True)
 
 
 def _series(results: Results[TableAnalysis]) -> Iterator[Series]:

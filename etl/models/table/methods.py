@@ -4,7 +4,7 @@ from emfit.crosstab.chained import is_large
 
 from ...outputs.blocks import in_words
 from ..describing import methods as shared
-from ..describing.results import Results
+from ..results import Results
 from .counts import levels
 from .settings import TableAnalysis
 

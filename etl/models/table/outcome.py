@@ -17,8 +17,9 @@ from ...outputs.declaration import Basis, Output, Role
 from ...outputs.standard import OUTCOME_STATISTICS, estimate_columns, statistic_basis
 from ...values.columns import positions
 from ..describing import grids
-from ..describing.results import Results, places
-from ..part import Estimated, Part, Tables
+from ..fits import Estimated
+from ..part import Part, Tables
+from ..results import Results, places
 from .completed import Completed
 from .counts import levels
 from .settings import TableAnalysis

@@ -23,7 +23,7 @@ from ...sources.totals import SWITCH, Entries, check_counts, label_of
 from ...values.categories import categorise, combine
 from ...values.codes import Coding
 from ...values.columns import positions
-from ..comparing.fits import families
+from ..fits import families
 from .observed import Observed, Population
 from .settings import TableAnalysis
 

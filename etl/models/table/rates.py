@@ -15,12 +15,11 @@ from emfit.results import Estimates
 
 from ...outputs import frames
 from ...outputs.blocks import Digits, Heading, Section, Series, Table, Unit, count, in_words
-from ...outputs.declaration import Basis, Needs, Output, Role
+from ...outputs.declaration import OVERALL, Basis, Needs, Output, Role
 from ...outputs.standard import estimate_columns
-from ..counted import OVERALL
 from ..describing import grids
-from ..describing.results import Results, places, telling_level
 from ..part import Part, Tables
+from ..results import Results, places, telling_level
 from .completed import Completed
 from .counts import levels
 from .population import is_unknown, with_rows

@@ -10,7 +10,7 @@ from ...outputs.blocks import Series, Standing, Unit, in_words
 from ...outputs.frames import ESTIMATE_COLUMNS
 from ...values.columns import positions
 from ..describing.findings import share_name
-from ..describing.results import WITHHELD, Cell, Results, places, telling_level
+from ..results import WITHHELD, Cell, Results, places, telling_level
 from .counts import levels
 from .settings import TableAnalysis
 

@@ -16,8 +16,8 @@ from ...outputs import frames
 from ...outputs.blocks import NO_VALUE, WITHHELD_TEXT, Heading, Section, Table, Unit, count
 from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.standard import estimate_columns
-from ..describing.results import Results, values_in_order
 from ..part import Part, Tables
+from ..results import Results, values_in_order
 from .completed import Completed
 from .counts import levels
 from .settings import TableAnalysis

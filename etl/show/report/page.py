@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from ...errors import JobError, plural
+from ...errors import JobError
 from ...job.job_file import Job
 from ...models.base import Analysis
 from ...models.describing import description
@@ -85,7 +85,7 @@ def _chapter(job: Job, name: str, published: Published, detail: bool) -> Chapter
         name,
         settings,
         warnings,
-        _provenance(published, run, with_rows=not results.withheld),
+        _provenance(settings, published, run, with_rows=not results.withheld),
         _partitions(published, detail),
         description.overview(results),
         description.findings(results),
@@ -94,11 +94,15 @@ def _chapter(job: Job, name: str, published: Published, detail: bool) -> Chapter
     )
 
 
-def _provenance(published: Published, run: dict[str, Any], with_rows: bool) -> str:
+def _provenance(
+    settings: Analysis, published: Published, run: dict[str, Any], with_rows: bool
+) -> str:
     sentences = [f"{'Last run' if published.partitions[0].values else 'Run'} of {when(run)}."]
     if with_rows and run["rows_read"] is not None:
-        read = plural(run["rows_read"], "source row")
-        sentences.append(f"It read {read}, and excluded {run['rows_excluded']:,}.")
+        read, excluded = map(settings.rows_in_words, (run["rows_read"], run["rows_excluded"]))
+        sentences.append(
+            f"It read {read}, and excluded {excluded if run['rows_excluded'] else 'none'}."
+        )
     if published.parameters:
         sentences.append(f"Parameters: {published.parameters}.")
     return " ".join([*sentences, f"Run id: {run['run_id']}."])

@@ -13,8 +13,8 @@ import typer
 
 from ...errors import plural
 from ...models.describing import description
-from ...models.describing.results import TERMINAL, Results
 from ...models.describing.status import HARMLESS
+from ...models.results import TERMINAL, Results
 from ...outputs.blocks import NO_VALUE, Block, Item, Note, Plot, SideBySide, Table, in_words, number
 from ...outputs.partition import assignments, titled
 from ...run_report import AnalysisReport, RunReport
@@ -116,7 +116,7 @@ def _closing_notes(analysis: AnalysisReport) -> list[Note]:
     if rest := found[_MAX_NOTES:]:
         notes.append(f"And {plural(len(rest), 'more note')}.")
     if analysis.rows_excluded:
-        notes.append(f"{plural(analysis.rows_excluded, 'source row')} excluded.")
+        notes.append(f"Excluded {analysis.settings.rows_in_words(analysis.rows_excluded)}.")
     if analysis.params:
         notes.append(f"Parameters: {assignments(analysis.params)}.")
     return [Note(text) for text in notes]

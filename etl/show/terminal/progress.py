@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ...errors import plural
 from ...run_report import AnalysisReport, Observer, Stage
 from .text import plain
 
@@ -47,7 +46,8 @@ class _Status:
 class _Log(_Status):
     def finished(self, report: AnalysisReport) -> None:
         super().finished(report)
-        outcome = "failed" if report.error else f"done, {plural(report.rows_read or 0, 'row')} read"
+        read = report.settings.rows_in_words(report.rows_read or 0)
+        outcome = "failed" if report.error else f"done, {read} read"
         _log(f"{plain(report.title)}: {outcome}")
 
 

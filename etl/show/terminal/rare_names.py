@@ -7,7 +7,7 @@ from typing import Any
 
 from ...errors import MANY_ROWS
 from ...models.base import Analysis
-from ...models.describing.results import Results
+from ...models.results import Results
 from ...outputs.blocks import Item, Note, SideBySide, Table, label
 from ...outputs.declaration import Role
 

@@ -11,7 +11,7 @@ from emfit import etl
 from emfit.etl.models import parse_analysis
 from emfit.etl.models.crosstab import summary
 from emfit.etl.models.describing import sections
-from emfit.etl.models.describing.results import Results
+from emfit.etl.models.results import Results
 from emfit.etl.publish.withholding import withhold
 
 

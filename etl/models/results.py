@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,23 +11,41 @@ import pandas as pd
 from emfit.arrays import Bools, Ints
 from emfit.results import Status
 
-from ...outputs.blocks import counted, in_words, label
-from ...outputs.seen import Seen
-from ...values.categories import categorise, fold
-from ...values.codes import Labelled
-from ..base import Analysis
+from ..outputs.blocks import counted, in_words, label
+from ..outputs.declaration import OVERALL, Output, Role
+from ..outputs.partition import column_for
+from ..outputs.seen import Seen
+from ..values.categories import categorise, fold
+from ..values.codes import Codes, Labelled
 
-OVERALL = "overall"
 _ESTIMATED = [Status.OK, Status.BOUNDARY, Status.UNIDENTIFIED]
 # Counting a group as this many rows or more makes short tables show the same groups.
 _LEAST_ROWS = 4
+_NO_WORDS = Labelled()
 _PLACE, _ROW = "\0place", "\0row"  # names that no database allows for a column
 DESIGN_DF = "\0df"
 # Columns that withholding adds: the names of a row's withheld columns, and the order of the sizes.
 WITHHELD, SIZE_RANK = "\0withheld", "\0size"
 WITHHELD_STATUS = "withheld"  # of a group with no estimate left
 
-S = TypeVar("S", bound=Analysis, covariant=True)
+
+class Described(Protocol):
+    """All that `Results` itself reads of an analysis. `base.Analysis` says what each is."""
+
+    misfit_has_estimates: ClassVar[bool]
+    by: list[str]
+    codes: dict[str, Codes]
+    confidence: float
+    match_case: bool
+
+    @property
+    def group_columns(self) -> list[str]: ...
+    @property
+    def outputs(self) -> dict[str, Output]: ...
+    def seen(self, results: "Results[Any]") -> Seen: ...
+
+
+S = TypeVar("S", bound=Described, covariant=True)
 
 # The columns that tell a group's rows apart, each with its values in the order to show them.
 Order = Mapping[str, Sequence[Any]]
@@ -85,21 +103,22 @@ class Results(Generic[S]):
     withheld: Withheld | None = None  # None where the tables are whole
     detail: bool = False  # whether to show all the tables and diagnostics
 
-    @staticmethod
+    @classmethod
     def of(
-        settings: Analysis,
+        cls,
+        settings: Any,
         tables: Mapping[str, pd.DataFrame],
         room: Room = PAGE,
         partition: Sequence[str] = (),
-    ) -> "Results[Analysis]":
+    ) -> "Results[Any]":
         """As declared. A table or column that an earlier release did not write is empty."""
-        leading = settings.outside_by(partition)
+        leading = [name for name in partition if not column_for(name, settings.group_columns)]
         declared = {}
         for suffix, output in settings.outputs.items():
             names, frame = [*leading, *output.names()], tables.get(suffix)
             frame = pd.DataFrame() if frame is None else frame
             declared[suffix] = frame if list(frame) == names else frame.reindex(columns=names)
-        results = Results(settings, declared, [*leading, *settings.group_columns], room)
+        results = cls(settings, declared, [*leading, *settings.group_columns], room)
         return results._with_design_df() if "design_df" in declared["fit"] else results
 
     def _with_design_df(self) -> "Results[S]":
@@ -107,24 +126,16 @@ class Results(Generic[S]):
         tables, fit = dict(self.tables), self.tables["fit"]
         df = fit["design_df"].to_numpy(float)
         for suffix, frame in self.tables.items():
-            if "std_error" in frame and self.settings.outputs[suffix].grouped and len(frame):
+            if "std_error" in frame and self.outputs[suffix].grouped and len(frame):
                 own = self.placed(frame[self.identity].assign(**{_ROW: range(len(frame))}), fit)
                 found = np.full(len(frame), np.nan)
                 found[own[_ROW]] = df[own.index]
                 tables[suffix] = frame.assign(**{DESIGN_DF: found})
         return replace(self, tables=tables)
 
-    @property
-    def max_rows(self) -> int:
-        return self.room.max_rows
-
-    @property
-    def few_rows(self) -> int:
-        return self.room.few_rows
-
-    @property
-    def max_columns(self) -> int:
-        return self.room.max_columns
+    @cached_property
+    def outputs(self) -> dict[str, Output]:
+        return self.settings.outputs
 
     @cached_property
     def fit(self) -> pd.DataFrame:
@@ -133,15 +144,13 @@ class Results(Generic[S]):
     @cached_property
     def estimated(self) -> pd.DataFrame:
         """The fit table's rows for groups that have estimates."""
-        kept = [*_ESTIMATED, *[Status.MISFIT] * self.settings.misfit_has_estimates]
+        kept = [*_ESTIMATED, Status.MISFIT] if self.settings.misfit_has_estimates else _ESTIMATED
         return self.fit[self.fit["status"].isin(kept)]
 
     @cached_property
     def seen(self) -> Seen | None:
         """The records by pattern, where that may be shown."""
-        if self.withheld:
-            return self.withheld.seen
-        return next(part.seen(self) for part in self.settings.active_parts() if part.seen)
+        return self.withheld.seen if self.withheld else self.settings.seen(self)
 
     def total(self, column: str) -> float:
         """One of the fit table's counts, over all groups. NaN where it is withheld."""
@@ -172,19 +181,23 @@ class Results(Generic[S]):
         return self.estimated.iloc[np.unique(rows.index)]
 
     @property
+    def confidence(self) -> str:
+        return f"{100 * self.settings.confidence:g}%"
+
+    @property
     def interval(self) -> str:
-        return f"{100 * self.settings.confidence:g}% interval"
+        return f"{self.confidence} interval"
 
     def label(self, name: str) -> str:
         """A column's name for readers."""
-        return self.settings.label(name)
+        return self._words(name).label or name
 
     def heading(self, names: Iterable[str]) -> str:
         return " / ".join(map(self.label, names))
 
     def symbol(self, name: str) -> str:
         """A number's unit for readers."""
-        return self._words.get(name.casefold(), Labelled()).unit
+        return self._words(name).unit
 
     def level(self, name: str, value: Any, null: str = "unknown") -> str:
         """A column's value for readers."""
@@ -212,16 +225,16 @@ class Results(Generic[S]):
         return f"{'are' if self.is_labelled(cell) else 'have'} {self.cell(cell)}"
 
     def _label_of(self, name: str, value: Any) -> str | None:
-        words = self._words.get(name.casefold())
-        if words is None or not words.labels or pd.isna(value):
+        words = self._words(name)
+        if not words.labels or pd.isna(value):
             return None
         folded = fold(value, self.settings.match_case)
         found = (y for x, y in words.labels.items() if fold(x, self.settings.match_case) == folded)
         return next(found, None)
 
-    @cached_property
-    def _words(self) -> dict[str, Labelled]:
-        return {name.casefold(): each for name, each in self.settings.labels.items()}
+    def _words(self, name: str) -> Labelled:
+        spelt = column_for(name, self.settings.codes)
+        return self.settings.codes[spelt] if spelt else _NO_WORDS
 
     def is_whole(self, frame: pd.DataFrame) -> Bools:
         """Which rows are for all records: the overall ones, or else those of the only group."""
@@ -267,7 +280,8 @@ class Results(Generic[S]):
             own = [
                 (x, y) for x, y in zip(keys, row, strict=True) if not (is_overall and pd.isna(y))
             ]
-            names.append(" / ".join(["Overall"] * int(is_overall) + [self.level(*x) for x in own]))
+            levels = [self.level(key, value) for key, value in own]
+            names.append(" / ".join(["Overall", *levels] if is_overall else levels))
         return names
 
     def in_order(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -298,9 +312,9 @@ class Results(Generic[S]):
             rows = frame.iloc[np.lexsort([np.zeros(len(frame)), *places(frame, order)[::-1]])]
             return Excerpt(fit, [""], self.placed(rows, fit), "")
         overall = fit[self.is_overall(fit) & self.is_overall(frame).any()]
-        few = max_groups or max(self.few_rows // max(each, _LEAST_ROWS), 1)
-        note, shown = "", " shown" * (self.withheld is not None and len(groups) < len(self.fit))
-        if len(groups) > (max_groups or max(self.max_rows // each, 1)):
+        few = max_groups or max(self.room.few_rows // max(each, _LEAST_ROWS), 1)
+        note, shown = "", " shown" if self.withheld and len(groups) < len(self.fit) else ""
+        if len(groups) > (max_groups or max(self.room.max_rows // each, 1)):
             groups = known if len(known := groups[~self.is_unknown(groups)]) else groups
             note = f"The largest {'' if few == 1 else f'{few} '}of {len(groups):,} groups{shown}."
             groups = self.largest(groups, few)
@@ -315,8 +329,7 @@ class Results(Generic[S]):
     @cached_property
     def identity(self) -> list[str]:
         """The columns that tell one fit's rows from another's."""
-        leading = (column.name for column in self.settings.leading_columns())
-        return list(dict.fromkeys([*self.keys, *leading]))
+        return list(dict.fromkeys([*self.keys, *self.outputs["fit"].names(Role.GROUP)]))
 
 
 def places(rows: pd.DataFrame, order: Order) -> list[Ints]:

@@ -1,6 +1,6 @@
 """The fits to an analysis's groups, with those to its groups together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, Self
@@ -8,16 +8,18 @@ from typing import Protocol, Self
 import numpy as np
 import pandas as pd
 
-from emfit.arrays import Ints
+from emfit.arrays import Floats, Ints
+from emfit.counts.contrasts import Compared
+from emfit.counts.covariances import summed_by
 from emfit.counts.fitted import Estimator, Fitted, Linearised, Stacked
 from emfit.counts.overall import Together
 from emfit.counts.quantity import Quantity
 from emfit.results import Estimates
 
-from ...counting.groups import Groups
-from ...values.categories import combine
-
-OVERALL = "overall"
+from ..counting.groups import Groups
+from ..outputs.declaration import OVERALL
+from ..outputs.frames import Keys
+from ..values.categories import combine
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,32 @@ class GroupFits:
     def estimate(self, *quantities: Quantity) -> list[Estimates]:
         """Each of `quantities` for every row of `groups`."""
         return self.rows.estimate(*quantities)
+
+    def with_overall(self, sums: Floats) -> Floats:
+        """The groups' `sums` (groups, ...), followed by those of any groups together."""
+        if self.together is None:
+            return sums
+        return np.concatenate([sums, summed_by(self.together.owner, sums)])
+
+
+@dataclass(frozen=True)
+class Estimated:
+    """Some of a part's estimates, as `compare` takes them."""
+
+    name: str  # its `quantity` in NAME_contrasts
+    quantity: Quantity
+    estimates: Estimates  # (rows of results, Q)
+    keys: Keys  # the key columns that apply, with Q values each
+    # In place of `Compared`, where an estimate draws on other rows' fits too.
+    compared_by: Callable[[Estimator, Quantity, Estimates], Compared] | None = None
+    fits: GroupFits | None = None  # where they are not the analysis's own
+    # For groups together, where its interval is not that of the `quantity` alone.
+    estimate_in: Callable[[Estimator], Estimates] | None = None
+    logged: Quantity | None = None  # the log of a ratio that is to have a trend
+
+    @property
+    def has_trend(self) -> bool:
+        return self.quantity.additive or self.logged is not None
 
 
 class HasFits(Protocol):
