@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import EmfitError, JobError, plural
+from ..errors import EmfitError, JobError
 from ..show.terminal import progress_observer, show_report
 from ..show.terminal.text import plain
 from .option_groups import option, with_groups
@@ -88,7 +88,9 @@ def check(
         )
     for one in report.analyses:
         if not one.error:
-            read, excluded = plural(one.rows_read or 0, "row"), f"{one.rows_excluded:,}"
+            read, excluded = map(
+                one.settings.rows_in_words, (one.rows_read or 0, one.rows_excluded or 0)
+            )
             print_line(f"{titled(one.name, one.params)}: ok, {read} read, {excluded} excluded")
             for note in one.notes_for(sys.stdout):
                 print_line(f"  {note}")

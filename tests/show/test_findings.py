@@ -314,8 +314,8 @@ def test_effects_are_sentences_and_a_forest_plot():
     assert description.findings(results)[2:] == [
         "Unbelted occupants had 1.60 times the risk of death compared with belted occupants, "
         "adjusted for age and sex (95% interval 1.20 to 2.10; complete records alone give 1.40).",
-        "Unbelted occupants had 20,000 less in charges than belted occupants, on average (95% "
-        "interval 9,000 to 31,000; complete records alone give 15,000).",
+        "The mean of charges was 20,000 lower for unbelted occupants than for belted occupants "
+        "(95% interval 9,000 to 31,000; complete records alone give 15,000).",
     ]
     assert "263 fewer cases of death (95% interval 201 to 327)" in description.findings(results)[0]
     (forest,) = items(results, Heading.ANSWER, ForestPlot)
@@ -325,6 +325,35 @@ def test_effects_are_sentences_and_a_forest_plot():
     tables = items(replace(results, detail=True), Heading.EFFECTS, Table)
     (table,) = (each for each in tables if each.title.startswith("Effects on death"))
     assert table.rows[1][:4] == ["crude", "risk difference", "0.26", "0.10 to 0.40"]
+
+
+@pytest.fixture(scope="module")
+def stays():
+    """Synthetic. The unbelted stay about two days longer in 2023, and six in 2024."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"belt": ["N", "Y"] * 400, "year": np.repeat([2023, 2024], 400), "n": 1})
+    longer = (frame["belt"] == "N") * np.where(frame["year"] == 2023, 2, 6)
+    return described(
+        frame.assign(stay=random.gamma(9, 0.5, 800) + longer),
+        ["belt"],
+        outcome="stay",
+        by="year",
+        overall=True,
+        compare={"over": "year", "baseline": 2023},
+        codes={"stay": {"label": "length of stay", "unit": "days"}},
+        effects={"exposure": "belt", "baseline": "Y", "outcome": "stay"},
+    )
+
+
+def test_amounts_that_are_not_money_read_as_english(stays):
+    total, mean, *_ = description.findings(stays)
+    assert re.search(r"been a fall of 1,\d+ days in total length of stay \(95%", total)
+    assert re.match(r"Overall, the mean of length of stay was [34].\d+ days higher for those", mean)
+
+
+def test_a_ratio_of_two_differences_is_not_told_as_their_difference(stays):
+    (said,) = (each for each in description.findings(stays) if "than for 2023" in each)
+    assert float(re.search(r"is ([\d.]+) days higher", said)[1]) == pytest.approx(4, abs=0.5)
 
 
 def test_new_words_need_no_new_run(project):

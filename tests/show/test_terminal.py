@@ -86,7 +86,7 @@ def test_without_a_terminal_output_is_plain_lines(first_demo):
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
-        ("check demo/job.toml", "helmet (year = 2024): ok, 360 rows read, 0 excluded"),
+        ("check demo/job.toml", "helmet (year = 2024): ok, 360 rows read, 0 rows excluded"),
         ("runs demo/job.toml", "helmet (year = 2024)  succeeded"),
         ("--help", "run it and show the results."),
     ],

@@ -14,6 +14,7 @@ from ...outputs.blocks import (
     Table,
     Unit,
     count,
+    in_words,
 )
 from ...outputs.declaration import Role
 from ...outputs.standard import CLASS_REACH, OUTCOME_STATISTICS
@@ -25,6 +26,7 @@ from ..describing.grids import STATISTICS, by_group, first_rows, spelled
 from ..results import Results, places, telling_level, values_in_order
 
 _MAX_SERIES = 12
+_RATIOS = ("odds_ratio", "risk_ratio")
 _EFFECT = "effect_"  # starts the keys that say which effect a row is of
 _MAX_SENTENCES = 3  # for one comparison; with more groups, they are counted
 
@@ -41,20 +43,22 @@ def contrasts_findings(results: Results[CountAnalysis]) -> Iterator[str]:
             yield from (_sentence(results, over, series, row) for _, row in rows.iterrows())
         # The groups that differ from the overall estimate are named in its own finding.
         elif not (results.settings.overall and rows["versus"].eq("overall").all()):
-            up, down = (
-                (rows["ci_lower"] > series.null).sum(),
-                (rows["ci_upper"] < series.null).sum(),
-            )
-            kind, more, less = (
-                ("trends", "rising", "falling")
-                if _is_trend(rows)
-                else ("comparisons", "higher", "lower")
-            )
-            yield (
-                f"Of {len(rows):,} {kind} over {results.label(over)}, the {series.name} is clearly "
-                f"{more} in {up:,} and clearly {less} in {down:,}, where chance alone would give "
-                f"about {count(len(rows) * (1 - results.settings.confidence))} in all."
-            )
+            yield _tally(results, over, series, rows)
+
+
+def _tally(results: Results[CountAnalysis], over: str, series: Series, rows: pd.DataFrame) -> str:
+    kind, up, down = "comparisons", "higher", "lower"
+    if _is_trend(rows):
+        kind, up, down = "trends", "rising", "falling"
+    subject = f"{len(rows):,} {kind} over {results.label(over)}"
+    sides = {up: rows["ci_lower"] > series.null, down: rows["ci_upper"] < series.null}
+    found = [f"clearly {side} in {each.sum():,}" for side, each in sides.items() if each.any()]
+    if not found:
+        return f"The {series.name} is not clearly {up} or {down} in any of {subject}."
+    return (
+        f"Of {subject}, the {series.name} is {in_words(found)}, where chance alone would give "
+        f"about {count(len(rows) * (1 - results.settings.confidence))} either way."
+    )
 
 
 def _sentence(results: Results[CountAnalysis], over: str, series: Series, row: pd.Series) -> str:
@@ -142,6 +146,8 @@ def _comparisons(results: Results[CountAnalysis]) -> Iterator[tuple[str, list[Se
     """The differences and trends of each kind of comparison, and those of effects."""
     frame, settings = results.tables["contrasts"], results.settings
     frame = frame[~frame["quantity"].isin(settings.hidden_statistics)]
+    # A ratio of shares, means or differences only repeats their difference.
+    frame = frame[(frame["measure"] != "ratio") | frame["quantity"].isin(_RATIOS)]
     kind = np.select(
         [frame["measure"] == "trend", frame["versus"] == "overall"], ["trend", "overall"], "pairs"
     )
@@ -152,9 +158,7 @@ def _comparisons(results: Results[CountAnalysis]) -> Iterator[tuple[str, list[Se
     for over, wanted in dict.fromkeys(asked):
         rows = frame[(frame["over"] == over) & (kind == wanted)]
         is_effect = rows.reindex(columns=[_EFFECT + "outcome"]).notna().to_numpy().ravel()
-        # A ratio of shares or of means repeats their difference.
-        repeats = (rows["measure"] == "ratio") & (rows["quantity"] != "odds_ratio")
-        plain = _quantities(results, rows[~is_effect & ~repeats])
+        plain = _quantities(results, rows[~is_effect])
         plain = [replace(each, null=float(each.unit is Unit.RATIO)) for each in plain]
         effects = [replace(x, standing=Standing.STATED) for x in _effects(results, rows[is_effect])]
         if effects or plain:

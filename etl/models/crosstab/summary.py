@@ -76,21 +76,19 @@ def _statistics(results: Results[CrosstabSettings]) -> list[Series]:
     settings, order = results.settings, levels(results)
     if len(order) != 2:
         return []
+
+    def named(results: Results[CrosstabSettings], whose: str, *names: str) -> list[Series]:
+        return [replace(x, name=f"{x.name} {whose}") for x in statistic_series(results, *names)]
+
+    between = f"between {in_words(map(results.label, order))}"
+    agreement = named(results, between, "agreement", "kappa")
     if settings.reference:
-        (test,) = (
-            name
-            for at, name in enumerate(order)
-            if at != settings.variable(settings.reference, "reference")
-        )
+        test = settings.variables[1 - settings.variable(settings.reference, "reference")]
         whose = f"of {results.label(test)} against {results.label(settings.reference)}"
-        names = ["sensitivity", "specificity", "agreement", "kappa"]
-    elif settings.reports_one_thing:
-        whose, names = f"between {in_words(map(results.label, order))}", ["agreement", "kappa"]
-    else:
-        (results, whose), names = _with_odds_ratio_turned(results), ["odds_ratio"]
-    return [
-        replace(each, name=f"{each.name} {whose}") for each in statistic_series(results, *names)
-    ]
+        return [*named(results, whose, "sensitivity", "specificity"), *agreement]
+    if settings.reports_one_thing:
+        return agreement
+    return named(*_with_odds_ratio_turned(results), "odds_ratio")
 
 
 def _with_odds_ratio_turned(

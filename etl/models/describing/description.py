@@ -112,7 +112,8 @@ def _sections(results: Results[Analysis]) -> Iterator[Section]:
     else:
         # A table that only repeats the findings is worth its room on a page, but not on a screen.
         adds = results.room.is_page or any(x.standing is Standing.LISTED for x in asked)
-        table = whole_table(results, found) if adds and not results.detail else []
+        shown = found if results.room.is_page else asked
+        table = whole_table(results, shown) if adds and not results.detail else []
         yield Section(Heading.ANSWER, [*drawn, *table])
     for part in parts:
         if results.detail:

@@ -18,6 +18,7 @@ from ...outputs.blocks import (
     Table,
     Unit,
     in_words,
+    is_currency,
     percent,
     sentence,
     stated_p,
@@ -104,17 +105,34 @@ def attributable(results: Results[Analysis]) -> Iterator[str]:
     for each in leading(found, [_TOTAL]):
         if (row := results.whole(each.rows)) is not None and row["ci_lower"] > 0:
             digits = each.series.digits(row)
-            what = "fewer cases of" if each.symbol is None else "less in"
-            totals.setdefault((each.exposed, each.unexposed, each.adjusted), []).append(
-                f"{digits.worded(row['estimate'])} {what} {each.outcome}"
-                f"{aside(results, row, digits)}"
-            )
+            saved = _saved(each, digits.worded(row["estimate"])) + aside(results, row, digits)
+            totals.setdefault((each.exposed, each.unexposed, each.adjusted), []).append(saved)
     for (exposed, unexposed, adjusted), amounts in list(totals.items())[:2]:
         yield named_once(
             results,
             f"had {exposed} fared like {unexposed}, there would have been {in_words(amounts)}, "
             f"if the effect{f', {adjusted},' if adjusted else ''} is causal.",
         )
+
+
+def _saved(effect: Effect, size: str) -> str:
+    """Reads on from "there would have been"."""
+    if effect.symbol is None:
+        return f"{size} fewer cases of {effect.outcome}"
+    if is_currency(effect.symbol):
+        return f"{size} less in {effect.outcome}"
+    return f"a fall of {size} in total {effect.outcome}"
+
+
+def _compared(effect: Effect, size: str, is_higher: bool) -> str:
+    exposed, outcome, unexposed = effect.exposed, effect.outcome, effect.unexposed
+    if effect.symbol is None:
+        return f"{exposed} had {size} times the risk of {outcome} compared with {unexposed}"
+    if is_currency(effect.symbol):
+        side = "more" if is_higher else "less"
+        return f"{exposed} had {size} {side} in {outcome} than {unexposed}, on average"
+    side = "higher" if is_higher else "lower"
+    return f"the mean of {outcome} was {size} {side} for {exposed} than for {unexposed}"
 
 
 def _said(
@@ -125,16 +143,10 @@ def _said(
     row: pd.Series,
 ) -> Iterator[str]:
     digits, value = effect.series.digits(row), row["estimate"]
-    if effect.symbol is None:
-        what = f"{digits(value)} times the risk of {effect.outcome} compared with"
-    else:
-        side = "more" if value > 0 else "less"
-        what = f"{digits.worded(abs(value))} {side} in {effect.outcome} than"
-    how = ["on average"] * (effect.symbol is not None) + [effect.adjusted] * bool(effect.adjusted)
-    yield (
-        ", ".join([f"{effect.exposed} had {what} {effect.unexposed}", *how])
-        + f"{aside(results, unsigned(row), digits, results.settings.naive.gives)}."
-    )
+    text = _compared(effect, digits.worded(abs(value)), value > 0)
+    if effect.adjusted:
+        text += f", {effect.adjusted}"
+    yield f"{text}{aside(results, unsigned(row), digits, results.settings.naive.gives)}."
     for within in dict.fromkeys(each.within for each in strata):
         yield from _modified(results, [each for each in strata if each.within == within])
     if tilted and not results.is_withheld(row.to_frame().T, "tipping_odds")[0]:

@@ -106,11 +106,12 @@ class DiaryAnalysis(DiarySettings):
                 f"{observed.rows_used:,} rows make {plural(calls, 'call')}."
             )
         blank, conflicting = observed.blank_and_conflicting().sum(axis=0)
-        if blank or conflicting:
-            whom = "respondents" if self.subject is None else "respondent and subject pairs"
+        kinds = {"no frequency": blank, "several frequencies": conflicting}
+        if noted := [f"{n:,.0f} noted {kind}" for kind, n in kinds.items() if n]:
+            whom = "respondents" if self.subject is None else "pairs of a respondent and a subject"
             notes.append(
-                f"Of the {whom} with a call, {blank:,.0f} noted no frequency and "
-                f"{conflicting:,.0f} noted several. Both are assumed unrelated to the true class."
+                f"Of the {whom} with a call, {' and '.join(noted)}. That is assumed to be "
+                "unrelated to the true class."
             )
         return notes
 
