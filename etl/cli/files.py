@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from ..errors import JobError, plural
-from .option_groups import option, switch, with_groups
+from .flag_values import names
+from .option_groups import Texts, option, switch, with_groups
 from .options import Detail, FileKeys, Format, JobOptions, Partitions
 from .outcome import print_error
 
@@ -58,6 +59,9 @@ def load(
     keep_totals: Annotated[
         bool, switch("--keep-totals", "Load rows that look like totals, too.")
     ] = False,
+    unknown: Annotated[
+        Texts, option("--unknown", "CODES", "SAS's or Stata's missing values to load as NULL: .U")
+    ] = None,
     reading: FileKeys,
 ) -> None:
     """Load data files as tables.
@@ -78,7 +82,12 @@ def load(
     database = DatabaseSettings.parse({"url": url, "target_schema": schema}, "--db")
     with unwinding_on_sigterm():
         loaded = load_files(
-            sources, database, table=table, replace=replace, check_totals=not keep_totals
+            sources,
+            database,
+            table=table,
+            replace=replace,
+            check_totals=not keep_totals,
+            unknown=names(unknown),
         )
     for name, rows in loaded.items():
         print_line(f"Loaded {plural(rows, 'row')} into {name}.")

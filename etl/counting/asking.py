@@ -19,9 +19,7 @@ from emfit.arrays import Bools, Floats, Ints
 
 from ..errors import DataError, listed, plural
 from ..values.advice import toml_line
-from ..values.codes import Codebook, Coding
-
-NOT_ASKED = "not asked"
+from ..values.codes import NOT_ASKED, Codebook, Coding
 
 # A level looks skipped where it has at most this share of the answers that it would have if it
 # were like the others, and those would be this many: so many cannot be lacking by chance.

@@ -75,8 +75,7 @@ def profile(request: Request, open_reader: Opener) -> Profile:
     by = list(dict.fromkeys(match_column(names, name, "The source") for name in request.by))
     if request.count:
         names.remove(match_column(names, request.count, "The source"))
-    codes = {name: request.book(name).meant() for name in names}
-    roles = Roles(labels=names, codes=codes, trusting=True)
+    roles = Roles(trusting=True).coded([request.book(name) for name in names], ())
     warnings: list[str] = []
     while True:
         try:
@@ -99,7 +98,8 @@ def _names(request: Request, open_reader: Opener) -> list[str]:
     """The columns to look at, each once, as the source spells them unless the user does."""
     asked = [*request.columns, *request.by, *filter(None, [request.count])]
     wanted = asked if request.columns else []
-    with open_reader(Roles(labels=asked, check_totals=False, trusting=True)) as reader:
+    roles = Roles(labels=asked, unknown=request.unknown, check_totals=False, trusting=True)
+    with open_reader(roles) as reader:
         source = reader.source(request.source, wanted, rest=not wanted)
     names = list({name.casefold(): name for name in source.columns}.values())
     for name in filter(None, [*asked, *request.unknown, *request.real]):

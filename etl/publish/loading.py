@@ -32,10 +32,12 @@ def load_files(
     table: str | None = None,
     replace: bool = False,
     check_totals: bool = True,
+    unknown: Sequence[str] = (),
 ) -> dict[str, int]:
     """Load each source as a table named after it, or all of them as `table`.
 
     Either every table is loaded or none is touched. Returns the number of rows in each.
+    `unknown` are the special missing values of SAS or Stata that become NULL.
     """
     folder = Path.cwd()
     plan = _plan(sources, table, folder)
@@ -60,9 +62,9 @@ def load_files(
                     # The target cannot say which file is at fault, and reading them in turn can.
                     deque(chain.from_iterable(tables[name] for name in queries), maxlen=0)
                     raise
-        return load(Roles())
+        return load(Roles(unknown=roles.unknown))
 
-    return load(Roles(trusting=True))
+    return load(Roles(unknown={"": unknown}, trusting=True))
 
 
 def _plan(

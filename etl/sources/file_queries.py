@@ -40,6 +40,12 @@ def reads_a_file(sql: str) -> bool:
     return bool(_mentions(sql)) or any(map(_is_local_file, texts))
 
 
+def selected_columns(sql: str) -> list[str]:
+    """Those that a query over files names in what it selects, at any depth."""
+    lists = [node["select_list"] for node in _parsed(sql) if "select_list" in node]
+    return [node["column_names"][-1] for node in _nodes(lists) if "column_names" in node]
+
+
 def with_views(sql: str, stage: Callable[[str], str], connection: Any) -> str:
     """`sql` with a view in place of each file, since DuckDB's own guesses change values.
 

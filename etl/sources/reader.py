@@ -23,10 +23,10 @@ from ..values.categories import as_booleans, as_number
 from ..values.columns import match_column, positions
 from ..values.privacy import fetched
 from .catalog import describe, find_table
-from .file_queries import with_views
+from .file_queries import selected_columns, with_views
 from .files.file_source import FileSource
 from .files.frames import category_orders
-from .files.names import Wanted
+from .files.names import FileQuery, Wanted
 from .files.staging import Stage, Staged
 from .linked import LinkedSource
 from .roles import Roles, SecondLook
@@ -129,7 +129,7 @@ class Reader:
         if is_file(spec):
             opened = self._open_file(spec, columns, rest, label)
         elif (sql := query_text(str(spec), self._database.address.folder)) is not None:
-            opened = self._open_query(sql, label, alias)
+            opened = self._open_query(sql, columns, label, alias)
         else:
             opened = self._open_table(str(spec), label)
         found = opened.types
@@ -262,9 +262,10 @@ class Reader:
         found = describe(self._database, relation, label)
         return _Opened(relation, found, is_checked=bool(windows), can_seek=not windows)
 
-    def _open_query(self, sql: str, label: str, alias: str) -> _Opened:
+    def _open_query(self, sql: str, columns: Sequence[str], label: str, alias: str) -> _Opened:
         if (native := self._backend.staging_connection(self._connection)) is not None:
-            typed, every = sql, Wanted((), rest=True)
+            typed = FileQuery(sql, [*columns, *selected_columns(sql)])
+            every = Wanted((), rest=True)
             with self._database.translated(label):
                 sql = with_views(
                     sql, lambda path: self._stage(path, every, repr(path), typed), native
@@ -343,7 +344,7 @@ class Reader:
         found = self.fetch(query.limit(most)).dropna().to_numpy(object)
         return {value: count for value, count in found if math.isnan(as_number(value))}
 
-    def _stage(self, spec: Any, wanted: Wanted, label: str, sql: str | None = None) -> str:
+    def _stage(self, spec: Any, wanted: Wanted, label: str, query: FileQuery | None = None) -> str:
         """Make a view of a file or a frame, and return what a FROM clause calls it."""
         native = self._backend.staging_connection(self._connection)
         if native is None:
@@ -354,7 +355,7 @@ class Reader:
         source = FileSource(path=spec) if isinstance(spec, str) else spec
         name = f"emfit_file_{len(self._staged) + 1}"
         with self._database.translated(label):
-            stage = Stage(native, self._cleanup, self.roles, sql)
+            stage = Stage(native, self._cleanup, self.roles, query)
             staged = stage.source(source, self._database.address.folder, name, wanted)
         self._staged.append(staged)
         if not self.roles.whole:

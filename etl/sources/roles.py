@@ -21,7 +21,8 @@ class Roles:
 
     labels: Sequence[str] = ()  # categories and keys
     codes: ByColumn = field(default_factory=dict)  # each variable, with the values that it names
-    excluded: ByColumn = field(default_factory=dict)  # those of them that are left out
+    unknown: ByColumn = field(default_factory=dict)  # those of them that mean not known
+    excluded: ByColumn = field(default_factory=dict)  # those that are left out
     skipped: ByColumn = field(default_factory=dict)  # those that mark a row as no record
     skipped_elsewhere: Sequence[str] = ()  # those of its columns that another reader has found
     gaps: ByColumn = field(default_factory=dict)  # words that are NULL in a column of numbers
@@ -39,13 +40,15 @@ class Roles:
         categories = [book.name for book in books if not book.codes.ranges]
         return replace(
             self,
+            unknown={**self.unknown, **{book.name: book.all_unknown for book in books}},
             labels=[*self.labels, *categories, *filter(None, keys)],
             codes={**self.codes, **codes},
             excluded={**self.excluded, **{book.name: book.codes.exclude for book in books}},
         )
 
     def grouped(self, books: Sequence[Codebook]) -> "Roles":
-        """With `books` for some of the labels, which are `by` columns."""
+        """With the `books` of the `by` columns. One with no codes of its own stays a plain key."""
+        books = [book for book in books if book.codes.has_meanings]
         named = [book.name for book in books]
         return replace(self, labels=[x for x in self.labels if x not in named]).coded(books, ())
 

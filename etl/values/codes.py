@@ -1,7 +1,7 @@
 """What a variable's values mean: a level, one of several levels, unknown, or leave the row out."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Self
@@ -30,6 +30,8 @@ from .markers import BLANK_WORDS
 
 Code = StrictStr | StrictBool | StrictInt | StrictFloat | date
 Bound = StrictInt | StrictFloat
+
+NOT_ASKED = "not asked"  # the level of a question outside its `asked_if`
 
 # More strays than this suggest the wrong column, whose values may be names or identifiers.
 _MAX_QUOTED_STRAYS = 30
@@ -130,6 +132,11 @@ class Codes(Labelled):
                 )
         return self
 
+    @property
+    def has_meanings(self) -> bool:
+        """Whether it holds more than words for readers."""
+        return bool(self.model_fields_set - {*Labelled.model_fields})
+
     def refuse_others(self, name: str, use: str, *keys: str) -> None:
         """For validators: a column with this `use` takes only these `keys`, and readers' words."""
         if others := sorted(self.model_fields_set - {*keys, *Labelled.model_fields}):
@@ -186,6 +193,10 @@ class Codebook:
     real: Sequence[Code] = ()  # the analysis's own list
     places: Mapping[str, str] = field(default_factory=dict)  # of keys that are not in `codes.VAR`
 
+    @property
+    def all_unknown(self) -> list[Code]:
+        return [*self.unknown, *self.codes.unknown]
+
     def excluded(self, column: pd.Series) -> Bools:
         """Which entries of `column` are to be left out."""
         return self.holds(column, self.codes.exclude)
@@ -216,10 +227,9 @@ class Codebook:
 
     def meant(self) -> list[Code]:
         """The values that the job names, and that no guess about a file may therefore change."""
-        unknown = [*self.unknown, *self.codes.unknown]
         # NA means the same whether it is declared unknown or read as a blank.
         named = [code for code in self.codes.named() if code not in self.codes.unknown]
-        named += [code for code in unknown if fold(code, False) not in BLANK_WORDS]
+        named += [code for code in self.all_unknown if fold(code, False) not in BLANK_WORDS]
         return [*named, *self.real, *self.codes.real]
 
     def own_numbers(self) -> list[float]:
@@ -248,7 +258,25 @@ class Codebook:
             setting = f"{self.setting('partial')}.{code}"
             covers[row, [self.level_index(names, level, setting) for level in allowed]] = True
         covers[-1] = True
-        return Coding(names, tuple(self.codes.partial), covers, lookup[found.index], found.notes)
+        notes = (*found.notes, *self.idle_labels(names))
+        return Coding(names, tuple(self.codes.partial), covers, lookup[found.index], notes)
+
+    def idle_labels(self, levels: Sequence[object]) -> Iterator[str]:
+        """A note on `labels` that name none of the `levels`, where some level is left without.
+
+        It cannot be an error, since a level may well be absent from one partition.
+        """
+        if not self.codes.labels:
+            return
+        present = {self._key(each) for each in (*levels, *self.codes.partial, NOT_ASKED)}
+        idle = [each for each in self.codes.labels if self._key(each) not in present]
+        labelled = self.keys(self.codes.labels)
+        bare = [spell(each) for each in levels if self._key(each) not in labelled]
+        if idle and bare:
+            yield (
+                f"{self.setting('labels')} has {listed(idle)}, which is not a level here, and has "
+                f"no label for {listed(bare)}. Check its spelling."
+            )
 
     def level_index(self, levels: Sequence[str], level: Code, setting: str) -> int:
         """The place among `levels` of the `level` that the job's `setting` names."""
@@ -310,7 +338,7 @@ class Codebook:
         return {**names, **dict.fromkeys(["", *self.keys(self.unknown)], unknown), **declared}
 
     def _found_levels(self, values: list[Code], rows: Floats) -> dict[str, list[Code]]:
-        not_levels = self.keys([*self.unknown, *self.codes.unknown, *self.codes.partial])
+        not_levels = self.keys([*self.all_unknown, *self.codes.partial])
         found = {spell(value): value for value in values if not self.keys([value]) & not_levels}
         if len(found) > MAX_LEVELS:
             raise DataError(

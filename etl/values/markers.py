@@ -37,6 +37,11 @@ def _plain(text: str) -> str:
     return " ".join(text.casefold().replace("’", "'").replace("_", " ").split())
 
 
+def may_be_read_as_blank(text: str) -> bool:
+    """Whether the reader of a file may have made it NULL, before any analysis saw it."""
+    return text.casefold() in ("", *BLANK_WORDS) or bool(_SAS_MISSING.fullmatch(text.casefold()))
+
+
 def is_marker_word(text: str) -> bool:
     """Whether `text` is a marker and nothing else, so that it says nothing about anyone."""
     plain = _plain(text)

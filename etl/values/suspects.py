@@ -18,11 +18,11 @@ from .advice import plain, toml_line
 from .categories import as_number, fold, sort_key, spell
 from .codes import Code, Codebook, Codes, as_stored
 from .markers import (
-    BLANK_WORDS,
     is_marker_number,
     is_marker_word,
     is_not_applicable,
     likely_markers,
+    may_be_read_as_blank,
 )
 from .number_codes import codes_among
 
@@ -67,7 +67,7 @@ def find_suspects(name: str, rows: Mapping[Any, float], book: Codebook | None = 
     """
     book = book or Codebook(name, Codes(), (), match_case=False)
     codes = book.codes
-    markers = book.keys([*book.unknown, *codes.unknown, *codes.exclude])
+    markers = book.keys([*book.all_unknown, *codes.exclude])
     explained = markers | book.keys(["", *codes.named(), *(codes.level_codes() or ())])
     left = {value: count for value, count in rows.items() if not book.keys([value]) & explained}
     if codes.ranges:  # whose numbers are for `number_suspects`
@@ -240,10 +240,7 @@ def _unmatched(
     book: Codebook, where: str, codes: Iterable[object], rows: Mapping[Any, float]
 ) -> str | None:
     codes = [
-        code
-        for code in codes
-        # A file's NA may have become a blank.
-        if code not in book.codes.ranges and fold(code, False) not in ("", *BLANK_WORDS)
+        x for x in codes if not (x in book.codes.ranges or may_be_read_as_blank(fold(x, False)))
     ]
     if not codes or len(rows) > 10 * MAX_LEVELS:
         return None

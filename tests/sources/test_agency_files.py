@@ -154,9 +154,33 @@ def test_special_missing_values_in_a_query():
     def records(condition, **keys):
         return crosstab(f"SELECT v FROM 'a.dta' WHERE {condition}", "v", **keys).fit["n"][0]
 
-    assert records("age >= 16") == 3
+    assert records("age >= 16", unknown=".n") == 3
+    assert records("age >= 16", codes={"v": {"levels": [1, 2, ".n"]}}) == 3
     assert records("age >= 16", codes={"v": {"exclude": ".n"}}) == 2
-    assert records("v_missing IS NULL") == records("age <> '.u'") == 4
+    assert records("v_missing IS NULL") == records("age <> '.u'", unknown=".n") == 4
+
+
+@pytest.mark.parametrize(
+    "source", ["a.dta", "SELECT * FROM 'a.dta'", "SELECT w AS v, w AS other FROM 'a.dta'", "a"]
+)
+def test_special_missing_values_mean_the_same_from_every_source(project, source):
+    values = [1.0, 1.0, 1.0, 2.0, "u", "n", "n"]
+    special = {"v": ["u", "n"], "w": ["u", "n"]}
+    frame = pd.DataFrame({"v": values, "w": values})
+    pyreadstat.write_dta(frame, project.folder / "a.dta", missing_user_values=special)
+    if source == "a":
+        load = ["load", project.folder / "a.dta", "--db", project.database]
+        assert "--unknown .n,.u" in emfit(*load).err
+        assert "values '.n', in 'v', 'w'" in emfit(*load, "--unknown", ".u").err
+        assert emfit(*load, "--unknown", ".u", "--user-missing").code == 0
+    job = (
+        f'[analysis.x]\nmodel = "crosstab"\nsource = "{source}"\nvariables = "v"\nunknown = ".u"\n'
+    )
+    stopped = project.run(job)
+    assert (stopped.code, "'.n'" in stopped.err) == (3, True)
+    project.succeed(job + 'codes.v.exclude = ".n"')
+    assert project.table("x_fit")["n"].tolist() == [5]
+    assert project.table("x_estimates")["estimate"].tolist() == pytest.approx([0.75, 0.25])
 
 
 @pytest.mark.slow
@@ -164,7 +188,9 @@ def test_real_sas_files_load_as_numbers(project, shared_data, tmp_path):
     real = shared_data / "nass_cds_2015_oa.sas7bdat"
     for year in (1, 2):
         (tmp_path / f"oa{year}.sas7bdat").symlink_to(real)
-    assert emfit("load", "oa*.sas7bdat", "--table", "oa", "--db", project.database).code == 0
+    load = ["load", "oa*.sas7bdat", "--table", "oa", "--db", project.database]
+    remedy = re.search(r"--unknown \S+", emfit(*load).err)[0]
+    assert emfit(*load, *remedy.split()).code == 0
     loaded, ages = project.table("oa"), pd.read_sas(real, encoding="latin-1")["AGE"]
     assert (len(loaded), loaded["AGE"].sum()) == (2 * len(ages), 2 * ages.sum())
     assert (loaded["MANUSE_missing"] == ".U").sum() == 2 * 463

@@ -14,6 +14,7 @@ import pyreadstat
 import pytest
 
 from emfit.etl.errors import DataError, JobError
+from emfit.etl.sources.roles import Roles
 
 
 @pytest.fixture
@@ -204,7 +205,7 @@ def test_stata_extended_missing_codes(tmp_path, read):
     pyreadstat.write_dta(frame, str(tmp_path / "a.dta"), missing_user_values={"x": ["a"]})
     as_text = {"x": ("VARCHAR", ["1", "2.5", ".a", None])}
     assert read("a.dta", ["x"]) == read("a.dta", user_missing=True) == as_text
-    assert read("a.dta") == {
+    assert read("a.dta", roles=Roles(unknown={"": [".a"]})) == {
         "x": ("DOUBLE", [1, 2.5, None, None]),
         "x_missing": ("VARCHAR", [None, None, ".a", None]),
     }

@@ -59,6 +59,18 @@ def test_a_code_that_matches_no_row_is_remarked_on():
     assert "Did you mean 'Pedestrian'?" in note
 
 
+@pytest.mark.parametrize("name", ["belt", "site"])
+@pytest.mark.parametrize(
+    ("labels", "is_noted"),
+    [({"n": "no", "Yse": "yes"}, True), ({"N": "no", "Y": "yes", "X": "absent"}, False)],
+)
+def test_a_misspelt_label_is_remarked_on(name, labels, is_noted):
+    frame = pd.DataFrame({"belt": ["N", "Y"] * 20, "site": ["N"] * 20 + ["Y"] * 20})
+    notes = crosstab(frame, "belt", by="site", codes={name: {"labels": labels}}).notes
+    said = f"codes.{name}.labels has 'Yse', which is not a level here, and has no label for 'Y'."
+    assert [said in note for note in notes] == [True] * is_noted
+
+
 def test_an_empty_variable_is_named():
     frame = pd.DataFrame({"a": ["Y", "N"], "b": [None, None]})
     with pytest.raises(DataError, match="'b' is empty"):

@@ -143,10 +143,11 @@ class LinkSettings(CodedAnalysis):
     def roles(self) -> Roles:
         ids = [*self.first.id, *self.to.id, *(self.pairs.ids if self.pairs else ())]
         roles = super().roles().coded([self.codebook(name) for name in self.variables], ids)
-        others = {name: self.codebook(name).meant() for name in (*self.agreements, *self.numbers)}
+        others = [self.codebook(name) for name in (*self.agreements, *self.numbers)]
         return replace(
             roles,
-            codes={**others, **roles.codes},
+            codes={**{book.name: book.meant() for book in others}, **roles.codes},
+            unknown={**{book.name: book.all_unknown for book in others}, **roles.unknown},
             also=lambda names: [name for name in self.passed if positions(names, name)],
         )
 

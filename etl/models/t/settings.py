@@ -88,11 +88,13 @@ class TSettings(Analysis):
             for name, a, b in zip(self.variables, unknown, real, strict=True)
         }
         labels = [*self.by, *self.id, *self.linkage_columns]
-        roles = replace(super().roles(), labels=labels, codes=codes)
+        gaps = {name: each or () for name, each in zip(self.variables, unknown, strict=True)}
+        roles = replace(super().roles(), labels=labels, codes=codes, unknown=gaps)
         return roles.grouped(self.group_books())
 
     def group_books(self) -> list[Codebook]:
-        return group_books(self.by, self.codes, self.match_case)
+        for_all = () if isinstance(self.unknown, Mapping) else self.unknown
+        return group_books(self.by, self.codes, self.match_case, for_all)
 
     def only_if_linked(self, source: LinkedSource) -> dict[str, str]:
         for name, flag in source.conditions(self.variables).items():

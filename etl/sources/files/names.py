@@ -47,6 +47,17 @@ class Wanted:
     also: Callable[[Sequence[str]], list[str]] = lambda names: []  # as in `Roles`
 
 
+@dataclass(frozen=True)
+class FileQuery:
+    """A user's query, for which files are read."""
+
+    sql: str
+    selected: Sequence[str]  # the columns whose values may reach the analysis
+
+    def mentions(self, name: str) -> bool:
+        return name.lower() in self.sql.lower()
+
+
 def choose(names: Sequence[str], wanted: Wanted, label: str) -> dict[str, int]:
     """The position of each wanted column, under the spelling that was asked for."""
     places: dict[str, list[int]] = {}

@@ -16,7 +16,7 @@ from .file_source import FileSource
 from .formats import DELIMITED, PARQUET, WORKBOOK, format_of, matching_files, unpacked
 from .frames import Held, ValueLabels, frame_columns
 from .layout import Window
-from .names import Wanted, choose, column_names, identifier
+from .names import FileQuery, Wanted, choose, column_names, identifier
 from .parquet import parquet_query
 
 # Below this, a look at every cell takes less time than starting again would.
@@ -44,7 +44,7 @@ class Stage:
     connection: duckdb.DuckDBPyConnection
     cleanup: ExitStack
     roles: Roles = field(default_factory=Roles)
-    sql: str | None = None  # the user's query, where the files are read for one
+    query: FileQuery | None = None
     copies: list[Path] = field(default_factory=list)  # the folders that hold them
 
     def source(
@@ -91,7 +91,7 @@ class Stage:
             return self._held(sheet_columns(paths[0], source, wanted), source, name, wanted)
         from .statistical import statistical_columns
 
-        held = statistical_columns(paths, source, wanted, self.roles, self.sql)
+        held = statistical_columns(paths, source, wanted, self.roles, self.query)
         return self._held(held, source, name, wanted)
 
     def _scratch(self) -> Path:

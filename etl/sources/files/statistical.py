@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ...errors import DataError, JobError
+from ...errors import DataError, JobError, listed
 from ...values.columns import positions
 from ...values.markers import is_marker_phrase, is_not_applicable
-from ..roles import Roles, listed_for
+from ..roles import ByColumn, Roles, listed_for
 from .file_source import FileSource, setting
 from .frames import Held, HeldColumn, frame_window, spelling, typed_column
 from .layout import Window
-from .names import Wanted, choose, choose_in_each, literal
+from .names import FileQuery, Wanted, choose, choose_in_each, literal
 
 _READERS = {
     ".sas7bdat": "read_sas7bdat",
@@ -39,37 +39,76 @@ class _Variable:
 
 
 def statistical_columns(
-    paths: Sequence[Path], source: FileSource, wanted: Wanted, roles: Roles, sql: str | None
+    paths: Sequence[Path], source: FileSource, wanted: Wanted, roles: Roles, query: FileQuery | None
 ) -> Held:
-    """The files as one table. `sql` is the query that they are read for, if there is one."""
+    """The files as one table, for an analysis, for a `query` or to be loaded whole."""
     parts, windows = _read_all(paths, source, wanted, roles)
-    is_for_sql = sql is not None or wanted.columns is None
-    columns, reasons, labels = {}, {}, {}
+    # An analysis judges special missing values itself. For SQL, a column must stay numeric.
+    is_for_sql = query is not None or wanted.columns is None
+    columns, reasons, labels, undeclared = {}, {}, {}, {}
     for name, variables in parts.items():
         values = _end_to_end([each.values for each in variables])
         special = pd.concat([each.special for each in variables], ignore_index=True)
         known = {code: label for each in variables for code, label in each.labels.items()}
         labels[name] = {code: label for code, label in known.items() if not isinstance(code, str)}
-        # An analysis judges these codes itself. SQL needs numbers, so there they stand apart.
-        codes = set(values[special])
-        if is_for_sql and codes and not (source.user_missing or _are_named(codes, roles, sql)):
+        codes = set(values[special]) if is_for_sql else set()
+        unknown, others = _meanings(name, roles)
+        left = {code for code in codes if code.lower() not in unknown}
+        is_meant = any(code.lower() in others for code in codes)
+        is_sought = query is not None and any(literal(code) in query.sql for code in codes)
+        if codes and not (is_meant or is_sought or (left and source.user_missing)):
+            if left and (query is None or _passes_unseen(name, query)):
+                undeclared[name] = left
             reasons[f"{name}_missing"] = values.where(special)
             values = values.mask(special, np.nan).infer_objects()
         columns[name] = _column(values)
+    if undeclared:
+        raise _undeclared_error(Path(source.path).name, undeclared, is_loaded=query is None)
     for name, values in reasons.items():
         # Unasked, they would make SELECT * differ between files that have the same columns.
-        if sql is None or name.lower() in sql.lower():
+        if query is None or query.mentions(name):
             while positions(list(columns), name):
                 name += "_code"
             columns[name] = _column(values)
     return Held(columns, windows, value_labels=labels)
 
 
-def _are_named(codes: set[str], roles: Roles, sql: str | None) -> bool:
-    """Whether the job leaves out rows by one of these codes, or its query looks for one."""
-    listed = chain(*roles.excluded.values(), *roles.skipped.values())
-    left_out = {spelling(code).lower() for code in listed}
-    return any(code.lower() in left_out or literal(code) in (sql or "") for code in codes)
+def _meanings(name: str, roles: Roles) -> tuple[set[str], set[str]]:
+    """The codes that the job calls unknown, and those that it gives another meaning.
+
+    A query may rename a column, so one that the job does not name takes the codes of them all.
+    """
+    is_named = bool(positions([*roles.codes, *roles.gaps], name))
+
+    def among(*declared: ByColumn) -> set[str]:
+        lists = (listed_for(name, x) if is_named else chain(*x.values()) for x in declared)
+        return {spelling(code).lower() for codes in lists for code in codes}
+
+    unknown = among(roles.unknown, roles.gaps)
+    return unknown, (among(roles.codes) - unknown) | among(roles.excluded, roles.skipped)
+
+
+def _passes_unseen(name: str, query: FileQuery) -> bool:
+    """Whether the column's NULLs may reach the analysis, from a query that ignores their codes."""
+    return bool(positions(query.selected, name)) and not query.mentions(f"{name}_missing")
+
+
+def _undeclared_error(label: str, codes: Mapping[str, set[str]], is_loaded: bool) -> DataError:
+    every = sorted(set().union(*codes.values()))
+    if is_loaded:
+        remedy = (
+            f"To load as NULL those that mean not known, list them: --unknown {','.join(every)}\n"
+            "To keep the others, in columns of text, add --user-missing."
+        )
+    else:
+        remedy = (
+            "List each in `unknown` or in `exclude`, as for the file itself. An outcome needs its "
+            f"own codes.COLUMN.unknown. Or let the query choose by {next(iter(codes))}_missing."
+        )
+    return DataError(
+        f"{label} has the special missing values {listed(every, 27)}, in {listed(codes)}. Each may "
+        f'mean "not known" or "not applicable".\n{remedy}'
+    )
 
 
 def _read_all(
