@@ -213,11 +213,11 @@ class Results(Generic[S]):
             for name, value in row.items()
         )
 
-    def people(self, cell: Cell) -> str:
+    def people(self, cell: Cell, noun: str = "those") -> str:
         """The records in a cell, as in "unhelmeted riders" or "those with helmet = N"."""
         first, *others = ({name: value} for name, value in cell.items())
         if not self.is_labelled(first):
-            return f"those with {self.cell(cell)}"
+            return f"{noun} with {self.cell(cell)}"
         return " with ".join(filter(None, [self.cell(first), in_words(map(self.cell, others))]))
 
     def have(self, cell: Cell) -> str:

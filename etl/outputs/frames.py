@@ -52,8 +52,8 @@ def fit_table(groups: Groups, outcome: Outcome, **more: Any) -> ResultTable:
     return table(groups, np.arange(len(groups)), {**columns, **more})
 
 
-def in_order(texts: Sequence[str | None]) -> "pd.Categorical[Any]":
-    """A key column whose values sort as they first come."""
+def key_column(texts: Sequence[str | None]) -> "pd.Categorical[Any]":
+    """Its values sort as they first come."""
     return pd.Categorical(
         np.array(texts, object), pd.Index([*filter(None, dict.fromkeys(texts))], dtype="str")
     )

@@ -1,16 +1,10 @@
 """The crosstab analysis, from its source to its result tables."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
-from numpy.random import Generator
-
-from emfit.arrays import Ints
 from emfit.crosstab import (
     CrosstabOptions,
     Tilt,
-    Variable,
     check_options,
     check_size,
     fit_counts,
@@ -18,17 +12,16 @@ from emfit.crosstab import (
 from emfit.crosstab.overall import with_overall
 from emfit.errors import InputError
 from emfit.loop import Progress
-from emfit.streams import stream
 
 from ...counting.asking import impossible_cells
-from ...errors import DataError, JobError
+from ...errors import JobError
 from ...outputs.frames import refuse_long_table
 from ..fits import GroupFits
 from ..part import Tables
-from ..table.add_ons import ADD_ONS
-from ..table.completed import Completed
-from ..table.effects import extras_of, fit_effects, located_effects
+from ..table.completed import CompletedTable
+from ..table.effects import Levels, extras_of
 from ..table.observed import Observed
+from ..table.outputs import ADD_ONS
 from ..table.reading import Fit
 from .draws import DRAWS
 from .outputs import CROSSTAB
@@ -41,42 +34,30 @@ class CrosstabAnalysis(CrosstabSettings):
     add_ons = (*ADD_ONS, TILT, DRAWS)
 
     def prepare(self, observed: Observed) -> tuple[Fit, list[str]]:
-        variables, options = self.coded_variables(observed), self._options(observed)
-        self._refuse_unfittable(observed, variables, options)
-        return partial(self._fit, observed, variables, options), []
-
-    def _fit(
-        self,
-        observed: Observed,
-        variables: list[Variable],
-        options: CrosstabOptions,
-        progress: Progress | None,
-    ) -> Tables:
-        counts, levels = observed.counts, self._levels(observed)
-        extras = extras_of(self, observed, levels)
-        fit = fit_counts(counts, variables, observed.patterns, options, progress, extras)
-        fits = GroupFits.of(observed.groups, self.pooled_columns, fit.fitted)
-        if fits.together:
-            fit = with_overall(fit, fits.together, variables, options)
-
-        def draw(order: Ints) -> Ints:
-            keys = observed.groups.stream_keys()
-
-            def random(group: int) -> Generator:
-                return stream(self.seed, keys[group])
-
-            return fit.fitted.draw_copies(order, self.copies, random)
-
-        effects = fit_effects(extras.effects, fit.effect_models, fits)
-        return self.result_tables(
-            Completed(replace(observed, groups=fits.groups), levels, fit, fits, draw, effects)
+        levels = {name: coding.levels for name, coding in observed.codings.items()}
+        variables, options = self.coded_variables(observed), self._options(observed, levels)
+        check_size(
+            {name: len(each) for name, each in levels.items()}, len(observed.groups), options
         )
+        try:
+            check_options(variables, options)
+        except InputError as error:
+            raise JobError(str(error)) from None
+        refuse_long_table(self.copies * observed.rows_used, "The draws", "Ask for fewer `copies`.")
+        extras = extras_of(self, observed, levels)
 
-    def _levels(self, observed: Observed) -> dict[str, Sequence[str]]:
-        return dict(zip(self.variables, (each.levels for each in observed.codings), strict=True))
+        def fitted(progress: Progress | None) -> Tables:
+            counts, patterns = observed.counts, observed.patterns
+            fit = fit_counts(counts, variables, patterns, options, progress, extras)
+            fits = GroupFits.of(observed.groups, self.pooled_columns, fit.fitted)
+            if fits.together:
+                fit = with_overall(fit, fits.together, variables, options)
+            return self.result_tables(CompletedTable(observed, levels, fit, fits, extras.effects))
 
-    def _options(self, observed: Observed) -> CrosstabOptions:
-        located = partial(self.located, self._levels(observed))
+        return fitted, []
+
+    def _options(self, observed: Observed, levels: Levels) -> CrosstabOptions:
+        located = partial(self.located, levels)
         reference = positive = tilt = terms = None
         if self.reference is not None and self.positive is not None:
             reference, positive = located(self.reference, self.positive, "positive")
@@ -89,8 +70,7 @@ class CrosstabAnalysis(CrosstabSettings):
             dict(located(name, level, "impossible") for name, level in cell.items())
             for cell in self.impossible
         ]
-        codings = dict(zip(self.variables, observed.codings, strict=True))
-        impossible += impossible_cells(codings, observed.columns.conditions)
+        impossible += impossible_cells(observed.codings, observed.columns.conditions)
         if (named := self.named_terms) is not None:
             terms = [[self.variable(name, "terms") for name in term] for term in named]
         return CrosstabOptions(
@@ -110,18 +90,3 @@ class CrosstabAnalysis(CrosstabSettings):
             covariance=self.covariance,
             standard_errors=self.standard_errors,
         )
-
-    def _refuse_unfittable(
-        self, observed: Observed, variables: list[Variable], options: CrosstabOptions
-    ) -> None:
-        groups = len(observed.groups)
-        try:
-            check_size({each.name: len(each.levels) for each in variables}, groups, options)
-        except InputError as error:
-            raise DataError(str(error)) from None
-        try:
-            check_options(variables, options)
-        except InputError as error:
-            raise JobError(str(error)) from None
-        refuse_long_table(self.copies * observed.rows_used, "The draws", "Ask for fewer `copies`.")
-        located_effects(self, self._levels(observed))

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from emfit.streams import stream
+
 from ...outputs import frames
 from ...outputs.blocks import counted
 from ...outputs.declaration import Output, Role
 from ...outputs.standard import DRAW
 from ..part import Part, Tables
 from ..results import Results
-from ..table.completed import Completed
+from ..table.completed import CompletedTable
 from .settings import CrosstabSettings
 
 
@@ -27,18 +29,23 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
         yield Output("draws", description, columns, reported=False)
 
 
-def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
+def _tables(settings: CrosstabSettings, completed: CompletedTable) -> Tables:
     observed = completed.observed
-    assert completed.draw is not None
     # By group, id and linkage, so that draws do not depend on the source's order.
     ids = [pd.factorize(column, sort=True)[0] for _, column in observed.ids.items()]
     order = np.lexsort([observed.linkage, *reversed(ids), observed.counts.group])
+    keys = observed.groups.stream_keys()
+    copies = completed.fits.fitted.draw_copies(
+        order, settings.copies, lambda group: stream(settings.seed, keys[group])
+    )
     # The cell is -1 where a record could not be completed.
-    entry, cell = np.tile(order, settings.copies), completed.draw(order).reshape(-1)
+    entry, cell = np.tile(order, settings.copies), copies.reshape(-1)
     drawn = np.unravel_index(np.maximum(cell, 0), completed.shape)
     levels = [
-        np.where(cell >= 0, level, np.where(coding.code < size, coding.code, -1)[entry])
-        for coding, level, size in zip(observed.codings, drawn, completed.shape, strict=True)
+        np.where(
+            cell >= 0, level, np.where(coding.code < len(coding.levels), coding.code, -1)[entry]
+        )
+        for coding, level in zip(observed.codings.values(), drawn, strict=True)
     ]
     columns = {
         "draw": np.arange(1, settings.copies + 1).repeat(len(order)),
@@ -47,7 +54,7 @@ def _tables(settings: CrosstabSettings, completed: Completed) -> Tables:
         **completed.keys(levels),
     }
     types = {**observed.linkages.types, **observed.id_types}
-    return {"draws": frames.table(observed.groups, observed.counts.group[entry], columns, types)}
+    return {"draws": frames.table(completed.groups, observed.counts.group[entry], columns, types)}
 
 
 def _methods(results: Results[CrosstabSettings]) -> Iterator[str]:

@@ -1,18 +1,19 @@
 """A crosstab's own result tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from emfit.counts import largest_remainders
 from emfit.crosstab import CrosstabFit
-from emfit.crosstab.quantities import MarginShares, statistics
+from emfit.crosstab.quantities import statistics
 
 from ...outputs import frames, standard
 from ...outputs.declaration import Needs, Output, Role
 from ..fits import Estimated
 from ..part import MainPart, Tables
 from ..table import counts
-from ..table.completed import Completed
-from . import report, summary
+from ..table import outputs as table
+from ..table.completed import CompletedTable
+from ..table.summary import overview
+from . import summary
 from .settings import CrosstabSettings
 
 _NAIVE = "The same from complete records alone."
@@ -29,15 +30,9 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
             "aic", "Akaike's information criterion: lower is better.", Needs.PATTERNS
         ),
     ]
-    yield standard.fit_output(
-        "The number of records. Stacked linkages count once.",
-        "The number of records with no gap in any column that the analysis uses.",
-        *(test if _is_tested(settings) else ()),
-        *settings.design_df_columns(),
-    )
-    cells = settings.cell_keys()
+    yield table.fit_output(settings, *(test if _is_tested(settings) else ()))
     columns = [
-        *cells,
+        *settings.cell_keys(),
         *standard.estimate_columns("The estimated share of records in the cell.", _NAIVE),
         Role.ESTIMATE.column(
             "bound_lower", "The share of records known to be in the cell.", Needs.PATTERNS
@@ -54,13 +49,11 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
         _NAIVE,
         Role.KEY.column("definition", "For an odds ratio, which way it runs."),
     )
-    yield counts.counts_output(settings)
-    yield from standard.simulated_outputs(cells, settings.simulate_rows)
-    yield from standard.requested_outputs(cells, settings.trace, settings.covariance)
+    yield from table.common_outputs(settings)
 
 
-def _tables(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Tables:
-    fit, groups = completed.fit, completed.observed.groups
+def _tables(settings: CrosstabSettings, completed: CompletedTable[CrosstabFit]) -> Tables:
+    fit, groups = completed.fit, completed.groups
     cells = completed.keys(completed.cells())
     tested = {}
     if (test := fit.model_test) and _is_tested(settings):
@@ -70,9 +63,8 @@ def _tables(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Ta
             "p_value": test.p_value,
             "aic": test.aic,
         }
-    simulated = largest_remainders(fit.cells.estimate, settings.simulate)
     return {
-        "fit": settings.fit_table(completed.fits, completed.outcome, **tested),
+        "fit": table.fit_table(settings, completed, **tested),
         "estimates": frames.estimates_table(
             groups,
             cells,
@@ -82,19 +74,29 @@ def _tables(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Ta
             n_complete=fit.complete_cases,
         ),
         "stats": frames.stats_table(
-            groups, fit.statistics, definition=summary.definitions(completed.levels)
+            groups, fit.statistics, definition=_definitions(completed.levels)
         ),
-        "counts": counts.counts_table(settings, completed.observed),
-        **frames.simulated_tables(groups, cells, simulated, settings.simulate_rows),
-        **frames.requested_tables(groups, cells, fit.trace, fit.covariance),
+        **table.common_tables(settings, completed, fit.trace),
     }
 
 
-def _compared(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Iterator[Estimated]:
-    fit, table = completed.fit, completed.fit.layout
-    cells = MarginShares(fit.shape, range(len(fit.shape)))
-    yield Estimated("estimate", cells, fit.cells, completed.keys(completed.cells()))
-    for name, quantity in statistics(table.variables, table.options).items():
+def _definitions(order: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The statistics whose value depends on the order of the levels, in words."""
+    if [len(each) for each in order.values()] != [2, 2]:
+        return {}
+    (first, (baseline, exposed)), (second, (_, event)) = order.items()
+    return {
+        "odds_ratio": f"The odds of {second} = {event} where {first} = {exposed}, over the odds "
+        f"where {first} = {baseline}."
+    }
+
+
+def _compared(
+    settings: CrosstabSettings, completed: CompletedTable[CrosstabFit]
+) -> Iterator[Estimated]:
+    yield from table.compared_cells(settings, completed)
+    fit = completed.fit
+    for name, quantity in statistics(fit.layout.variables, fit.layout.options).items():
         yield Estimated(name, quantity, fit.statistics[name][:, None], {})
 
 
@@ -103,11 +105,11 @@ CROSSTAB = MainPart(
     tables=_tables,
     seen=counts.seen,
     compared=_compared,
-    overview=counts.overview,
+    overview=overview,
     findings=summary.findings,
     series=summary.series,
     cautions=summary.cautions,
     answer=summary.answer,
-    details=report.details,
-    methods=report.methods,
+    details=summary.details,
+    methods=summary.methods,
 )

@@ -22,7 +22,7 @@ from ...outputs.declaration import Basis, Needs, Output, Role
 from ..describing.grids import cut_short, listing
 from ..part import Part, Tables
 from ..results import Excerpt, Results
-from ..table.completed import Completed
+from ..table.completed import CompletedTable
 from ..table.counts import levels
 from .settings import CrosstabSettings
 
@@ -38,13 +38,13 @@ def _outputs(settings: CrosstabSettings) -> Iterator[Output]:
         yield Output("sensitivity", description, columns, rests_on=Basis())
 
 
-def _tables(settings: CrosstabSettings, completed: Completed[CrosstabFit]) -> Tables:
+def _tables(settings: CrosstabSettings, completed: CompletedTable[CrosstabFit]) -> Tables:
     assert settings.tilt and completed.fit.sensitivity is not None
     odds = settings.tilt.odds
     keys = completed.keys(completed.cells().repeat(len(odds), axis=1))
     estimate = completed.fit.sensitivity.transpose(0, 2, 1)
     values = {"odds": np.broadcast_to(odds, estimate.shape), "estimate": estimate}
-    return {"sensitivity": frames.grid_table(completed.observed.groups, keys, values)}
+    return {"sensitivity": frames.grid_table(completed.groups, keys, values)}
 
 
 def _tilted(results: Results[CrosstabSettings]) -> tuple[Excerpt, pd.DataFrame]:
@@ -71,7 +71,8 @@ def _listed(results: Results[CrosstabSettings]) -> list[Table]:
         for odds in by_odds.columns[spaced.astype(int)]
     }
     title = f"If the odds of {results.cell({tilt.variable: tilt.level})} differ where it is unknown"
-    title += f", and {results.cell(tilt.where)}" * bool(tilt.where)
+    if tilt.where:
+        title += f", and {results.cell(tilt.where)}"
     return [listing(results, title, excerpt, excerpt.rows[list(levels(results))], columns)]
 
 
@@ -99,7 +100,7 @@ def _details(results: Results[CrosstabSettings]) -> list[Section]:
 
 def _methods(results: Results[CrosstabSettings]) -> Iterator[str]:
     if tilt := results.settings.tilt:
-        among = f"with {results.cell(tilt.where)} " * bool(tilt.where)
+        among = f"with {results.cell(tilt.where)} " if tilt.where else ""
         factors = in_words((f"{odds:g}" for odds in tilt.odds), 30)
         yield (
             f"As a sensitivity analysis, the odds of {tilt.variable} = {tilt.level} among records "

@@ -30,7 +30,6 @@ from .status import flagged, in_groups
 _MAX_STATED = 4
 _MAX_STATED_BY_GROUP = 2  # as each takes two sentences
 _MAX_PLOTTED = 3  # in detail
-_NAIVE = " (naive: "
 
 
 def reading_order(analyses: Mapping[str, Analysis]) -> list[str]:
@@ -148,13 +147,17 @@ def _tidy(results: Results[Analysis], item: Item) -> list[Item]:
     if not isinstance(item, Table):
         return [item]
     columns = list(zip(*item.rows, strict=True))
-    if any(MARK in cell for column in columns[item.labels :] for cell in column):
-        item = replace(item, note=f"{item.note} {LEGEND}".strip())
-    if any(WITHHELD_TEXT in column for column in columns[item.labels :]):
-        item = replace(item, note=f"{item.note} {WITHHELD_TEXT} Withheld.".strip())
     values = range(item.labels, len(columns))
     filled = [at for at in values if set(columns[at]) - {NO_VALUE, WITHHELD_TEXT}]
+    if not filled:
+        return []
     kept = [*range(item.labels), *filled]
     header, rows = [item.header[at] for at in kept], [[row[at] for at in kept] for row in item.rows]
-    title = item.title if "naive" in header else item.title.partition(_NAIVE)[0]
-    return [replace(item, title=title, header=header, rows=rows)] if filled else []
+    cells, notes = {cell for at in values for cell in columns[at]}, [item.note]
+    if "naive" in header:
+        notes.append(f"Naive: {results.settings.naive.name}.")
+    if any(MARK in cell for cell in cells):
+        notes.append(LEGEND)
+    if WITHHELD_TEXT in cells:
+        notes.append(f"{WITHHELD_TEXT} Withheld.")
+    return [replace(item, header=header, rows=rows, note=" ".join(notes).strip())]

@@ -218,7 +218,7 @@ def _table(results: Results[Analysis], effects: Sequence[Effect]) -> Table:
     adjusted = dict.fromkeys(each.adjusted for each in effects if each.adjusted)
     notes = [note, *(f"{sentence(text)}." for text in adjusted)]
     notes += ["Risk differences are in percentage points."] * (last.symbol is None)
-    title = f"Effects on {last.subject} (naive: {results.settings.naive.name})"
+    title = f"Effects on {last.subject}"
     return by_group(results, title, rows, keys, values, " ".join(notes).strip())
 
 

@@ -180,13 +180,9 @@ def whole_table(results: Results[Analysis], found: Sequence[Series]) -> list[Tab
     rows = pd.concat([rows for _, rows in shown])
     digits = [each.digits(rows) for each, rows in shown]
     columns = {"": [sentence(each.heading) for each, _ in shown], **spelled(results, rows, digits)}
-    notes = []
-    if len(shown) < len(whole):
-        notes.append(f"The first {len(shown)} rows. The result tables have them all.")
-    if rows["naive"].notna().any():
-        notes.append(f"Naive: {results.settings.naive.name}.")
+    note = f"The first {len(shown)} rows. The result tables have them all."
     cells = list(zip(*columns.values(), strict=True))
-    return [Table("", list(columns), cells, note=" ".join(notes))]
+    return [Table("", list(columns), cells, note=note if len(shown) < len(whole) else "")]
 
 
 def every_group(results: Results[Analysis], found: Sequence[Series]) -> list[Table]:

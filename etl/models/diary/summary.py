@@ -79,7 +79,7 @@ def observed(results: Results[DiarySettings]) -> Table:
 def completed(results: Results[DiarySettings]) -> Table:
     order = classes(results)
     excerpt = cut_short(results, results.excerpt(results.tables["estimates"], order))
-    title = "Completed: the share in each class (naive: no call means never)"
+    title = "Completed: the share in each class"
     return estimate_listing(results, title, excerpt, excerpt.rows[list(order)], shares=True)
 
 

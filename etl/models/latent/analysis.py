@@ -1,13 +1,10 @@
 """The latent analysis, from its source to its result tables."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from emfit.counts.sums import Counts
-from emfit.errors import InputError
 from emfit.latent import LatentOptions, Model, fit_counts
 from emfit.latent.fitting import with_overall
 from emfit.latent.identity import is_identified
@@ -19,10 +16,10 @@ from ...outputs.frames import refuse_long_table
 from ...values.advice import toml_key, toml_line
 from ..fits import GroupFits
 from ..part import Tables
-from ..table.add_ons import ADD_ONS
-from ..table.completed import Completed
-from ..table.effects import extras_of, fit_effects, located_effects
+from ..table.completed import CompletedTable
+from ..table.effects import extras_of
 from ..table.observed import Observed
+from ..table.outputs import ADD_ONS
 from ..table.reading import Fit
 from .outputs import LATENT
 from .settings import LatentSettings
@@ -46,10 +43,7 @@ class LatentAnalysis(LatentSettings):
             covariance=self.covariance,
         )
         columns, reports = self.coded_variables(observed), len(self.reports)
-        try:
-            model = Model(columns[:reports], columns[reports:], observed.patterns, options)
-        except InputError as error:
-            raise DataError(str(error)) from None
+        model = Model(columns[:reports], columns[reports:], observed.patterns, options)
         if model.circumstances > 1 and not is_identified(model):
             raise DataError(
                 f"These reports cannot show how their errors differ by "
@@ -59,27 +53,18 @@ class LatentAnalysis(LatentSettings):
                 {"accuracy_by": []},
             )
         refuse_long_table(len(observed.groups) * model.size, "The estimates", "Use fewer groups.")
-        own = (coding.levels for coding in observed.codings[reports:])
-        levels = dict(zip(self.table_variables, [model.levels, *own], strict=True))
-        located_effects(self, levels)
-        notes = self._unshared_levels(model, observed.counts)
-        return partial(self._fit, observed, model, levels), notes
-
-    def _fit(
-        self,
-        observed: Observed,
-        model: Model,
-        levels: dict[str, Sequence[str]],
-        progress: Progress | None,
-    ) -> Tables:
+        levels: dict[str, Sequence[str]] = {self.truth: model.levels}
+        levels |= {name: observed.codings[name].levels for name in self.variables}
         extras = extras_of(self, observed, levels)
-        fit = fit_counts(observed.counts, model, progress, extras)
-        fits = GroupFits.of(observed.groups, self.pooled_columns, fit.fitted)
-        if fits.together:
-            fit = with_overall(fit, fits.together)
-        effects = fit_effects(extras.effects, fit.effect_models, fits)
-        observed = replace(observed, groups=fits.groups)
-        return self.result_tables(Completed(observed, levels, fit, fits, effects=effects))
+
+        def fitted(progress: Progress | None) -> Tables:
+            fit = fit_counts(observed.counts, model, progress, extras)
+            fits = GroupFits.of(observed.groups, self.pooled_columns, fit.fitted)
+            if fits.together:
+                fit = with_overall(fit, fits.together)
+            return self.result_tables(CompletedTable(observed, levels, fit, fits, extras.effects))
+
+        return fitted, self._unshared_levels(model, observed.counts)
 
     def _unshared_levels(self, model: Model, counts: Counts) -> list[str]:
         """A note on the levels that some report lacks, unless others agree on one of them.

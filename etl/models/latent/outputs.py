@@ -7,27 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from emfit.counts import largest_remainders
-from emfit.crosstab.quantities import MarginShares
 from emfit.latent import LatentFit
 from emfit.results import Estimates
 
 from ...outputs import frames, standard
 from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.result_table import ResultTable
-from ..fits import Estimated
 from ..part import MainPart, Tables
-from ..table import counts
-from ..table.completed import Completed
-from . import report, summary
+from ..table import outputs as table
+from ..table.completed import CompletedTable
+from ..table.summary import overview
+from . import summary
 from .settings import LatentSettings
 
 
 def _outputs(settings: LatentSettings) -> Iterator[Output]:
     diagnostic = Role.DIAGNOSTIC.column
-    yield standard.fit_output(
-        "The number of records. Stacked linkages count once.",
-        "The number of records with no gap in any column that the analysis uses.",
+    yield table.fit_output(
+        settings,
         diagnostic(
             "starts", "The number of starting points that were climbed from.", Needs.NOTHING
         ),
@@ -45,7 +42,6 @@ def _outputs(settings: LatentSettings) -> Iterator[Output]:
             "The p-value of that excess, allowing for the number of pairs.",
             Needs.PATTERNS,
         ),
-        *settings.design_df_columns(),
     )
     cells = settings.cell_keys()
     shares = standard.estimate_columns(
@@ -71,9 +67,7 @@ def _outputs(settings: LatentSettings) -> Iterator[Output]:
         yield Output(
             "accuracy_by", description, columns, rests_on=partial(_accuracy_basis, settings)
         )
-    yield counts.counts_output(settings)
-    yield from standard.simulated_outputs(cells, settings.simulate_rows)
-    yield from standard.requested_outputs(cells, False, settings.covariance)
+    yield from table.common_outputs(settings)
 
 
 def _accuracy_basis(settings: LatentSettings, row: Mapping[str, Any]) -> Basis:
@@ -85,15 +79,14 @@ def _accuracy_basis(settings: LatentSettings, row: Mapping[str, Any]) -> Basis:
     return Basis([settings.truth, *reports, *within], levels, is_share=True)
 
 
-def _tables(settings: LatentSettings, completed: Completed[LatentFit]) -> Tables:
-    fit, groups, test = completed.fit, completed.observed.groups, completed.fit.model_test
+def _tables(settings: LatentSettings, completed: CompletedTable[LatentFit]) -> Tables:
+    fit, groups, test = completed.fit, completed.groups, completed.fit.model_test
     cells, names = completed.keys(completed.cells()), settings.reports
     pairs = [f"{names[a]}, {names[b]}" if a >= 0 else None for a, b in test.pair.tolist()]
-    simulated = largest_remainders(fit.cells.estimate, settings.simulate)
     return {
-        "fit": settings.fit_table(
-            completed.fits,
-            completed.outcome,
+        "fit": table.fit_table(
+            settings,
+            completed,
             starts=fit.starts,
             starts_at_maximum=fit.starts_at_maximum,
             deviance=test.deviance,
@@ -106,13 +99,11 @@ def _tables(settings: LatentSettings, completed: Completed[LatentFit]) -> Tables
         ),
         "estimates": frames.estimates_table(groups, cells, fit.cells),
         **_accuracy_tables(settings, completed),
-        "counts": counts.counts_table(settings, completed.observed),
-        **frames.simulated_tables(groups, cells, simulated, settings.simulate_rows),
-        **frames.requested_tables(groups, cells, None, fit.covariance),
+        **table.common_tables(settings, completed),
     }
 
 
-def _accuracy_tables(settings: LatentSettings, completed: Completed[LatentFit]) -> Tables:
+def _accuracy_tables(settings: LatentSettings, completed: CompletedTable[LatentFit]) -> Tables:
     tables = {"accuracy": _accuracy_table(completed, completed.fit.accuracy, [])}
     if within := settings.accuracy_variables:
         tables["accuracy_by"] = _accuracy_table(completed, completed.fit.accuracy_by, within)
@@ -120,7 +111,7 @@ def _accuracy_tables(settings: LatentSettings, completed: Completed[LatentFit]) 
 
 
 def _accuracy_table(
-    completed: Completed[LatentFit], accuracy: Estimates, within: list[str]
+    completed: CompletedTable[LatentFit], accuracy: Estimates, within: list[str]
 ) -> ResultTable:
     model, levels = completed.fit.model, [completed.levels[name] for name in within]
     state, column = np.indices(accuracy.estimate.shape[1:]).reshape(2, -1)
@@ -139,23 +130,18 @@ def _accuracy_table(
         "true_level": pd.Categorical.from_codes(true, pd.Index(model.levels)),
         "reported_level": pd.Categorical(reported, list(dict.fromkeys(reported)))[column],
     }
-    return frames.estimates_table(completed.observed.groups, keys, accuracy[:, state, column])
-
-
-def _compared(settings: LatentSettings, completed: Completed[LatentFit]) -> Iterator[Estimated]:
-    cells = MarginShares(completed.shape, range(len(completed.shape)))
-    yield Estimated("estimate", cells, completed.fit.cells, completed.keys(completed.cells()))
+    return frames.estimates_table(completed.groups, keys, accuracy[:, state, column])
 
 
 LATENT = MainPart(
     outputs=_outputs,
     tables=_tables,
     seen=summary.seen,
-    compared=_compared,
-    overview=counts.overview,
+    compared=table.compared_cells,
+    overview=overview,
     series=summary.series,
     findings=summary.findings,
     cautions=summary.cautions,
-    details=report.details,
-    methods=report.methods,
+    details=summary.details,
+    methods=summary.methods,
 )

@@ -1,4 +1,4 @@
-"""The summary of a latent analysis."""
+"""What is said of a latent analysis: its findings, details and methods."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,13 +7,32 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from ...outputs.blocks import Series, Standing, Table, Unit, count, label, p_value, share
+from emfit.latent.misfit import MISFIT_LEVEL
+
+from ...outputs.blocks import (
+    Heading,
+    Section,
+    Series,
+    SideBySide,
+    Standing,
+    Table,
+    Unit,
+    count,
+    counted,
+    in_words,
+    label,
+    p_value,
+    share,
+)
 from ...outputs.seen import Seen
+from ..describing import methods as shared
 from ..describing.grids import cut_short, estimate_listing, listing
+from ..describing.sections import gaps, patterns, simulated
+from ..describing.status import HARMLESS
 from ..results import Order, Results, values_in_order
 from ..table import counts
+from ..table import summary as table
 from ..table.counts import levels
-from ..table.shares import asks_for_more, table_findings, table_series
 from .settings import LatentSettings
 
 _MAX_SERIES = 12
@@ -42,18 +61,18 @@ def seen(results: Results[LatentSettings]) -> Seen:
 
 
 def findings(results: Results[LatentSettings]) -> Iterable[str]:
-    return () if asks_for_more(results) else table_findings(results)
+    return () if table.asks_for_more(results) else table.findings(results)
 
 
 def cautions(results: Results[LatentSettings]) -> Iterator[str]:
-    if not is_tested(results) and results.fit["status"].isin(["ok", "boundary"]).any():
+    if not _is_tested(results) and results.fit["status"].isin(HARMLESS).any():
         yield (
             "Nothing in these data tests the model, so the estimates rest on the assumption that "
             "the reports err independently."
         )
 
 
-def is_tested(results: Results[LatentSettings]) -> bool:
+def _is_tested(results: Results[LatentSettings]) -> bool:
     """Whether the model left a degree of freedom for either of its tests, in any group."""
     fit = results.fit
     return set(fit["deviance_df"].dropna()) != {0} and any(
@@ -65,19 +84,19 @@ def is_tested(results: Results[LatentSettings]) -> bool:
 def series(results: Results[LatentSettings]) -> list[Series]:
     """The table and the reports' accuracies, unless the job asks for more than those."""
     accuracies = list(islice(_correct(results), _MAX_SERIES))
-    if results.keys or asks_for_more(results):
+    if results.keys or table.asks_for_more(results):
         accuracies = [replace(each, standing=Standing.CONTEXT) for each in accuracies]
-    return accuracies if asks_for_more(results) else [*table_series(results), *accuracies]
+    return accuracies if table.asks_for_more(results) else [*table.series(results), *accuracies]
 
 
-def estimates(results: Results[LatentSettings]) -> Table:
+def _estimates(results: Results[LatentSettings]) -> Table:
     order = levels(results)
     excerpt = cut_short(results, results.excerpt(results.tables["estimates"], order), "estimate")
-    title = f"The share in each cell{_naive(results)}"
+    title = "The share in each cell"
     return estimate_listing(results, title, excerpt, excerpt.rows[list(order)], True)
 
 
-def accuracy(results: Results[LatentSettings]) -> Table:
+def _accuracy(results: Results[LatentSettings]) -> Table:
     """How often each report is right or, for unnamed classes, what it gives in each."""
     settings, rows = results.settings, _shown(results)
     order: Order = {"report": settings.reports, "true_level": levels(results)[settings.truth]}
@@ -88,10 +107,10 @@ def accuracy(results: Results[LatentSettings]) -> Table:
     keys["report"] = keys["report"].map(results.label)
     keys = keys.rename(columns={"true_level": settings.truth, "reported_level": "gives"})
     title = "What each report gives" if settings.classes else "How often each report is right"
-    return estimate_listing(results, title + _naive(results), excerpt, keys, True)
+    return estimate_listing(results, title, excerpt, keys, True)
 
 
-def model_fit(results: Results[LatentSettings]) -> Table:
+def _model_fit(results: Results[LatentSettings]) -> Table:
     excerpt = results.excerpt(results.fit, {})
     rows = excerpt.rows
     reached = zip(rows["starts_at_maximum"], rows["starts"], strict=True)
@@ -123,5 +142,52 @@ def _shown(results: Results[LatentSettings]) -> pd.DataFrame:
     return rows[rows["true_level"].to_numpy(object) == rows["reported_level"].to_numpy(object)]
 
 
-def _naive(results: Results[LatentSettings]) -> str:
-    return "" if results.settings.classes else f" (naive: {results.settings.naive.name})"
+def details(results: Results[LatentSettings]) -> list[Section]:
+    missing = [gaps(results, "By column"), *patterns(results, "records")]
+    return [
+        Section(Heading.ESTIMATES, [_estimates(results)]),
+        Section(Heading.ACCURACY, [_accuracy(results), _model_fit(results)]),
+        Section(Heading.MISSING, [SideBySide(missing)]),
+        simulated(results, levels(results), "record", "complete"),
+    ]
+
+
+def methods(results: Results[LatentSettings]) -> list[str]:
+    settings, stacked = results.settings, counts.linkages(results)
+    truth = results.label(settings.truth)
+    classes = f" with {counted(settings.classes, 'unnamed level')}" if settings.classes else ""
+    independent = "each other"
+    if pairs := "; ".join(in_words(map(results.label, pair)) for pair in settings.dependent):
+        independent += f" (except for {pairs})"
+    within = in_words(map(results.label, settings.accuracy_variables), 30)
+    unrelated = [name for name in settings.variables if name not in settings.accuracy_variables]
+    if unrelated:
+        independent += f" and of {in_words(map(results.label, unrelated), 30)}"
+    return [
+        f"We took {truth} as a hidden variable{classes}, of which "
+        f"{in_words(map(results.label, settings.reports), 30)} are reports with errors, and fitted "
+        f"a latent class model to {table.sample(results).removesuffix(',')}.",
+        f"Given {truth}, the reports were taken to be independent of {independent}.",
+        f"Their accuracies could differ by {within}." if within else "",
+        f"Each pair of reports was tested for agreement beyond that, at p = {MISFIT_LEVEL:g}."
+        if _is_tested(results)
+        else "The data left no way to test the reports' independence.",
+        f"The likelihood was maximised by {shared.algorithm(results)}, from at least "
+        f"{counted(results.fit['starts'].min(), 'starting point')}.",
+        "The accuracies were fitted with the outcome, cut into strata, as one more variable."
+        if settings.outcome
+        else "",
+        f"The table was completed by {table.CHAIN}. {table.chain_methods(results)}"
+        if table.is_chained(results)
+        else "",
+        table.question_methods(results),
+        shared.at_random(results, "record"),
+        table.group_methods(results),
+        shared.overall(results),
+        shared.linkages(results, stacked),
+        shared.survey(results),
+        f"Standard errors and {results.confidence} intervals include the uncertainty of the "
+        "accuracies. Intervals for shares are Wilson's, with the curvature of a fit that adds up "
+        "to half a record to each cell.",
+        "" if settings.classes else f"Naive estimates take {settings.naive.name} as the truth.",
+    ]

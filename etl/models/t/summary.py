@@ -122,5 +122,5 @@ def parameters(results: Results[TSettings]) -> Table:
     ]
     keys = pd.DataFrame({"parameter": names}, index=excerpt.rows.index)
     fixed = "" if df == "estimate" else f", with df fixed at {df:g}"
-    title = f"Each variable's location{fixed} (naive: from complete rows alone)"
+    title = f"Each variable's location{fixed}"
     return estimate_listing(results, title, excerpt, keys, shares=False)

@@ -1,19 +1,22 @@
-"""What a fit hands to the add-on outputs."""
+"""What a fit hands to the parts that build its result tables."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from emfit.arrays import Bools, Floats, Ints
-from emfit.effects.estimating import Effects
+from emfit.arrays import Floats, Ints
+from emfit.effects import Effect
+from emfit.effects.estimating import EffectModels, Effects, estimate_effects
 from emfit.effects.fitted import FittedChain
 from emfit.effects.statistics import outcome_statistics
 from emfit.results import Estimates, Outcome
 
+from ...counting.groups import Groups
 from ...outputs.frames import Keys
 from ..fits import Estimated, GroupFits
 from .observed import Observed
@@ -23,39 +26,45 @@ class TableFit(Protocol):
     """What the add-ons read of a model's own results."""
 
     @property
+    def outcome(self) -> Outcome: ...
+    @property
+    def cells(self) -> Estimates: ...
+    @property
     def margins(self) -> Sequence[Estimates]: ...
     @property
-    def outcome(self) -> Outcome: ...
+    def covariance(self) -> Floats | None: ...
+    @property
+    def effect_models(self) -> Callable[[Sequence[Effect]], EffectModels]: ...
 
 
 F = TypeVar("F", bound=TableFit, covariant=True)
 
 
 @dataclass(frozen=True)
-class Completed(Generic[F]):
-    observed: Observed  # whose groups are the rows of `fits`, so that `overall` comes last
-    levels: Mapping[str, Sequence[str]]  # of each variable of the completed table
-    fit: F
+class CompletedTable(Generic[F]):
+    observed: Observed
+    levels: Mapping[str, Sequence[str]]  # of each variable of the table
+    fit: F  # with a group for each row of results, so that `overall` comes last
     fits: GroupFits  # estimates any further quantity, for the same rows
-    # Draws imputed copies of some entries: each one's cell, (copies, entries).
-    draw: Callable[[Ints], Ints] | None = None
-    effects: Effects | None = None  # from `effects.fit_effects`
+    asked_effects: Sequence[Effect]
     _statistics: dict[tuple[tuple[int, ...], int | None], list[Estimated]] = field(
         default_factory=dict, init=False
     )
 
     @property
-    def outcome(self) -> Outcome:
-        """How the fit ended. A record is complete only if it has every column of the model."""
-        columns = self.observed.columns
-        has_all = np.all([columns.known(name) for name in columns.modelled], axis=0)
-        return replace(self.fit.outcome, n_complete=self.records(has_all))
+    def groups(self) -> Groups:
+        """A key for each row of results."""
+        return self.fits.groups
 
-    def records(self, chosen: Bools) -> Floats:
-        """For each row of results, the records of one average linkage in the `chosen` entries."""
-        counts, together = self.observed.counts, self.fits.together
-        n = counts.by_group(counts.n * chosen) / counts.linkages
-        return np.append(n, np.bincount(together.owner, n)) if together else n
+    @cached_property
+    def effects(self) -> Effects:
+        models = self.fit.effect_models(self.asked_effects)
+        return estimate_effects(models, self.asked_effects, lambda fit: self.fits.of_fit(fit).rows)
+
+    def records(self, n: Floats) -> Floats:
+        """For each row of results, the sum of its entries' `n` in one average linkage."""
+        counts = self.observed.counts
+        return self.fits.with_overall(counts.by_group(n) / counts.linkages)
 
     @property
     def all_levels(self) -> Mapping[str, Sequence[str]]:

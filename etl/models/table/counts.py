@@ -1,24 +1,25 @@
 """`NAME_counts`: the records as they were found, and what was missing from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from emfit.arrays import Ints
+
 from ...counting.asking import NOT_ASKED
 from ...outputs import frames
-from ...outputs.blocks import Table
 from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.result_table import ResultTable
 from ...outputs.seen import Seen
 from ...outputs.standard import weighted_columns
 from ...values.categories import combine
-from ..describing.grids import can_cross, crossed
-from ..describing.status import completeness
+from ...values.codes import Coding
+from ..part import Part, Tables
 from ..results import Order, Results, values_in_order
-from .observed import Observed
+from .completed import CompletedTable
 from .settings import TableAnalysis
 
 _COLUMN, _LEVEL = "further_column", "further_level"
@@ -52,14 +53,14 @@ def counts_output(settings: TableAnalysis) -> Output:
     return Output("counts", description, columns, rests_on=Basis())
 
 
-def counts_table(settings: TableAnalysis, observed: Observed) -> ResultTable:
+def counts_table(settings: TableAnalysis, completed: CompletedTable) -> ResultTable:
+    observed = completed.observed
     counts, linkage = observed.counts, observed.linkage
     flags = {flag: observed.columns.known(name) for name, flag in _flags(settings).items()}
-    codes = [coding.code for coding in observed.codings]
+    codes = [coding.code for coding in observed.codings.values()]
     codes += [(~each).astype(int) for each in flags.values()]
     row, example = combine([counts.group, *codes, linkage], len(counts.n))
-    named = zip(settings.observed_variables, observed.codings, strict=True)
-    columns: dict[str, Any] = {name: coding.labels(coding.code[example]) for name, coding in named}
+    columns = _labelled(observed.codings, example)
     columns |= {flag: known[example] for flag, known in flags.items()}
     columns |= observed.linkages.columns(linkage[example])
     columns["n"] = np.bincount(row, counts.n)
@@ -70,10 +71,10 @@ def counts_table(settings: TableAnalysis, observed: Observed) -> ResultTable:
     for name, (sums, records) in observed.measures.items():
         summed = np.bincount(row, records)
         columns[f"avg_{name}"] = np.bincount(row, sums) / np.where(summed > 0, summed, np.nan)
-    return frames.table(observed.groups, counts.group[example], columns, observed.linkages.types)
+    return frames.table(completed.groups, counts.group[example], columns, observed.linkages.types)
 
 
-def further_output(settings: TableAnalysis) -> Iterator[Output]:
+def _further_outputs(settings: TableAnalysis) -> Iterator[Output]:
     if _named_further(settings):
         columns = [
             *(x for x in counts_output(settings).columns if x.name in settings.observed_variables),
@@ -86,29 +87,27 @@ def further_output(settings: TableAnalysis) -> Iterator[Output]:
         yield Output("further_counts", description, columns)
 
 
-def further_table(settings: TableAnalysis, observed: Observed) -> ResultTable:
-    counts, pieces = observed.counts, []
+def _further_tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
+    observed, counts, pieces = completed.observed, completed.observed.counts, []
     for name in _named_further(settings):
-        codings = dict(zip(settings.observed_variables, observed.codings, strict=True))
-        codings[_LEVEL] = observed.columns.seen[name]
+        codings = {**observed.codings, _LEVEL: observed.columns.seen[name]}
         row, example = combine([counts.group, *(x.code for x in codings.values())], len(counts.n))
-        columns: dict[str, Any] = {key: x.labels(x.code[example]) for key, x in codings.items()}
+        columns = _labelled(codings, example)
         columns |= {_COLUMN: name, _LEVEL: columns.pop(_LEVEL), "n": np.bincount(row, counts.n)}
         for outcome in settings.outcome_columns:
             columns["n_outcome"] = np.bincount(row, counts.n * observed.columns.known(outcome))
-        pieces.append(frames.table(observed.groups, counts.group[example], columns))
+        pieces.append(frames.table(completed.groups, counts.group[example], columns))
     frame = pd.concat([each.frame for each in pieces], ignore_index=True)
-    return replace(pieces[0], frame=frame.astype(dict.fromkeys([_COLUMN, _LEVEL], "category")))
+    frame = frame.astype(dict.fromkeys([_COLUMN, _LEVEL], "category"))
+    return {"further_counts": replace(pieces[0], frame=frame)}
+
+
+def _labelled(codings: Mapping[str, Coding], entries: Ints) -> dict[str, Any]:
+    return {name: coding.labels(coding.code[entries]) for name, coding in codings.items()}
 
 
 def _named_further(settings: TableAnalysis) -> list[str]:
     return [name for name in settings.effect_columns if name in settings.further_categories]
-
-
-def overview(results: Results[TableAnalysis]) -> str:
-    stacked = linkages(results)
-    average = f", on average over {stacked} linkages" if stacked > 1 else ""
-    return f"{results.size('record')}{completeness(results)}{average}"
 
 
 def seen(results: Results[TableAnalysis]) -> Seen:
@@ -161,20 +160,4 @@ def linkages(results: Results[TableAnalysis]) -> int:
     return results.tables["counts"][column].nunique() if column else 1
 
 
-def as_observed(results: Results[TableAnalysis]) -> list[Table]:
-    """The counts as they were found, where there is room to cross them."""
-    if (found := results.seen) is None:
-        return []
-    counts = found.rows.assign(n=found.n)
-    order: Order = {
-        name: [*values_in_order(counts[name], known), *[np.nan] * counts[name].hasnans]
-        for name, known in found.levels.items()
-    }
-    if not can_cross(results, order):
-        return []
-    stacked = linkages(results)
-    over = [f"{stacked} linkages stacked"] * (stacked > 1) + ["all groups"] * bool(results.keys)
-    over += ["unweighted"] * bool(results.settings.weight)
-    return [
-        crossed(results, f"Observed ({', '.join(over)})" if over else "Observed", counts, order)
-    ]
+FURTHER_COUNTS = Part(outputs=_further_outputs, tables=_further_tables)

@@ -12,7 +12,7 @@ from ...outputs.declaration import Basis, Column
 from ..comparing.contrasts import contrasts_part
 from ..fits import Estimated
 from ..part import Part
-from .completed import Completed
+from .completed import CompletedTable
 from .effects import effect_basis, key_columns, keys_of
 from .settings import TableAnalysis
 
@@ -39,9 +39,10 @@ def _basis(settings: TableAnalysis, row: Mapping[str, Any]) -> Basis | None:
     return effect_basis(settings, {**own, "measure": row["quantity"]})
 
 
-def _compared(settings: TableAnalysis, completed: Completed) -> Iterator[Estimated]:
-    if (effects := completed.effects) is None:
+def _compared(settings: TableAnalysis, completed: CompletedTable) -> Iterator[Estimated]:
+    if not settings.effects:
         return
+    effects = completed.effects
     keys, fits = dict(keys_of(settings, completed)), completed.fits.of_fit(effects.models.fitted)
     names = keys.pop("measure")
     for reported, columns in effects.asked:
@@ -57,5 +58,5 @@ def _compared(settings: TableAnalysis, completed: Completed) -> Iterator[Estimat
         )
 
 
-_OF_SHARES: Part[TableAnalysis, Completed] = contrasts_part(_keys, _basis)
+_OF_SHARES: Part[TableAnalysis, CompletedTable] = contrasts_part(_keys, _basis)
 CONTRASTS = replace(_OF_SHARES, compared=_compared)

@@ -1,17 +1,14 @@
 """`NAME_effects`: crude and adjusted effects of an exposure."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from emfit.counts.fitted import Estimator, Fitted, Linearised, Stacked
-from emfit.counts.overall import Together
 from emfit.effects import Effect
 from emfit.effects.columns import AskedIf, Category, Extras, Number
-from emfit.effects.estimating import EffectModels, Effects, estimate_effects
 
 from ...counting.asking import NOT_ASKED
 from ...outputs import frames
@@ -20,18 +17,17 @@ from ...outputs.declaration import Basis, Column, Needs, Output, Role
 from ...outputs.standard import estimate_columns
 from ...values.columns import positions
 from ..describing import effects as describing
-from ..fits import GroupFits
 from ..part import Part, Tables
 from ..results import Results
-from .completed import Completed
+from .completed import CompletedTable
 from .observed import Observed
 from .settings import TableAnalysis
 
 Levels = Mapping[str, Sequence[str]]
 
 
-def located_effects(settings: TableAnalysis, levels: Levels) -> list[Effect]:
-    """The job's effects by position. Raises a JobError for a level that the data do not have."""
+def _located(settings: TableAnalysis, levels: Levels) -> list[Effect]:
+    """The job's effects by position."""
     return [
         Effect(
             *settings.located(levels, each.exposure, each.baseline, "effects.baseline"),
@@ -46,7 +42,10 @@ def located_effects(settings: TableAnalysis, levels: Levels) -> list[Effect]:
 
 
 def extras_of(settings: TableAnalysis, observed: Observed, levels: Levels) -> Extras:
-    """All that the fit is asked for beside its table, whose variables have these `levels`."""
+    """All that the fit is asked for beside its table, whose variables have these `levels`.
+
+    Raises a JobError where an effect names a level that the data do not have.
+    """
     columns, place = observed.columns, settings.model_columns.index
     rules = []
     for name, condition in columns.conditions.items() if settings.is_chained else ():
@@ -58,22 +57,9 @@ def extras_of(settings: TableAnalysis, observed: Observed, levels: Levels) -> Ex
     return Extras(
         [Category(name, coding.covers, coding.code) for name, coding in further.items()],
         [Number(name, sums) for name, sums in columns.numbers.items() if name != settings.outcome],
-        located_effects(settings, levels),
+        _located(settings, levels),
         rules,
     )
-
-
-def fit_effects(
-    effects: Sequence[Effect], models: Callable[[Sequence[Effect]], EffectModels], fits: GroupFits
-) -> Effects | None:
-    """For every row of `fits`, so with `overall` too."""
-
-    def rows(fitted: Fitted[Linearised]) -> Estimator:
-        if fitted is fits.fitted:
-            return fits.rows
-        return Stacked(fitted, Together(fitted, fits.together.owner)) if fits.together else fitted
-
-    return estimate_effects(models(effects), effects, rows) if effects else None
 
 
 def key_columns(settings: TableAnalysis) -> list[Column]:
@@ -118,20 +104,20 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
             "risk_ratio, risk_difference, odds_ratio, mean_ratio, mean_difference, "
             "attributable_total or attributable_fraction.",
         ),
-        *[odds] * tilted,
+        *([odds] if tilted else []),
         *estimate_columns(
             "The effect in the completed table.",
             "The same regression on the records that have every column that it uses."
             + settings.naive.caveat,
         ),
         Role.ESTIMATE.column("p_value", "Two-sided, against no effect.", Needs.CELLS),
-        *[modified] * _has_modifier(settings),
+        *([modified] if _has_modifier(settings) else []),
         Role.ESTIMATE.column(
             "missing_information",
             "The share of the variance that is due to the gaps.",
             Needs.PATTERNS,
         ),
-        *[tipping] * tilted,
+        *([tipping] if tilted else []),
         Role.DIAGNOSTIC.column(
             "status",
             "ok; separated, for a ratio of zero or infinity; or unidentified.",
@@ -160,35 +146,33 @@ def effect_basis(settings: TableAnalysis, row: Mapping[str, Any]) -> Basis:
     return Basis([name for name, _ in levels], levels, needs, adjusters, of_outcome=not events)
 
 
-def keys_of(settings: TableAnalysis, completed: Completed) -> frames.Keys:
+def keys_of(settings: TableAnalysis, completed: CompletedTable) -> frames.Keys:
     """The `key_columns` and the measure, for each of the effects' keys."""
-    assert completed.effects is not None
     names, levels = settings.model_columns, completed.all_levels
 
-    def named(column: int | None, level: int | None) -> tuple[str | None, str | None]:
-        if column is None or level is None:
-            return None, None
-        return names[column], levels[names[column]][level]
+    def level_of(column: int | None, level: int | None) -> str | None:
+        return None if column is None or level is None else levels[names[column]][level]
 
-    rows = [
-        {
-            "outcome": "{} = {}".format(*named(*event)) if event else settings.outcome,
-            **dict(zip(("exposure", "level"), named(effect.exposure, level), strict=True)),
-            "baseline": named(effect.exposure, effect.baseline)[1],
+    def row(effect: Effect, level: int, measure: str, among: int | None) -> dict[str, str | None]:
+        event = effect.outcome
+        return {
+            "outcome": f"{names[event[0]]} = {level_of(*event)}" if event else settings.outcome,
+            "exposure": names[effect.exposure],
+            "level": level_of(effect.exposure, level),
+            "baseline": level_of(effect.exposure, effect.baseline),
             "adjusted_for": ", ".join(names[at] for at in effect.adjust) or None,
-            **dict(zip(("within", "within_level"), named(effect.within, among), strict=True)),
+            "within": None if effect.within is None or among is None else names[effect.within],
+            "within_level": level_of(effect.within, among),
             "measure": measure,
         }
-        for effect, level, measure, _, among in completed.effects.keys
-        for event in [effect.outcome]
-    ]
+
+    rows = [row(x, level, measure, among) for x, level, measure, _, among in completed.effects.keys]
     wanted = [*(column.name for column in key_columns(settings)), "measure"]
-    return {name: frames.in_order([row[name] for row in rows]) for name in wanted}
+    return {name: frames.key_column([row[name] for row in rows]) for name in wanted}
 
 
-def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
-    found, groups = completed.effects, completed.observed.groups
-    assert found is not None
+def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
+    found, groups = completed.effects, completed.groups
     values: dict[str, Any] = {
         "odds": np.broadcast_to([key.odds for key in found.keys], found.status.shape),
         **vars(found.estimates),
@@ -231,9 +215,9 @@ def _methods(results: Results[TableAnalysis]) -> Iterator[str]:
         )
     if any(isinstance(each.outcome, str) for each in effects):
         rows = results.tables["effects"].query("measure == 'mean_ratio'")
-        rows = rows[~results.is_withheld(rows)]
-        signed = rows[["estimate", "naive"]].isna().all(axis=None)
-        kind = "regression" if rows.empty else "linear" if signed else "log-link"
+        rows, kind = rows[~results.is_withheld(rows)], "regression"
+        if len(rows):  # an outcome with negative values has no ratio
+            kind = "linear" if rows[["estimate", "naive"]].isna().all(axis=None) else "log-link"
         yield (
             f"Effects on {results.label(results.settings.outcome or '')} come from a "
             f"{kind} model, and differences in the mean from its "

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from emfit.crosstab.quantities import margin_shares
+from emfit.results import Estimates
 
 from ...outputs import frames
 from ...outputs.blocks import Heading, Section, Series, Table, in_words
@@ -15,10 +16,10 @@ from ..describing.grids import cut_short, estimate_listing
 from ..fits import Estimated
 from ..part import Part, Tables
 from ..results import Results
-from .completed import Completed
+from .completed import CompletedTable
 from .counts import levels
 from .settings import TableAnalysis
-from .shares import share_series
+from .summary import share_series
 
 
 def _outputs(settings: TableAnalysis) -> Iterator[Output]:
@@ -36,7 +37,7 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
         yield Output("margins", description, columns, rests_on=settings.share_basis)
 
 
-def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
+def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
     margins = map(settings.margin, settings.margins)
     blocks = [completed.cells([*margin.variables, *margin.given]) for margin in margins]
     names = pd.Categorical(settings.margins, settings.margins)
@@ -44,14 +45,11 @@ def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
         "margin": names.repeat([block.shape[1] for block in blocks]),
         **completed.keys(np.hstack(blocks)),
     }
-    values = {
-        column: np.hstack([getattr(margin, column) for margin in completed.fit.margins])
-        for column in frames.ESTIMATE_COLUMNS
-    }
-    return {"margins": frames.grid_table(completed.observed.groups, keys, values)}
+    estimates = Estimates.joined(completed.fit.margins, axis=1)
+    return {"margins": frames.estimates_table(completed.groups, keys, estimates)}
 
 
-def _compared(settings: TableAnalysis, completed: Completed) -> Iterator[Estimated]:
+def _compared(settings: TableAnalysis, completed: CompletedTable) -> Iterator[Estimated]:
     for text, estimates in zip(settings.margins, completed.fit.margins, strict=True):
         margin = settings.margin(text)
         keys = completed.keys(completed.cells([*margin.variables, *margin.given]))
@@ -74,15 +72,11 @@ def _listed(results: Results[TableAnalysis]) -> Iterator[Table]:
 
 
 def _series(results: Results[TableAnalysis]) -> Iterator[Series]:
+    frame, names = results.tables["margins"], results.settings.table_variables
     for margin in results.settings.margins:
-        yield from _shares(results, margin)
-
-
-def _shares(results: Results[TableAnalysis], margin: str) -> Iterator[Series]:
-    frame, parts = results.tables["margins"], results.settings.margin(margin)
-    names = results.settings.table_variables
-    shown, given = ([names[at] for at in side] for side in (parts.variables, parts.given))
-    return share_series(results, frame[frame["margin"] == margin], shown, given)
+        parts = results.settings.margin(margin)
+        shown, given = ([names[at] for at in side] for side in (parts.variables, parts.given))
+        yield from share_series(results, frame[frame["margin"] == margin], shown, given)
 
 
 MARGINS = Part(

@@ -25,7 +25,7 @@ from .settings import TableAnalysis
 
 
 @dataclass(frozen=True)
-class Found:
+class RawEntries:
     """Every entry as the source spells it. One outside a subsample is neither kept nor excluded."""
 
     spelt: Spelt  # the groups and the categories
@@ -52,14 +52,14 @@ class Observed:
     groups: Groups
     linkages: Groups
     columns: Decoded
-    codings: Sequence[Coding]  # of the observed variables, as the records show them
+    codings: Mapping[str, Coding]  # of the observed variables, as the records show them
     patterns: Ints  # (patterns, observed variables), codes of `columns.implied`
     counts: Counts
     measures: dict[str, tuple[Floats, Floats]]  # each entry's sum, and the weight or records summed
     ids: pd.DataFrame  # (entries, id columns), only with `copies`
     id_types: Types
     rows_used: int
-    found: Found
+    raw: RawEntries
     remarks: Sequence[str] = ()
     population: Population | None = None
 
@@ -80,10 +80,9 @@ def observe(settings: TableAnalysis, source: Source, counts: pd.DataFrame) -> Ob
     n = doubles(counts["times_sum"]) if settings.count else rows
 
     def grouped(prefix: str, names: list[str]) -> tuple[Groups, Ints]:
-        columns = {name: counts[label] for label, name in labelled(prefix, names).items()}
         types = {name: source.type_of(name) for name in names}
         own = [book for book in settings.group_books() if book.name in names]
-        return find_groups(columns, types, rows, settings.match_case, own)
+        return find_groups(_named(counts, prefix, names), types, rows, settings.match_case, own)
 
     groups, group = grouped("by", settings.by)
     linkages, linkage = grouped("linkage", settings.linkage_columns)
@@ -95,13 +94,12 @@ def observe(settings: TableAnalysis, source: Source, counts: pd.DataFrame) -> Ob
     categories = labelled("variable", settings.categories)
     books = {label: settings.codebook(name) for label, name in categories.items()}
     excluded = np.any([book.excluded(counts[label]) for label, book in books.items()], axis=0)
-    by = {name: counts[label] for label, name in labelled("by", settings.by).items()}
-    excluded |= left_out(by, settings.group_books(), len(counts))
+    excluded |= left_out(_named(counts, "by", settings.by), settings.group_books(), len(counts))
     inside = ~Survey(settings).outside(counts)
     kept = inside & ~excluded
     spelt = Spelt.of(source, counts, labelled("by", settings.by) | categories)
     bands = {each.book.name: each.bands_in(counts) for each in numbers_of(settings)}
-    found = Found(spelt, group, bands, kept, inside & excluded)
+    raw = RawEntries(spelt, group, bands, kept, inside & excluded)
     if not kept.any():
         raise all_excluded(source.label)
     remarks = _check_totals(settings, source, counts, kept)
@@ -109,9 +107,10 @@ def observe(settings: TableAnalysis, source: Source, counts: pd.DataFrame) -> Ob
     columns = decode(settings, counts, group, rows, n / len(linkages), kept)
     sizes = np.bincount(linkage, n).astype(float)
     counts, rows, n = counts[kept], rows[kept], n[kept]
-    codings = [columns.seen[name] for name in settings.observed_variables]
+    codings = {name: columns.seen[name] for name in settings.observed_variables}
     if settings.imputation is not None:
-        gaps = [np.bincount(linkage[kept], n * is_unknown(x), len(linkages)) for x in codings]
+        unknown = map(is_unknown, codings.values())
+        gaps = [np.bincount(linkage[kept], n * each, len(linkages)) for each in unknown]
         numbers = linkages.keys[settings.imputation].tolist()
         check_copies(settings.imputation, numbers, sizes, np.array(gaps, dtype=float).T)
     codes = [columns.implied[name].code for name in settings.observed_variables]
@@ -145,11 +144,16 @@ def observe(settings: TableAnalysis, source: Source, counts: pd.DataFrame) -> Ob
         ids=counts[list(ids)].rename(columns=ids),
         id_types={name: source.type_of(name) for name in ids.values()},
         rows_used=int(rows.sum()),
-        found=found,
+        raw=raw,
         remarks=remarks,
     )
     Survey(settings).check_signs(observed.counts)
     return observed
+
+
+def _named(counts: pd.DataFrame, prefix: str, names: Sequence[str]) -> dict[str, pd.Series]:
+    """Some columns of the query's answer, under the job's names."""
+    return {name: counts[label] for label, name in labelled(prefix, list(names)).items()}
 
 
 def _check_totals(
@@ -157,14 +161,10 @@ def _check_totals(
 ) -> list[str]:
     if not (settings.count and settings.check_totals):
         return []
-
-    def named(prefix: str, names: Sequence[str]) -> dict[str, pd.Series]:
-        return {name: counts[label] for label, name in labelled(prefix, list(names)).items()}
-
-    keys = named("by", settings.by) | named("linkage", settings.linkage_columns)
+    keys = _named(counts, "by", settings.by) | _named(counts, "linkage", settings.linkage_columns)
     keys |= {label: counts[label] for label in Survey(settings).key_columns}
-    keys |= {label: counts[label] for label in (each.band_label for each in numbers_of(settings))}
+    keys |= {each.band_label: counts[each.band_label] for each in numbers_of(settings)}
     sums = (doubles(counts[label]) for label in ("row_count", "times_sum", "times_max"))
-    variables = named("variable", settings.categories)
-    entries = Entries(variables, keys, named("unused", source.others), *sums)
+    variables = _named(counts, "variable", settings.categories)
+    entries = Entries(variables, keys, _named(counts, "unused", source.others), *sums)
     return check_counts(entries, kept, settings.roles(), source.label)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from emfit.results import Estimates
+from emfit.arrays import Bools
+from emfit.results import Estimates, Outcome, Status
 
 from ...outputs import frames
 from ...outputs.blocks import Heading, Section, Series, Standing, Table, Unit
@@ -17,22 +18,31 @@ from ...outputs.declaration import Basis, Output, Role
 from ...outputs.standard import OUTCOME_STATISTICS, estimate_columns, statistic_basis
 from ...values.columns import positions
 from ..describing import grids
+from ..describing.status import HARMLESS
 from ..fits import Estimated
 from ..part import Part, Tables
 from ..results import Results, places
-from .completed import Completed
+from .completed import CompletedTable
 from .counts import levels
 from .settings import TableAnalysis
 
 _FEW, _MAX_SERIES = 4, 25
 _VARIABLE = "variable"
+_BLANK = (
+    "Too few records here have a value of {}, so some of its means are left empty. Merge small "
+    "groups or levels, or leave out those that lack it."
+)
+_BLANK_OVERALL = (
+    "Too few records, in all or in some group, have a value of {}, so some of its means are left "
+    "empty. Leave out any group that lacks it."
+)
 
 
 def _outputs(settings: TableAnalysis) -> Iterator[Output]:
     if settings.number_columns:
+        variable = Role.KEY.column(_VARIABLE, "The outcome, or one of `numeric`.")
         columns = [
-            *[Role.KEY.column(_VARIABLE, "The outcome, or one of `numeric`.")]
-            * bool(settings.numeric),
+            *([variable] if settings.numeric else []),
             Role.KEY.column("margin", "One variable, or one of `margins` as the job writes it."),
             *settings.cell_keys("The level of {name}, or NULL where it is summed out."),
             Role.KEY.column("statistic", "mean, median or, for the outcome, total."),
@@ -63,7 +73,7 @@ def _margins(settings: TableAnalysis) -> dict[str, tuple[int, ...]]:
     return kept | {text: tuple(sorted([*each.variables, *each.given])) for text, each in asked}
 
 
-def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
+def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
     margins, names, cells, estimates = _margins(settings), [], [], []
     for number, (margin, kept) in product(settings.number_columns, margins.items()):
         found = completed.statistics(kept, _position(settings, number))
@@ -74,25 +84,52 @@ def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
         order = np.arange(cells[-1].shape[1]).reshape(len(found), -1).T.ravel()
         estimates.append(Estimates.joined([each.estimates for each in found], axis=1)[:, order])
     numbers, texts, statistics = zip(*names, strict=True)
-    keys: frames.Keys = {
-        **(
-            {_VARIABLE: pd.Categorical(numbers, settings.number_columns)}
-            if settings.numeric
-            else {}
-        ),
+    keys = {
+        _VARIABLE: pd.Categorical(numbers, settings.number_columns),
         "margin": pd.Categorical(texts, list(margins)),
         **completed.keys(np.hstack(cells)),
         "statistic": pd.Categorical(statistics, OUTCOME_STATISTICS),
     }
-    groups = completed.observed.groups
-    return {"outcome": frames.estimates_table(groups, keys, Estimates.joined(estimates, axis=1))}
+    if not settings.numeric:
+        del keys[_VARIABLE]
+    values = Estimates.joined(estimates, axis=1)
+    return {"outcome": frames.estimates_table(completed.groups, keys, values)}
+
+
+def flag_blank_means(settings: TableAnalysis, completed: CompletedTable, ended: Outcome) -> Outcome:
+    """`ended`, with `unidentified` for each row of results in which some records have no mean.
+
+    The table of categories may be well determined where a number is not.
+    """
+    status, reason = ended.status.copy(), ended.reason.copy()
+    for number in settings.number_columns:
+        for row in np.flatnonzero(_lacks_a_mean(settings, completed, number)):
+            if status[row] in HARMLESS:
+                status[row], reason[row] = Status.UNIDENTIFIED, None
+            is_overall = row >= len(completed.observed.groups)
+            why = (_BLANK_OVERALL if is_overall else _BLANK).format(number)
+            reason[row] = f"{reason[row] or ''} {why}".strip()
+    return replace(ended, status=status, reason=reason)
+
+
+def _lacks_a_mean(settings: TableAnalysis, completed: CompletedTable, number: str) -> Bools:
+    """For each row of results. A cell with no record in it has no mean to lack."""
+    n, table = completed.fit.outcome.n, completed.fit.cells.estimate
+    records = (n[:, None] * table).reshape(len(n), *completed.shape)
+    lacks = np.zeros(len(n), bool)
+    for kept in _margins(settings).values():
+        mean, *_ = completed.statistics(kept, _position(settings, number))
+        others = tuple(at + 1 for at in range(len(completed.shape)) if at not in kept)
+        has_records = records.sum(others).reshape(len(n), -1).round() > 0
+        lacks |= np.any(np.isnan(mean.estimates.estimate) & has_records, axis=1)
+    return lacks
 
 
 def _position(settings: TableAnalysis, number: str) -> int | None:
     return None if number == settings.outcome else settings.model_columns.index(number)
 
 
-def _compared(settings: TableAnalysis, completed: Completed) -> list[Estimated]:
+def _compared(settings: TableAnalysis, completed: CompletedTable) -> list[Estimated]:
     margins = dict.fromkeys(_margins(settings).values() if settings.outcome else ())
     return [each for kept in margins for each in completed.statistics(kept)]
 
@@ -150,9 +187,7 @@ def _table(results: Results[TableAnalysis], number: str, margin: str) -> Table:
     keys["statistic"] = list(rows["statistic"])
     series = Series(name, rows, Unit.NUMBER, results.symbol(number))
     values = grids.spelled(results, rows, [series.digits(row) for _, row in rows.iterrows()])
-    title = (
-        f"{series.heading} by {results.heading(variables)} (naive: {results.settings.naive.name})"
-    )
+    title = f"{series.heading} by {results.heading(variables)}"
     return grids.by_group(results, title, rows, keys, values, note)
 
 

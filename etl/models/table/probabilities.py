@@ -15,7 +15,7 @@ from ...outputs import frames
 from ...outputs.declaration import Output, Role
 from ..joining import PROBABILITY, Joining, Key, completed_records, seen_columns, undivided
 from ..part import Part, Tables
-from .completed import Completed
+from .completed import CompletedTable
 from .query import numbers_of, open_source
 from .settings import TableAnalysis
 
@@ -50,28 +50,28 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
     yield Output("probabilities", description, columns, reported=False)
 
 
-def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
-    observed, found = completed.observed, completed.observed.found
-    keys = [found.group, *found.bands.values()]
-    kept = found.spelt.distinct(np.flatnonzero(found.kept), *keys)
-    row, cell, chance = _chances(settings, completed, (found.kept.cumsum() - 1)[kept])
+def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
+    raw = completed.observed.raw
+    keys = [raw.group, *raw.bands.values()]
+    kept = raw.spelt.distinct(np.flatnonzero(raw.kept), *keys)
+    row, cell, chance = _chances(settings, completed, (raw.kept.cumsum() - 1)[kept])
     # The join tells an excluded record from one that is newer than the run.
-    excluded = found.spelt.distinct(np.flatnonzero(found.excluded), *keys)
+    excluded = raw.spelt.distinct(np.flatnonzero(raw.excluded), *keys)
     entry, padding = np.append(kept[row], excluded), ((0, 0), (0, len(excluded)))
-    columns = found.spelt.columns(entry)
+    columns = raw.spelt.columns(entry)
     for name, prefix in _prefixes(settings).items():
-        band = found.bands[name][entry]
+        band = raw.bands[name][entry]
         columns[f"{prefix}_band"] = pd.arrays.IntegerArray(band, band == MISSING_BAND)
-        columns[f"{prefix}_fineness"] = np.full(len(entry), fineness_of(found.bands[name]))
+        columns[f"{prefix}_fineness"] = np.full(len(entry), fineness_of(raw.bands[name]))
         columns[f"{prefix}_from"], columns[f"{prefix}_to"] = band_edges(band)
     columns |= completed.keys(np.pad(completed.cells()[:, cell], padding, constant_values=-1))
     columns[PROBABILITY] = np.pad(chance, padding[1])
-    table = frames.table(observed.groups, found.group[entry], columns, found.spelt.types)
+    table = frames.table(completed.groups, raw.group[entry], columns, raw.spelt.types)
     return {"probabilities": table}
 
 
 def _chances(
-    settings: TableAnalysis, completed: Completed, entries: Ints
+    settings: TableAnalysis, completed: CompletedTable, entries: Ints
 ) -> tuple[Ints, Ints, Floats]:
     """For some `entries` of the counts: each one's position, cell that it allows, and chance."""
     observed, counts = completed.observed, completed.observed.counts

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from emfit.arrays import Floats
-from emfit.counts.covariances import summed_by
 from emfit.rates import rates, stratum_weights
 from emfit.results import Estimates
 
@@ -20,7 +19,7 @@ from ...outputs.standard import estimate_columns
 from ..describing import grids
 from ..part import Part, Tables
 from ..results import Results, places, telling_level
-from .completed import Completed
+from .completed import CompletedTable
 from .counts import levels
 from .population import is_unknown, with_rows
 from .settings import TableAnalysis
@@ -52,7 +51,7 @@ def _basis(settings: TableAnalysis, row: Mapping[str, Any]) -> Basis:
     return Basis(variables, [*cell, *uncounted], Needs.SIZE)
 
 
-def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
+def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
     fits, population, given = completed.fits, completed.observed.population, settings.population
     assert population is not None and given is not None
     own, names = fits.fitted.counts.groups, settings.model_columns
@@ -60,10 +59,8 @@ def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
     if fits.together:
         people = np.concatenate([people[:own], people.sum(0, keepdims=True), people[own:]])
         empty = empty.assign(**{OVERALL: False})
-    shape = [*completed.shape]
-    shape += [
-        len(completed.observed.columns.implied[x].levels) for x in settings.further_categories
-    ]
+    further = (completed.all_levels[name] for name in settings.further_categories)
+    shape = [*completed.shape, *map(len, further)]
     adjusters = [names.index(name) for name in settings.rate_adjusters]
 
     found, margins, cells, adjusted = [], [], [], []
@@ -85,14 +82,16 @@ def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
     }
     groups = with_rows(fits.groups, empty)
     # Records of an unknown group have no people to be divided by.
-    has_rates = ~is_unknown(groups) | (np.arange(len(groups)) == own) & bool(fits.together)
+    has_rates = ~is_unknown(groups)
+    if fits.together:
+        has_rates[own] = True
     groups = replace(groups, keys=groups.keys[has_rates])
     frames.refuse_long_table(len(groups) * len(margins), "The rates", "Use fewer groups or levels.")
     estimates = Estimates.joined(found, axis=1)[has_rates]
     return {"rates": frames.estimates_table(groups, keys, estimates)}
 
 
-def _margins(settings: TableAnalysis, completed: Completed) -> dict[str, list[int]]:
+def _margins(settings: TableAnalysis, completed: CompletedTable) -> dict[str, list[int]]:
     """A table too large for standard errors has no rates."""
     with_errors = next(completed.fits.fitted.runs())[1].with_errors
     counted = settings.counted_margins if with_errors else {}
@@ -101,16 +100,14 @@ def _margins(settings: TableAnalysis, completed: Completed) -> dict[str, list[in
     }
 
 
-def _known(settings: TableAnalysis, completed: Completed, columns: list[int]) -> Floats:
+def _known(settings: TableAnalysis, completed: CompletedTable, columns: list[int]) -> Floats:
     """For each row of results, the records that show the `columns`. A truth needs some report."""
     counts, seen = completed.observed.counts, completed.observed.columns
     reports = [name for name in settings.observed_variables if name not in settings.variables]
     has_all = np.ones(len(counts.n), bool)
     for name in (settings.model_columns[at] for at in columns):
         has_all &= np.any([*map(seen.known, [name] if name in seen.seen else reports)], axis=0)
-    known = counts.by_group(counts.counted * has_all) / counts.linkages
-    together = completed.fits.together
-    return np.r_[known, summed_by(together.owner, known)] if together else known
+    return completed.records(counts.counted * has_all)
 
 
 def _series(results: Results[TableAnalysis]) -> list[Series]:
@@ -128,9 +125,7 @@ def _series(results: Results[TableAnalysis]) -> list[Series]:
     # Those who are exposed to something are the news, and not those they are compared with.
     wanted = [telling_level(order)] if len(order) == 2 and not baselines else order
     for level in sorted(wanted, key=baselines.__contains__):
-        cells[results.people({name: level}).replace("those with", "records with")] = alone[
-            alone[name] == level
-        ]
+        cells[results.people({name: level}, "records")] = alone[alone[name] == level]
     series = []
     for cell, rows in cells.items():
         rows = rows[rows["margin"].isin(rows["margin"].astype(str).sort_values().head(1))]

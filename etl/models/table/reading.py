@@ -1,5 +1,6 @@
 """Reading the source, as every model that completes a table does it."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -30,9 +31,9 @@ Fit = Callable[[Progress | None], Tables]
 
 
 class TableReading(TableAnalysis):
+    @abstractmethod
     def prepare(self, observed: Observed) -> tuple[Fit, list[str]]:
         """The model's fit, not yet begun, with any notes. Refuses what cannot be fitted."""
-        raise NotImplementedError
 
     def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
         raw = raw_source(self, reader)

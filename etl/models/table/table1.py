@@ -18,7 +18,7 @@ from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.standard import estimate_columns
 from ..part import Part, Tables
 from ..results import Results, values_in_order
-from .completed import Completed
+from .completed import CompletedTable
 from .counts import levels
 from .settings import TableAnalysis
 
@@ -76,8 +76,7 @@ def _characteristics(settings: TableAnalysis) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
-    assert completed.effects is not None
+def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
     models, known = completed.effects.models, completed.all_levels
     names, rows, missing = settings.model_columns, [], []
     quantities: list[Shares | Mean] = []
@@ -93,20 +92,20 @@ def _tables(settings: TableAnalysis, completed: Completed) -> Tables:
             rows += [(exposure, level, name, x, "share" if name in known else "mean") for x in own]
             missing += [_missing(completed, exposure, level, name)] * len(own)
     estimates, n = with_numbers(completed.fits.of_fit(models.fitted).rows, quantities)
-    keys = dict(zip(_KEYS, map(frames.in_order, zip(*rows, strict=True)), strict=True))
+    keys = dict(zip(_KEYS, map(frames.key_column, zip(*rows, strict=True)), strict=True))
     values = {"n": n, **vars(estimates), "n_missing": np.column_stack(missing)}
-    return {"table1": frames.grid_table(completed.observed.groups, keys, values)}
+    return {"table1": frames.grid_table(completed.groups, keys, values)}
 
 
-def _missing(completed: Completed, exposure: str, level: str | None, name: str) -> Floats:
+def _missing(completed: CompletedTable, exposure: str, level: str | None, name: str) -> Floats:
     """For each row of results. No record shows a latent truth, or lacks it."""
     columns = completed.observed.columns
     if name not in columns.modelled or (level is not None and exposure not in columns.seen):
-        return np.full(len(completed.fits.groups), np.nan)
+        return np.full(len(completed.groups), np.nan)
     lacks = ~columns.known(name)
     if level is not None:
         lacks &= columns.seen[exposure].code == columns.seen[exposure].levels.index(level)
-    return completed.records(lacks)
+    return completed.records(completed.observed.counts.n * lacks)
 
 
 def laid_out(results: Results[Any]) -> Iterator[Table]:
@@ -131,10 +130,10 @@ def _table(results: Results[TableAnalysis], title: str, exposure: str, rows: pd.
     ]
     cells = dict(zip(map(tuple, rows[keys].to_numpy()), texts, strict=True))
     lacking = rows.groupby(keys[:2])["n_missing"].max()
-    across = ["", *order[exposure]]
-    lines = [["Records", "", "", *(cells.get(("", exposure, x), NO_VALUE) for x in across[1:])]]
+    across = ["", *order[exposure]]  # first, all records
     sizes = rows.loc[rows["characteristic"] == exposure, "n"]
-    lines[0][2] = NO_VALUE if sizes.hasnans or results.withheld else f"{sizes.sum():,.0f}"
+    size = NO_VALUE if sizes.hasnans or results.withheld else f"{sizes.sum():,.0f}"
+    lines = [["Records", "", size, *(cells.get(("", exposure, x), NO_VALUE) for x in across[1:])]]
     for name in dict.fromkeys([exposure, *_characteristics(results.settings)]):
         found = rows.loc[rows["characteristic"] == name, "characteristic_level"]
         declared = order.get(name) or results.settings.codebook(name).codes.level_codes() or ()
@@ -149,7 +148,7 @@ def _table(results: Results[TableAnalysis], title: str, exposure: str, rows: pd.
         gaps = [lacking.get((x, name), np.nan) for x in across]
         if any(each > 0 for each in gaps):
             own.append(["missing", *(count(each) if each else "0" for each in gaps)])
-        lines += [[results.label(name) * (at == 0), *each] for at, each in enumerate(own)]
+        lines += [["" if at else results.label(name), *each] for at, each in enumerate(own)]
     header = ["", "", "All", *(results.cell({exposure: level}) for level in across[1:])]
     weighted = "weighted, " if results.settings.weight else ""
     note = (

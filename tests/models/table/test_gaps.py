@@ -74,3 +74,43 @@ def test_the_odds_ratio_in_a_summary_runs_the_way_of_the_baseline(variables, bas
     wanted = results.tables["effects"].query("measure == 'odds_ratio'").iloc[0]
     assert shown[0] == approx(6 if baseline == event else 1 / 6, abs=0.005)  # as rounded
     assert shown[:3] == approx(wanted[["estimate", "ci_lower", "ci_upper"]].tolist(), rel=0.04)
+
+
+def with_reports(frame):
+    """Three reports of sex, each wrong now and then."""
+    wrong = np.random.default_rng(2).random((3, len(frame))) < 0.1
+    return frame.assign(**{f"r{at}": (frame["sex"] == "F") ^ x for at, x in enumerate(wrong)})
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda frame, **keys: etl.crosstab(frame, "sex", outcome="age", **keys),
+        lambda frame, **keys: etl.crosstab(frame, "sex", numeric="age", **keys),
+        lambda frame, **keys: etl.latent(
+            with_reports(frame), ["r0", "r1", "r2"], outcome="age", **keys
+        ),
+    ],
+    ids=["outcome", "numeric", "latent"],
+)
+def test_a_group_without_a_number_is_flagged_and_so_is_the_whole(fit):
+    frame = passengers()
+    frame.loc[frame["deck"] == "B", "age"] = np.nan
+    tables = fit(frame, by="deck", overall=True)
+    assert tables.fit["status"].tolist() == ["ok", "unidentified", "unidentified"]
+    assert tables.fit["reason"][1:].str.contains("a value of age").all()
+    means = tables.outcome.query("statistic == 'mean'")
+    assert means["estimate"].notna().equals(means["deck"].eq("A").fillna(False))
+    assert "Status unidentified (deck: B)" in tables._repr_html_()
+
+
+def test_only_a_cell_with_records_is_flagged_for_having_no_mean():
+    frame = passengers().dropna(subset="sex")
+    is_odd = (frame["deck"] == "B") & (frame["sex"] == "F")
+    for records, status in [
+        (frame.assign(age=frame["age"].mask(is_odd)), "unidentified"),
+        (frame[~is_odd], "boundary"),
+    ]:
+        tables = etl.crosstab(records, "sex", outcome="age", by="deck")
+        assert tables.outcome.query("statistic == 'mean'")["estimate"].isna().sum() == 1
+        assert tables.fit["status"].tolist() == ["ok", status]

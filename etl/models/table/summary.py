@@ -1,4 +1,4 @@
-"""The shares of a completed table that are worth quoting."""
+"""What every model with a completed table says: the shares worth quoting, its data and methods."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,17 +6,29 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ...outputs.blocks import Series, Standing, Unit, in_words
+from emfit.crosstab.chained import is_large
+
+from ...outputs.blocks import Series, Standing, Table, Unit, in_words
 from ...outputs.frames import ESTIMATE_COLUMNS
 from ...values.columns import positions
+from ..describing import methods
 from ..describing.findings import share_name
-from ..results import WITHHELD, Cell, Results, places, telling_level
-from .counts import levels
+from ..describing.grids import can_cross, crossed
+from ..describing.status import completeness
+from ..results import WITHHELD, Cell, Order, Results, places, telling_level, values_in_order
+from .counts import levels, linkages
 from .settings import TableAnalysis
 
+CHAIN = "a chain of multinomial logistic regressions"
 _MAX_SERIES = 15
 _FEW = 4
 _SHORTFALL = 0.005  # more than rounding takes from a sum of shares
+
+
+def overview(results: Results[TableAnalysis]) -> str:
+    stacked = linkages(results)
+    average = f", on average over {stacked} linkages" if stacked > 1 else ""
+    return f"{results.size('record')}{completeness(results)}{average}"
 
 
 def share_series(
@@ -55,7 +67,7 @@ def asks_for_more(results: Results[TableAnalysis]) -> bool:
     return has_number or any(name in results.tables for name in ("margins", "effects", "rates"))
 
 
-def table_series(results: Results[TableAnalysis]) -> list[Series]:
+def series(results: Results[TableAnalysis]) -> list[Series]:
     """The cells or, where they are too many to set across a table of groups, each variable."""
     names = results.settings.table_variables
     cells = list(share_series(results, results.tables["estimates"], names))
@@ -66,7 +78,7 @@ def table_series(results: Results[TableAnalysis]) -> list[Series]:
     return cells
 
 
-def table_findings(results: Results[TableAnalysis], has_others: bool = False) -> Iterator[str]:
+def findings(results: Results[TableAnalysis], has_others: bool = False) -> Iterator[str]:
     """Each variable alone, since no one cell of a table stands for it."""
     if len(results.settings.table_variables) == 1:
         return
@@ -105,3 +117,66 @@ def _each_variable(results: Results[TableAnalysis]) -> Iterator[tuple[Cell, Seri
         if results.withheld:
             rows[WITHHELD] = np.where(is_whole, "", "estimate")
         yield cell, replace(like, name=share_name(results, cell), rows=rows)
+
+
+def as_observed(results: Results[TableAnalysis]) -> list[Table]:
+    """The counts as they were found, where there is room to cross them."""
+    if (found := results.seen) is None:
+        return []
+    counts = found.rows.assign(n=found.n)
+    order: Order = {
+        name: [*values_in_order(counts[name], known), *([np.nan] if counts[name].hasnans else [])]
+        for name, known in found.levels.items()
+    }
+    if not can_cross(results, order):
+        return []
+    how = []
+    if found.linkages > 1:
+        how.append(f"{found.linkages} linkages stacked")
+    if results.keys:
+        how.append("all groups")
+    if results.settings.weight:
+        how.append("unweighted")
+    return [crossed(results, f"Observed ({', '.join(how)})" if how else "Observed", counts, order)]
+
+
+def sample(results: Results[TableAnalysis]) -> str:
+    """As in "40 records, of which 30 (75.0%) were complete,"."""
+    each = " per linkage" if linkages(results) > 1 else ""
+    return f"{results.size('record')}{each}{methods.complete(results)}"
+
+
+def is_chained(results: Results[TableAnalysis]) -> bool:
+    """Effects on a few variables with very many levels take the chain too."""
+    settings, shape = results.settings, [len(each) for each in levels(results).values()]
+    has_free_effects = bool(settings.effects) and not settings.has_terms
+    return settings.is_chained or (has_free_effects and is_large(shape))
+
+
+def chain_methods(results: Results[TableAnalysis]) -> str:
+    settings = results.settings
+    sentences = [
+        "Each column was modelled given those before it, and all were fitted together by Newton's "
+        "method, with weak normal priors on the slopes."
+    ]
+    if further := in_words(map(results.label, settings.further_columns), 30):
+        sentences.append(f"The model also held {further}, on which gaps could therefore depend.")
+    if settings.number_columns:
+        sentences.append("Numbers entered as smooth curves of their normal scores.")
+    return " ".join(sentences)
+
+
+def group_methods(results: Results[TableAnalysis]) -> str:
+    if is_chained(results) and results.settings.by:
+        return methods.groups(results, "The slopes were shared in part, with intercepts for")
+    return methods.groups(results)
+
+
+def question_methods(results: Results[TableAnalysis]) -> str:
+    settings, sentences = results.settings, []
+    for name in settings.questions:
+        condition = settings.codebook(name).codes.asked_if or {}
+        where = results.cell({key: " or ".join(map(str, each)) for key, each in condition.items()})
+        elsewhere = "zero" if name in settings.number_columns else "not asked"
+        sentences.append(f"Except where {where}, {results.label(name)} was taken as {elsewhere}.")
+    return " ".join(sentences)
