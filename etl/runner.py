@@ -269,8 +269,7 @@ def _each(
     with lingering(target.file if target else None) as kept_open:
         for run in runs:
             task = _Task(job, run, observer, links.take(run))
-            # While the file is kept open, a long scan would shut out other readers too.
-            kept_open.is_wanted = task.carry_out(work) < _QUICK_SECONDS
+            kept_open.serves_readers = task.carry_out(work) < _QUICK_SECONDS
             links.keep(run, None if task.report.error else task.report.linked)
             reports.append(_without_records(task.report) if job.each else task.report)
             registry = task.registry or registry

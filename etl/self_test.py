@@ -23,10 +23,11 @@ from emfit.sample_data import trials  # type: ignore[import-not-found, unused-ig
 
 from .database.address import from_command_line, target_address
 from .database.backends import backend_for
-from .database.backends.generic import NOT_ATOMIC, run_raw
+from .database.backends.statements import run_raw
 from .database.borrowed import Db
 from .database.config import DatabaseSettings
 from .database.connection import connect
+from .database.failures import SourceOnly
 from .errors import DataError, EmfitError, JobError
 from .job.job_file import Job
 from .models import parse_analysis
@@ -83,9 +84,9 @@ def self_test(db: Db, schema: str | None, report: Callable[[Finding], None]) -> 
 def _tried(subject: str, check: Callable[[], None]) -> Finding:
     try:
         check()
+    except SourceOnly:
+        return Finding(subject, skipped="this database is a source only; use target_url")
     except EmfitError as error:
-        if NOT_ATOMIC in str(error):
-            return Finding(subject, skipped="this database is a source only; use target_url")
         return Finding(subject, error)
     return Finding(subject)
 

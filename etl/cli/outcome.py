@@ -73,8 +73,6 @@ def worded(error: EmfitError) -> str:
     """The message for stderr. Source values show only at an interactive terminal."""
     if sys.stderr.isatty() or error.details == str(error):
         return error.details
-    if "at a terminal" in str(error):
-        return str(error)
     return f"{error}\nTo see what is withheld, run the command at a terminal."
 
 

@@ -1,16 +1,13 @@
 """A thin SQLAlchemy dialect for DuckDB, since no published one serves both 1.x and 2.x."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import duckdb
-from sqlalchemy import Connection
-from sqlalchemy.dialects import registry
+from sqlalchemy import URL, Connection, Engine, NullPool
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import GenericTypeCompiler, IdentifierPreparer
-
-# A name of our own leaves `duckdb://` to any other dialect that the user has installed.
-URL = "duckdb+emfit://"
+from sqlalchemy.util import LRUCache
 
 
 class _Cursor:
@@ -86,10 +83,6 @@ class DuckDBDialect(DefaultDialect):
     supports_sane_multi_rowcount = False
     div_is_floordiv = False
 
-    @classmethod
-    def import_dbapi(cls) -> Any:
-        return duckdb
-
     def get_table_names(
         self, connection: Connection, schema: str | None = None, **kw: Any
     ) -> list[str]:
@@ -115,4 +108,15 @@ class DuckDBDialect(DefaultDialect):
         return list(names)
 
 
-registry.register("duckdb.emfit", __name__, DuckDBDialect.__name__)
+# Every connection has an engine of its own. They share these, so a statement is compiled once.
+_DIALECT = DuckDBDialect(dbapi=duckdb)  # type: ignore[arg-type]
+_COMPILED = LRUCache[Any, Any](500)
+
+
+def engine_for(connect: Callable[[], Any]) -> Engine:
+    """The dialect is not registered, which leaves `duckdb://` to any that the user has."""
+    pool = NullPool(connect, reset_on_return=None)
+    options = {"compiled_cache": _COMPILED}
+    return Engine(
+        pool, _DIALECT, URL.create("duckdb"), execution_options=options, hide_parameters=True
+    )

@@ -5,6 +5,7 @@ only for the kinds of error that are known to arise before any row is read, or a
 """
 
 import re
+from collections.abc import Sequence
 
 from sqlalchemy import URL
 
@@ -23,6 +24,8 @@ _BAD_URL = re.compile(
     r"access token|validating the login",
     re.I,
 )
+# Spark and others give no attribute for it.
+_STATE_IN_TEXT = re.compile(r"SQLSTATE[:= ]+([0-9A-Z]{5})\b")
 _EXTRAS = {
     **dict.fromkeys(("postgresql", "postgres"), "postgres"),
     **dict.fromkeys(("mariadb", "mysql"), "mysql"),
@@ -37,11 +40,12 @@ _PACKAGES = {
     "redshift": "sqlalchemy-redshift psycopg2-binary",
     "snowflake": "snowflake-sqlalchemy",
 }
-_WITHHELD = (
-    "The database's own message is withheld, as it may quote a row. To see it, run the same "
-    "command at a terminal."
-)
+_WITHHELD = "The database's own message is withheld, as it may quote a row."
 _LONGEST_MESSAGE = 400
+
+
+class SourceOnly(JobError):
+    """The database can be read, but results cannot be published to it."""
 
 
 def retry(text: str) -> EmfitError:
@@ -82,6 +86,39 @@ def by_state(state: str, text: str) -> EmfitError | None:
     return refused(text) if state.startswith(_REFUSED_STATES) else None
 
 
+def of_any_driver(error: BaseException, text: str, is_connecting: bool) -> EmfitError:
+    """The meaning of an error, from what the standards say of all drivers."""
+    # ODBC drivers give the SQLSTATE as the first of two arguments.
+    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+    state = state or (error.args[0] if error.args[1:] else "")
+    if not state and (written := _STATE_IN_TEXT.search(text)):
+        state = written[1]
+    if meaning := by_state(str(state), " ".join(text.split())):
+        return meaning
+    kind, kinds = type(error).__name__, {kind.__name__ for kind in type(error).__mro__}
+    # Later on this class means little: some drivers raise it for every error.
+    if "OperationalError" in kinds and is_connecting:
+        return not_connected(text)
+    if _is_from_network(error):
+        return retry("the server cannot be reached")
+    if kinds & {"DataError", "IntegrityError"}:
+        return bad_value(kind, text)
+    # An unknown driver's words may quote a row, so only the kind of error is logged.
+    if kinds & {"ProgrammingError", "InterfaceError", "NotSupportedError"}:
+        cause = private(text.split("\n")[0], kind)
+        return JobError(
+            f"the database refused a statement ({cause}). Check the source's name, its SQL "
+            "and the account's rights."
+        )
+    return unclassed(kind, text)
+
+
+def _is_from_network(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ConnectionError | TimeoutError):
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return error is not None
+
+
 def missing_driver(url: URL, error: Exception) -> EmfitError:
     scheme = url.get_backend_name()
     if extra := _EXTRAS.get(scheme):
@@ -102,6 +139,31 @@ def missing_driver(url: URL, error: Exception) -> EmfitError:
     return JobError(
         f"No SQLAlchemy dialect is installed for {url.drivername}://. Check the start of the URL, "
         "or install the dialect's package."
+    )
+
+
+def would_lose(table: str, attached: Sequence[str]) -> JobError:
+    return JobError(
+        f"{table} has to be remade, which would remove {', '.join(attached)}. Nothing was changed. "
+        "Drop what is named for this one run, and create it again afterwards."
+    )
+
+
+def too_long(name: str, limit: str) -> JobError:
+    return JobError(f"The name {name!r} is longer than the limit of {limit}. Shorten it.")
+
+
+def in_memory() -> JobError:
+    return JobError(
+        "Results written to a database in memory would be lost. Name a file, as in "
+        "duckdb:///results.duckdb."
+    )
+
+
+def not_atomic(database: str) -> JobError:
+    return SourceOnly(
+        f"{database} cannot publish results atomically. Keep it as the source, and add a "
+        'target_url under [database], such as "duckdb:///results.duckdb" or a PostgreSQL database.'
     )
 
 

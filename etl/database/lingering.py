@@ -26,7 +26,8 @@ class Lingering:
     """Holds one spare connection, which keeps the database of its process open."""
 
     def __init__(self) -> None:
-        self.is_wanted = False
+        # While a reader shares the open file, its scan shuts out other processes' readers too.
+        self.serves_readers = False
         self._lock = threading.RLock()
         self._spare: Closable | None = None
         self._timer: threading.Timer | None = None
@@ -38,17 +39,16 @@ class Lingering:
             if self._spare is None:
                 self._since = time.monotonic()
             self.release()
-            if not self.is_wanted:
-                connection.close()
-                return
             self._spare = connection
             self._timer = threading.Timer(_IDLE_SECONDS, self.release)
             self._timer.start()
 
     @contextmanager
-    def opening(self) -> Iterator[bool]:
+    def opening(self, read_only: bool) -> Iterator[bool]:
         """Whether the file is open for writing, and stays so while the block connects to it."""
         with self._lock:
+            if read_only and not self.serves_readers:
+                self.release()
             if self._spare and time.monotonic() - self._since > _LONGEST_SECONDS:
                 self.release()
                 time.sleep(_TURN_SECONDS)
@@ -68,14 +68,13 @@ LINGERING: dict[Path | None, Lingering] = {}
 
 @contextmanager
 def lingering(file: Path | None) -> Iterator[Lingering]:
-    """Within the block, `file` stays open after a write for as long as that `is_wanted`."""
+    """Within the block, `file` stays open for a moment after each write."""
     mine = Lingering()
     if file is not None:
         LINGERING.setdefault(file, mine)
     try:
         yield mine
     finally:
-        mine.is_wanted = False
         if LINGERING.get(file) is mine:
             del LINGERING[file]
         mine.release()

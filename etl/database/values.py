@@ -57,6 +57,18 @@ class AnyNumber(NullType):
     """Numbers whose values show whether they are whole, as in Oracle's bare NUMBER."""
 
 
+class Single(sa.Double):
+    """A float of four bytes, on a server that would send it rounded."""
+
+
+class NumericBoolean(sa.BigInteger):
+    """A boolean on a server that keeps it as a number, and does not hold it to 0 and 1."""
+
+
+class CollatableText(sa.Text):
+    """Text proper, which unlike an enum or a list can be given a collation without a cast."""
+
+
 def named_type(name: str, otherwise: Type | None = None) -> Type:
     """The portable type for a database's name of a type. Anything unusual is kept as text."""
     if digits := re.fullmatch(r"(?:decimal|numeric)\((\d+), ?(\d+)\)", name, re.I):

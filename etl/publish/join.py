@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..database.address import Address, target_address
-from ..database.backends.generic import no_rows
+from ..database.backends.statements import no_rows
 from ..errors import JobError
 from ..job.job_file import Job
 from ..job.linking import link_read_by

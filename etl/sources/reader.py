@@ -14,10 +14,10 @@ from sqlalchemy.types import NullType
 
 from ..database import portable
 from ..database.address import Address, source_address
-from ..database.backends.generic import Cases, Flag
+from ..database.backends.generic import Cases
 from ..database.config import DatabaseSettings
 from ..database.connection import Database, connect
-from ..database.values import AnyNumber, Type
+from ..database.values import AnyNumber, NumericBoolean, Type
 from ..errors import DataError, JobError, quotes_withheld
 from ..values.categories import as_booleans, as_number
 from ..values.columns import match_column, positions
@@ -171,7 +171,11 @@ class Reader:
         column = self._backend.exact(self._connection, source.column(name), kind)
         if name in source.orders:
             return sa.type_coerce(column, _InOrder(source.orders[name]))
-        return sa.type_coerce(column, Flag()) if isinstance(kind, sa.Boolean | Flag) else column
+        return (
+            sa.type_coerce(column, NumericBoolean())
+            if isinstance(kind, sa.Boolean | NumericBoolean)
+            else column
+        )
 
     def exactly(self, column: Any, kind: Type) -> sa.ColumnElement[Any]:
         """`exact`, for a column that holds a source's values."""
@@ -238,7 +242,7 @@ class Reader:
             rows = self._backend.fetch(self._connection, query)
         fetched(rows)
         for name, selected in zip(rows.columns, query.selected_columns, strict=False):
-            if isinstance(selected.type, Flag):
+            if isinstance(selected.type, NumericBoolean):
                 rows[name] = as_booleans(rows[name])
             elif isinstance(selected.type, _InOrder):
                 rows[name] = pd.Categorical(rows[name], dtype=selected.type.dtype)

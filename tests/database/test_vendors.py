@@ -10,7 +10,7 @@ from sqlalchemy.schema import CreateTable
 from emfit.etl.database import portable
 from emfit.etl.database.address import Address
 from emfit.etl.database.backends import backend_for
-from emfit.etl.database.backends.generic import within_parameter_limit
+from emfit.etl.database.backends.statements import within_parameter_limit
 from emfit.etl.database.connection import Database
 from emfit.etl.database.values import type_from_name, type_name
 from emfit.etl.errors import JobError

@@ -11,7 +11,7 @@ from sqlalchemy.sql import visitors
 
 from emfit.etl.database.address import Address
 from emfit.etl.database.backends import backend_for
-from emfit.etl.database.backends.generic import within_parameter_limit
+from emfit.etl.database.backends.statements import within_parameter_limit
 from emfit.etl.database.connection import Database
 from emfit.etl.profile.looking import Request, profile
 from emfit.etl.publish.join import join_query

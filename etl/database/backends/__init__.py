@@ -1,6 +1,7 @@
 """All that differs between databases: one file for each, over the generic path."""
 
 import re
+from importlib import import_module
 
 from sqlalchemy import Engine
 
@@ -9,6 +10,24 @@ from ..address import Address
 from ..failures import missing_driver
 from .generic import Backend, OtherDriver
 
+# By the scheme of a URL.
+_BACKENDS = {
+    "bigquery": "bigquery.BigQuery",
+    "clickhousedb": "clickhouse.ClickHouse",
+    "databricks": "spark.Databricks",
+    "duckdb": "duckdb.DuckDB",
+    "hive": "spark.Spark",
+    "mariadb": "mariadb.MariaDB",
+    "mssql": "sqlserver.SQLServer",
+    "mysql": "mariadb.MariaDB",
+    "oracle": "oracle.Oracle",
+    "postgres": "postgresql.PostgreSQL",
+    "postgresql": "postgresql.PostgreSQL",
+    "redshift": "redshift.Redshift",
+    "snowflake": "snowflake.Snowflake",
+    "sqlite": "sqlite.SQLite",
+    "trino": "trino.Trino",
+}
 _DRIVERS = {"postgresql": "psycopg", "mariadb": "pymysql", "mysql": "pymysql"}
 _REDSHIFT_HOST = re.compile(r"\.redshift(-serverless)?\.amazonaws\.com")
 
@@ -22,56 +41,10 @@ def backend_for(address: Address) -> Backend:
         raise JobError("Start ClickHouse's URL with clickhousedb://, for clickhouse-connect.")
     if isinstance(engine, Engine) and _DRIVERS.get(scheme, engine.driver) != engine.driver:
         return OtherDriver(address)
+    if scheme not in _BACKENDS:
+        return Backend(address)
+    module, name = _BACKENDS[scheme].split(".")
     try:
-        match scheme:
-            case "duckdb":
-                from .duckdb import DuckDB
-
-                return DuckDB(address)
-            case "sqlite":
-                from .sqlite import SQLite
-
-                return SQLite(address)
-            case "postgresql" | "postgres":
-                from .postgresql import PostgreSQL
-
-                return PostgreSQL(address)
-            case "mariadb" | "mysql":
-                from .mariadb import MariaDB
-
-                return MariaDB(address)
-            case "trino":
-                from .trino import Trino
-
-                return Trino(address)
-            case "mssql":
-                from .sqlserver import SQLServer
-
-                return SQLServer(address)
-            case "oracle":
-                from .oracle import Oracle
-
-                return Oracle(address)
-            case "snowflake":
-                from .snowflake import Snowflake
-
-                return Snowflake(address)
-            case "hive" | "databricks":
-                from .spark import Databricks, Spark
-
-                return Spark(address) if scheme == "hive" else Databricks(address)
-            case "clickhousedb":
-                from .clickhouse import ClickHouse
-
-                return ClickHouse(address)
-            case "bigquery":
-                from .bigquery import BigQuery
-
-                return BigQuery(address)
-            case "redshift":
-                from .redshift import Redshift
-
-                return Redshift(address)
+        return getattr(import_module(f".{module}", __name__), name)(address)
     except ImportError as error:
         raise missing_driver(address.url, error) from None
-    return Backend(address)

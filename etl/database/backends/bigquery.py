@@ -12,7 +12,7 @@ from requests import RequestException
 from ...errors import EmfitError
 from .. import failures
 from ..values import Type
-from .generic import Warehouse
+from .warehouse import Warehouse
 
 # Only an error from before the query ran has a place in its text.
 _PLACE = re.compile(r" at \[\d+:\d+\]")

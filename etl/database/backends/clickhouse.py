@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from ...errors import EmfitError
 from .. import failures
 from ..values import Type
-from .generic import Warehouse, plain_columns, run_ddl
+from .statements import run_ddl
+from .warehouse import Warehouse, plain_columns
 
 # Each departure from the standard that these undo would give a wrong answer, or none. They go with
 # every query, since behind a load balancer a session may not last.

@@ -23,11 +23,12 @@ from ...system import draft_folder
 from ...termination import cancelling_on_signals
 from .. import failures
 from ..borrowed import DuckDBHandle
-from ..duckdb_dialect import URL, DuckDBConnection
+from ..duckdb_dialect import DuckDBConnection, engine_for
 from ..lingering import LINGERING
 from ..portable import ZERO
-from ..values import Type, column_of, named_type, python_values
-from .generic import Backend, Cases, column_list, in_memory
+from ..values import CollatableText, Type, column_of, named_type, python_values
+from .generic import Backend, Cases
+from .statements import column_list
 
 # New files use the oldest 1.x format, which the drivers of BI tools can all read.
 STORAGE_VERSION = "v1.0.0"
@@ -106,10 +107,6 @@ class _Writer(_Reader):
             _WRITERS[self._file].release()
 
 
-class _Text(sa.Text):
-    """Text proper, which unlike an ENUM or a list may have a collation."""
-
-
 class DuckDB(Backend):
     errors = (duckdb.Error,)
     quoted = rf"\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|\b[eE]'(?:\\.|[^'\\])*'|{Backend.quoted}"
@@ -119,7 +116,7 @@ class DuckDB(Backend):
     _shared = False  # whether this process already had the file open for writing
 
     def engine(self, write: bool) -> sa.Engine:
-        return self._engine(URL, creator=self._writer if write else self._reader)
+        return engine_for(self._writer if write else self._reader)
 
     def _reader(self) -> DuckDBConnection:
         file = self.address.file
@@ -144,7 +141,7 @@ class DuckDB(Backend):
             self._shared = True
             return self.address.handle.connect()
         if lingering := LINGERING.get(file):
-            with lingering.opening() as self._shared:
+            with lingering.opening(read_only) as self._shared:
                 if self._shared:
                     # This fails where `url` and `target_url` give one file different settings.
                     with suppress(duckdb.Error):
@@ -214,7 +211,7 @@ class DuckDB(Backend):
 
     def portable(self, column: Sequence[Any]) -> Type:
         name = str(column[1])
-        return _Text() if name == "VARCHAR" else named_type(name)
+        return CollatableText() if name == "VARCHAR" else named_type(name)
 
     def repeated(
         self, connection: sa.Connection, query: sa.TextClause, described: Sequence[str]
@@ -226,7 +223,7 @@ class DuckDB(Backend):
         return [name for name, count in names.items() if count > 1]
 
     def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
-        return column.collate("C") if isinstance(kind, _Text) else column
+        return column.collate("C") if isinstance(kind, CollatableText) else column
 
     def bits_seen(self, cases: Cases) -> sa.ColumnElement[int]:
         # One aggregate in place of one for each bit, which makes the hash table much smaller.
@@ -254,7 +251,7 @@ class DuckDB(Backend):
         if self.address.handle:
             return
         if self.address.file is None:
-            raise in_memory()
+            raise failures.in_memory()
         # Other programs would take such a file for data, and never find the results in it.
         if _DATA_FILE.search(self.address.file.name):
             raise JobError(
@@ -272,6 +269,11 @@ class DuckDB(Backend):
 
     def create_schema(self, connection: sa.Connection, schema: str) -> None:
         connection.execute(CreateSchema(schema, if_not_exists=True))
+
+    def column_names(self, connection: sa.Connection, table: sa.Table) -> list[str]:
+        # A relation is only bound, which is several times as quick as running a query.
+        name = connection.dialect.identifier_preparer.format_table(table)
+        return self.staging_connection(connection).sql(f"FROM {name}").columns
 
     def comments(self, connection: sa.Connection, table: sa.Table) -> dict[str, str]:
         rows = connection.execute(_COMMENTS, self._located(table))

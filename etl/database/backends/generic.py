@@ -1,8 +1,7 @@
 """What emfit asks of a database, answered with standard SQL for any SQLAlchemy dialect."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -19,21 +18,17 @@ from sqlalchemy.schema import (
     SetColumnComment,
     SetTableComment,
 )
-from sqlalchemy.sql import visitors
 from sqlalchemy.types import NullType
 
-from ...errors import EmfitError, JobError, private
+from ...errors import EmfitError, JobError
 from .. import failures
 from ..address import Address
 from ..borrowed import unpooled
 from ..portable import ZERO
 from ..read_back import Written
-from ..values import CHUNK_ROWS, Type, described_type, driver_rows, frame_of
+from ..values import CHUNK_ROWS, Single, Type, described_type, driver_rows, frame_of
+from .statements import no_rows, run_ddl, run_raw, within_parameter_limit
 
-NOT_ATOMIC = (
-    "cannot publish results atomically. Keep it as the source, and add a target_url under "
-    '[database], such as "duckdb:///results.duckdb" or a PostgreSQL database.'
-)
 # The comment on a column that a run added ahead of its commit, where DDL cannot be rolled back.
 UNFINISHED = "emfit_spare"
 # Drivers such as pyodbc describe a column by the class of its values.
@@ -45,9 +40,6 @@ _BY_CLASS: dict[type, Type] = {
     bool: sa.Boolean(),
     date: sa.Date(),
 }
-
-# Spark and others give no attribute for it.
-_STATE_IN_TEXT = re.compile(r"SQLSTATE[:= ]+([0-9A-Z]{5})\b")
 
 # Conditions, each with its value.
 Cases = Sequence[tuple[sa.ColumnElement[bool], sa.ColumnElement[int]]]
@@ -66,14 +58,6 @@ class Changes:
     @property
     def tables(self) -> list[sa.Table]:
         return [*self.created, *self.reshaped, *self.altered, *self.edited]
-
-
-class Single(sa.Double):
-    """A float of four bytes, on a server that would send it rounded."""
-
-
-class Flag(sa.BigInteger):
-    """A boolean on a server that keeps it as a number, and does not hold it to 0 and 1."""
 
 
 class Backend:
@@ -136,29 +120,7 @@ class Backend:
 
     def explain(self, error: BaseException, text: str) -> EmfitError:
         """What a driver's error means. `text` is its message, without secrets."""
-        # ODBC drivers give the SQLSTATE as the first of two arguments.
-        state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
-        state = state or (error.args[0] if error.args[1:] else "")
-        if not state and (written := _STATE_IN_TEXT.search(text)):
-            state = written[1]
-        if meaning := failures.by_state(str(state), " ".join(text.split())):
-            return meaning
-        kind, kinds = type(error).__name__, {kind.__name__ for kind in type(error).__mro__}
-        # Later on this class means little: some drivers raise it for every error.
-        if "OperationalError" in kinds and self._is_connecting:
-            return failures.not_connected(text)
-        if _is_from_network(error):
-            return failures.retry("the server cannot be reached")
-        if kinds & {"DataError", "IntegrityError"}:
-            return failures.bad_value(kind, text)
-        # An unknown driver's words may quote a row, so only the kind of error is logged.
-        if kinds & {"ProgrammingError", "InterfaceError", "NotSupportedError"}:
-            cause = private(text.split("\n")[0], kind)
-            return JobError(
-                f"the database refused a statement ({cause}). Check the source's name, its SQL "
-                "and the account's rights."
-            )
-        return failures.unclassed(kind, text)
+        return failures.of_any_driver(error, text, self._is_connecting)
 
     def was_interrupted(self, error: BaseException) -> bool:
         """Whether the driver turned a signal's exception into this error of its own."""
@@ -238,7 +200,7 @@ class Backend:
     def check_target(self) -> None:
         """Refuse, before connecting, a database that results cannot be published to."""
         if self.source_only:
-            raise JobError(f"{self.source_only} {NOT_ATOMIC}")
+            raise failures.not_atomic(self.source_only)
 
     def check_name(self, name: str) -> None:
         """Refuse a table's or column's name that the database would cut or reject."""
@@ -266,13 +228,13 @@ class Backend:
             except sa.exc.DBAPIError as error:
                 if error.connection_invalidated:
                     raise
-                raise JobError(f"{self.address.label} {NOT_ATOMIC}") from None
+                raise failures.not_atomic(self.address.label) from None
         finally:
             connection.rollback()
         if probe.name in self.tables(connection, schema):
             connection.execute(DropTable(probe))
             connection.commit()
-            raise JobError(f"{self.address.label} {NOT_ATOMIC}")
+            raise failures.not_atomic(self.address.label)
 
     def table(
         self,
@@ -361,7 +323,7 @@ class Backend:
         """Refuse `changes` that cannot be made whole. It writes nothing."""
         for table in changes.reshaped:
             if lost := self.lost_in_reshaping(connection, table):
-                raise would_lose(table.name, lost)
+                raise failures.would_lose(table.name, lost)
 
     def reshape(self, connection: sa.Connection, table: sa.Table) -> None:
         """Leave an existing table empty, with the columns of `table`."""
@@ -389,28 +351,6 @@ class Backend:
         connection.commit()
 
 
-class Warehouse(Backend):
-    """A cluster that has no transactions, plans its own joins and takes long over a statement."""
-
-    quoted = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`"""
-    rescans_joins = False
-
-    def fill_source(
-        self, connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]
-    ) -> None:
-        name = connection.dialect.identifier_preparer.format_table(table)
-        values = ", ".join(f"({', '.join(map(_constant, row))})" for row in rows)
-        run_ddl(connection, f"INSERT INTO {name} VALUES {values}")
-
-
-def _constant(value: Any) -> str:
-    if isinstance(value, date):
-        return f"DATE '{value}'"
-    if isinstance(value, str):
-        return "'" + re.sub(r"['\\]", r"\\\g<0>", value) + "'"
-    return "NULL" if value is None else str(value)
-
-
 class OtherDriver(Backend):
     """A caller's Engine for a database that emfit knows, but through another driver."""
 
@@ -421,12 +361,6 @@ class OtherDriver(Backend):
         )
 
 
-def _is_from_network(error: BaseException | None) -> bool:
-    while error and not isinstance(error, ConnectionError | TimeoutError):
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    return error is not None
-
-
 def _leave_autocommit(connection: sa.Connection) -> None:
     """A URL or a caller's Engine may ask for it, and then nothing could be rolled back."""
     driver: Any = connection.connection.dbapi_connection
@@ -434,65 +368,3 @@ def _leave_autocommit(connection: sa.Connection) -> None:
         if connection.dialect.detect_autocommit_setting(driver):
             level = connection.default_isolation_level
             connection.dialect.set_isolation_level(driver, level or "READ COMMITTED")
-
-
-def within_parameter_limit(query: sa.Select[Any], dialect: sa.Dialect) -> sa.Select[Any]:
-    """`query`, with its parameters written in if there are more than the database takes."""
-    bound = sum(isinstance(part, sa.BindParameter) for part in visitors.iterate(query))
-    # A parameter that stands twice in the text may be sent twice.
-    if bound <= dialect.insertmanyvalues_max_parameters // 4:
-        return query
-
-    def write_in(parameter: sa.BindParameter[Any]) -> None:
-        parameter.literal_execute = True
-
-    return visitors.cloned_traverse(query, {}, {"bindparam": write_in})
-
-
-def run_raw(connection: sa.Connection, ddl: sa.ExecutableDDLElement) -> None:
-    """Go round SQLAlchemy, which asks for a count of rows that Firebird's driver cannot give."""
-    if not connection.in_transaction():
-        connection.begin()
-    with closing(connection.connection.cursor()) as cursor:
-        cursor.execute(str(ddl.compile(connection)))
-
-
-def plain_columns(connection: sa.Connection, table: sa.Table, suffix: str = "") -> str:
-    """`table (column type, ...)` in standard types, with no key."""
-    preparer = connection.dialect.identifier_preparer
-    columns = (f"{preparer.quote_identifier(c.name)} {c.type}{suffix}" for c in table.columns)
-    return f"{preparer.format_table(table)} ({', '.join(columns)})"
-
-
-def no_rows(relation: sa.FromClause) -> sa.Select[Any]:
-    return sa.select(sa.literal_column("*")).select_from(relation).where(sa.text("1 = 0"))
-
-
-def run_ddl(connection: sa.Connection, statement: str) -> None:
-    """Run SQL whose names were quoted by the dialect, which also doubles any percent sign."""
-    connection.exec_driver_sql(statement, ())
-
-
-def column_list(connection: sa.Connection, table: sa.Table, rows: pd.DataFrame) -> str:
-    """`table (column, ...)`, for an INSERT or a COPY of `rows`."""
-    preparer = connection.dialect.identifier_preparer
-    names = ", ".join(preparer.format_column(table.c[name]) for name in rows.columns)
-    return f"{preparer.format_table(table)} ({names})"
-
-
-def would_lose(table: str, attached: Sequence[str]) -> JobError:
-    return JobError(
-        f"{table} has to be remade, which would remove {', '.join(attached)}. Nothing was changed. "
-        "Drop what is named for this one run, and create it again afterwards."
-    )
-
-
-def too_long(name: str, limit: str) -> JobError:
-    return JobError(f"The name {name!r} is longer than the limit of {limit}. Shorten it.")
-
-
-def in_memory() -> JobError:
-    return JobError(
-        "Results written to a database in memory would be lost. Name a file, as in "
-        "duckdb:///results.duckdb."
-    )

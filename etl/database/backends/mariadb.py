@@ -1,4 +1,4 @@
-"""MariaDB and MySQL: a named lock, binary comparisons, and DDL that cannot be rolled back."""
+"""MariaDB and MySQL: a named lock, binary comparisons, and types of their own."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -11,24 +11,14 @@ import sqlalchemy as sa
 from pymysql.constants import FIELD_TYPE, FLAG
 from sqlalchemy.dialects import mysql
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.schema import CreateTable, DropTable
-from sqlalchemy.types import NullType, UserDefinedType
+from sqlalchemy.types import NullType
 
-from ...errors import EmfitError, JobError, listed
+from ...errors import EmfitError, JobError
 from .. import failures
-from ..values import Type, driver_rows, named_type
-from .generic import (
-    UNFINISHED,
-    Backend,
-    Changes,
-    Flag,
-    Single,
-    column_list,
-    no_rows,
-    run_ddl,
-    too_long,
-    would_lose,
-)
+from ..values import NumericBoolean, Single, Type, driver_rows, named_type
+from .generic import UNFINISHED, Backend, Changes
+from .mariadb_ddl import STORAGE, Change, engines
+from .statements import column_list, no_rows, run_ddl
 
 # Too many connections, shutdown, full disk, lock wait, deadlock, killed; 2000-2999 is the client.
 _RETRY = {1040, 1203, 1226, 1053, 1021, 1114, 1180, 1205, 1213, 1317, 1412, 1927, 1969}
@@ -48,24 +38,11 @@ _TYPE_NAMES = {
     **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24), "integer"),
     **dict.fromkeys((FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG, FIELD_TYPE.YEAR), "integer"),
 }
-_STORAGE = {"engine": "InnoDB", "charset": "utf8mb4", "collate": "utf8mb4_bin"}
 _SETTINGS = (
     "SHOW VARIABLES WHERE variable_name IN ('sql_mode', 'lower_case_table_names', "
     "'sql_require_primary_key', 'innodb_force_primary_key')"
 )
 _WRITTEN_OUT = {"literal_binds": True}
-_SPARE = "emfit_spare_"  # and eight more characters: a copy of a table that is being swapped
-_TRIGGERS = sa.text("""
-    SELECT event_object_table, trigger_name
-    FROM information_schema.triggers WHERE event_object_schema = :schema
-""")
-_FOREIGN_KEYS = sa.text("""
-    SELECT IF(constraint_schema = :schema, table_name, NULL),
-           IF(unique_constraint_schema = :schema, referenced_table_name, NULL),
-           constraint_name, table_name
-    FROM information_schema.referential_constraints
-    WHERE :schema IN (constraint_schema, unique_constraint_schema)
-""")
 _COLUMNS = sa.text("""
     SELECT column_name AS name, column_comment AS text, column_type AS kind,
            collation_name AS collated,
@@ -83,17 +60,8 @@ class _Bits(sa.BigInteger):
     """BIT, which the driver would give as bytes."""
 
 
-class _Bit(_Bits, Flag):
+class _Bit(_Bits, NumericBoolean):
     """BIT(1)."""
-
-
-class _HiddenKey(UserDefinedType[int]):
-    """A primary key for servers that insist on one. `SELECT *` does not show it."""
-
-    cache_ok = True
-
-    def get_col_spec(self, **options: Any) -> str:
-        return "BIGINT UNSIGNED AUTO_INCREMENT INVISIBLE PRIMARY KEY"
 
 
 class MariaDB(Backend):
@@ -106,7 +74,7 @@ class MariaDB(Backend):
     table_options: Mapping[str, Any] = {
         f"{dialect}_{option}": value
         for dialect in ("mysql", "mariadb")
-        for option, value in _STORAGE.items()
+        for option, value in STORAGE.items()
     }
     _needs_keys = False  # whether the server refuses a table that has no primary key
 
@@ -192,7 +160,7 @@ class MariaDB(Backend):
 
     def check_name(self, name: str) -> None:
         if len(name) > 64:
-            raise too_long(name, "64 characters in MariaDB")
+            raise failures.too_long(name, "64 characters in MariaDB")
 
     def result_schema(self, connection: sa.Connection) -> str | None:
         if schema := self.address.schema or connection.scalar(sa.text("SELECT DATABASE()")):
@@ -209,15 +177,7 @@ class MariaDB(Backend):
         return list(names.scalars())
 
     def tables(self, connection: sa.Connection, schema: str | None) -> list[str]:
-        return list(self._engines(connection, schema))
-
-    def _engines(self, connection: sa.Connection, schema: str | None) -> dict[str, str]:
-        rows = connection.exec_driver_sql(
-            "SELECT table_name, engine FROM information_schema.tables "
-            "WHERE table_schema = %s AND table_type <> 'VIEW'",
-            (schema,),
-        )
-        return {row[0]: row[1] for row in rows}
+        return list(engines(connection, schema))
 
     def comments(self, connection: sa.Connection, table: sa.Table) -> dict[str, str]:
         place = {"schema": table.schema, "name": table.name}
@@ -262,153 +222,15 @@ class MariaDB(Backend):
         for chunk in driver_rows(rows):
             connection.exec_driver_sql(statement, chunk)
 
-    def _attached(
-        self, connection: sa.Connection, schema: str | None, names: Sequence[str]
-    ) -> list[str]:
-        """The triggers on these tables and the foreign keys from or to them, in words."""
-        key = str.lower if self.names_ignore_case else str
-        wanted, place = set(map(key, names)), {"schema": schema}
-        found = [
-            f"the trigger {trigger} on {table}"
-            for table, trigger in connection.execute(_TRIGGERS, place)
-            if key(table) in wanted
-        ]
-        for *ends, constraint, table in connection.execute(_FOREIGN_KEYS, place):
-            if any(end and key(end) in wanted for end in ends):
-                found.append(f"the foreign key {constraint} of {table}")
-        return found
-
     def refuse_losses(self, connection: sa.Connection, changes: Changes) -> None:
-        tables = [*changes.tables, *changes.dropped]
-        schema, engines = tables[0].schema, self._engines(connection, tables[0].schema)
-        for table in (*changes.edited, *changes.altered):
-            engine = engines.get(table.name) or engines.get(table.name.lower(), "InnoDB")
-            if engine != "InnoDB":
-                raise JobError(
-                    f"{table.name} uses the engine {engine}, which cannot publish "
-                    "atomically. Change it with ALTER TABLE ... ENGINE = InnoDB."
-                )
-        spares = list(filter(_is_spare, engines))
-        if spares and (stranded := self._attached(connection, schema, spares)):
-            raise JobError(
-                f"An earlier emfit left {', '.join(stranded)} with an outdated copy of a table "
-                f"({listed(spares)}). Drop what is named, and create it again for the table itself."
-            )
-        # New columns in place of old ones need a swap, which takes in every table of the step.
-        names = [table.name for table in tables]
-        if changes.reshaped and (lost := self._attached(connection, schema, names)):
-            raise would_lose(changes.reshaped[0].name, lost)
+        Change(self, connection, changes, self._needs_keys).refuse_losses()
 
     @contextmanager
     def changing(
         self, connection: sa.Connection, changes: Changes
     ) -> Iterator[dict[str, sa.Table]]:
-        self.refuse_losses(connection, changes)
-        tables = [*changes.tables, *changes.dropped]
-        schema = tables[0].schema
-        self._drop_spares(connection, schema, self.tables(connection, schema))
-        needs_ddl = len(changes.edited) < len(tables)
-        swaps = needs_ddl and not self._attached(connection, schema, [each.name for each in tables])
-        with (self._swapping if swaps else self._in_place)(connection, changes) as writable:
-            yield writable
-
-    @contextmanager
-    def _in_place(
-        self, connection: sa.Connection, changes: Changes
-    ) -> Iterator[dict[str, sa.Table]]:
-        """Keep the tables themselves, and with them users' triggers and foreign keys.
-
-        All DDL stands outside the transaction, and the next run copes with wherever it stopped.
-        """
-        name = connection.dialect.identifier_preparer.format_table
-        new = {table.name: _spare(table, f"new{at:05}") for at, table in enumerate(changes.created)}
-        for table in changes.dropped:
-            connection.execute(DropTable(table))
-        for table in new.values():
-            connection.execute(CreateTable(self._keyed(table)))
-        for table in changes.altered:
-            marked = table.to_metadata(sa.MetaData())
-            for column in marked.columns:
-                column.comment = UNFINISHED
-            self.add_columns(connection, marked)
-        yield {table.name: table for table in changes.tables} | new
-        connection.commit()
-        if new:
-            moves = (f"{name(new[table.name])} TO {name(table)}" for table in changes.created)
-            run_ddl(connection, f"RENAME TABLE {', '.join(moves)}")
-        for table in changes.altered:
-            self.comment(connection, table)
-
-    @contextmanager
-    def _swapping(
-        self, connection: sa.Connection, changes: Changes
-    ) -> Iterator[dict[str, sa.Table]]:
-        """Change copies of the tables, and swap them all in one RENAME.
-
-        Grants and views refer to tables by name here, so they carry over.
-        """
-        tables = [*changes.tables, *changes.dropped]
-        name = connection.dialect.identifier_preparer.format_table
-        new = {table.name: _spare(table, f"new{at:05}") for at, table in enumerate(changes.tables)}
-        old = {table.name: _spare(table, f"old{at:05}") for at, table in enumerate(tables)}
-        try:
-            for table in (*changes.created, *changes.reshaped):
-                connection.execute(CreateTable(self._keyed(new[table.name])))
-            for table in (*changes.altered, *changes.edited):
-                self._copy(connection, table, new[table.name])
-            for table in changes.altered:
-                self.add_columns(connection, new[table.name])
-                self.comment(connection, new[table.name])
-            yield new
-            connection.commit()
-            if new:  # a renamed table would still count as empty, and a join to it gets no index
-                run_ddl(connection, f"ANALYZE LOCAL TABLE {', '.join(map(name, new.values()))}")
-            moves = [(table, old[table.name]) for table in tables if table not in changes.created]
-            moves += [(new[table.name], table) for table in changes.tables]
-            steps = ", ".join(f"{name(source)} TO {name(target)}" for source, target in moves)
-            run_ddl(connection, f"RENAME TABLE {steps}")
-        finally:
-            # Whatever cannot be dropped now is dropped by the next run.
-            with suppress(DBAPIError):
-                if not connection.invalidated:
-                    connection.rollback()
-                    spares = [spare.name for spare in (*new.values(), *old.values())]
-                    self._drop_spares(connection, tables[0].schema, spares)
-
-    def _keyed(self, table: sa.Table) -> sa.Table:
-        keyed = table.to_metadata(sa.MetaData())
-        if self._needs_keys:
-            keyed.append_column(sa.Column("emfit_key", _HiddenKey()))
-        return keyed
-
-    def _copy(self, connection: sa.Connection, table: sa.Table, copy: sa.Table) -> None:
-        name = connection.dialect.identifier_preparer.format_table
-        rows, keys = f"SELECT * FROM {name(table)}", f"SHOW KEYS FROM {name(table)}"
-        if (
-            self._needs_keys
-            and not connection.exec_driver_sql(f"{keys} WHERE key_name = 'PRIMARY'", ()).all()
-        ):
-            # It was made before the server asked for keys.
-            key = f"emfit_key {_HiddenKey().get_col_spec()}"
-            storage = " ".join(f"{option} = {value}" for option, value in _STORAGE.items())
-            run_ddl(connection, f"CREATE TABLE {name(copy)} ({key}) {storage} {rows}")
-        else:
-            run_ddl(connection, f"CREATE TABLE {name(copy)} LIKE {name(table)}")
-            run_ddl(connection, f"INSERT {name(copy)} {rows}")
-
-    def _drop_spares(self, connection: sa.Connection, schema: str | None, names: list[str]) -> None:
-        name = connection.dialect.identifier_preparer.format_table
-        spares = [name(sa.table(each, schema=schema)) for each in names if _is_spare(each)]
-        if spares:
-            run_ddl(connection, f"DROP TABLE IF EXISTS {', '.join(spares)}")
-
-
-def _is_spare(name: str) -> bool:
-    return name.startswith((f"{_SPARE}new", f"{_SPARE}old")) and name[-5:].isdigit()
-
-
-def _spare(table: sa.Table, tag: str) -> sa.Table:
-    return table.to_metadata(sa.MetaData(), name=f"{_SPARE}{tag}")
+        with Change(self, connection, changes, self._needs_keys).applying() as tables:
+            yield tables
 
 
 def _portable(field: Any) -> Type:
@@ -423,7 +245,7 @@ def _portable(field: Any) -> Type:
     if field.type_code == FIELD_TYPE.BIT:
         return _Bit() if field.length == 1 else _Bits()
     if field.type_code == FIELD_TYPE.TINY and field.length == 1:
-        return Flag()
+        return NumericBoolean()
     if field.type_code in _TYPE_NAMES:
         return named_type(_TYPE_NAMES[field.type_code])
     return sa.LargeBinary() if field.charsetnr == _BINARY_CHARSET else sa.Text()

@@ -12,8 +12,9 @@ from sqlalchemy.schema import CreateColumn
 
 from ...errors import EmfitError, JobError, listed
 from .. import failures
-from ..values import Type, driver_rows, named_type
-from .generic import Backend, Single, column_list, no_rows, run_ddl, too_long
+from ..values import CollatableText, Single, Type, driver_rows, named_type
+from .generic import Backend
+from .statements import column_list, no_rows, run_ddl
 
 LOCK_KEY = int.from_bytes(b"emfit")
 
@@ -37,10 +38,6 @@ _COLUMNS = sa.text("""
     WHERE n.nspname = :schema AND c.relname = :name AND a.attnum > 0 AND NOT a.attisdropped
     ORDER BY a.attnum
 """)
-
-
-class _Text(sa.Text):
-    """text or varchar, unlike citext or an enum, which need a cast to compare as bytes."""
 
 
 class PostgreSQL(Backend):
@@ -103,7 +100,7 @@ class PostgreSQL(Backend):
         known = psycopg.postgres.types.get(column[1])
         name = known.name if known and known.oid == column[1] else ""
         if name in ("text", "varchar"):
-            return _Text()
+            return CollatableText()
         if name == "float4":
             return Single()
         return sa.Numeric(column[4], column[5]) if name == "numeric" else named_type(name)
@@ -111,11 +108,13 @@ class PostgreSQL(Backend):
     def exact(self, connection: sa.Connection, column: Any, kind: Type) -> sa.ColumnElement[Any]:
         if not isinstance(kind, sa.Text):
             return column
-        return (column if isinstance(kind, _Text) else sa.cast(column, sa.Text)).collate("C")
+        return (column if isinstance(kind, CollatableText) else sa.cast(column, sa.Text)).collate(
+            "C"
+        )
 
     def check_name(self, name: str) -> None:
         if len(name.encode()) > 63:
-            raise too_long(name, "63 bytes in PostgreSQL")
+            raise failures.too_long(name, "63 bytes in PostgreSQL")
 
     def result_schema(self, connection: sa.Connection) -> str | None:
         return self.address.schema or connection.scalar(sa.text("SELECT current_schema()"))

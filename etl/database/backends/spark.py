@@ -10,8 +10,9 @@ import sqlalchemy as sa
 
 from ...errors import EmfitError
 from .. import failures
-from ..values import CHUNK_ROWS, Type, frame_of
-from .generic import Single, Warehouse, plain_columns, run_ddl
+from ..values import CHUNK_ROWS, Single, Type, frame_of
+from .statements import run_ddl
+from .warehouse import Warehouse, plain_columns
 
 # The Java classes that stand before Spark's own words.
 _PREAMBLE = re.compile(r"^.*?(?=\[[A-Z_.]+\] (?!org\.))", re.S)

@@ -19,7 +19,8 @@ from sqlalchemy.types import NullType
 from ...errors import DataError, EmfitError, JobError
 from .. import failures
 from ..values import Type, driver_rows, named_type
-from .generic import Backend, column_list, in_memory, no_rows
+from .generic import Backend
+from .statements import column_list, no_rows
 
 _RETRY = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_FULL", "SQLITE_NOMEM")
 _REFUSED = ("SQLITE_CANTOPEN", "SQLITE_NOTADB", "SQLITE_READONLY", "SQLITE_CORRUPT", "SQLITE_PERM")
@@ -130,7 +131,7 @@ class SQLite(Backend):
 
     def check_target(self) -> None:
         if self.address.file is None:
-            raise in_memory()
+            raise failures.in_memory()
         if self.address.schema is not None:
             raise JobError("SQLite has no schemas. Remove target_schema.")
 
