@@ -52,7 +52,7 @@ class Groups:
 
 
 def group_books(
-    by: Iterable[str], codes: Mapping[str, Codes], match_case: bool, unknown: Sequence[Code] = ()
+    by: Iterable[str], codes: Mapping[str, Codes], match_case: bool, unknown: Sequence[Code]
 ) -> list[Codebook]:
     """Of each `by` column. `unknown` is the analysis's own list."""
     given = {name.strip().casefold(): each for name, each in codes.items()}

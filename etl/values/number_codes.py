@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import expit, gammaln, xlogy
 
 from emfit.arrays import Floats
 
@@ -39,6 +40,8 @@ _SHAPE = 5
 # Unlike a charge or a stay, a measurement has its 95th centile under this multiple of its median,
 # and its median under this many steps.
 _NARROW, _COARSE = 1.75, 2_000
+# The negatives of one digit, and the chance that a column with such codes has any given one.
+_BELOW_ZERO, _IN_USE = -np.arange(1.0, 10), 0.15
 
 
 def codes_among(
@@ -61,6 +64,8 @@ def codes_among(
     column = _Column(rest.with_zeros(zeros), held, _step(np.r_[rest.low, rest.high, values]))
     if len(np.union1d(column.rest.low, column.rest.high)) < 2:
         return {}
+    if column.has_tail_below_zero():
+        return codes_among(low, high, rows, [*real, *_BELOW_ZERO])
     found = {code for code in held if column.is_code(code)}
     runs = {_run(code) for code in found}
     found |= {code for code in held if _run(code) in runs and column.joins_a_run(code)}
@@ -121,6 +126,34 @@ class _Column:
     rest: Bands  # the ordinary values
     held: dict[float, float]  # each candidate's rows
     step: float  # between two values that the column could hold
+
+    def has_tail_below_zero(self) -> bool:
+        """Whether its negatives, if all have one digit, are likelier to be a tail than codes.
+
+        A tail's rows are Poisson, about a logistic curve with the column's own centre and spread.
+        As a code, each has a small chance of being in use, and then r rows with 1 / r(r + 1).
+        """
+        rest, below = self.rest, np.array([self.held.get(x, 0) for x in _BELOW_ZERO])
+        if self.step != 1 or not below.any() or rest.low[0] < 0:
+            return False
+        digits = [x for x in self.held if abs(x) < 10]
+        values = np.r_[(rest.low + rest.high) / 2, digits]
+        rows = np.r_[rest.rows, [self.held[x] for x in digits]]
+        if values[0] == 0 and rows[0] == rows.max() and not below[1:].any():
+            return False  # a count, which is commonest at zero, beside a -1
+        centre = np.average(values, weights=rows)
+        scale = np.average(np.abs(values - centre), weights=rows) / math.log(4)
+
+        def rows_under(ends: Floats) -> Floats:
+            return rows.sum() * expit((ends - 0.5 - centre) / scale)
+
+        means = rows_under(_BELOW_ZERO + 1) - rows_under(_BELOW_ZERO)
+        as_tail = np.sum(xlogy(below, means) - gammaln(below + 1))
+        as_tail -= rows_under(values[values >= 0].min())
+        used = below[below > 0]
+        as_codes = np.log(_IN_USE / (used * (used + 1))).sum()
+        as_codes += (len(below) - len(used)) * math.log(1 - _IN_USE)
+        return bool(as_tail > as_codes)
 
     def is_code(self, code: float) -> bool:
         if code in (7, 8):  # days in a week, or cylinders

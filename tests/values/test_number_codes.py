@@ -1,5 +1,7 @@
 """Codes among numbers are found, and ordinary amounts pass. All but the last test are synthetic."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,6 +43,7 @@ def codes(*parts, real=()):
         (RANDOM.normal(0, 50, 2000), {-9: 30}),
         (PULSES, {0: 5}),
         (DAYS, {-4: 20, -1: 9}),
+        (np.tile(SCALE, 6), {-3: 10, -2: 10, -1: 10}),
     ],
 )
 def test_a_whole_run_of_codes_is_found(values, found):
@@ -86,6 +89,13 @@ def test_many_ordinary_charges_need_no_second_scan():
 )
 def test_ordinary_values_pass(values):
     assert codes(values) == {}
+
+
+def test_small_samples_of_signed_whole_numbers_seldom_stop():
+    random = np.random.default_rng(5)
+    shapes = product([random.normal, random.laplace], (1, 2, 3, 5, 10), (0, 1, 2), (30, 100, 300))
+    samples = (draw(z * sd, sd, n).round() for draw, sd, z, n in [*shapes] * 5)
+    assert np.mean([bool(codes(sample)) for sample in samples]) < 0.03
 
 
 def test_a_real_value_does_not_vouch_for_its_neighbour():

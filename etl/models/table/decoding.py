@@ -89,7 +89,8 @@ def decode(
         if name in seen:
             usable[name] = asking.with_gaps(seen[name], aside[name])
         answers[name] = answered & ~skipped[name] & ~aside[name]
-        notes += asking.remarks(name, n @ (answered & skipped[name]), n @ (answered & aside[name]))
+        overruled, unused = n[answered & skipped[name]].sum(), n[answered & aside[name]].sum()
+        notes += asking.remarks(name, overruled, unused)
     implied = asking.with_implications(usable, conditions, answers)
     none = np.zeros(len(n), bool)
     numbers = {
