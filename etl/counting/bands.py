@@ -81,7 +81,9 @@ class Banded:
             sums |= {f"reweighted_{name}": weight * each for name, each in sums.items()}
         return [func.sum(each).label(f"{self.label}_{name}") for name, each in sums.items()]
 
-    def read(self, counts: pd.DataFrame, not_asked: Bools, set_aside: Bools) -> OutcomeSums:
+    def read(
+        self, counts: pd.DataFrame, not_asked: Bools, set_aside: Bools, linkages: int
+    ) -> OutcomeSums:
         """Of entries that `amount` has checked.
 
         Whatever they hold, those `not_asked` are zero, and those `set_aside` are gaps.
@@ -95,7 +97,8 @@ class Banded:
         def summed(name: str) -> Floats:
             return doubles(counts[f"{self.label}_{name}"]) * used
 
-        refuse_suspects([number_suspects(self.book, summed("min"), summed("max"), summed("known"))])
+        records = summed("known") / linkages
+        refuse_suspects([number_suspects(self.book, summed("min"), summed("max"), records)])
         names = ["total", "squares"]
         # Without weights, a design's records all have a weight of one.
         prefix = "reweighted_" if f"{self.label}_reweighted_total" in counts else ""

@@ -126,6 +126,7 @@ def check_numbers(
     books: Sequence[Codebook],
     leaving: Sequence[Codebook] = (),
     words: Mapping[Any, float] | None = None,
+    linkages: int = 1,
 ) -> None:
     """Stop at codes in columns that the main scan has no bands for. `source` is as it was opened.
 
@@ -139,7 +140,9 @@ def check_numbers(
     entries = found[["place", "low", "high", "row_count"]].to_numpy(float, na_value=np.nan)
     own = (entries[entries[:, 0] == at, 1:].T for at in range(len(books)))
     pairs = zip(books, own, strict=True)
-    suspects = (number_suspects(book, low, high, n, words) for book, (low, high, n) in pairs)
+    suspects = (
+        number_suspects(book, low, high, n / linkages, words) for book, (low, high, n) in pairs
+    )
     refuse_suspects(suspects, reader.value_labels)
 
 

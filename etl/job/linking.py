@@ -8,10 +8,8 @@ from ..models import model_of, parse_analysis
 from ..models.base import Analysis
 from ..sources.linked import YES, Linked, LinkedSource
 from ..sources.specs import SourceSpec
-from ..validation import as_list
 from ..values.codes import Codes, Labelled
 from ..values.columns import positions
-from ..values.number_codes import CANDIDATES
 
 
 def parse_in_job(given: Any, where: str, earlier: Mapping[str, Analysis]) -> Analysis:
@@ -31,9 +29,6 @@ def parse_in_job(given: Any, where: str, earlier: Mapping[str, Analysis]) -> Ana
             "`copies` with `id`."
         )
     analysis = parse_analysis({**given, **implied, "source": {**source, "link": link}}, where)
-    if numbers := _numbers_taken_for_categories(analysis, link):
-        numeric = [*as_list(given.get("numeric", [])), *numbers]
-        return parse_in_job({**given, "numeric": numeric}, where, earlier)
     return _with_codes(analysis, _inherited(link))
 
 
@@ -61,19 +56,7 @@ def fed(analysis: Analysis, linked: Linked | None) -> Analysis:
     source = source.model_copy(update={"result": linked})
     analysis = analysis.model_copy(update={"source": source})
     conditions = analysis.only_if_linked(source)
-    # The link has judged its numbers. Repeated in every linkage, one record would pass for a code.
-    judged = {name: {"real": CANDIDATES.tolist()} for name in source.link.numbers}
-    analysis = _with_codes(analysis, judged)
     return _with_codes(analysis, {name: {"asked_if": {x: [YES]}} for name, x in conditions.items()})
-
-
-def _numbers_taken_for_categories(analysis: Any, link: Any) -> list[str]:
-    """A link's number stays one as an adjuster, unless the analysis cuts it into `ranges`."""
-    return [
-        name
-        for name in getattr(analysis, "further_categories", [])
-        if positions(link.numbers, name) and not analysis.codebook(name).codes.ranges
-    ]
 
 
 def _inherited(link: Analysis) -> dict[str, dict[str, Any]]:

@@ -50,7 +50,8 @@ def codes_among(
     """The codes, each with its rows. Entry i is `rows[i]` values from `low[i]` to `high[i]`.
 
     Each candidate has entries of its own, and no other entry is wider than a `BAND`. Entries may
-    repeat or overlap, and those that are NaN are ignored. Nothing in `real` is a code.
+    repeat or overlap, and those that are NaN are ignored. Nothing in `real` is a code. Of stacked
+    linkages, give the rows of an average one, or a single record would pass for a code.
     """
     known = np.isfinite(low) & np.isfinite(high) & (rows > 0)
     low, high, rows = low[known], high[known], rows[known]
@@ -58,7 +59,8 @@ def codes_among(
     if not is_candidate.any():
         return {}
     values, at = np.unique(low[is_candidate], return_inverse=True)
-    held = dict(zip(values.tolist(), np.bincount(at, rows[is_candidate]).tolist(), strict=True))
+    records = np.maximum(np.bincount(at, rows[is_candidate]).round(), 1.0)
+    held = dict(zip(values.tolist(), records.tolist(), strict=True))
     rest = Bands.of(low[~is_candidate], high[~is_candidate], rows[~is_candidate])
     zeros = held.pop(0, 0)
     column = _Column(rest.with_zeros(zeros), held, _step(np.r_[rest.low, rest.high, values]))

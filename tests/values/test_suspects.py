@@ -106,3 +106,26 @@ def test_a_stack_that_is_not_of_whole_imputed_copies(model, stack, message):
 def test_linkages_may_differ_and_start_at_zero():
     found = crosstab(copies(110, 96, 101, gaps=[24, 17, 20]), "x", imputation="copy")
     assert found.fit["n"].tolist() == [pytest.approx(307 / 3)]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"variables": "x", "outcome": "age"},
+        {"variables": "age", "codes": {"age": {"ranges": {"young": [0, 50], "old": [50, 120]}}}},
+        {"variables": ["age", "size"], "df": 8},
+    ],
+)
+def test_one_record_in_every_linkage_does_not_pass_for_a_code(keys):
+    random = np.random.default_rng(0)
+    people = pd.DataFrame({"age": random.integers(16, 85, 200), "size": random.normal(size=200)})
+    people = people.assign(x=np.where(people.index % 2, "Y", "N"))
+    model = impute if "df" in keys else crosstab
+
+    def stacked(nineties):
+        ages = people.age.mask(people.index < nineties, 99)
+        return pd.concat(people.assign(age=ages, copy=at) for at in range(10))
+
+    assert model(stacked(1), imputation="copy", **keys).fit.n[0] == 200
+    with pytest.raises(DataError, match="'age' holds 99 in 6 rows"):
+        model(stacked(6), imputation="copy", **keys)

@@ -24,6 +24,7 @@ from .rows import (
     MAX_VALUES,
     CheckedRows,
     checked_rows,
+    linkages_in,
     max_rows,
     open_source,
     rows_query,
@@ -50,10 +51,11 @@ class TAnalysis(TSettings):
         self._refuse_size(source, int(reader.fetch(size_query(self, source))["row_count"][0]))
         if self.id:
             check_ids(reader, source, self.id, self.imputation)
-        check_numbers(reader, source, with_numbers(self.group_books()))
         frame = reader.fetch(rows_query(self, source))
         # Where the backend has no snapshots, the source may have changed since it was counted.
         self._refuse_size(source, len(frame))
+        ranged = with_numbers(self.group_books())
+        check_numbers(reader, source, ranged, linkages=linkages_in(self, frame))
         with showing(reader.value_labels):
             rows = checked_rows(self, source, frame)
         self._refuse_long_results(len(rows.groups))

@@ -76,6 +76,11 @@ class CheckedRows:
         return combine(ranks, len(self.values))[0]
 
 
+def linkages_in(settings: TSettings, frame: pd.DataFrame) -> int:
+    """`frame` is the answer to `rows_query`."""
+    return frame.iloc[:, len(settings.by)].nunique(dropna=False) if settings.imputation else 1
+
+
 def checked_rows(settings: TSettings, source: Source, frame: pd.DataFrame) -> CheckedRows:
     """`frame` is the answer to `rows_query`."""
     columns = (column for _, column in frame.items())
@@ -83,7 +88,7 @@ def checked_rows(settings: TSettings, source: Source, frame: pd.DataFrame) -> Ch
     # Copies, so that no column keeps the whole frame alive.
     names = (*settings.linkage_columns, *settings.own_id_columns)
     ids = {name: next(columns).copy() for name in names}
-    values = _values(settings, source, list(columns))
+    values = _values(settings, source, list(columns), linkages_in(settings, frame))
     by_types = {name: source.type_of(name) for name in by}
     books = settings.group_books()
     groups, group = find_groups(by, by_types, np.ones(len(frame)), settings.match_case, books)
@@ -100,7 +105,7 @@ def checked_rows(settings: TSettings, source: Source, frame: pd.DataFrame) -> Ch
     return CheckedRows(values, groups, group, linkage, ids, id_types)
 
 
-def _values(settings: TSettings, source: Source, columns: list[pd.Series]) -> Floats:
+def _values(settings: TSettings, source: Source, columns: list[pd.Series], linkages: int) -> Floats:
     names = settings.variables
     unknown, real = _declared(settings, "unknown"), _declared(settings, "real")
     transforms = settings.each_variable(settings.transform)
@@ -118,7 +123,7 @@ def _values(settings: TSettings, source: Source, columns: list[pd.Series]) -> Fl
                 f"{name!r} holds integers too long for a double to keep exactly. If it is an "
                 "identifier, leave it out; otherwise rescale it in a source query."
             )
-        suspects.append(suspects_among(book, doubles, words))
+        suspects.append(suspects_among(book, doubles, words, linkages))
         if transforms[at] is None and np.isnan(doubles).any():
             with_gaps[name] = at
     refuse_suspects(suspects)

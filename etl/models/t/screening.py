@@ -30,10 +30,12 @@ def marker_words(column: pd.Series, unknown: Declared, match_case: bool) -> dict
     return dict(sorted(found.items()))
 
 
-def suspects_among(book: Codebook, values: Floats, words: Mapping[str, int]) -> Suspects:
+def suspects_among(
+    book: Codebook, values: Floats, words: Mapping[str, int], linkages: int
+) -> Suspects:
     """`values` are a variable's, and `words` its `marker_words`."""
     distinct, rows = np.unique(values[np.isfinite(values)], return_counts=True)
-    return number_suspects(book, distinct, distinct, rows.astype(float), words)
+    return number_suspects(book, distinct, distinct, rows / linkages, words)
 
 
 def refuse_skew(name: str, ordered: Floats) -> None:

@@ -54,6 +54,11 @@ def is_unknown(coding: Coding) -> Bools:
     return coding.code == len(coding.covers) - 1
 
 
+def linkages_in(settings: TableAnalysis, counts: pd.DataFrame) -> int:
+    labels = list(labelled("linkage", settings.linkage_columns))
+    return len(counts[labels].drop_duplicates()) if labels else 1
+
+
 def decode(
     settings: TableAnalysis, counts: pd.DataFrame, group: Ints, rows: Floats, n: Floats, kept: Bools
 ) -> Decoded:
@@ -69,7 +74,7 @@ def decode(
         for name, column in raw.items()
     )
     notes = screen(list(books.values()), list(screened), rows, kept)
-    counts, n = counts[kept], n[kept]
+    counts, n, linkages = counts[kept], n[kept], linkages_in(settings, counts)
 
     found = {name: questions.coding(name) for name in books}
     for name, coding in found.items():
@@ -94,7 +99,7 @@ def decode(
     implied = asking.with_implications(usable, conditions, answers)
     none = np.zeros(len(n), bool)
     numbers = {
-        name: each.read(counts, skipped.get(name, none), aside.get(name, none))
+        name: each.read(counts, skipped.get(name, none), aside.get(name, none), linkages)
         for name, each in banded.items()
     }
     has_number = {name: (x != MISSING_BAND) | skipped.get(name, none) for name, x in bands.items()}

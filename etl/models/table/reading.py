@@ -22,6 +22,7 @@ from ...values.suspects import showing
 from ..base import Extraction, OpenReader
 from ..comparing.pairing import pairings
 from ..part import Tables
+from .decoding import linkages_in
 from .observed import Observed, observe
 from .population import Census, CensusQuery, census_roles, matched, read_census
 from .query import counts_query, numbers_of, open_source, raw_source, unbanded
@@ -66,10 +67,10 @@ class TableReading(TableAnalysis):
     def extract(self, reader: Reader, census: Census | None = None) -> Extraction:
         raw = raw_source(self, reader)
         source = open_source(self, reader, raw)
-        check_numbers(reader, raw, *unbanded(self))
         counts = fetch_counts(reader, counts_query(self, reader, source), source.label)
         if counts.empty:
             raise empty_source(source.label)
+        check_numbers(reader, raw, *unbanded(self), linkages=linkages_in(self, counts))
         if self.id:
             check_ids(reader, source, self.id, self.imputation)
         if apart := [each.book.name for each in numbers_of(self) if each.may_hide_codes(counts)]:

@@ -266,6 +266,18 @@ class TableAnalysis(CountAnalysis):
         return Margin(*sides)
 
     @model_validator(mode="after")
+    def _a_links_numbers_stay_numbers(self) -> Self:
+        """As adjusters too, unless they are cut into `ranges`. The checks below see the result."""
+        if not (isinstance(self.source, LinkedSource) and self.source.link):
+            return self
+        numbers = [
+            name
+            for name in self.further_categories
+            if positions(self.source.link.numbers, name) and not self.codebook(name).codes.ranges
+        ]
+        return self.model_copy(update={"numeric": [*self.numeric, *numbers]}) if numbers else self
+
+    @model_validator(mode="after")
     def _table_keys_agree(self) -> Self:
         read = [*self.categories, *self.number_columns, *self.measures, *self.by]
         for name, codes in self.codes.items():
