@@ -17,11 +17,13 @@ from scipy.special import gammaincinv
 
 from .arrays import Floats, only_where
 from .counts.coarsening import ratio
-from .counts.fitted import Estimator, Fitted, Linearised, Variance, reported
+from .counts.fitted import Estimator
 from .counts.linear import sparse
+from .counts.linearised import Linearised
 from .counts.quantity import RATIO, Total, positive
-from .effects.fitted import ChainRun, FittedChain
+from .counts.variance import Variance, critical_value, reported
 from .effects.layout import Layout, TableQuantity
+from .effects.tables import FittedTable
 from .results import Estimates
 
 
@@ -66,9 +68,8 @@ def stratum_weights(people: Floats, standard: Floats | None, over: Sequence[int]
 
 
 def rates(
-    fitted: Fitted[Linearised],
+    fitted: FittedTable[Linearised],
     rows: Estimator,
-    shape: Sequence[int],
     columns: Sequence[int],
     adjusters: Sequence[int],
     weights: Floats,
@@ -77,13 +78,12 @@ def rates(
     """(rows, Q), of each cell of the `columns`, or of all records if there are none.
 
     `weights` are `stratum_weights` for the `rows` of `fitted`, and then for any groups that have
-    no records. `shape` has the levels of each of the model's categories, and `known` (rows,) is
-    how many records show all that the rate needs.
+    no records. `known` (rows,) is how many records show all that the rate needs.
     """
     varying = [at for at, size in zip(adjusters, weights.shape[1:], strict=True) if size > 1]
     strata = [at for at in varying if at not in columns]
-    layout = _layout(fitted, shape, [*columns, *strata])
-    largest = _largest(weights, adjusters, columns, shape)
+    layout = fitted.layout([*columns, *strata])
+    largest = _largest(weights, adjusters, columns, fitted.levels)
     # The fit judges what is determined on a scale of shares, so its weights are at most 1.
     unit = np.nan_to_num(weights).reshape(len(weights), -1).max(1)[:, None]
     levels = (layout.level(at) if at in varying else [0] * layout.slots for at in adjusters)
@@ -129,7 +129,7 @@ def _counted(
     """Σ w x, its variance v, and its naive value. A group has `records` of this mean `weight`."""
     counts, size = part.counts, part.counts.size[:, None]
     if quantity.variables:
-        value, naive = _determined(part, quantity) * size, part.naive(quantity) * size
+        value, naive = part.value(quantity) * size, part.naive(quantity) * size
         model, total, df = part.variance(Total(quantity))
     else:  # the number of records needs no fit
         value = naive = size
@@ -143,38 +143,19 @@ def _counted(
     poisson = m * model + ratio(np.nan_to_num(value) ** 2, records)
     if counts.design is not None:
         # The design's variance has the group's size in it, but is nil for a census.
-        return (
-            value,
-            Variance(model, np.maximum(total, poisson / weight), df),
-            naive,
-        )
+        return value, Variance(model, np.maximum(total, poisson / weight), df), naive
     between = np.maximum(total - m * model, 0)
     df = (m - 1) * ((poisson + between) / positive(between)) ** 2
     return value, Variance(model, poisson + between, np.nan_to_num(df, nan=np.inf)), naive
-
-
-def _determined(part: Linearised, quantity: WeightedShares) -> Floats:
-    """Only a chain can judge a quantity whose weights differ by group. Others judge each slot."""
-    if isinstance(part, ChainRun):
-        return part.value(quantity)
-    value = quantity.value(part.table)
-    apart = WeightedShares(quantity.layout, quantity.variables or (), (), np.ones((1, 1)))
-    return value + 0 * part.value(apart).reshape(*value.shape, -1).sum(2)
 
 
 def _with_limits(
     value: Floats, variance: Variance, naive: Floats, more: Floats, confidence: float
 ) -> Estimates:
     """Few degrees of freedom count as a larger variance, by Student's quantile over the normal."""
-    widening = variance.multiple(confidence) / variance._replace(df=None).multiple(confidence)
+    widening = variance.multiple(confidence) / critical_value(confidence)
     limits = gamma_limits(value, variance.total * widening**2, more, confidence)
-    return reported(value, variance, limits, naive)
-
-
-def _layout(fitted: Fitted[Linearised], shape: Sequence[int], columns: Sequence[int]) -> Layout:
-    if isinstance(fitted, FittedChain):
-        return fitted.completion.layout(columns)
-    return Layout.whole(shape)
+    return reported(value, variance.error, limits, naive)
 
 
 def _largest(

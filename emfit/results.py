@@ -19,6 +19,25 @@ class Status(StrEnum):
     EMPTY = "empty"
 
 
+def statuses(empty: Bools, unconverged: Bools, unidentified: Bools, boundary: Bools) -> Texts:
+    """For each group, the first of these that holds."""
+    named = [Status.EMPTY, Status.NOT_CONVERGED, Status.UNIDENTIFIED, Status.BOUNDARY, Status.OK]
+    first = np.select([empty, unconverged, unidentified, boundary], range(4), 4)
+    return np.array(named, dtype=object)[first]
+
+
+# Sentences, each with the groups that it applies to.
+Notes = list[tuple[Bools, str]]
+
+
+def reasons(notes: Notes) -> Texts:
+    """The sentences that apply to each group, put together once for each distinct set."""
+    key = sum(applies.astype(np.int64) << bit for bit, (applies, _) in enumerate(notes))
+    _, examples, kind = np.unique(key, return_index=True, return_inverse=True)
+    texts = [" ".join(text for applies, text in notes if applies[at]) or None for at in examples]
+    return np.array(texts, dtype=object)[kind]
+
+
 @dataclass(frozen=True)
 class Outcome:
     """How each group's fit ended. Every array has shape (groups,)."""
@@ -49,6 +68,17 @@ class Estimates:
             return parts[0]
         columns = zip(*(vars(each).values() for each in parts), strict=True)
         return cls(*(np.concatenate(column, axis) for column in columns))
+
+    @property
+    def below(self) -> Floats:
+        """How far the interval reaches below the estimate."""
+        return self.estimate - self.ci_lower
+
+    @property
+    def above(self) -> Floats:
+        """An interval with only a lower limit is open above."""
+        is_open = np.isnan(self.ci_upper) & ~np.isnan(self.ci_lower)
+        return np.where(is_open, np.inf, self.ci_upper) - self.estimate
 
     def __getitem__(self, index: Any) -> "Estimates":
         return Estimates(*(column[index] for column in vars(self).values()))
@@ -82,6 +112,8 @@ def stacked(parts: Sequence[Any]) -> Any:
     first = parts[0]
     if isinstance(first, np.ndarray):
         return np.concatenate(parts)
+    if all(part is first for part in parts):  # such as the model that they share
+        return first
     if any(isinstance(part, Trace) for part in parts):
         return Trace.joined([part for part in parts if part])
     if is_dataclass(first):

@@ -108,4 +108,24 @@ def normalised(p: Floats | Bools) -> Floats:
 
 def em_step(coarsening: Coarsening, counts: Floats, p: Floats) -> Floats:
     """p · Kᵀ(n / q) / N: divide each pattern's count among its cells in proportion to p."""
-    return normalised(p * coarsening.apply_transpose(ratio(counts, coarsening.apply(p))))
+    return normalised(divided(coarsening, counts, p))
+
+
+def divided(coarsening: Coarsening, counts: Floats, p: Floats) -> Floats:
+    """p · Kᵀ(n / q), the E-step."""
+    return p * coarsening.apply_transpose(ratio(counts, coarsening.apply(p)))
+
+
+def divided_slopes(
+    coarsening: Coarsening, counts: Floats, p: Floats, gradient: Floats
+) -> tuple[Floats, Floats]:
+    """The derivatives of `divided` · g by n and by p, for each g in `gradient` (groups, cells, Q).
+
+    A record adds e = K(p g) / q, and the sum moves with p by g Kᵀ(n / q) − Kᵀ(n e / q).
+    """
+    q = coarsening.apply(p)
+    y, by_n, by_p = ratio(counts * (q > 0), q), [], []
+    for g in np.moveaxis(gradient, 2, 0):
+        by_n.append(e := ratio(coarsening.apply(p * g), q))
+        by_p.append(g * coarsening.apply_transpose(y) - coarsening.apply_transpose(y * e))
+    return np.stack(by_n, axis=2), np.stack(by_p, axis=2)

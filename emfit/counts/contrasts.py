@@ -1,134 +1,19 @@
-"""Differences, ratios and trends between the estimates of groups.
+"""The estimates of groups set against each other: in pairs, against the whole, or as a trend."""
 
-Their limits are recovered from the groups' own (Zou and Donner's method), so they keep the skew of
-those intervals and work at a zero. With a and b the distances from two estimates to the limits that
-move a difference the same way, and ρ their correlation, its limit lies `√(a² + b² − 2ρab)` away.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from ..arrays import Bools, Floats, Ints, only_where
 from ..results import Estimates
 from .coarsening import ratio
 from .covariances import Errors, summed_by
-from .fitted import Estimator, Variance, reported
+from .fitted import Estimator
 from .overall import Together
+from .pairs import Contrast, Pairs, p_value_from_limits
 from .quantity import Quantity, positive
-
-
-class Contrast(NamedTuple):
-    estimates: Estimates  # (rows, Q)
-    p_value: Floats
-
-
-class _Reach(NamedTuple):
-    """How far two estimates can be off in opposite directions, with their correlation."""
-
-    first: Floats
-    second: Floats
-    correlation: Floats
-
-    @property
-    def combined(self) -> Floats:
-        a, b, correlation = self
-        with np.errstate(invalid="ignore"):
-            squared = a**2 + b**2 - 2 * correlation * a * b
-        return np.where(np.isinf(a + b), np.inf, np.sqrt(np.maximum(squared, 0)))
-
-    def least_ratio(self, x: Floats, y: Floats, signed: bool = False) -> Floats:
-        """The least R at which the interval of `x − R y` holds zero, as in Fieller's method.
-
-        Unless it is `signed`, it stops at zero.
-        """
-        a, b, correlation = self
-        with np.errstate(invalid="ignore", divide="ignore"):
-            constant, linear = x**2 - a**2, x * y - correlation * a * b
-            root = np.sqrt(np.maximum(linear**2 - (y**2 - b**2) * constant, 0))
-            return np.where(
-                (constant <= 0) & (not signed) | np.isinf(b), 0, constant / (linear + root)
-            )
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Two estimates in each row, (rows, Q), to be set against each other."""
-
-    first: Estimates
-    second: Estimates
-    correlation: Floats
-    df: Floats  # (rows, 1)
-    confidence: float
-    nested: bool = False  # whether the first's records are among the second's
-
-    def take(self, rows: Ints) -> "Pairs":
-        first, second, df = self.first[rows], self.second[rows], self.df[rows]
-        return Pairs(first, second, self.correlation[rows], df, self.confidence, self.nested)
-
-    def difference(self) -> Contrast:
-        first, second = self.first, self.second
-        value, below, above = first.estimate - second.estimate, *self._reaches
-        error = _Reach(first.std_error, second.std_error, self.correlation).combined
-        lower, upper = value - below.combined, value + above.combined
-        estimates = _reported(value, error, lower, upper, first.naive - second.naive)
-        return Contrast(estimates, self._p_value)
-
-    def ratio(self) -> Contrast:
-        """Of estimates that are not negative. Its p-value is the difference's, if it has one."""
-        first, second = self.first, self.second
-        x, y, below, above = first.estimate, second.estimate, *self._reaches
-        value = only_where(x >= 0, x / positive(y))
-        error = _Reach(first.std_error, value * second.std_error, self.correlation).combined
-        lower = below.least_ratio(x, y)
-        upper = 1 / positive(_Reach(above.second, above.first, above.correlation).least_ratio(y, x))
-        # With a signed quantity the top may be negative, and the bottom may pass through zero.
-        negative = _Reach(below.first, above.second, below.correlation).least_ratio(x, y, True)
-        lower = np.where(first.ci_lower < 0, negative, lower)
-        lower, upper = (only_where(~(second.ci_lower < 0), limit) for limit in (lower, upper))
-        # Fieller's set can come in two pieces. Limits around both say nothing of the 1 between.
-        undecided = ~(lower > 1) & ~(upper < 1) & (self._p_value < 1 - self.confidence)
-        # A ratio to zero has no estimate, but it has a lower limit.
-        value = np.where((x > 0) & (y == 0), np.inf, value)
-        naive = only_where(first.naive >= 0, first.naive / positive(second.naive))
-        estimates = _reported(value, error / positive(y), lower, upper, naive)
-        return Contrast(estimates, only_where(~np.isnan(value + lower) & ~undecided, self._p_value))
-
-    @cached_property
-    def _p_value(self) -> Floats:
-        value, below, above = self.first.estimate - self.second.estimate, *self._reaches
-        return _p_value(value, below.combined, above.combined, self.df, self.confidence)
-
-    @cached_property
-    def _reaches(self) -> tuple[_Reach, _Reach]:
-        """Towards the lower limit of the contrast, and towards the upper."""
-        first, second = self.first, self.second
-        if not self.nested:
-            return (
-                _Reach(_below(first), _above(second), self.correlation),
-                _Reach(_above(first), _below(second), self.correlation),
-            )
-        return (
-            self._part_and_whole(_below(first), _above(second), _below(second)),
-            self._part_and_whole(_above(first), _below(second), _above(second)),
-        )
-
-    def _part_and_whole(self, a: Floats, b: Floats, opposite: Floats) -> _Reach:
-        """A whole follows its part, and only the rest of its error can go the other way.
-
-        The skew of the whole's interval, `b` beyond `opposite`, stands for records that it happens
-        to lack. They could lie in the rest, however much of what was seen lies in this part.
-        """
-        shared = self.correlation**2
-        slope = self.correlation * self.second.std_error / positive(self.first.std_error)
-        with np.errstate(invalid="ignore"):
-            follows = np.nan_to_num(slope * a, posinf=0, neginf=0)
-            rest = (1 - shared) * b**2 + shared * np.maximum(b - opposite, 0) ** 2
-            whole = np.where(np.isinf(b), np.inf, np.sqrt(follows**2 + rest))
-        return _Reach(a, whole, np.nan_to_num(follows / positive(whole)))
+from .variance import reported
 
 
 class Compared:
@@ -192,13 +77,13 @@ class Compared:
         with np.errstate(invalid="ignore"):
             below, above = (
                 np.sqrt(effect * total((c * np.where(c > 0, one, other)) ** 2))
-                for one, other in ((_below(each), _above(each)), (_above(each), _below(each)))
+                for one, other in ((each.below, each.above), (each.above, each.below))
             )
         naive = only_where(naive_fitted, summed_by(family, naive_c * np.nan_to_num(each.naive)))
         df = np.full((len(value), 1), np.inf)
         np.minimum.at(df, family, np.where(weight > 0, self._df, np.inf))
-        estimates = _reported(value, np.sqrt(variance), value - below, value + above, naive)
-        return Contrast(estimates, _p_value(value, below, above, df, self._confidence))
+        estimates = reported(value, np.sqrt(variance), (value - below, value + above), naive)
+        return Contrast(estimates, p_value_from_limits(value, below, above, df, self._confidence))
 
     def factor_trend(self, logged: Quantity, family: Ints, x: Floats) -> Contrast:
         """For a ratio, the `trend` of its log as a factor. Ratios of zero take no part."""
@@ -208,8 +93,8 @@ class Compared:
         logs = Estimates(centre, own.std_error / value, lower, upper, np.log(positive(own.naive)))
         found, p_value = Compared(self.fitted, logged, logs).trend(family, x)
         with np.errstate(over="ignore"):
-            value, *others = np.exp([found.estimate, found.ci_lower, found.ci_upper, found.naive])
-        return Contrast(_reported(value, value * found.std_error, *others), p_value)
+            value, _, lower, upper, naive = np.exp([*vars(found).values()])
+        return Contrast(reported(value, value * found.std_error, (lower, upper), naive), p_value)
 
     @cached_property
     def errors(self) -> Errors:
@@ -244,26 +129,3 @@ def _slope_coefficients(family: Ints, x: Floats, weight: Floats) -> tuple[Floats
 
 def _correlation(covariance: Floats, first: Floats, second: Floats) -> Floats:
     return np.clip(np.nan_to_num(covariance / np.sqrt(positive(first) * positive(second))), -1, 1)
-
-
-def _below(each: Estimates) -> Floats:
-    return each.estimate - each.ci_lower
-
-
-def _above(each: Estimates) -> Floats:
-    """An interval with only a lower limit is open above."""
-    is_open = np.isnan(each.ci_upper) & ~np.isnan(each.ci_lower)
-    return np.where(is_open, np.inf, each.ci_upper) - each.estimate
-
-
-def _p_value(value: Floats, below: Floats, above: Floats, df: Floats, confidence: float) -> Floats:
-    """Two-sided, and below `1 − confidence` exactly where the interval leaves out zero."""
-    df = np.minimum(df, 1e9)
-    reach = positive(np.where(value > 0, below, above))
-    return 2 * stdtr(df, -stdtrit(df, (1 + confidence) / 2) * np.abs(value) / reach)
-
-
-def _reported(
-    value: Floats, error: Floats, lower: Floats, upper: Floats, naive: Floats
-) -> Estimates:
-    return reported(value, Variance(error**2, error**2, None), (lower, upper), naive)

@@ -10,7 +10,7 @@ from ..arrays import Bools, Floats, Ints, Texts
 from ..checks import check_counts, check_stopping
 from ..errors import InputError
 from ..loop import Progress, Run, Step, iterate
-from ..results import Status, Trace
+from ..results import Trace, statuses
 from .coarsening import Coarsening, em_step, log_likelihood, normalised
 from .information import flat_directions, is_level
 from .linear import chunks, rows
@@ -18,10 +18,6 @@ from .newton import DENSE_CELLS, InteriorPoint
 
 _DEFAULT_ITERATIONS = {"auto": 300, "em": 50_000}
 _MAX_TRACED = 20_000_000
-_STATUSES = np.array(
-    [Status.EMPTY, Status.NOT_CONVERGED, Status.UNIDENTIFIED, Status.BOUNDARY, Status.OK],
-    dtype=object,
-)
 
 
 @dataclass(frozen=True)
@@ -70,11 +66,6 @@ class Maximum:
     @property
     def status(self) -> Texts:
         return statuses(np.isnan(self.loglik), ~self.converged, self.unidentified, self.on_boundary)
-
-
-def statuses(empty: Bools, unconverged: Bools, unidentified: Bools, boundary: Bools) -> Texts:
-    """For each group, the first of these that holds."""
-    return _STATUSES[np.select([empty, unconverged, unidentified, boundary], range(4), 4)]
 
 
 def maximise(

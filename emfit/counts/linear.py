@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -29,14 +28,22 @@ def rows(array: np.ndarray, chosen: Ints) -> np.ndarray:
 
 
 def distinct(*keys: Ints) -> tuple[Ints, Ints]:
-    """Number the combinations of `keys` in order: an entry of each, and each entry's number."""
-    sizes = [int(key.max(initial=0)) + 1 for key in keys]
-    combined = np.ravel_multi_index(keys, sizes)
-    if prod(sizes) > 4 * len(combined):
+    """Number the combinations of `keys` in order: an entry of each, and each entry's number.
+
+    No key is negative.
+    """
+    combined, size = np.zeros(len(keys[0]), dtype=np.int64), 1
+    for key in keys:
+        values = int(key.max(initial=0)) + 1
+        if size * values > 2**62:
+            example, combined = distinct(combined)
+            size = len(example)
+        combined, size = combined * values + key, size * values
+    if size > 4 * len(combined):
         _, example, number = np.unique(combined, return_index=True, return_inverse=True)
         return example, number
     # Where most combinations occur, a table of them all saves the sort.
-    entry = np.full(prod(sizes), -1)
+    entry = np.full(size, -1)
     entry[combined] = np.arange(len(combined))
     return entry[entry >= 0], (np.cumsum(entry >= 0) - 1)[combined]
 

@@ -6,69 +6,22 @@ the records of groups that cannot be estimated alone. With N the records of all 
 its own group's θ_g. A model whose gaps are known, as a diary's are, uses the pooled fit itself.
 """
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, Texts, only_where
-from ..errors import InputError
-from ..results import Outcome
+from ..arrays import Floats, Ints, only_where
+from ..checks import check_limit
 from .coarsening import ratio
-from .fitted import Estimator, Fitted, Linearised, Run, Variance
-from .fitting import statuses
+from .fitted import Estimator, Fitted
 from .linear import distinct
+from .linearised import Linearised, Summed
 from .quantity import Cells, Quantity, positive
-from .sums import Counts
+from .variance import Variance
 
 MAX_SQUARES = 70_000_000
-
-
-class Summed(Linearised):
-    """A row for each set of the `groups` that share an `owner`, with the `counts` of those sets."""
-
-    def __init__(self, owner: Ints, groups: Counts, counts: Counts) -> None:
-        self.owner, self.counts = owner, counts
-        self.shares = ratio(groups.size, counts.size[owner])  # (groups,), of their sets
-        # The groups that cannot be estimated alone.
-        self.borrowing = np.zeros(len(owner), dtype=bool)
-
-    @abstractmethod
-    def by_group(self, z: Floats, run: slice) -> Floats:
-        """An influence on the sets, laid out by the groups in `run` and their own terms."""
-
-    def average(self, values: Floats) -> Floats:
-        """`values` (groups, ...) averaged over each set, by the groups' sizes."""
-        total = np.zeros((self.counts.groups, *values.shape[1:]))
-        used = self.shares > 0
-        np.add.at(total, self.owner[used], (values[used].T * self.shares[used]).T)
-        return total
-
-    def diagnosis(self, groups: Outcome, cells: Floats, at_zero: Bools) -> tuple[Texts, Texts]:
-        """The status and reason of one set of all the `groups`, whose estimates are `cells`."""
-        unknown, sentences = np.isnan(cells), []
-        empty, never = np.array([np.isnan(groups.loglik).all()]), np.zeros(1, dtype=bool)
-        if (borrowing := self.borrowing).any():
-            sentences.append(
-                f"{groups.n[borrowing].sum():,.0f} records, in {borrowing.sum():,} of the "
-                f"{len(borrowing):,} groups, were divided by the fit to all groups pooled, because "
-                "their own group does not determine every cell well enough."
-            )
-        if unknown.any():
-            sentences.append("What the pooled groups do not determine either is left empty.")
-        elif at_zero.any():
-            sentences.append("A cell is estimated at zero: read its interval.")
-        status = statuses(empty, never, np.any(unknown, axis=1), np.any(at_zero, axis=1))
-        return status, np.array([" ".join(sentences) or None], dtype=object)
-
-
-class JointFit(Fitted[Run]):
-    """A model whose groups share parameters. It gives the sum of their tables itself."""
-
-    @abstractmethod
-    def summed(self, owner: Ints) -> Summed: ...
 
 
 class Together(Estimator):
@@ -76,12 +29,10 @@ class Together(Estimator):
 
     def __init__(self, fitted: Fitted[Linearised], owner: Ints) -> None:
         self.owner, self._fitted = owner, fitted
-        self.summed: Summed | None = None
+        self.summed = fitted.summed(owner)
         # Whether the `pooled` fit divides the records of a group that has no estimates.
-        self.borrows = not isinstance(fitted, JointFit)
-        if isinstance(fitted, JointFit):
-            self.summed = fitted.summed(owner)
-        elif not fitted.pools_groups:
+        self.borrows = self.summed is None
+        if self.borrows and not fitted.pools_groups:
             self.summed = SummedTables(fitted, owner, self.pooled)
 
     @cached_property
@@ -116,7 +67,10 @@ class SummedTables(Summed):
     ) -> None:
         self._members = fitted.unsmoothed()
         own, pooled, tables = fitted.counts, pooled_fit.counts, self._members.value(Cells())
-        self._check_size(pooled.groups, tables.shape[1], next(fitted.runs())[1].with_errors)
+        if next(fitted.runs())[1].with_errors:
+            what = "The errors of groups together would take {} numbers"
+            remedy = "Use fewer variables or levels, or fewer `by` columns."
+            check_limit(pooled.groups * tables.shape[1] ** 2, MAX_SQUARES, what, remedy)
         self.pooled = pooled_fit.whole
         self.confidence, self.with_errors = self.pooled.confidence, self.pooled.with_errors
 
@@ -175,31 +129,7 @@ class SummedTables(Summed):
     def limits(
         self, quantity: Quantity, value: Floats, variance: Variance
     ) -> tuple[Floats, Floats]:
-        """The pooled fit's interval, moved to this value and stretched if this error is larger.
-
-        That interval knows about thin cells. It is never shrunk, as small groups understate their
-        own errors. Where either value lies at an end of the range, it is joined to the plain one.
-        """
-        scale, pooled_value = quantity.scale, self.pooled.value(quantity)
-        pooled = self.pooled.variance(quantity)
-        reach, pooled_reach = variance.reach(self.confidence), pooled.reach(self.confidence)
-        lower, upper = self.pooled.limits(quantity, pooled_value, pooled)
-        upper = np.where(np.isnan(upper), scale.high, upper)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            stretch = reach * scale.derivative(value)
-            stretch = np.maximum(stretch / (pooled_reach * scale.derivative(pooled_value)), 1)
-            moved = [
-                scale.link(value) + stretch * (scale.link(limit) - scale.link(pooled_value))
-                for limit in (lower, upper)
-            ]
-            inside = np.isfinite(stretch) & np.isfinite(scale.link(value))
-            lower = np.where(inside, scale.inverse(moved[0]), np.fmin(lower, value - reach))
-            upper = np.where(inside, scale.inverse(moved[1]), np.fmax(upper, value + reach))
-        known = ~np.isnan(reach) | np.isinf(value)
-        return (
-            only_where(known, np.clip(lower, scale.low, value)),
-            only_where(known, np.clip(upper, value, scale.high)),
-        )
+        return self.pooled.moved_limits(quantity, value, variance)
 
     def by_group(self, z: Floats, run: slice) -> Floats:
         groups, estimates, pairs = run.stop - run.start, z.shape[2], self._pairs_in(run)
@@ -216,11 +146,3 @@ class SummedTables(Summed):
         """(moments, pairs, Q), from an influence by the model's own patterns."""
         by_moment = z.reshape(len(z), self._moments, -1, z.shape[2])
         return np.moveaxis(by_moment[group, :, self._pattern[pairs]], 1, 0)
-
-    @staticmethod
-    def _check_size(sets: int, size: int, with_errors: bool) -> None:
-        if with_errors and sets * size**2 > MAX_SQUARES:
-            raise InputError(
-                f"The errors of groups together would take {sets * size**2:,} numbers, and the "
-                f"limit is {MAX_SQUARES:,}. Use fewer variables or levels, or fewer `by` columns."
-            )

@@ -71,13 +71,18 @@ class Quantity:
     # Whether a difference between two of its values means something. Not so for an odds ratio.
     additive = True
 
+    @property
+    def average(self) -> "Quantity":
+        """Itself, unless it is a `Total`."""
+        return self
+
     def value(self, table: Floats) -> Floats:
         """(groups, Q). NaN where it is undefined."""
         raise NotImplementedError
 
     def gradient(self, table: Floats) -> Floats:
-        """(groups, Q, size)."""
-        raise NotImplementedError
+        """(groups or 1, Q, size)."""
+        return self.slopes(table, np.eye(table.shape[1])[None]).mT
 
     def slopes(self, table: Floats, directions: Floats) -> Floats:
         """The derivatives along `directions` (groups, rows, size): (groups, rows, Q)."""
@@ -136,11 +141,18 @@ class Total(Quantity):
     """
 
     def __init__(self, average: Quantity) -> None:
-        self.average, self.variables = average, average.variables
+        self._average, self.variables = average, average.variables
         self.scale = RATIO if average.scale.low == 0 else REAL
+
+    @property
+    def average(self) -> Quantity:
+        return self._average
 
     def value(self, table: Floats) -> Floats:
         return self.average.value(table)
+
+    def gradient(self, table: Floats) -> Floats:
+        return self.average.gradient(table)
 
     def slopes(self, table: Floats, directions: Floats) -> Floats:
         return self.average.slopes(table, directions)

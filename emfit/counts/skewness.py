@@ -59,24 +59,6 @@ def skewed_reach(
     return np.sqrt(fall_less**2 + fall_more**2), np.sqrt(rise_less**2 + rise_more**2)
 
 
-def score_interval(
-    scale: Scale, value: Floats, nearby: Floats, variance: Floats, multiple: Floats | float
-) -> tuple[Floats, Floats]:
-    """Wilson's interval for `value`, at the sample size where `nearby` has `variance`.
-
-    On a scale that is open at an end, it is the symmetric interval with that variance.
-    """
-    if scale.high == np.inf:
-        return scale.interval(value, multiple * np.sqrt(variance))
-    span = scale.high - scale.low
-    share, nearby = (value - scale.low) / span, (nearby - scale.low) / span
-    binomial = nearby * (1 - nearby)
-    k = multiple**2 * ratio(variance / span**2 * (binomial > 1e-14), binomial)
-    centre, half = share + k / 2, np.sqrt(k * share * (1 - share) + k**2 / 4)
-    lower, upper = (np.clip((centre + side) / (1 + k), 0, 1) for side in (-half, half))
-    return scale.low + span * lower, scale.low + span * upper
-
-
 def _one_side(
     influence: RecordKinds, scale: Scale, weight: Floats, effect: Floats, multiple: Floats
 ) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""What can be refused before anything is allocated."""
+"""What the sizes and settings decide or refuse, before anything is allocated."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf, prod
@@ -6,6 +6,8 @@ from numbers import Integral
 
 from ..checks import check_confidence, check_limit, is_between
 from ..counts import Solver
+from ..counts.sums import Counts
+from ..effects.specification import SATURATED, Extras
 from ..errors import InputError
 from .coarsenings import MAX_PATTERN_SPACE
 from .loglinear import effects
@@ -62,6 +64,16 @@ def wants_errors(cells: int, options: CrosstabOptions) -> bool:
     if options.standard_errors is not None:
         return options.standard_errors
     return cells <= CELLS_WITH_ERRORS or options.terms is not None or options.covariance
+
+
+def is_large(shape: Sequence[int]) -> bool:
+    return len(shape) > SATURATED or prod(shape) > CELLS_WITH_ERRORS
+
+
+def needs_chain(shape: Sequence[int], counts: Counts, extras: Extras, has_terms: bool) -> bool:
+    """The settings decide. Effects need it where a saturated table would be mostly empty."""
+    has_columns = counts.outcome or extras.categories or extras.numbers
+    return bool(has_columns or (extras.effects and is_large(shape) and not has_terms))
 
 
 def check_options(variables: Sequence[Variable], options: CrosstabOptions) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..counts import Maximum, Solver
-from .diagnosis import Notes
+from ..results import Notes
 from .models import Model, Saturated
 from .sample import Sample
 from .table import PatternTable, summed

@@ -1,77 +1,21 @@
 """The fitted crosstab, kept: it estimates any quantity, divides patterns and draws copies."""
 
-from functools import cached_property
-from typing import NamedTuple, Self
-from weakref import proxy
+from typing import Self
 
-import numpy as np
-
-from ..arrays import Floats, Ints, only_where
-from ..counts import Maximum, Solver
-from ..counts.fitted import AtMaximum, Fitted, Variance
-from ..counts.information import is_level
-from ..counts.quantity import Cells, Quantity
+from ..arrays import Floats, Ints
+from ..counts import Solver
+from ..counts.quantity import Cells
 from ..counts.sums import Counts
+from ..effects.tables import FittedTable
 from ..streams import Streams
-from .checks import wants_errors
 from .coarsenings import members
 from .copies import redrawn_cells
-from .intervals import Intervals
 from .models import Model, model_of
+from .run import CrosstabRun, Maxima, Redivision
 from .sample import Sample
 
 
-class Maxima(NamedTuple):
-    smoothed: Maximum  # of the records and the pseudo-counts
-    observed: Maximum  # of the records alone; the same object where there are no pseudo-counts
-
-
-class CrosstabRun(AtMaximum):
-    """The fit to a run of groups. It blanks what the data do not determine."""
-
-    def __init__(self, model: Model, sample: Sample, maxima: Maxima) -> None:
-        self.model, self.sample, self.maxima = model, sample, maxima
-        options, (smoothed, observed) = sample.table.options, maxima
-        self.counts, self.confidence = sample.counts, options.confidence
-        self.coarsening, self.terms = sample.table.coarsening, len(sample.table.patterns)
-        self.pseudo = sample.pseudo if sample.pseudo.any() else None
-        self.with_errors = wants_errors(sample.table.cells, options)
-        # A prior is a request for estimates whatever the data; `add` only smooths them.
-        self._judge = smoothed if options.prior else observed
-        usable = smoothed.converged & observed.converged
-        usable &= bool(options.prior) | ~sample.outweighed
-        self.table = only_where(usable[:, None], smoothed.p)
-        self._doubtful = np.flatnonzero(self._judge.unidentified | (self._judge is not smoothed))
-
-    @cached_property
-    def directions(self) -> Floats:
-        return self.model.covariance_root(self.sample.smoothed, self.table)
-
-    def value(self, quantity: Quantity) -> Floats:
-        value = quantity.value(self.table)
-        if (doubtful := self._doubtful).size:
-            p, flat = self._judge.p[doubtful], self._judge.flat[doubtful]
-            judged = quantity.value(p)
-            level = is_level(quantity.slopes(p, flat), np.maximum(np.abs(judged), 1))
-            value = value.copy(order="K")
-            value[doubtful] = only_where(level & ~np.isnan(judged), value[doubtful])
-        return value
-
-    def naive(self, quantity: Quantity) -> Floats:
-        return quantity.value(self.sample.naive(quantity.variables))
-
-    def limits(
-        self, quantity: Quantity, value: Floats, variance: Variance
-    ) -> tuple[Floats, Floats]:
-        return self._intervals.of(quantity, value, variance)
-
-    @cached_property
-    def _intervals(self) -> Intervals:
-        # A cycle would keep every run's arrays in memory.
-        return Intervals(proxy(self), self.model, self.sample, self.maxima.observed.p)
-
-
-class FittedCrosstab(Fitted[CrosstabRun]):
+class FittedCrosstab(FittedTable[CrosstabRun]):
     """Each run of groups is fitted when it is first asked for, and only then.
 
     `counts` number their patterns as the model's table does.
@@ -79,7 +23,8 @@ class FittedCrosstab(Fitted[CrosstabRun]):
 
     def __init__(self, model: Model, counts: Counts) -> None:
         super().__init__(counts, model.width)
-        self.model = model
+        self.model, self.tilt = model, model.table.options.tilt
+        self.levels, self.possible = model.table.shape, model.table.possible
         self._maxima: dict[int, Maxima] = {}
 
     def linearise(self, run: slice, counts: Counts) -> CrosstabRun:
@@ -99,6 +44,9 @@ class FittedCrosstab(Fitted[CrosstabRun]):
             return self
         return type(self)(model_of(table.without_pseudo_counts()), self.counts)
 
+    def tilted(self, odds: float) -> "FittedRedivision":
+        return FittedRedivision(self, odds)
+
     def cell_weights(self, entries: Ints) -> tuple[Ints, Ints, Floats]:
         table, group = self.model.table, self.counts.group[entries]
         row, cell = members(table.codes, table.patterns[self.counts.pattern[entries]])
@@ -107,3 +55,24 @@ class FittedCrosstab(Fitted[CrosstabRun]):
 
     def redrawn_cells(self, entries: Ints, copies: int, streams: Streams) -> Ints:
         return redrawn_cells(self.model, self.counts, self.value(Cells()), entries, copies, streams)
+
+
+class FittedRedivision(FittedTable[Redivision]):
+    def __init__(self, fitted: FittedCrosstab, odds: float = 1.0) -> None:
+        super().__init__(fitted.counts, fitted.model.width)
+        self.fitted, self.odds = fitted, odds
+        self.levels, self.possible, self.tilt = fitted.levels, fitted.possible, fitted.tilt
+
+    def linearise(self, run: slice, counts: Counts) -> Redivision:
+        is_whole = run == slice(0, self.counts.groups)
+        fit = self.fitted.whole if is_whole else self.fitted.linearise(run, counts)
+        return Redivision(fit, self.odds)
+
+    def refit(self, counts: Counts) -> Self:
+        return type(self)(self.fitted.refit(counts), self.odds)
+
+    def unsmoothed(self) -> Self:
+        return type(self)(self.fitted.unsmoothed(), self.odds)
+
+    def tilted(self, odds: float) -> Self:
+        return type(self)(self.fitted, odds)

@@ -1,37 +1,53 @@
-"""From counts of patterns to a completed crosstab."""
+"""From counts of patterns to a completed crosstab, by the model that the settings call for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints, whole_rows
+from ..arrays import Floats, Ints, only_where, whole_rows
 from ..checks import check_counts
 from ..counts import Solver
-from ..counts.coarsening import log_likelihood
-from ..counts.fitted import Linearised
+from ..counts.coarsening import log_likelihood, normalised
 from ..counts.fitting import scored
-from ..counts.quantity import Cells
+from ..counts.linearised import Linearised
 from ..counts.sums import Counts
-from ..effects.columns import Extras
-from ..effects.estimating import EffectModels
+from ..effects.completion import Completion
 from ..effects.fitted import FittedChain
 from ..effects.regression import Effect
+from ..effects.specification import Category, Extras, specify
+from ..effects.tables import FittedTable
 from ..errors import InputError
 from ..loop import Progress
-from ..results import Estimates, Outcome, stacked
-from .chained import effect_models, fitted_chain, needs_chain, tilted_chain
-from .checks import check_options, check_size
+from ..results import Outcome, Trace, stacked
+from .checks import (
+    MAX_CELLS_WITH_ERRORS,
+    check_options,
+    check_size,
+    is_large,
+    needs_chain,
+    wants_errors,
+)
 from .deviance import ModelTest, model_test
-from .diagnosis import Notes, diagnose, joined, on_errors
-from .fitted import CrosstabRun, FittedCrosstab
-from .models import model_of
-from .options import CrosstabOptions, Tilt
-from .quantities import margin_shares, statistics
-from .results import CrosstabFit
+from .diagnosis import diagnose, on_errors
+from .fitted import FittedCrosstab, FittedRedivision
+from .models import Model, model_of
+from .options import CrosstabOptions
+from .results import CrosstabFit, TableEstimates
+from .run import CrosstabRun
 from .sample import Sample
 from .table import PatternTable, Variable
+
+
+class _Diagnostics(NamedTuple):
+    """The fields of a `CrosstabFit` that each model finds in its own way."""
+
+    outcome: Outcome
+    model_test: ModelTest | None
+    sensitivity: Floats | None
+    trace: Trace | None
 
 
 def fit_counts(
@@ -47,17 +63,40 @@ def fit_counts(
     Each entry of `patterns` is a row of that variable's codes. Any outcome of `counts` joins the
     model, and so do the `extras`.
     """
-    plain = fitted_crosstab(replace(counts, outcome=None), variables, patterns, options)
-    if not needs_chain(plain.model.table.shape, counts, extras, options.terms is not None):
-        return report(plain, progress)
-    chain = fitted_chain(plain, counts, extras, progress)
-    return _report_chain(plain, chain, partial(effect_models, plain, chain, counts, extras))
+    plain, chain = _checked(replace(counts, outcome=None), variables, patterns, options), None
+    table = plain.model.table
+    if needs_chain(table.shape, counts, extras, options.terms is not None):
+        chain = _fitted_chain(plain, counts, extras, progress)
+
+    def results(sample: Sample, found: TableEstimates, diagnostics: _Diagnostics) -> CrosstabFit:
+        lower, upper = sample.bounds()
+        return CrosstabFit(
+            **vars(found),
+            **diagnostics._asdict(),
+            bound_lower=lower,
+            bound_upper=upper,
+            complete_cases=sample.complete_cases,
+            patterns=table,
+            fitted=chain or plain,
+            fitted_for=partial(_fitted_for, plain, chain, counts, extras),
+        )
+
+    if chain:
+        sample, found = Sample(table, plain.counts), TableEstimates.of(chain.whole, table)
+        return results(sample, found, _of_chain(chain, plain.model, sample, found))
+    fits = []
+    for run, part in plain.runs():
+        found = TableEstimates.of(part, table)
+        fits.append(results(part.sample, found, _of_maximum(part, run, found)))
+        if progress:
+            progress(run.stop, counts.groups)
+    return stacked(fits)
 
 
-def fitted_crosstab(
+def _checked(
     counts: Counts, variables: Sequence[Variable], patterns: Ints, options: CrosstabOptions
 ) -> FittedCrosstab:
-    """Check the input, and give the model, from which nothing has been asked yet."""
+    """The model of the table alone, from which nothing has been asked yet."""
     sizes = {each.name: len(each.levels) for each in variables}
     if len(sizes) < len(variables):
         raise InputError("A variable is named twice.")
@@ -70,16 +109,6 @@ def fitted_crosstab(
     counts = replace(counts, pattern=table.given[counts.pattern])
     _check_records(table, counts)
     return FittedCrosstab(model_of(table), counts)
-
-
-def report(fitted: FittedCrosstab, progress: Progress | None = None) -> CrosstabFit:
-    """Everything that the model's options ask for, for every group."""
-    fits = []
-    for run, part in fitted.runs():
-        fits.append(_report_run(fitted, run, part))
-        if progress:
-            progress(run.stop, fitted.counts.groups)
-    return stacked(fits) if len(fits) > 1 else fits[0]
 
 
 def _check_records(table: PatternTable, counts: Counts) -> None:
@@ -105,97 +134,80 @@ def _check_records(table: PatternTable, counts: Counts) -> None:
             )
 
 
-def _report_run(fitted: FittedCrosstab, run: slice, fit: CrosstabRun) -> CrosstabFit:
+def _fitted_chain(
+    plain: FittedCrosstab, counts: Counts, extras: Extras, progress: Progress | None = None
+) -> FittedChain:
+    table = plain.model.table
+    options, codes = table.options, table.patterns[plain.counts.pattern].T
+    if options.method != "auto" or options.trace:
+        raise InputError(
+            "With an `outcome`, `numeric` or `auxiliary`, or with effects on more than three "
+            'variables, the model is fitted by Newton steps. It takes no method = "em" or `trace`.'
+        )
+    named = zip(table.variables, table.codes, codes, strict=True)
+    variables = [Category(each.name, covers, code) for each, covers, code in named]
+    model = specify(counts, variables, extras, options.terms, options.impossible)
+    pseudo = table.pseudo_counts(counts.linkages)[table.complete]
+    return FittedChain(
+        Completion.fit(model, counts, pseudo, steps=options.max_iterations, progress=progress),
+        options.confidence,
+        with_errors=wants_errors(table.cells, options) and table.cells <= MAX_CELLS_WITH_ERRORS,
+        any_estimate=bool(options.prior),
+        tilt=options.tilt,
+    )
+
+
+def _fitted_for(
+    plain: FittedCrosstab,
+    chain: FittedChain | None,
+    counts: Counts,
+    extras: Extras,
+    effects: Sequence[Effect],
+) -> FittedTable[Linearised]:
+    """A large table's `chain` is fitted anew for `effects` that it was not fitted for."""
+    table, wanted = plain.model.table, replace(extras, effects=effects)
+    options = table.options
+    if needs_chain(table.shape, counts, wanted, options.terms is not None):
+        if chain and (list(effects) == list(extras.effects) or not is_large(table.shape)):
+            return chain
+        return _fitted_chain(plain, counts, wanted)
+    # A saturated maximum is its own completed table.
+    is_own = options.terms is None and not (options.tilt and (options.add or options.prior))
+    return plain if is_own else FittedRedivision(plain)
+
+
+def _of_maximum(fit: CrosstabRun, run: slice, found: TableEstimates) -> _Diagnostics:
     sample, (smoothed, observed) = fit.sample, fit.maxima
-    table, options = sample.table, sample.table.options
-    cells, margins, stats = _estimates(fit, table)
+    table, options, sensitivity = sample.table, sample.table.options, None
     test, notes = model_test(fit.model, sample, observed)
-    status, reason = diagnose(sample, smoothed, observed, [cells, *margins, *stats.values()], notes)
+    status, reason = diagnose(sample, smoothed, observed, found, notes)
     loglik = smoothed.loglik
     if smoothed is not observed:
         loglik = log_likelihood(sample.observed, table.coarsening.apply(smoothed.p))
-    if trace := smoothed.trace:
-        trace = scored(table.coarsening, sample.observed / sample.linkages, trace)
+    if trace := scored(table.coarsening, sample.observed / sample.linkages, smoothed.trace):
+        trace = replace(trace, group=trace.group + run.start)
+    if options.tilt:
+        # A group needs all its cells, since each pattern is divided anew.
+        n, p = sample.real + sample.pseudo, whole_rows(found.cells.estimate)
+        tables = (normalised(table.divided(n, p, odds)) for odds in options.tilt.odds)
+        sensitivity = np.stack([fit.model.project(each, p) for each in tables], axis=1)
+    complete, loglik = sample.complete_cases.sum(1), loglik / sample.linkages
     outcome = Outcome(
-        status, reason, sample.n, sample.complete_cases.sum(1), smoothed.iterations,
-        loglik / sample.linkages, options.method,
-    )  # fmt: skip
-    lower, upper = sample.bounds()
-    with_errors = ~np.isnan(cells.std_error)
-    return CrosstabFit(
-        shape=table.shape,
-        outcome=outcome,
-        cells=cells,
-        bound_lower=lower,
-        bound_upper=upper,
-        complete_cases=sample.complete_cases,
-        statistics={name: each[:, 0] for name, each in stats.items()},
-        margins=margins,
-        model_test=test,
-        sensitivity=_tilted(fit, cells.estimate, options.tilt) if options.tilt else None,
-        covariance=fit.covariance(Cells(), with_errors) if options.covariance else None,
-        trace=trace and replace(trace, group=trace.group + run.start),
-        fitted=fitted,
-        layout=table,
-        effect_models=partial(effect_models, fitted, None, fitted.counts, Extras()),
+        status, reason, sample.n, complete, smoothed.iterations, loglik, options.method
     )
+    return _Diagnostics(outcome, test, sensitivity, trace)
 
 
-def _report_chain(
-    plain: FittedCrosstab, chain: FittedChain, models: Callable[[Sequence[Effect]], EffectModels]
-) -> CrosstabFit:
-    """The bounds, and any test of `terms`, come from the table's variables alone."""
-    table, fit = plain.model.table, chain.whole
-    options, sample = table.options, Sample(table, plain.counts)
-    cells, margins, stats = _estimates(fit, table)
-    test: ModelTest | None = None
-    notes: Notes = []
+def _of_chain(
+    chain: FittedChain, model: Model, sample: Sample, found: TableEstimates
+) -> _Diagnostics:
+    """Any test of `terms` comes from the `model` of the table's variables alone."""
+    options, cells = sample.table.options, found.cells.estimate
+    test, sensitivity, notes = None, None, on_errors(sample, ~sample.empty, found)
     if options.terms is not None or options.impossible:
-        test, notes = model_test(plain.model, sample, plain.model.fit(sample.observed, Solver()))
-    outcome = chain.outcome(cells.estimate)
-    notes = [*on_errors(sample, ~sample.empty, [cells, *margins, *stats.values()]), *notes]
-    reasons = zip(outcome.reason, joined(len(outcome.n), notes), strict=True)
-    reason = np.array([" ".join(filter(None, each)) or None for each in reasons], dtype=object)
-    sensitivity = None
-    if tilt := options.tilt:
-        tables = [tilted_chain(chain, tilt, odds).whole.table for odds in tilt.odds]
-        sensitivity = np.stack(tables, axis=1) + 0 * whole_rows(cells.estimate)[:, None]
-    lower, upper = sample.bounds()
-    known = ~np.isnan(cells.std_error)
-    return CrosstabFit(
-        shape=table.shape,
-        outcome=replace(outcome, reason=reason),
-        cells=cells,
-        bound_lower=lower,
-        bound_upper=upper,
-        complete_cases=sample.complete_cases,
-        statistics={name: each[:, 0] for name, each in stats.items()},
-        margins=margins,
-        model_test=test,
-        sensitivity=sensitivity,
-        covariance=fit.covariance(Cells(), known) if options.covariance else None,
-        trace=None,
-        fitted=chain,
-        layout=table,
-        effect_models=models,
-    )
-
-
-def _estimates(
-    fit: Linearised, table: PatternTable
-) -> tuple[Estimates, tuple[Estimates, ...], dict[str, Estimates]]:
-    """The cells, and the margins and statistics that the options ask for."""
-    margins = (margin_shares(table.shape, each) for each in table.options.margins)
-    named = statistics(table.variables, table.options)
-    return (
-        fit.estimate(Cells()),
-        tuple(map(fit.estimate, margins)),
-        {name: fit.estimate(each) for name, each in named.items()},
-    )
-
-
-def _tilted(fit: CrosstabRun, p: Floats, tilt: Tilt) -> Floats:
-    """(groups, odds, cells). A group needs all its cells, since each pattern is divided anew."""
-    p = whole_rows(p)
-    tables = [fit.sample.tilted(p, odds) for odds in tilt.odds]
-    return np.stack([fit.model.project(each, p) for each in tables], axis=1)
+        test, on_test = model_test(model, sample, model.fit(sample.observed, Solver()))
+        notes += on_test
+    if options.tilt:
+        tables = [chain.tilted(odds).whole.table for odds in options.tilt.odds]
+        sensitivity = only_where(~np.isnan(cells.sum(1))[:, None, None], np.stack(tables, axis=1))
+    return _Diagnostics(chain.ending(cells, notes), test, sensitivity, None)

@@ -1,9 +1,10 @@
 """What to fit and what to report. Variables and levels are given by position."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..counts import Solver
+from ..effects.tables import Tilt
 
 
 @dataclass(frozen=True)
@@ -12,17 +13,6 @@ class Margin:
 
     variables: Sequence[int]
     given: Sequence[int] = ()
-
-
-@dataclass(frozen=True)
-class Tilt:
-    """Where `variable` is missing, multiply the fitted odds of `level` by each of `odds`."""
-
-    variable: int
-    level: int
-    odds: Sequence[float]
-    # Only for records known to have these levels of other variables.
-    where: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,6 @@ from math import prod
 import numpy as np
 
 from ..arrays import Floats
-from ..counts.coarsening import normalised, ratio
 from ..counts.sums import Counts
 from .table import PatternTable
 
@@ -57,15 +56,6 @@ class Sample:
         could = table.coarsening.apply_transpose(self.real)
         lower, upper = (_shares_of(each * table.possible, self.real) for each in (known, could))
         return lower, np.minimum(upper, 1)
-
-    def tilted(self, p: Floats, odds: float) -> Floats:
-        """The completed table, if the tilt multiplies the odds of `p` by these `odds`."""
-        kernel, n = self.table.coarsening, self.real + self.pseudo
-        parts = (
-            p * factors * kernel.apply_transpose(ratio(n * among, kernel.apply(p * factors)))
-            for among, factors in self.table.tilted(odds)
-        )
-        return normalised(np.add(*parts))
 
     def cases(self) -> Floats:
         """The complete cases of each cell in one linkage, (groups, cells).

@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from ..counts.coarsening import divided
 from ..errors import InputError
 from .coarsenings import choose_coarsening
 from .options import CrosstabOptions
@@ -76,6 +77,11 @@ class PatternTable:
         level = np.indices(self.shape, sparse=True)[tilt.variable]
         cells = np.broadcast_to(level == tilt.level, self.shape).ravel()
         return [(~patterns, np.ones(1)), (patterns, np.where(cells, odds, 1.0))]
+
+    def divided(self, n: Floats, p: Floats, odds: float) -> Floats:
+        """The counts `n` divided among the cells by `p`, with the tilt at these `odds`."""
+        parts = [divided(self.coarsening, n * among, p * f) for among, f in self.tilted(odds)]
+        return np.sum(parts, axis=0)
 
     def describe(self, pattern: int) -> str:
         """What a pattern says of the variables that it does not leave unknown."""

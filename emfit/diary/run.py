@@ -8,11 +8,12 @@ from scipy.special import ndtri
 from ..arrays import Bools, Floats, only_where
 from ..counts import Coarsening, covariance_root, influence, profile_intervals, tuning
 from ..counts.coarsening import ratio
-from ..counts.fitted import NIL, AtMaximum, Variance, reported, sum_of_squares
 from ..counts.information import is_level
+from ..counts.linearised import AtMaximum
 from ..counts.profile import quotient_intervals
 from ..counts.quantity import RATIO, Cells, Linear, Quantity, Quotient, positive
 from ..counts.sums import Counts
+from ..counts.variance import NIL, Variance, reported, sum_of_squares
 from ..results import Estimates
 from .model import Diary, divided, naive_shares
 from .repeats import Repeats
@@ -174,7 +175,7 @@ def observed_rate(part: DiaryRun, rate_days: float) -> Estimates:
     lower = np.where(alike, np.maximum(rate - width, 0), lower)
     upper = np.where(alike, rate + width, upper)
     has_fit = np.isfinite(part.value(Cells())).sum(axis=1, keepdims=True) > 0
-    return reported(only_where(has_fit, rate), variance, (lower, upper), rate)
+    return reported(only_where(has_fit, rate), variance.error, (lower, upper), rate)
 
 
 def _critical(variance: Variance, unseen: Bools, confidence: float) -> Floats:

@@ -13,14 +13,16 @@ import numpy as np
 
 from ..arrays import Floats, Ints, only_where
 from ..counts.coarsening import ratio
-from ..counts.contrasts import Compared, Pairs
+from ..counts.contrasts import Compared
 from ..counts.covariances import Errors, summed_by
-from ..counts.fitted import Estimator, Variance, reported
+from ..counts.fitted import Estimator
 from ..counts.linear import distinct
 from ..counts.overall import Together
+from ..counts.pairs import Pairs
 from ..counts.quantity import SHARE, Quantity, positive
 from ..counts.sampling import Sampling
 from ..counts.sums import Counts
+from ..counts.variance import Variance, reported
 from ..results import Estimates
 
 
@@ -81,7 +83,7 @@ def share_of_voice(
     lower = np.select([share == 0, share == 1], [0, whole / (whole + others)], lower)
     upper = np.select([share == 0, share == 1], [1 - whole / (whole + fitted.ci_upper), 1], upper)
     naive = only_where(competes, fitted.naive / positive(total(fitted.naive)))
-    return reported(share, found, (lower, upper), naive)
+    return reported(share, found.error, (lower, upper), naive)
 
 
 class ComparedVoices(Compared):

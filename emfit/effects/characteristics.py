@@ -4,13 +4,12 @@ import numpy as np
 
 from ..arrays import Floats, only_where
 from ..counts.fitted import Estimator
+from ..counts.linearised import Linearised
 from ..counts.quantity import positive
 from ..results import Estimates
-from .estimating import EffectModels
-from .fitted import FittedChain
 from .layout import Layout, TableQuantity
-from .regression import Effect
 from .statistics import Mean
+from .tables import FittedTable
 
 
 class Shares(TableQuantity):
@@ -38,15 +37,14 @@ class Shares(TableQuantity):
         return gradient / whole
 
 
-def shares_by(models: EffectModels, exposure: int, column: int) -> list[Shares]:
+def shares_by(fitted: FittedTable[Linearised], exposure: int, column: int) -> list[Shares]:
     """In all records, and then by the exposure."""
-    layout = models.layout_of(Effect(exposure, 0, (column, 0)))
+    layout = fitted.layout([exposure, column])
     return [Shares(layout, column), Shares(layout, column, exposure)]
 
 
-def means_by(models: EffectModels, exposure: int, number: int) -> list[Mean]:
-    assert isinstance(models.fitted, FittedChain)
-    whole, apart = (Mean(models.fitted.completion.layout(x, number)) for x in ([], [exposure]))
+def means_by(fitted: FittedTable[Linearised], exposure: int, number: int) -> list[Mean]:
+    whole, apart = (Mean(fitted.layout(x, number)) for x in ([], [exposure]))
     whole.variables = [number]
     return [whole, apart]
 

@@ -5,7 +5,7 @@ number go to its cells in proportion to their chances, so the cells' totals add 
 total. A record that lacks the number takes the mean of each bin that it could be in.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -18,18 +18,9 @@ from ..counts.sums import Counts
 from ..loop import Progress
 from .chain import MAX_ITERATIONS, ChainPoint, Information, LogitChain
 from .layout import Layout
-from .regression import Effect
 from .specification import Specification
+from .tables import Tilt
 from .tree import Tree
-
-
-class Tilting(NamedTuple):
-    """Where `column` is missing, and others are known to be as in `where`, favour its `level`."""
-
-    column: int
-    level: int
-    where: Mapping[int, int]
-    odds: float = 1.0
 
 
 class Truth(NamedTuple):
@@ -60,7 +51,8 @@ class Completion:
     converged: bool
     pseudo: Floats | None
     truth: Truth | None
-    tilting: Tilting | None = None
+    tilt: Tilt | None = None
+    odds: float = 1.0  # of the tilt
     _sums: dict[int | None, Floats] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -78,7 +70,7 @@ class Completion:
         codes = np.column_stack([each.code for each in model.columns])
         if pseudo is not None and pseudo.any():
             group, codes, n = _with_pseudo_counts(model, group, codes, n, pseudo)
-        example, pattern = numbered(group, *codes.T)
+        example, pattern = distinct(group, *codes.T)
         tree = Tree(model, counts.groups, group[example], codes[example])
         chain = LogitChain(model, tree, totals(pattern, n), counts.linkages)
         start = chain.start()
@@ -111,23 +103,23 @@ class Completion:
     @cached_property
     def chances(self) -> Floats:
         """Of each completion within its pattern, with any tilt."""
-        if (tilting := self.tilting) is None:
+        if (tilt := self.tilt) is None:
             return self.maximum.posterior
-        applies = ~self.known[:, tilting.column]
-        for column, level in tilting.where.items():
+        applies = ~self.known[:, tilt.variable]
+        for column, level in tilt.where.items():
             applies &= (
                 self.known[:, column]
                 & self.model.columns[column].covers[self.codes[:, column], level]
             )
         tree = self.tree
-        favoured = applies[tree.pattern] & (tree.levels[tree.cell, tilting.column] == tilting.level)
-        return tree.normalised(self.maximum.posterior * np.where(favoured, tilting.odds, 1))
+        favoured = applies[tree.pattern] & (tree.levels[tree.cell, tilt.variable] == tilt.level)
+        return tree.normalised(self.maximum.posterior * np.where(favoured, self.odds, 1))
 
     @cached_property
     def known(self) -> Bools:
         """(patterns, columns), where the code allows one level alone."""
-        columns = range(len(self.model.columns))
-        return np.column_stack([self._of_codes(at, lambda x: x.sum(1) == 1) for at in columns])
+        columns = zip(self.model.columns, self.codes.T, strict=True)
+        return np.column_stack([(each.covers.sum(1) == 1)[code] for each, code in columns])
 
     @cached_property
     def table(self) -> Layout:
@@ -140,7 +132,7 @@ class Completion:
         """Every combination of `columns`, within each of `occurring` that some cell has."""
         model, cells = self.model, self.tree.levels
         shape = [model.columns[at].levels for at in columns]
-        example, outer = numbered(np.zeros(len(cells), np.int64), *cells.T[list(occurring)])
+        example, outer = distinct(np.zeros(len(cells), np.int64), *cells.T[list(occurring)])
         first, *inner = np.indices([len(example), *shape]).reshape(len(shape) + 1, -1)
         levels = np.column_stack([*inner, cells[example[first]][:, list(occurring)]])
         named, possible = [*columns, *occurring], np.ones(len(levels), dtype=bool)
@@ -150,11 +142,6 @@ class Completion:
         slot = np.ravel_multi_index((outer, *cells.T[list(columns)]), [len(example), *shape])
         bins = {at: each.bins for at, each in enumerate(model.columns) if each.bins}
         return Layout(named, levels, possible, number, bins, slot)
-
-    def layout_of(self, effect: Effect) -> Layout:
-        self.model.check(effect)
-        number = self.model.outcome if effect.outcome is None else None
-        return self.layout(effect.categories, number, effect.adjusters)
 
     def cell_sums(self, number: int | None) -> Floats:
         """(1 or 4, cells): the records and, for a `number`, the other blocks of a `Layout`."""
@@ -203,7 +190,7 @@ class Completion:
     @cached_property
     def matrix(self) -> Any:
         """The `chances` as (patterns, cells)."""
-        return self._untilted if self.tilting is None else self.tree.matrix(self.chances)
+        return self._untilted if self.tilt is None else self.tree.matrix(self.chances)
 
     @cached_property
     def _untilted(self) -> Any:
@@ -233,20 +220,6 @@ class Completion:
         bins = self.model.columns[number].bins
         assert bins is not None
         return np.array([bins.means, bins.squares])[:, self.tree.levels[:, number]]
-
-    def _of_codes(self, column: int, test: Callable[[Bools], Bools]) -> Bools:
-        return test(self.model.columns[column].covers)[self.codes[:, column]]
-
-
-def numbered(first: Ints, *others: Ints) -> tuple[Ints, Ints]:
-    """`distinct`, for more keys than one integer could hold together."""
-    key = first.astype(np.int64)
-    for each in others:
-        size = int(each.max()) + 1
-        if (int(key.max()) + 1) * size > 2**62:
-            key = distinct(key)[1]
-        key = key * size + each
-    return distinct(key)
 
 
 def _with_pseudo_counts(

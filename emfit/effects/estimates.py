@@ -9,13 +9,13 @@ import numpy as np
 
 from ..arrays import Bools, Floats, only_where
 from ..counts.coarsening import ratio
-from ..counts.fitted import NIL, Variance
-from ..counts.overall import Summed
-from ..counts.quantity import Cells, Quantity, Total, positive
+from ..counts.linearised import Summed
+from ..counts.quantity import Cells, Quantity, positive
 from ..counts.shared import SharedScores
+from ..counts.variance import NIL, Variance
 from . import tuning
 from .influence import Influence, ResultRows
-from .layout import Layout, TableQuantity, complete_variance, gradient_of
+from .layout import Layout, TableQuantity, complete_variance
 from .limits import amount_limits, share_limits
 from .statistics import Median
 
@@ -57,7 +57,7 @@ class ChainRun(Summed):
 
     def slopes(self, quantity: Quantity) -> Floats:
         """(rows or 1, size, Q), the gradient."""
-        return gradient_of(quantity, self.table_for(quantity))
+        return quantity.gradient(self.table_for(quantity)).mT
 
     def influence(self, slopes: Floats) -> Floats:
         parts = self.rows.influences(self.completion.table, self.table, slopes, whole=True)
@@ -77,7 +77,7 @@ class ChainRun(Summed):
         if doubtful.any():
             layout, records = self._layout(judged), self.rows.records
             nearby = layout.with_a_record(table, records / self.counts.linkages)
-            complete = complete_variance(layout, nearby, gradient_of(judged, nearby))
+            complete = complete_variance(layout, nearby, judged.gradient(nearby))
             doubtful &= prior * records[:, None] > tuning.PRIORS_MULTIPLE * complete
         return only_where(~doubtful, value)
 
@@ -90,9 +90,7 @@ class ChainRun(Summed):
 
     def variance(self, quantity: Quantity) -> Variance:
         if isinstance(quantity, Median):
-            factor = quantity.sparsity(self.table_for(quantity)) ** 2
-            model, total, df = self.variance(quantity.below)
-            return Variance(factor * model, factor * total, df)
+            return self.variance(quantity.below).times(quantity.sparsity(self.table_for(quantity)))
         return self.spread(quantity).variance
 
     def covariance(self, quantity: Quantity, known: Bools) -> Floats:
@@ -124,8 +122,7 @@ class ChainRun(Summed):
         # A few large values can make most of the variance, which is then itself uncertain.
         satterthwaite = 1 / (fourth * effect / (2 * model**2) + 1 / design_df)
         df = np.minimum(np.minimum(df, design_df), np.maximum(satterthwaite, 2))
-        error = np.sqrt(variance.total)
-        return amount_limits(quantity.scale, value, error, skewness, df, self.confidence)
+        return amount_limits(quantity.scale, value, variance.error, skewness, df, self.confidence)
 
     def record_influence(self, quantity: Quantity) -> Floats:
         return self._joined(quantity, whole=True)[0]
@@ -163,7 +160,7 @@ class ChainRun(Summed):
         return SharedScores([self.sampling.independent], self.rows.shared_scores(), rows)
 
     def _layout(self, quantity: Quantity) -> Layout:
-        inner = quantity.average if isinstance(quantity, Total) else quantity
+        inner = quantity.average
         return inner.layout if isinstance(inner, TableQuantity) else self.completion.table
 
     def _known_records(self, quantity: Quantity) -> Floats | None:
@@ -184,9 +181,6 @@ class ChainRun(Summed):
         if not (loadings := [each.loading for each in parts if each.loading is not None]):
             return z, None
         return z, np.concatenate(loadings, axis=2) * self._size(quantity)[:, None]
-
-    def _size(self, quantity: Quantity) -> Floats:
-        return self.counts.size[:, None] if isinstance(quantity, Total) else np.ones((1, 1))
 
     def spread(self, quantity: Quantity) -> Spread:
         if quantity not in self._spreads:

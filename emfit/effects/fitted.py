@@ -1,59 +1,45 @@
 """The fitted chain, kept: it estimates any quantity, for groups or for groups together."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, only_where
-from ..counts.fitting import statuses
 from ..counts.linear import distinct, totals
-from ..counts.overall import JointFit
 from ..counts.quantity import Cells
 from ..counts.sums import Counts
-from ..results import Outcome
+from ..results import Notes, Outcome, reasons, statuses
 from ..streams import Streams
-from .completion import Completion, Tilting
+from .completion import Completion
 from .copies import redrawn_cells
 from .estimates import ChainRun
 from .influence import ResultRows
+from .layout import Layout
+from .tables import FittedTable, Tilt
 from .tree import runs_of
 
-_REASONS = np.array(
-    [
-        "No record has any weight.",
-        "The maximum was not reached. Use fewer columns, or raise `max_iterations`.",
-        "Too few records show the variables together to fix every cell. What they do not determine "
-        "is left empty: try `margins`, `terms` or a `prior`.",
-        "A cell is estimated at zero: read its interval, as its standard error is nil.",
-        None,
-    ]
-)
-_NO_VALUE = (
-    "No record here has a value of {}, so its statistics are left empty. Those of `overall` may be "
-    "too."
-)
+AT_ZERO = "A cell is estimated at zero: read its interval, as its standard error is nil."
+TOO_FEW = "Too few records show the variables together to fix every cell."
+LEFT_EMPTY = "What they do not determine is left empty: try `margins`, `terms` or a `prior`."
+_NOT_REACHED = "The maximum was not reached. Use fewer columns, or raise `max_iterations`."
 
 
-class FittedChain(JointFit[ChainRun]):
-    """`counts` number their patterns within each group, as `ResultRows` does.
+@dataclass(eq=False)
+class FittedChain(FittedTable[ChainRun]):
+    """`counts` number their patterns within each group, as `ResultRows` does."""
 
-    Quantities of the table have errors if it is not `too_large`. With `any_estimate`, those that
-    rest on the priors are not left out.
-    """
+    completion: Completion
+    confidence: float
+    with_errors: bool = True  # for quantities of the table
+    any_estimate: bool = False  # whether to keep those that rest on the priors
+    tilt: Tilt | None = None
 
-    def __init__(
-        self,
-        completion: Completion,
-        confidence: float,
-        too_large: bool = False,
-        any_estimate: bool = False,
-    ) -> None:
-        self.completion, self.confidence = completion, confidence
-        self.too_large, self.any_estimate = too_large, any_estimate
-        self.whole = self.summed(np.arange(completion.counts.groups))
+    def __post_init__(self) -> None:
+        self.levels, self.outcome = self.completion.model.levels, self.completion.model.outcome
+        self.whole = self.summed(np.arange(self.completion.counts.groups))
         super().__init__(self.whole.counts, 1)
 
     def runs(self) -> Iterator[tuple[slice, ChainRun]]:
@@ -64,14 +50,19 @@ class FittedChain(JointFit[ChainRun]):
 
     def summed(self, owner: Ints) -> ChainRun:
         rows = ResultRows(self.completion, owner)
-        return ChainRun(rows, self.confidence, not self.too_large, self.any_estimate)
+        return ChainRun(rows, self.confidence, self.with_errors, self.any_estimate)
 
     def refit(self, counts: Counts) -> Self:
         """The `counts` have the same entries, in other groups or with other weights."""
-        return self._with(self.completion.refit(counts))
+        return replace(self, completion=self.completion.refit(counts))
 
-    def tilted(self, tilting: Tilting) -> Self:
-        return self._with(replace(self.completion, tilting=tilting))
+    def layout(
+        self, columns: Sequence[int], number: int | None = None, occurring: Sequence[int] = ()
+    ) -> Layout:
+        return self.completion.layout(columns, number, occurring)
+
+    def tilted(self, odds: float) -> Self:
+        return replace(self, completion=replace(self.completion, tilt=self.tilt, odds=odds))
 
     def cell_weights(self, entries: Ints) -> tuple[Ints, Ints, Floats]:
         """They are NaN unless the entry's group has an estimate for every cell."""
@@ -89,24 +80,26 @@ class FittedChain(JointFit[ChainRun]):
         drawn = slot[redrawn_cells(self.completion, entries, copies, streams)]
         return np.where(np.isnan(np.bincount(row, chance)), -1, drawn)
 
-    def outcome(self, cells: Floats) -> Outcome:
+    def ending(self, cells: Floats, further: Notes | None = None) -> Outcome:
         """How the fit ended for each group, whose estimates are `cells`."""
         completion, counts = self.completion, self.counts
-        empty, failed = ~(counts.size > 0), np.full(counts.groups, not completion.converged)
-        at_zero = np.any((cells == 0) & completion.table.possible, axis=1)
-        causes = [empty, failed, np.isnan(cells.sum(1)), at_zero]
-        is_complete = np.all(completion.known[completion.pattern, bool(completion.truth) :], axis=1)
+        known, empty = completion.known[completion.pattern], ~(counts.size > 0)
+        failed = ~empty & (not completion.converged)
+        open_cells = np.isnan(cells.sum(1)) & ~empty & ~failed
+        at_zero = np.any((cells == 0) & completion.table.possible, axis=1) & ~open_cells
+        notes: Notes = [
+            (empty, "No record has any weight."),
+            (failed, _NOT_REACHED),
+            (open_cells, f"{TOO_FEW} {LEFT_EMPTY}"),
+            (at_zero, AT_ZERO),
+        ]
+        # A latent truth is the first column, and no record shows it.
+        is_complete = np.all(known[:, 1:] if completion.truth else known, axis=1)
         n, complete = (counts.by_group(counts.n * x) / counts.linkages for x in (1, is_complete))
         loglik = np.bincount(completion.tree.pattern_group, completion.maximum.loglik, len(n))
-        reason = _REASONS[np.select(causes, range(len(causes)), len(causes))]
-        for at, column in enumerate(completion.model.columns):
-            if column.bins:
-                known = counts.by_group(counts.counted * completion.known[completion.pattern, at])
-                for group in np.flatnonzero((known == 0) & ~empty):
-                    reason[group] = f"{reason[group] or ''} {_NO_VALUE.format(column.name)}".strip()
         return Outcome(
-            statuses(*causes),
-            reason,
+            statuses(empty, failed, open_cells, at_zero),
+            reasons([*notes, *(further or ())]),
             n,
             complete,
             np.full(counts.groups, completion.iterations),
@@ -117,6 +110,3 @@ class FittedChain(JointFit[ChainRun]):
     @cached_property
     def _determined(self) -> Bools:
         return ~np.isnan(self.whole.value(Cells()).sum(1))
-
-    def _with(self, completion: Completion) -> Self:
-        return type(self)(completion, self.confidence, self.too_large, self.any_estimate)

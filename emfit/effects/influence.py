@@ -16,9 +16,9 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..checks import check_limit
 from ..counts.coarsening import ratio
-from ..counts.linear import chunks, sparse
+from ..counts.linear import chunks, distinct, sparse
 from .chain import Coefficients
-from .completion import Completion, Derivatives, numbered
+from .completion import Completion, Derivatives
 from .layout import Layout
 
 MAX_TABLES = 50_000_000
@@ -47,7 +47,7 @@ class ResultRows:
         counts = groups.regrouped(owner)
         others = [x.sums for at, x in enumerate(model.columns) if x.sums and at != model.outcome]
         bands = (np.unique(each.band, return_inverse=True)[1] for each in others)
-        example, self._term = numbered(counts.group, completion.pattern, *bands)
+        example, self._term = distinct(counts.group, completion.pattern, *bands)
         self.pattern, self.row = completion.pattern[example], counts.group[example]
         self.group = groups.group[example]
         self.place = np.arange(len(example)) - np.searchsorted(self.row, self.row)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..counts.quantity import Quantity, Total, positive
+from ..counts.quantity import Quantity, positive
 from .bins import Bins
 
 
@@ -84,20 +84,12 @@ class TableQuantity(Quantity):
         return None
 
 
-def gradient_of(quantity: Quantity, table: Floats) -> Floats:
-    """(groups or 1, size, Q)."""
-    inner = quantity.average if isinstance(quantity, Total) else quantity
-    if isinstance(inner, TableQuantity):
-        return inner.gradient(table).mT
-    return inner.slopes(table, np.eye(table.shape[1])[None])
-
-
 def complete_variance(layout: Layout, table: Floats, gradient: Floats) -> Floats:
-    """(groups, Q), from one record with nothing missing. `gradient` is (groups, size, Q)."""
-    shares, a = table[:, None, layout.shares], gradient[:, layout.shares]
+    """(groups, Q), from one record with nothing missing. `gradient` is (groups, Q, size)."""
+    shares, a = table[:, None, layout.shares], gradient[..., layout.shares].mT
     mean, square = shares @ a, shares @ a**2
     if layout.number is not None:
-        totals, b = table[:, None, layout.totals], gradient[:, layout.totals]
+        totals, b = table[:, None, layout.totals], gradient[..., layout.totals].mT
         mean = mean + totals @ b
         square = square + 2 * totals @ (a * b) + table[:, None, layout.squares] @ b**2
     return np.maximum(square - mean**2, 0)[:, 0]

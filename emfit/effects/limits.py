@@ -1,20 +1,17 @@
 """Intervals, from the variance that `std_error` reports. docs/methods/effects.md has the formulas.
 
-One estimate gets `share_limits` or `amount_limits`. An effect compares two means, and
-`comparison_limits` recovers its interval from theirs.
+One estimate gets `share_limits` or `amount_limits`. An effect compares two means, as `Pairs` does.
+The rest carry the limits of such a comparison to a measure that is not quite one.
 """
-
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, only_where
-from ..counts.fitted import Linearised, Variance
+from ..counts.linearised import Linearised
+from ..counts.pairs import Pairs, odds_ratio
 from ..counts.quantity import Quantity, Scale, positive
-from ..counts.skewness import score_interval
-from ..results import Estimates
-from .layout import Layout, complete_variance, gradient_of
+from ..counts.variance import NIL, Variance, critical_value, wilson_limits
+from .layout import Layout, complete_variance
 
 
 def share_limits(
@@ -30,13 +27,13 @@ def share_limits(
     records = positive(counts.by_group(counts.fitted)) / counts.linkages
     table = layout.with_a_record(part.table_for(quantity), records)
     nearby = quantity.value(table)
-    least = complete_variance(layout, table, gradient_of(quantity, table)) / records[:, None]
-    own = score_interval(scale, value, value, variance.total, multiple)
+    least = complete_variance(layout, table, quantity.gradient(table)) / records[:, None]
+    own = wilson_limits(scale, value, value, variance.total, multiple)
     if scale.high == np.inf:
-        around = score_interval(scale, nearby, nearby, least, multiple)
+        around = wilson_limits(scale, nearby, nearby, least, multiple)
         lower, upper = np.where(np.isfinite(scale.link(value)), own, around)
     else:
-        floor = score_interval(scale, value, nearby, least, multiple)
+        floor = wilson_limits(scale, value, nearby, least, multiple)
         lower, upper = np.fmin(own[0], floor[0]), np.fmax(own[1], floor[1])
     known = ~np.isnan(variance.total)
     return only_where(known, np.minimum(lower, value)), only_where(known, np.maximum(upper, value))
@@ -49,67 +46,52 @@ def amount_limits(
 
     On the side of its skew it gains the term of Cornish and Fisher, skewness · (2 z² + 1) / 6.
     """
-    student, normal = (Variance(error, error, each).multiple(confidence) for each in (df, None))
+    student, normal = critical_value(confidence, df), critical_value(confidence)
     extra = skewness * (2 * normal**2 + 1) / 6
     lower, _ = scale.interval(value, (student + np.maximum(-extra, 0)) * error)
     _, upper = scale.interval(value, (student + np.maximum(extra, 0)) * error)
     return lower, upper
 
 
-class ComparisonOfMeans(NamedTuple):
-    """A measure is `top / bottom`, each a function of the level's mean and the baseline's."""
-
-    top: Callable[[Floats, Floats], Floats]
-    bottom: Callable[[Floats, Floats], Floats]
-
-
-DIFFERENCE = ComparisonOfMeans(lambda x, y: x - y, lambda x, y: np.ones_like(x))
-QUOTIENT = ComparisonOfMeans(lambda x, y: x, lambda x, y: y)
-ODDS_RATIO = ComparisonOfMeans(lambda x, y: x * (1 - y), lambda x, y: y * (1 - x))
+def conditional_limits(means: Pairs, value: Floats, error: Floats) -> Floats:
+    """Of a regression's odds ratio, from those of the odds ratio of its two standardised means."""
+    x, y = means.first.estimate, means.second.estimate
+    with np.errstate(all="ignore"):
+        marginal, limits = np.log(np.divide(*odds_ratio(x, y))), means.ratio_limits(odds_ratio)
+        spread = means.error(1 / (x * (1 - x)), 1 / (y * (1 - y)))
+        carried = _carried(marginal, spread, np.log(limits), np.log(value), error / value)
+        return np.where(np.isnan(carried), limits, np.exp(carried))
 
 
-def comparison_limits(
-    comparison: ComparisonOfMeans, x: Estimates, y: Estimates, correlation: Floats
-) -> tuple[Floats, Floats]:
-    """The ψ at which F = top − ψ · bottom has F² = a² + b² − 2 · correlation · a · b.
+def attributable_limits(means: Pairs, value: Floats, error: Floats, factor: Floats) -> Floats:
+    """From those of the difference. If that never varies, they are its own times the `factor`."""
+    limits, spread = means.difference_limits(), means.error()
+    carried = _carried(means.gap, spread, limits, value, error)
+    return np.where(spread**2 > NIL, carried, limits * factor)
 
-    Here a and b are how far F moves towards zero when `x`, or `y`, goes to its own limit. This is
-    Zou and Donner's (2008) method. At no effect F is x − y for every measure, so all agree there.
+
+def fraction_limits(means: Pairs, f: Floats, error: Floats, factor: Floats) -> Floats:
+    """From those of the ratio R to the odds f / (1 − f), which for two levels are p (R − 1).
+
+    If either mean is zero, they are those of the difference times the `factor`.
     """
-    lower = _lower_limit(comparison, x, y, correlation)
-    swapped = _lower_limit(comparison, y, x, correlation)
-    with np.errstate(divide="ignore"):
-        return lower, -swapped if comparison is DIFFERENCE else 1 / swapped
+    x, y = positive(means.first.estimate), positive(means.second.estimate)
+    spread, limits = means.error(1 / y, x / y**2), means.ratio_limits()
+    with np.errstate(all="ignore"):
+        odds = _carried(x / y - 1, spread, limits - 1, f / (1 - f), error / (1 - f) ** 2)
+        carried = 1 - 1 / np.maximum(1 + odds, 0)
+    plain = np.minimum(means.difference_limits() * factor, 1)
+    return np.where((spread > 0) & (f < 1), carried, plain)
 
 
-def _lower_limit(comparison: ComparisonOfMeans, x: Estimates, y: Estimates, rho: Floats) -> Floats:
-    def terms(first: Floats, second: Floats) -> Floats:
-        return np.array([part(first, second) for part in comparison])
+def _carried(first: Floats, spread: Floats, limits: Floats, value: Floats, error: Floats) -> Floats:
+    """The `limits` (2, ...) of the `first` measure, carried to another that is zero where it is.
 
-    # F, a and b are linear in ψ, so the equation is a quadratic: αψ² − 2βψ + γ = 0.
-    with np.errstate(invalid="ignore", over="ignore"):
-        f = terms(x.estimate, y.estimate)
-        a, b = f - terms(x.ci_lower, y.estimate), f - terms(x.estimate, y.ci_upper)
-        gamma, beta, alpha = (
-            f[i] * f[j] - a[i] * a[j] - b[i] * b[j] + rho * (a[i] * b[j] + a[j] * b[i])
-            for i, j in ((0, 0), (0, 1), (1, 1))
-        )
-        root = np.sqrt(np.maximum(beta**2 - alpha * gamma, 0))
-    if comparison is DIFFERENCE:
-        return beta - root
-    return np.where((gamma <= 0) | np.isinf(y.ci_upper), 0, gamma / positive(beta + root))
-
-
-def conditional_limits(
-    marginal: Floats, marginal_error: Floats, limits: Floats, value: Floats, error: Floats
-) -> Floats:
-    """Carries `limits` (2, ...) from the odds ratio of two standardised means to the regression's.
-
-    Everything is in logs. The curve from one to the other is the power law that passes through no
-    effect and through the estimates, where its slope is the ratio of their errors.
+    The curve from one to the other is the power law that passes through zero and through the two
+    estimates, where its slope is the ratio of their standard errors, `error / spread`.
     """
     with np.errstate(all="ignore"):
-        slope, share = error / marginal_error, limits / marginal
-        carried = value * np.sign(share) * np.abs(share) ** (slope * marginal / value)
-        carried = np.where(np.abs(marginal) < 1e-6, limits * slope, carried)
-    return np.where(np.isfinite(value + slope), carried, limits)
+        slope, share = error / spread, limits / first
+        carried = value * np.sign(share) * np.abs(share) ** (slope * first / value)
+        carried = np.where(np.abs(first) < 1e-6 * spread, limits * slope, carried)
+    return only_where(np.isfinite(value + slope), carried)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, only_where
+from ..counts.pairs import Pairs, odds_ratio
 from ..counts.quantity import CORRELATION, RATIO, REAL, SHARE, Quantity, Total, positive
 from .layout import Layout, TableQuantity
-from .limits import DIFFERENCE, ODDS_RATIO, QUOTIENT, ComparisonOfMeans
+from .limits import attributable_limits, conditional_limits, fraction_limits
 from .regression import IDENTITY, LOG, LOGIT, Effect, Regression, RegressionFit
 
 # A coefficient that only the ridge holds, and that lies beyond this, is infinite.
@@ -34,6 +35,10 @@ class Measure(TableQuantity):
 
     def evaluate(self, solution: RegressionFit) -> tuple[Floats, Floats, Floats]:
         """The value (groups, Q), and its derivatives by N and by T, (groups, Q, strata) each."""
+        raise NotImplementedError
+
+    def limits(self, means: Pairs, table: Floats, value: Floats, error: Floats) -> Floats:
+        """(2, groups, Q), recovered from those of the `means` at each level and at the baseline."""
         raise NotImplementedError
 
     def value(self, table: Floats) -> Floats:
@@ -69,6 +74,13 @@ class Ratio(Measure):
         by_total = finite[:, :, None] * moves
         value = only_where(usable, np.where(fixed, finite, endless))
         return value, -by_total * solution.mean[:, None], by_total / solution.unit[:, None]
+
+    def limits(self, means: Pairs, table: Floats, value: Floats, error: Floats) -> Floats:
+        if self.regression.link is not LOGIT:
+            return means.ratio_limits()
+        if self.regression.effect.adjusters:
+            return conditional_limits(means, value, error)
+        return means.ratio_limits(odds_ratio)
 
 
 class Logged(TableQuantity):
@@ -133,6 +145,9 @@ class Difference(Standardised):
         self.coefficients = each[regression.levels] - each[regression.effect.baseline]
         self.scale = REAL if self.numeric else CORRELATION
 
+    def limits(self, means: Pairs, table: Floats, value: Floats, error: Floats) -> Floats:
+        return means.difference_limits()
+
 
 class Attributable(Measure):
     """`Σ (T − N μ₀)` over a level's strata, where μ₀ is their mean at the baseline.
@@ -157,7 +172,7 @@ class Attributable(Measure):
         by_records *= solution.unit[:, None]
         return only_where(fixed & solution.usable, value), by_records, own - moves
 
-    def for_difference(self, table: Floats) -> Floats:
+    def _for_difference(self, table: Floats) -> Floats:
         """(groups, Q), what a difference of one in the level's mean would make it."""
         regression = self.regression
         return regression.by_exposure(table[:, self.layout.shares])[:, regression.levels]
@@ -167,6 +182,9 @@ class AttributableTotal(Attributable):
     @cached_property
     def reported(self) -> Quantity:
         return Total(self)
+
+    def limits(self, means: Pairs, table: Floats, value: Floats, error: Floats) -> Floats:
+        return attributable_limits(means, value, error, self._for_difference(table))
 
 
 class AttributableFraction(Attributable):
@@ -179,8 +197,9 @@ class AttributableFraction(Attributable):
         value = np.where(np.abs(value - 1) < _NEGLIGIBLE, 1, value)
         return value, by_records / whole[:, None], (by_total - value[:, :, None]) / whole[:, None]
 
-    def for_difference(self, table: Floats) -> Floats:
-        return super().for_difference(table) / self._whole(self.regression.solved(table))
+    def limits(self, means: Pairs, table: Floats, value: Floats, error: Floats) -> Floats:
+        factor = self._for_difference(table) / self._whole(self.regression.solved(table))
+        return fraction_limits(means, value, error, factor)
 
     def _whole(self, solution: RegressionFit) -> Floats:
         whole = solution.total.sum(1, keepdims=True) * solution.unit
@@ -195,11 +214,10 @@ class TwoMeans(NamedTuple):
 
 
 class Reported(NamedTuple):
-    """A measure, and the `comparison` of `two` means that gives its interval."""
+    """A measure, and the `two` means that give its interval and its test."""
 
     measure: Measure
     two: TwoMeans
-    comparison: ComparisonOfMeans
 
 
 def measures(layout: Layout, effect: Effect, among: int | None = None) -> dict[str, Reported]:
@@ -214,24 +232,22 @@ def measures(layout: Layout, effect: Effect, among: int | None = None) -> dict[s
             "attributable_fraction": AttributableFraction,
         }
         regression = two.means.regression
-        return {name: Reported(kind(regression), two, DIFFERENCE) for name, kind in kinds.items()}
+        return {name: Reported(kind(regression), two) for name, kind in kinds.items()}
 
     if layout.number is not None:
         link = IDENTITY if layout.bins[layout.number].signed else LOG
         regression = Regression(layout, effect, link, among)
         amounts = means_of(regression)
         return {
-            "mean_ratio": Reported(Ratio(regression), amounts, QUOTIENT),
-            "mean_difference": Reported(amounts.difference, amounts, DIFFERENCE),
+            "mean_ratio": Reported(Ratio(regression), amounts),
+            "mean_difference": Reported(amounts.difference, amounts),
             **attributable(amounts),
         }
     logistic, poisson = (Regression(layout, effect, link, among) for link in (LOGIT, LOG))
     risks = means_of(logistic)
     return {
-        "risk_ratio": Reported(
-            Ratio(poisson), means_of(poisson) if effect.adjusters else risks, QUOTIENT
-        ),
-        "risk_difference": Reported(risks.difference, risks, DIFFERENCE),
-        "odds_ratio": Reported(Ratio(logistic), risks, ODDS_RATIO),
+        "risk_ratio": Reported(Ratio(poisson), means_of(poisson) if effect.adjusters else risks),
+        "risk_difference": Reported(risks.difference, risks),
+        "odds_ratio": Reported(Ratio(logistic), risks),
         **attributable(risks),
     }

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Floats, only_where
-from ..counts.fitted import NIL, Linearised
+from ..counts.linearised import Linearised
 from ..counts.quantity import REAL, positive
+from ..counts.variance import ENDLESS_DF, NIL
 from .layout import TableQuantity
 from .measures import Logged, Measure, Ratio
 
@@ -63,7 +64,9 @@ def p_modification(part: Linearised, measures: Sequence[Measure], values: Floats
     along = (np.where(used, values, 0)[:, :, None] @ axes)[:, :, 0]
     wald = (along**2 / np.where(varies, spreads, np.inf)).sum(2)
     # Korn and Graubard's F, which with endless degrees of freedom is the chi-squared test.
-    df = 1e9 if variance.df is None else np.fmin(of_pairs(variance.df, np.inf).min(2), 1e9)
+    df = np.fmin(
+        np.inf if variance.df is None else of_pairs(variance.df, np.inf).min(2), ENDLESS_DF
+    )
     top = positive(count - 1.0)
     bottom = positive(df - top + 1)
     p_value = fdtrc(top, bottom, wald * bottom / (top * df))

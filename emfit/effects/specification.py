@@ -1,6 +1,7 @@
 """Which model an analysis gets: its columns, their order and their terms. No count decides that.
 
-A term is a set of columns that interact. It belongs to the logit of the last of them.
+Columns are given by position: the table's variables, the further categories, the numbers, and the
+outcome. A term is a set of columns that interact. It belongs to the logit of the last of them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,6 @@ from ..counts.sums import Counts, OutcomeSums
 from ..errors import InputError
 from . import tuning
 from .bins import MISSING_BAND, Bins
-from .columns import AskedIf, Category, Extras, Number
 from .regression import Effect, check_effect
 
 # A table of at most this many variables has all its interactions.
@@ -25,6 +25,39 @@ SATURATED = 3
 
 # For some columns, the levels (levels,) that no record can have together.
 Rule = Mapping[int, Bools]
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    covers: Bools  # (codes, levels), the levels that each code allows
+    code: Ints  # (entries,)
+
+
+@dataclass(frozen=True)
+class Number:
+    name: str
+    sums: OutcomeSums
+
+
+@dataclass(frozen=True)
+class AskedIf:
+    """The `column` exists only where the `condition` has one of these `levels`."""
+
+    column: int
+    condition: int
+    levels: Sequence[int]
+    not_asked: int | None = None  # a category's level for the other records; a number is 0
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What an analysis asks of the chain, beside its table."""
+
+    categories: Sequence[Category] = ()
+    numbers: Sequence[Number] = ()
+    effects: Sequence[Effect] = ()
+    asked_if: Sequence[AskedIf] = ()
 
 
 @dataclass(frozen=True)
@@ -90,9 +123,10 @@ class Specification:
     def shape(self) -> tuple[int, ...]:
         return tuple(each.levels for each in self.columns[: self.variables])
 
-    def check(self, effect: Effect) -> None:
-        named = self.columns[: self.described][: self.outcome]
-        check_effect(effect, _categories(named), self.outcome is not None)
+    @property
+    def levels(self) -> list[int]:
+        """How many each column has, but for the reports. A number has none."""
+        return _categories(self.columns[: self.described])
 
     def with_reports(
         self,

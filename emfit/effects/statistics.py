@@ -5,23 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Floats, only_where
+from ..counts.linearised import Linearised
 from ..counts.quantity import RATIO, REAL, Quantity, Total, positive
-from .completion import Completion
 from .layout import Layout, TableQuantity
+from .tables import FittedTable
 
 # The number's density at its median is measured between the quantiles this far to either side.
 _SPAN = 0.1
 
 
 def outcome_statistics(
-    completion: Completion, variables: Sequence[int], number: int | None = None
+    fitted: FittedTable[Linearised], variables: Sequence[int], number: int | None = None
 ) -> dict[str, Quantity]:
     """By name, for the cells of the `variables`. The `number` is by default the outcome."""
-    number = completion.model.outcome if number is None else number
+    number = fitted.outcome if number is None else number
     assert number is not None
-    sums = completion.layout(variables, number)
+    sums = fitted.layout(variables, number)
     mean = Mean(sums)
-    median = Median(completion.layout([*variables, number]), mean)
+    median = Median(fitted.layout([*variables, number]), mean)
     return {"mean": mean, "median": median, "total": Total(CellTotal(sums))}
 
 

@@ -16,10 +16,9 @@ from ..counts.linear import distinct
 from ..counts.sums import Counts
 from ..crosstab.table import Variable
 from ..effects.bins import Bins
-from ..effects.columns import Category, Extras
 from ..effects.completion import Completion, Truth
 from ..effects.fitted import FittedChain
-from ..effects.specification import Specification, specify
+from ..effects.specification import Category, Extras, Specification, specify
 from ..loop import Progress
 from ..results import Outcome, Status
 from .fitted import FittedLatent, chances

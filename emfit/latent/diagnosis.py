@@ -7,10 +7,9 @@ from itertools import compress
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, Texts
-from ..counts.fitting import statuses
-from ..counts.overall import Summed
+from ..counts.linearised import Summed
 from ..counts.quantity import Cells
-from ..results import Outcome, Status
+from ..results import Outcome, Status, statuses
 from .fitted import LatentRun
 from .identity import full_cells
 from .misfit import MISFIT_LEVEL, SUSPECT_LEVEL, LatentTests
@@ -84,11 +83,10 @@ def diagnose(
     return status, np.array([each.strip() or None for each in reason], dtype=object)
 
 
-def diagnose_overall(
-    summed: Summed, groups: Outcome, cells: Floats, apart: bool
-) -> tuple[Texts, Texts]:
+def diagnose_overall(summed: Summed, groups: Outcome, cells: Floats, apart: bool) -> Outcome:
     """The groups together, which are no better than the groups that they add up."""
-    status, reason = summed.diagnosis(groups, cells, cells == 0)
+    ending = summed.ending(groups, cells, cells == 0)
+    reason = ending.reason
     if apart:
         reason[0] = (
             "Some groups lack a report and have no estimates. They differ from the other groups, "
@@ -98,7 +96,7 @@ def diagnose_overall(
     if misfits := np.count_nonzero(groups.status == Status.MISFIT):
         note = f"The model fits poorly in {misfits:,} of the groups that are added up here."
         reason[0] = f"{reason[0] or ''} {note}".strip()
-    return status, reason
+    return ending
 
 
 def _beyond_any_data(model: Model) -> str:
@@ -110,12 +108,13 @@ def _beyond_any_data(model: Model) -> str:
 
 
 def _remedy(model: Model) -> str:
-    fewer = ", use fewer `classes`" * (not model.named)
-    apart = ", drop a `dependent` pair" * bool(model.options.dependent)
-    return (
-        f"Add a report that overlaps the others{fewer}{apart}, or name in `variables` a column "
-        "across which the truth differs."
-    )
+    remedies = ["Add a report that overlaps the others"]
+    if not model.named:
+        remedies.append("use fewer `classes`")
+    if model.options.dependent:
+        remedies.append("drop a `dependent` pair")
+    remedies.append("or name in `variables` a column across which the truth differs.")
+    return ", ".join(remedies)
 
 
 def _worse_than_chance(model: Model, worse: Bools) -> tuple[str, str]:
@@ -159,8 +158,9 @@ def _too_alike(model: Model, pair: Ints, rival: Ints, is_clear: bool) -> str:
 
 
 def _poor_fit(model: Model) -> str:
-    causes = ["errors differ with one of the `variables`, which could go in `accuracy_by`"] * bool(
-        model.blocks[0]
-    )
-    causes.append("the truth has more levels" if model.named else "there are more `classes`")
+    causes = ["the truth has more levels" if model.named else "there are more `classes`"]
+    if model.blocks[0]:
+        causes.insert(
+            0, "errors differ with one of the `variables`, which could go in `accuracy_by`"
+        )
     return f"The model fits poorly, so the estimates may be biased. Perhaps {', or '.join(causes)}."

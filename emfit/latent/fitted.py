@@ -8,11 +8,13 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints, only_where
 from ..counts.coarsening import normalised, ratio
-from ..counts.fitted import Fitted, Linearised, Variance, sum_of_squares
+from ..counts.fitted import Fitted
 from ..counts.information import is_level
+from ..counts.linearised import Linearised
 from ..counts.quantity import Cells, Quantity, Quotient
-from ..counts.skewness import score_interval
 from ..counts.sums import Counts
+from ..counts.variance import Variance, sum_of_squares, wilson_limits
+from ..effects.tables import FittedTable
 from ..results import stacked
 from .climbing import HighestClimb, highest
 from .identity import is_identified, stand_apart
@@ -120,7 +122,7 @@ class LatentRun(Linearised):
             )
         # Wilson's limits take the variance to fade towards the ends of the range. Doubt about the
         # classes does not, so each limit goes at least half way to the symmetric one.
-        lower, upper = score_interval(scale, value, centre, squared, multiple)
+        lower, upper = wilson_limits(scale, value, centre, squared, multiple)
         reach = multiple * np.sqrt(np.fmax(variance.total, 0))
         lower, upper = (
             np.minimum(lower, (lower + value - reach) / 2),
@@ -167,7 +169,7 @@ class Accuracy(Quotient):
         return joint.reshape(*x.shape[:-1], -1), (joint @ self._same).reshape(*x.shape[:-1], -1)
 
 
-class FittedLatent(Fitted[LatentRun]):
+class FittedLatent(FittedTable[LatentRun]):
     """Each run of groups is fitted when it is first asked for, and only then."""
 
     def __init__(self, model: Model, counts: Counts, like: Floats | None = None) -> None:
@@ -176,6 +178,7 @@ class FittedLatent(Fitted[LatentRun]):
         work = model.states * len(model.patterns) * max(len(model.cover), 8)
         super().__init__(counts, work // 16 + model.size**2 // 2 + 1)
         self.model, self.identified, self._like = model, is_identified(model), like
+        self.levels = model.shape
         # Of pooled groups: those that pooling would bias, which get no estimates.
         self.apart = np.zeros(counts.groups, dtype=bool)
         self._maxima: dict[int, HighestClimb] = {}

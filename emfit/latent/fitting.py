@@ -7,16 +7,16 @@ import numpy as np
 
 from ..arrays import Floats, Ints, only_where
 from ..checks import check_counts
-from ..counts.fitted import Estimator, Linearised
+from ..counts.fitted import Estimator
+from ..counts.linearised import Linearised
 from ..counts.overall import Together
 from ..counts.sums import Counts
-from ..crosstab.chained import needs_chain
+from ..crosstab.checks import needs_chain
 from ..crosstab.quantities import MarginShares, margin_shares
-from ..effects.columns import Extras
-from ..effects.estimating import EffectModels, Effects, estimate_effects
-from ..effects.fitted import FittedChain
-from ..effects.layout import Layout
-from ..effects.regression import Effect, check_effect
+from ..effects.estimating import Effects, estimate_effects
+from ..effects.regression import Effect
+from ..effects.specification import Extras
+from ..effects.tables import FittedTable
 from ..loop import Progress
 from ..results import Estimates, Outcome, stacked
 from .chained import Strata, fitted_chain, specified, with_chain
@@ -41,23 +41,42 @@ class LatentFit:
     covariance: Floats | None  # (groups, cells, cells)
     model: Model = field(repr=False)
     latent: FittedLatent = field(repr=False)
-    fitted: FittedLatent | FittedChain = field(repr=False)  # what gave the table
+    fitted: FittedTable[Linearised] = field(repr=False)  # what gave the table: that, or a chain
 
-    def effect_models(self, effects: Sequence[Effect]) -> EffectModels:
-        if isinstance(self.fitted, FittedChain):
-            return EffectModels(self.fitted.completion.layout_of, self.fitted)
-        counts, extras = self.latent.counts, Extras(effects=effects)
-        if needs_chain(self.model.shape, counts, extras, has_terms=False):
-            chain = fitted_chain(specified(self.model, counts, extras), counts, self.latent)
-            return EffectModels(chain.completion.layout_of, chain)
-        for each in effects:
-            check_effect(each, self.model.shape, has_outcome=False)
-        layout = Layout.whole(self.model.shape)
-        return EffectModels(lambda _: layout, self.latent)
+    def fitted_for(self, effects: Sequence[Effect]) -> FittedTable[Linearised]:
+        """The model that these effects are to be asked of."""
+        model, counts, extras = self.model, self.latent.counts, Extras(effects=effects)
+        if self.fitted is self.latent and needs_chain(model.shape, counts, extras, has_terms=False):
+            return fitted_chain(specified(model, counts, extras), counts, self.latent)
+        return self.fitted
 
     def effects(self, *effects: Effect) -> Effects:
         """Every measure of each effect, crude and adjusted. Variable 0 is the truth."""
-        return estimate_effects(self.effect_models(effects), effects)
+        return estimate_effects(self.fitted_for(effects), effects)
+
+    def with_overall(self, together: Together) -> "LatentFit":
+        """With one more group, last, for all of them `together`."""
+        cells, margins, covariance = _tables(together, self.model)
+        reports = Together(self.latent.reports, together.owner)
+        assert reports.summed is not None and together.summed is not None
+        apart = self.latent.refit(reports.pooled.counts).apart[0]
+        accuracy, accuracy_by = _accuracies(reports.summed, self.model)
+        blank, none, no_pair = np.full(1, np.nan), np.zeros(1, dtype=np.int64), np.full((1, 2), -1)
+        overall = replace(
+            self,
+            outcome=diagnose_overall(together.summed, self.outcome, cells.estimate, apart),
+            model_test=LatentTests(
+                blank, blank, blank, blank, blank, no_pair, blank, no_pair, blank
+            ),
+            starts=none,
+            starts_at_maximum=none,
+            accuracy=accuracy,
+            accuracy_by=accuracy_by,
+            cells=cells,
+            margins=margins,
+            covariance=covariance,
+        )
+        return stacked([self, overall])
 
 
 def fit_counts(
@@ -83,35 +102,8 @@ def fit_counts(
         latent = FittedLatent(model, counts)
     groups, fitted = _groups(latent, model, progress), fitted_chain(chain, counts, latent, progress)
     fit = LatentFit(*groups, *_tables(fitted, model), model, latent, fitted)
-    ended = fitted.outcome(fit.cells.estimate)
+    ended = fitted.ending(fit.cells.estimate)
     return replace(fit, outcome=with_chain(fit.outcome, ended, fit.accuracy.estimate))
-
-
-def with_overall(fit: LatentFit, together: Together) -> LatentFit:
-    """`fit` with one more group, last, for all of them `together`."""
-    model, groups, blank = fit.model, fit.outcome, np.full(1, np.nan)
-    cells, margins, covariance = _tables(together, model)
-    reports = Together(fit.latent.reports, together.owner)
-    assert reports.summed is not None
-    assert together.summed is not None
-    apart = fit.latent.refit(reports.pooled.counts).apart[0]
-    status, reason = diagnose_overall(together.summed, groups, cells.estimate, apart)
-    accuracy, accuracy_by = _accuracies(reports.summed, model)
-    n, complete = (each.sum(keepdims=True) for each in (groups.n, groups.n_complete))
-    none, no_pair = np.zeros(1, dtype=np.int64), np.full((1, 2), -1)
-    overall = replace(
-        fit,
-        outcome=Outcome(status, reason, n, complete, none, blank, groups.method),
-        model_test=LatentTests(blank, blank, blank, blank, blank, no_pair, blank, no_pair, blank),
-        starts=none,
-        starts_at_maximum=none,
-        accuracy=accuracy,
-        accuracy_by=accuracy_by,
-        cells=cells,
-        margins=margins,
-        covariance=covariance,
-    )
-    return stacked([fit, overall])
 
 
 def _groups(

@@ -11,7 +11,8 @@ import pandas as pd
 from emfit.arrays import Floats, Ints
 from emfit.counts.contrasts import Compared
 from emfit.counts.covariances import summed_by
-from emfit.counts.fitted import Estimator, Fitted, Linearised, Stacked
+from emfit.counts.fitted import Estimator, Fitted, Stacked
+from emfit.counts.linearised import Linearised
 from emfit.counts.overall import Together
 from emfit.counts.quantity import Quantity
 from emfit.results import Estimates

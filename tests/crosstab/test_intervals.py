@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
-from emfit.crosstab import Margin, fit_crosstab, intervals
+from emfit.crosstab import Margin, fit_crosstab, sparse
 from support.coverage_grid import SETTINGS, TABLES, coverage
 from support.tables import CRIME
 
@@ -56,7 +56,7 @@ def test_a_prior_does_not_narrow_an_interval():
 
 
 def test_a_table_too_large_for_influences_still_has_width_at_a_zero(monkeypatch):
-    monkeypatch.setattr(intervals, "_MOST_INFLUENCES", 0)
+    monkeypatch.setattr(sparse, "_MOST_INFLUENCES", 0)
     cells = fit_crosstab(complete([[60, 0], [20, 20]])).cells
     assert_allclose(cells.ci_upper[0, 1], 1 - 0.025 ** (1 / 100), rtol=0.05)
 

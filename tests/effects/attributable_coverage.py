@@ -33,8 +33,8 @@ def analysed(categories, stay):
     frame = pd.DataFrame({name: x[0] for name, x in vars(found.estimates).items()})
     frame = frame.join(pd.DataFrame(names, columns=["measure", "form", "coin"]))
     tests = frame.assign(p=found.p_modification[0])[frame.coin].groupby("measure").p.first()
-    columns = [*shares_by(found.models, BELT, FAST), *means_by(found.models, BELT, STAY)]
-    table = with_numbers(found.models.fitted, columns)[0]
+    columns = [*shares_by(found.fitted, BELT, FAST), *means_by(found.fitted, BELT, STAY)]
+    table = with_numbers(found.fitted, columns)[0]
     table = pd.DataFrame({name: x[0] for name, x in vars(table).items()})
     table = table.assign(measure=["share"] * 6 + ["mean"] * 3, form="table 1")
     return pd.concat([frame[~frame.coin], table], ignore_index=True), tests.dropna()

@@ -15,12 +15,11 @@ from emfit.counts.overall import Together
 from emfit.counts.quantity import Cells, Total
 from emfit.counts.sums import OutcomeSums
 from emfit.crosstab import Tilt
-from emfit.crosstab.chained import tilted_chain
 from emfit.effects import tuning
-from emfit.effects.columns import AskedIf
 from emfit.effects.completion import Completion
 from emfit.effects.fitted import FittedChain
 from emfit.effects.measures import measures
+from emfit.effects.specification import AskedIf
 from emfit.effects.statistics import outcome_statistics
 from support.records import fit_records, lose
 from support.riders import riders
@@ -72,14 +71,14 @@ def records(n, groups, gaps_in_numbers):
     return table, given | {"effects": [DEATH, COST], "group": np.arange(n) % groups}
 
 
-def quantities(completion):
+def quantities(fitted):
     return [
         Cells(),
-        measures(completion.layout_of(DEATH), DEATH)["odds_ratio"].measure,
-        measures(completion.layout_of(COST), COST)["mean_difference"].measure,
-        outcome_statistics(completion, [0])["mean"],
-        outcome_statistics(completion, [0])["total"],
-        outcome_statistics(completion, [0], 3)["mean"],
+        measures(fitted.layout_of(DEATH), DEATH)["odds_ratio"].measure,
+        measures(fitted.layout_of(COST), COST)["mean_difference"].measure,
+        outcome_statistics(fitted, [0])["mean"],
+        outcome_statistics(fitted, [0])["total"],
+        outcome_statistics(fitted, [0], 3)["mean"],
     ]
 
 
@@ -103,7 +102,7 @@ def reweighted(fitted, factor):
     else:
         counts = replace(counts, n=counts.n * factor)
     completion = Completion.fit(model, replace(counts, outcome=times(counts.outcome)))
-    return FittedChain(replace(completion, tilting=old.tilting), 0.95)
+    return FittedChain(replace(completion, tilt=old.tilt, odds=old.odds), 0.95)
 
 
 def rows_of(fitted):
@@ -112,7 +111,7 @@ def rows_of(fitted):
 
 def derivatives(fitted, unit):
     """For each quantity, by the weight of each unit: (units, the groups and then all, Q)."""
-    asked = quantities(fitted.completion)
+    asked = quantities(fitted)
 
     def values(factor):
         parts = rows_of(reweighted(fitted, factor))
@@ -141,7 +140,7 @@ def sampling_variance(part, quantity):
 @pytest.mark.parametrize("odds", [1, 3])
 def test_a_records_influence_is_the_derivative_by_its_weight(odds):
     table, given = records(300, 1, 0.2)
-    fitted = tilted_chain(fit_records(table, **given).fitted, Tilt(0, 1, [], {1: 0}), odds)
+    fitted = replace(fit_records(table, **given).fitted, tilt=Tilt(0, 1, [], {1: 0})).tilted(odds)
     unit, counts = np.minimum(np.arange(300), 8), fitted.counts
     for quantity, slopes in derivatives(fitted, unit):
         if not isinstance(quantity, Total):

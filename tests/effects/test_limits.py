@@ -1,5 +1,7 @@
 """The intervals of effects, against published figures and against their defining equation."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.stats import norm
 
 from emfit import Effect, fit_outcome
-from emfit.effects.limits import DIFFERENCE, ODDS_RATIO, QUOTIENT, comparison_limits
+from emfit.counts.pairs import Pairs, odds_ratio
 from emfit.results import Estimates
 from support.riders import riders, with_gaps
 
@@ -28,14 +30,18 @@ def test_a_risk_difference_without_gaps_has_newcombes_limits(events, sizes, expe
 
 @pytest.mark.parametrize("rho", [-0.5, 0, 0.6])
 @pytest.mark.parametrize(
-    ("comparison", "f", "span"),
+    ("limits_of", "f", "span"),
     [
-        (DIFFERENCE, lambda x, y, psi: x - y - psi, (-1, 0.2, 1)),
-        (QUOTIENT, lambda x, y, psi: x - psi * y, (0, 3, 100)),
-        (ODDS_RATIO, lambda x, y, psi: x * (1 - y) - psi * y * (1 - x), (0, 27 / 7, 100)),
+        (Pairs.difference_limits, lambda x, y, psi: x - y - psi, (-1, 0.2, 1)),
+        (Pairs.ratio_limits, lambda x, y, psi: x - psi * y, (0, 3, 100)),
+        (
+            partial(Pairs.ratio_limits, parts=odds_ratio),
+            lambda x, y, psi: x * (1 - y) - psi * y * (1 - x),
+            (0, 27 / 7, 100),
+        ),
     ],
 )
-def test_the_limits_solve_the_documented_equation(comparison, f, span, rho):
+def test_the_limits_solve_the_documented_equation(limits_of, f, span, rho):
     def excess(psi, x_limit, y_limit):
         at = f(0.3, 0.1, psi)
         a, b = at - f(x_limit, 0.1, psi), at - f(0.3, y_limit, psi)
@@ -45,7 +51,7 @@ def test_the_limits_solve_the_documented_equation(comparison, f, span, rho):
         Estimates(*np.array(each)) for each in ([0.3, 0, 0.2, 0.45, 0], [0.1, 0, 0.04, 0.22, 0])
     )
     expected = brentq(excess, *span[:2], (0.2, 0.22)), brentq(excess, *span[1:], (0.45, 0.04))
-    assert_allclose(comparison_limits(comparison, x, y, np.array(rho)), expected)
+    assert_allclose(limits_of(Pairs(x, y, np.array(rho), None, 0.95)), expected)
 
 
 def test_in_a_large_sample_every_interval_and_p_value_is_walds():

@@ -102,7 +102,7 @@ def test_an_outcome_with_both_signs_gets_a_linear_regression(full):
 def test_groups_together_are_the_sum_of_their_tables(full, gaps):
     fit = fit_outcome(gaps, full.charges, group=np.arange(3000) % 3)
     named, together = (
-        outcome_statistics(fit.fitted.completion, [0]),
+        outcome_statistics(fit.fitted, [0]),
         Together(fit.fitted, np.zeros(3, int)),
     )
     apart = fit.outcome_statistics(0)
@@ -114,12 +114,10 @@ def test_groups_together_are_the_sum_of_their_tables(full, gaps):
     assert not np.isnan(together.value(Cells())).any()
 
 
-def test_a_group_without_the_outcome_says_why_it_has_no_means(full, gaps):
+def test_a_group_without_the_outcome_has_no_means(full, gaps):
     group = np.arange(3000) % 2
     fit = fit_outcome(gaps, np.where(group, np.nan, full.charges), group=group)
     assert list(np.isnan(fit.outcome_statistics(0)["mean"].estimate[:, 0])) == [False, True]
-    assert fit.outcome.reason[0] is None
-    assert "No record here has a value of the outcome" in fit.outcome.reason[1]
 
 
 def test_pooled_copies_agree_with_the_mean(full, gaps):

@@ -26,8 +26,8 @@ def results(categories, charges, group, **options):
     def rows(fitted):
         return Stacked(fitted, Together(fitted, np.zeros(group.max() + 1, int)))
 
-    effects = estimate_effects(fit.effect_models(EFFECTS), EFFECTS, rows)
-    (means,) = rows(fit.fitted).estimate(outcome_statistics(fit.fitted.completion, [0])["mean"])
+    effects = estimate_effects(fit.fitted_for(EFFECTS), EFFECTS, rows)
+    (means,) = rows(fit.fitted).estimate(outcome_statistics(fit.fitted, [0])["mean"])
     # A total grows with the group, so it has no one true value.
     wanted = [key.odds == 1 and key.measure != "attributable_total" for key in effects.keys]
     return fit.cells, effects.estimates[:, wanted], means

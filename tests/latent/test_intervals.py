@@ -93,7 +93,7 @@ def with_charges(groups, n, gaps=lambda log_charges: 0.3):
 @pytest.mark.slow
 def test_mean_charges_by_the_truth_are_covered():
     fit = with_charges(400, 1000)
-    (means,) = fit.fitted.estimate(outcome_statistics(fit.fitted.completion, [0])["mean"])
+    (means,) = fit.fitted.estimate(outcome_statistics(fit.fitted, [0])["mean"])
     ratio = fit.effects(Effect(0, 0)).find("mean_ratio")
     for found, truth in (
         (means, np.exp([10.32, 9.92])),

@@ -58,7 +58,7 @@ def many_small_groups(random, n, gaps=1):
     seen = lose(random, unbelted, np.where(stay > 0, 0.45 + 0.25 * (stay > 3), 0.2) * gaps)
     fit = fit_records([seen], stay, group=group * gaps, effects=[STAY])
     owner = np.zeros(fit.fitted.counts.groups, int)
-    found = estimate_effects(fit.effect_models([STAY]), [STAY], lambda x: Together(x, owner))
+    found = estimate_effects(fit.fitted_for([STAY]), [STAY], lambda x: Together(x, owner))
     return found.find("mean_ratio")[:, 0]
 
 

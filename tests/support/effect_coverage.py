@@ -8,7 +8,7 @@ from emfit import Effect
 from emfit.counts.sums import Counts, Design, OutcomeSums
 from emfit.crosstab import Variable, fit_counts
 from emfit.effects.bins import band_of
-from emfit.effects.columns import Extras
+from emfit.effects.specification import Extras
 from emfit.results import Estimates
 from support.riders import Riders, riders, with_gaps
 

@@ -6,7 +6,7 @@ from emfit.counts.linear import distinct
 from emfit.counts.sums import Counts, Design
 from emfit.crosstab import CrosstabOptions, Variable, fit_counts
 from emfit.effects.bins import outcome_sums
-from emfit.effects.columns import Category, Extras, Number
+from emfit.effects.specification import Category, Extras, Number
 
 
 def fit_records(

@@ -54,5 +54,5 @@ def bias_of_gaps(x, y):
     counts = Counts(0 * pattern, pattern, n.ravel(), outcome=sums)
     variables, options = [Variable("x", ["0", "1"])], CrosstabOptions(standard_errors=False)
     fitted = fit_counts(counts, variables, np.arange(3)[:, None], options).fitted
-    means = fitted.value(outcome_statistics(fitted.completion, [0])["mean"])[0]
+    means = fitted.value(outcome_statistics(fitted, [0])["mean"])[0]
     return (means[1] - means[0]) / (y[x == 1].mean() - y[x == 0].mean()) - 1

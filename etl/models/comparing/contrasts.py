@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from emfit.counts.contrasts import Compared, Contrast
+from emfit.counts.contrasts import Compared
+from emfit.counts.pairs import Contrast
 from emfit.results import Estimates
 
 from ...errors import JobError, listed

@@ -9,7 +9,6 @@ from emfit.crosstab import (
     check_size,
     fit_counts,
 )
-from emfit.crosstab.overall import with_overall
 from emfit.errors import InputError
 from emfit.loop import Progress
 
@@ -51,7 +50,7 @@ class CrosstabAnalysis(CrosstabSettings):
             fit = fit_counts(counts, variables, patterns, options, progress, extras)
             fits = GroupFits.of(observed.groups, self.pooled_columns, fit.fitted)
             if fits.together:
-                fit = with_overall(fit, fits.together, variables, options)
+                fit = fit.with_overall(fits.together)
             return self.result_tables(CompletedTable(observed, levels, fit, fits, extras.effects))
 
         return fitted, []

@@ -96,7 +96,7 @@ def _compared(
 ) -> Iterator[Estimated]:
     yield from table.compared_cells(settings, completed)
     fit = completed.fit
-    for name, quantity in statistics(fit.layout.variables, fit.layout.options).items():
+    for name, quantity in statistics(fit.patterns.variables, fit.patterns.options).items():
         yield Estimated(name, quantity, fit.statistics[name][:, None], {})
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from emfit.counts.sums import Counts
 from emfit.latent import LatentOptions, Model, fit_counts
-from emfit.latent.fitting import with_overall
 from emfit.latent.identity import is_identified
 from emfit.latent.naming import agreed
 from emfit.loop import Progress
@@ -61,7 +60,7 @@ class LatentAnalysis(LatentSettings):
             fit = fit_counts(observed.counts, model, progress, extras)
             fits = GroupFits.of(observed.groups, self.pooled_columns, fit.fitted)
             if fits.together:
-                fit = with_overall(fit, fits.together)
+                fit = fit.with_overall(fits.together)
             return self.result_tables(CompletedTable(observed, levels, fit, fits, extras.effects))
 
         return fitted, self._unshared_levels(model, observed.counts)

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from emfit.arrays import Floats, Ints
+from emfit.counts.linearised import Linearised
 from emfit.effects import Effect
-from emfit.effects.estimating import EffectModels, Effects, estimate_effects
-from emfit.effects.fitted import FittedChain
+from emfit.effects.estimating import Effects, estimate_effects
 from emfit.effects.statistics import outcome_statistics
+from emfit.effects.tables import FittedTable
 from emfit.results import Estimates, Outcome
 
 from ...counting.groups import Groups
@@ -34,7 +35,9 @@ class TableFit(Protocol):
     @property
     def covariance(self) -> Floats | None: ...
     @property
-    def effect_models(self) -> Callable[[Sequence[Effect]], EffectModels]: ...
+    def fitted(self) -> FittedTable[Linearised]: ...
+    @property
+    def fitted_for(self) -> Callable[[Sequence[Effect]], FittedTable[Linearised]]: ...
 
 
 F = TypeVar("F", bound=TableFit, covariant=True)
@@ -58,8 +61,8 @@ class CompletedTable(Generic[F]):
 
     @cached_property
     def effects(self) -> Effects:
-        models = self.fit.effect_models(self.asked_effects)
-        return estimate_effects(models, self.asked_effects, lambda fit: self.fits.of_fit(fit).rows)
+        fitted = self.fit.fitted_for(self.asked_effects)
+        return estimate_effects(fitted, self.asked_effects, lambda fit: self.fits.of_fit(fit).rows)
 
     def records(self, n: Floats) -> Floats:
         """For each row of results, the sum of its entries' `n` in one average linkage."""
@@ -93,9 +96,8 @@ class CompletedTable(Generic[F]):
     def statistics(self, kept: tuple[int, ...], number: int | None = None) -> list[Estimated]:
         """Of a number, by default the outcome, in the cells of the variables that are `kept`."""
         if (kept, number) not in self._statistics:
-            fitted, keys = self.fits.fitted, self.keys(self.cells(kept))
-            assert isinstance(fitted, FittedChain)
-            named = outcome_statistics(fitted.completion, kept, number)
+            keys = self.keys(self.cells(kept))
+            named = outcome_statistics(self.fit.fitted, kept, number)
             if number is not None:
                 del named["total"]
             found = zip(named.items(), self.fits.estimate(*named.values()), strict=True)

@@ -43,7 +43,7 @@ def _compared(settings: TableAnalysis, completed: CompletedTable) -> Iterator[Es
     if not settings.effects:
         return
     effects = completed.effects
-    keys, fits = dict(keys_of(settings, completed)), completed.fits.of_fit(effects.models.fitted)
+    keys, fits = dict(keys_of(settings, completed)), completed.fits.of_fit(effects.fitted)
     names = keys.pop("measure")
     for reported, columns in effects.asked:
         measure = reported.measure

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from emfit.effects import Effect
-from emfit.effects.columns import AskedIf, Category, Extras, Number
+from emfit.effects.specification import AskedIf, Category, Extras, Number
 
 from ...counting.asking import NOT_ASKED
 from ...outputs import frames

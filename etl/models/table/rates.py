@@ -59,8 +59,6 @@ def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
     if fits.together:
         people = np.concatenate([people[:own], people.sum(0, keepdims=True), people[own:]])
         empty = empty.assign(**{OVERALL: False})
-    further = (completed.all_levels[name] for name in settings.further_categories)
-    shape = [*completed.shape, *map(len, further)]
     adjusters = [names.index(name) for name in settings.rate_adjusters]
 
     found, margins, cells, adjusted = [], [], [], []
@@ -71,7 +69,7 @@ def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
             strata = [] if standard is None else over
             weights = given.per * stratum_weights(people, standard, axes)
             known = _known(settings, completed, [*kept, *strata])
-            found.append(rates(fits.fitted, fits.rows, shape, kept, adjusters, weights, known))
+            found.append(rates(completed.fit.fitted, fits.rows, kept, adjusters, weights, known))
             cells.append(completed.cells(kept) if kept else np.full((len(completed.shape), 1), -1))
             margins += [margin] * cells[-1].shape[1]
             adjusted += [", ".join(names[at] for at in strata) or None] * cells[-1].shape[1]

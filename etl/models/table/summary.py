@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from emfit.crosstab.chained import is_large
+from emfit.crosstab.checks import is_large
 
 from ...outputs.blocks import Series, Standing, Table, Unit, in_words
 from ...outputs.frames import ESTIMATE_COLUMNS

@@ -77,21 +77,21 @@ def _characteristics(settings: TableAnalysis) -> list[str]:
 
 
 def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
-    models, known = completed.effects.models, completed.all_levels
+    fitted, known = completed.effects.fitted, completed.all_levels
     names, rows, missing = settings.model_columns, [], []
     quantities: list[Shares | Mean] = []
     for at, name in product(_exposures(settings), _characteristics(settings)):
         exposure, column = names[at], names.index(name)
         if name == exposure:
             effect = next(x.effect for x in completed.effects.keys if x.effect.exposure == at)
-            quantities.append(Shares(models.layout_of(effect), at))
+            quantities.append(Shares(fitted.layout_of(effect), at))
         else:
-            quantities += (shares_by if name in known else means_by)(models, at, column)
+            quantities += (shares_by if name in known else means_by)(fitted, at, column)
         for level in [None] if name == exposure else [None, *known[exposure]]:
             own = known.get(name, [None])
             rows += [(exposure, level, name, x, "share" if name in known else "mean") for x in own]
             missing += [_missing(completed, exposure, level, name)] * len(own)
-    estimates, n = with_numbers(completed.fits.of_fit(models.fitted).rows, quantities)
+    estimates, n = with_numbers(completed.fits.of_fit(fitted).rows, quantities)
     keys = dict(zip(_KEYS, map(frames.key_column, zip(*rows, strict=True)), strict=True))
     values = {"n": n, **vars(estimates), "n_missing": np.column_stack(missing)}
     return {"table1": frames.grid_table(completed.groups, keys, values)}

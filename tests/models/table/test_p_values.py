@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 from scipy.stats import norm
 
-from emfit.counts.contrasts import Pairs
+from emfit.counts.pairs import Pairs
 from emfit.etl import crosstab
 from emfit.results import Estimates
 from support.riders import riders

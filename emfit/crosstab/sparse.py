@@ -1,28 +1,19 @@
-"""Intervals for a crosstab's quantities. They stay inside the range and hold the estimate.
+"""Intervals for the groups that have a thin cell, or pseudo-counts.
 
-A well-filled group gets limits that are symmetric on the quantity's scale. A sparse one gets those
-of `counts.skewness`, from its real records alone, so that `add` and `prior` cannot narrow them.
-
-Under a design, a few records that happen to be light give both a small estimate and a small
-variance. There the interval also takes in Wilson's at the mean design effect of the cells.
+They are those of `counts.skewness`, from the real records alone, so that `add` and `prior` cannot
+narrow them.
 """
 
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..counts import Solver, tuning
+from ..counts import Solver
 from ..counts.coarsening import em_step, normalised, ratio
-from ..counts.fitted import Linearised, Variance, sum_of_squares
 from ..counts.information import influence
 from ..counts.linear import chunks, rows
 from ..counts.quantity import Quantity
-from ..counts.skewness import (
-    RecordKinds,
-    lasting_share,
-    pseudo_records,
-    score_interval,
-    skewed_reach,
-)
+from ..counts.skewness import RecordKinds, lasting_share, pseudo_records, skewed_reach
+from ..counts.variance import sum_of_squares, wilson_limits
 from .models import Model
 from .quantities import Kappa
 from .sample import Sample
@@ -31,52 +22,14 @@ from .sample import Sample
 _MOST_INFLUENCES = 20_000_000
 
 
-class Intervals:
-    def __init__(self, fit: Linearised, model: Model, sample: Sample, observed: Floats) -> None:
-        """`observed` (groups, cells) is the maximum for the records alone."""
-        self.fit, self.sample = fit, sample
-        few = ((sample.cases() < tuning.WELL_FILLED) & sample.table.possible).any(1)
-        self.sparse = np.flatnonzero((few | sample.pseudo.any()) & ~np.isnan(fit.table[:, 0]))
-        if self.sparse.size:
-            self._fit = _SparseFit(model, sample, self.sparse, observed)
+class SparseFit:
+    """The real records of some `groups`, fitted with pseudo-records in their empty cells."""
 
-    def of(self, quantity: Quantity, value: Floats, variance: Variance) -> tuple[Floats, Floats]:
-        scale, multiple = quantity.scale, variance.multiple(self.fit.confidence)
-        lower, upper = scale.interval(value, multiple * np.sqrt(variance.total))
-        if (fixed := variance.total == 0).any():
-            lower, upper = np.where(fixed, value, lower), np.where(fixed, value, upper)
-        effect: Floats | float = 1.0
-        doubt = 0.0 if self.fit.counts.design is None else self._doubt(quantity)
-        if not self.fit.counts.is_simple:
-            effect = variance.design_effect(self.fit.mean_design_effect, doubt)
-        if self.fit.counts.design is not None:
-            cautious = doubt * variance.model * effect
-            low, high = score_interval(scale, value, value, cautious, multiple)
-            lower, upper = np.where(low < lower, low, lower), np.where(high > upper, high, upper)
-        if (sparse := self.sparse).size:
-            given = (rows(np.broadcast_to(x, value.shape), sparse) for x in (effect, multiple))
-            lower[sparse], upper[sparse] = self._fit.limits(quantity, *given)
-        return np.minimum(lower, value), np.maximum(upper, value)
-
-    def _doubt(self, quantity: Quantity) -> Floats:
-        """From 1 to 0, as the records behind each estimate go from few to many: (groups, Q).
-
-        They are as many as would make its variance if they contributed equally.
-        """
-        counts = self.sample.counted[:, None] / self.sample.linkages
-        squares = (z**2 for _, z in self.fit.influences(self.fit.slopes(quantity)))
-        records = np.hstack([ratio((counts @ s) ** 2, counts @ s**2)[:, 0] for s in squares])
-        few, many = tuning.FEW_RECORDS, tuning.MANY_RECORDS
-        return np.clip((many - records) / (many - few), 0, 1)
-
-
-class _SparseFit:
-    """The real records of the `chosen` groups, fitted with pseudo-records in their empty cells."""
-
-    def __init__(self, model: Model, sample: Sample, chosen: Ints, observed: Floats) -> None:
-        self.table, self.observed = sample.table, rows(observed, chosen)
-        self.records = np.asfortranarray(rows(sample.observed, chosen))
-        empty = model.thin_cells(rows(sample.cases(), chosen), self.observed)
+    def __init__(self, model: Model, sample: Sample, groups: Ints, observed: Floats) -> None:
+        """`observed` is every group's maximum for its records alone."""
+        self.groups, self.table, self.observed = groups, sample.table, rows(observed, groups)
+        self.records = np.asfortranarray(rows(sample.observed, groups))
+        empty = model.thin_cells(rows(sample.cases(), groups), self.observed)
         self.pseudo = np.zeros_like(self.records)
         each = pseudo_records(empty.sum(1, keepdims=True), in_all=1)
         self.pseudo[:, self.table.complete] = sample.linkages * empty * each
@@ -99,7 +52,7 @@ class _SparseFit:
         slopes = quantity.slopes(self.p, self.root)
         if value.shape[1] * len(self.table.patterns) > _MOST_INFLUENCES:
             variance = effect * sum_of_squares(slopes)
-            return score_interval(scale, quantity.value(self.observed), value, variance, multiple)
+            return wilson_limits(scale, quantity.value(self.observed), value, variance, multiple)
         # What is at an end of its range even now is put there by `impossible`.
         stretch = scale.derivative(value)
         slopes = slopes * np.where(np.isinf(stretch), 0, stretch)[:, None]
