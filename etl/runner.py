@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,10 +14,8 @@ from .database.borrowed import Db
 from .database.connection import check_file
 from .database.lingering import lingering
 from .errors import (
-    EmfitError,
     JobError,
     explained,
-    plural,
     reading_stacked_copies,
     redacted,
     revealed,
@@ -29,13 +27,12 @@ from .job.parameters import with_paths
 from .job.runs import LinkResults, Run, runs_of
 from .models.base import Extraction
 from .models.part import Feeding, Tables
-from .outputs.partition import Values, assignments, with_partition
+from .outputs.partition import Values, with_partition
 from .publish import ledger
-from .publish.attempt import Attempt, Precedent
-from .publish.dropping import left_behind
-from .publish.published import read_results
+from .publish.attempt import Attempt
+from .publish.dropping import outdated
 from .publish.registry import Registry
-from .publish.replacing import look, publish, rehearse, with_history
+from .publish.replacing import publish, rehearse, start_rehearsal, with_history
 from .run_report import AnalysisReport, Observer, RunFailed, RunReport, Stage
 from .sources.linked import Linked
 from .sources.reader import Reader, open_reader
@@ -205,7 +202,7 @@ class _Task:
             check_file(target.file, write=True, create=create)
         attempt, exists = self._attempt(accept_drop), target.file is None or target.file.exists()
         if exists and attempt.partition:
-            look(target, attempt)
+            start_rehearsal(target, attempt)
         self._extract_and_fit(attempt, strict)
         if exists:
             self.registry = rehearse(target, attempt, self._tables())
@@ -223,11 +220,10 @@ class _Task:
         self.report = replace(self.report, published=published)
 
     def _extract_and_fit(self, attempt: Attempt, strict: bool) -> None:
-        known = attempt.precedent or Precedent(attempt.partition)
-        with spelling_as(known.spellings):
+        with spelling_as(attempt.spellings):
             extraction = self.extract()
             attempt.extracted(extraction)
-            self.fit(extraction, strict, known.labels)
+            self.fit(extraction, strict, attempt.labels)
 
     def _tables(self) -> Tables:
         tables = self.report.typed_tables
@@ -275,8 +271,7 @@ def _each(
             registry = task.registry or registry
         report = RunReport(job.name, target.label if target else None, tuple(reports))
         if registry:
-            warnings = (*_left_behind(job), *_older_partitions(job))
-            report = replace(report, schema=registry.store.schema_name, warnings=warnings)
+            report = replace(report, schema=registry.store.schema_name, warnings=outdated(job))
     if raise_errors and report.exit_code:
         raise RunFailed(report)
     return report
@@ -286,34 +281,6 @@ def _without_records(report: AnalysisReport) -> AnalysisReport:
     """So that a backfill needs the memory of one partition, and not of all of them."""
     kept = {s: t for s, t in report.typed_tables.items() if t.output and not t.output.holds_records}
     return replace(report, typed_tables=kept, linked=None)
-
-
-def _left_behind(job: Job) -> list[str]:
-    removed = {}
-    # The results are safe by now, so trouble in looking at them must not fail the run.
-    with suppress(EmfitError):
-        removed = left_behind(job) if job.file else {}
-    return [
-        f"The job has no analysis {name} now, but {', '.join(tables)} still hold its results. "
-        f"To drop them: emfit drop JOB {name}"
-        for name, tables in removed.items()
-    ]
-
-
-def _older_partitions(job: Job) -> list[str]:
-    partitioned = [name for name, analysis in job.analyses.items() if analysis.partition]
-    warnings = []
-    with suppress(EmfitError):
-        whole = replace(job, each={}).only(partitioned)
-        for name, published in (read_results(whole, ()) if partitioned else {}).items():
-            older = [each for each in published.partitions if each.run and not each.is_current]
-            if older:
-                which = "; ".join(assignments(each.values) for each in older[:5])
-                warnings.append(
-                    f"{name} has {plural(len(older), 'partition')} from older settings "
-                    f"({which}{'; …' if older[5:] else ''}). To run them again, use --each."
-                )
-    return warnings
 
 
 def _target(job: Job) -> Address:

@@ -69,21 +69,29 @@ def agreements(given: Iterable[str] | None) -> dict[str, Any]:
     return found
 
 
-def by_variable(
-    flag: str, given: Iterable[str] | None, variables: Sequence[str]
-) -> tuple[list[Any], dict[str, list[Any]]]:
-    """The codes for every variable, and those that were given as VARIABLE=CODES."""
-    spellings = {name.casefold(): name for name in variables}
-    everywhere: list[Any] = []
-    own: dict[str, list[Any]] = {}
+def by_column(given: Iterable[str] | None) -> dict[str, list[Any]]:
+    """Each COLUMN=CODES by its column. Codes that name none come under the empty name."""
+    found: dict[str, list[Any]] = {}
     for text in given or ():
         name, equals, values = text.partition("=")
         if not (name and equals):
-            everywhere += codes([text])
-        elif name.casefold() in spellings:
-            own.setdefault(spellings[name.casefold()], []).extend(codes([values]))
-        else:
+            name, values = "", text
+        found.setdefault(name, []).extend(codes([values]))
+    return found
+
+
+def by_variable(
+    flag: str, given: Iterable[str] | None, variables: Sequence[str]
+) -> tuple[list[Any], dict[str, list[Any]]]:
+    """The codes for all `variables`, and those for single ones, as `variables` spells them."""
+    spellings = {name.casefold(): name for name in variables}
+    found = by_column(given)
+    everywhere = found.pop("", [])
+    own: dict[str, list[Any]] = {}
+    for name, values in found.items():
+        if name.casefold() not in spellings:
             raise JobError(f"{flag}: {name!r} is not a variable. {nearest(name, variables)}")
+        own.setdefault(spellings[name.casefold()], []).extend(values)
     return everywhere, own
 
 

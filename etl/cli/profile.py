@@ -11,7 +11,7 @@ import typer
 
 from ..errors import redacted, revealed
 from ..system import as_typed
-from .flag_values import codes, names, pairs, refuse_idle
+from .flag_values import by_column, names, pairs, refuse_idle
 from .option_groups import Texts, option, switch, with_groups
 from .options import AsJson, FileKeys, Source, SourceDb, SourceParams
 
@@ -72,7 +72,7 @@ def profile(
     job = shot.job()
     spec = job.analyses[shot.name].source
     request = looking.Request(
-        spec, names(columns), names(by), count, _by_column(unknown), _by_column(real)
+        spec, names(columns), names(by), count, by_column(unknown), by_column(real)
     )
     found = looking.profile(
         request, partial(open_reader, job.database, job.folder, job.params, [spec])
@@ -93,15 +93,6 @@ def profile(
             closing = f"Set {', '.join(secrets)} in the environment. {closing}"
     if not as_json:
         print_line(closing)
-
-
-def _by_column(given: Texts) -> dict[str, list[Any]]:
-    """Codes that name no column come under ""."""
-    found: dict[str, list[Any]] = {}
-    for text in given or ():
-        name, equals, values = text.partition("=")
-        found.setdefault(name if equals else "", []).extend(codes([values if equals else text]))
-    return found
 
 
 COMMANDS = [profile]

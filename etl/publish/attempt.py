@@ -9,16 +9,8 @@ from ..errors import redacted
 from ..models.base import Extraction
 from ..outputs.partition import Values
 from ..values.categories import Spellings
-from .partitions import Stored
+from .partitions import Stored, matching
 from .registry import Owner
-
-
-@dataclass(frozen=True)
-class Precedent:
-    """How the stored partitions write what a new one may share with them."""
-
-    labels: Values  # the run's own partition
-    spellings: Spellings = field(default_factory=dict)  # of groups and levels
 
 
 def now() -> datetime:
@@ -43,10 +35,17 @@ class Attempt:
     max_drop: float = 1.0
     run_id: str | None = None  # once it is in the ledger
     started_at: datetime = field(default_factory=now)
-    replaces: Sequence[Stored] = ()  # the results that were current at the start
-    precedent: Precedent | None = None  # likewise
+    # What the target held at the start: the results to replace, and how the stored partitions
+    # write this one's values, and those of groups and levels.
+    replaces: Sequence[Stored] = ()
+    labels: Values = field(default_factory=dict)
+    spellings: Spellings = field(default_factory=dict)
     reading_from: datetime | None = None
     read: dict[str, object] = field(default_factory=dict)  # the ledger's columns about the input
+
+    def own(self, partitions: Sequence[Stored]) -> list[Stored]:
+        """Those that it would replace."""
+        return matching(partitions, self.partition, self.match_case)
 
     def extracted(self, extraction: Extraction) -> None:
         self.read = {

@@ -10,14 +10,22 @@ from ..errors import DataError, JobError, RetryError, listed, plural
 from ..outputs.partition import Values, assignments, identity, verbatim
 from ..outputs.result_table import ResultTable
 from ..values.categories import Spellings, categorise, fold
-from .attempt import Attempt, Precedent
+from .attempt import Attempt
 from .format import LEDGER
 from .partitions import Stored, params_of, ran_as, rows_of, stored_partitions
 from .registry import Registry
 
 
-def precedent(registry: Registry, attempt: Attempt) -> Precedent:
-    stored = stored_partitions(registry, attempt.analysis, list(attempt.partition))
+def stored_results(registry: Registry, attempt: Attempt) -> list[Stored]:
+    """The partitions of the attempt's analysis. Refuses it if they are another job's."""
+    registry.refuse_rival(attempt.analysis, attempt.settings_hash)
+    return stored_partitions(registry, attempt.analysis, list(attempt.partition))
+
+
+def look(registry: Registry, attempt: Attempt) -> None:
+    """Note in `attempt` what is stored before it reads its input."""
+    stored = stored_results(registry, attempt)
+    attempt.replaces = attempt.own(stored)
     labels = dict(attempt.partition)
     for name, value in attempt.partition.items():
         own = identity({name: value}, attempt.match_case)
@@ -25,7 +33,9 @@ def precedent(registry: Registry, attempt: Attempt) -> Precedent:
             is_plain = {type(label), type(value)} <= {str, int}
             if is_plain and identity({name: label}, attempt.match_case) == own:
                 labels[name] = label
-    return Precedent(labels, _stored_spellings(registry, attempt) if stored else {})
+    attempt.labels = labels
+    if attempt.partition and stored:
+        attempt.spellings = _stored_spellings(registry, attempt)
 
 
 def _stored_spellings(registry: Registry, attempt: Attempt) -> Spellings:
@@ -55,17 +65,19 @@ def refuse_respelling(
     registry: Registry, attempt: Attempt, tables: Mapping[str, ResultTable]
 ) -> None:
     """Two partitions that run at once may each bring a new value, in a spelling of its own."""
-    if (known := attempt.precedent) is None:
-        return
     fit = tables["fit"].frame
     own = [(name, value) for name in attempt.group_columns for value in fit[name].unique()]
     if "levels" in tables:
         own += tables["levels"].frame[["variable", "level"]].itertuples(index=False)
-    stored = _stored_spellings(registry, attempt)
-    for name, value in own:
-        key = fold(value, attempt.match_case)
-        is_new = isinstance(value, str) and key not in known.spellings.get(name, {})
-        if is_new and stored.get(name, {}).get(key, value) != value:
+    new = [
+        (name, value)
+        for name, value in own
+        if isinstance(value, str)
+        and fold(value, attempt.match_case) not in attempt.spellings.get(name, {})
+    ]
+    stored = _stored_spellings(registry, attempt) if new else {}
+    for name, value in new:
+        if stored.get(name, {}).get(fold(value, attempt.match_case), value) != value:
             raise RetryError(
                 "An overlapping run published first, with another spelling of a value of "
                 f"{name!r}. Run again to use that spelling."
@@ -76,7 +88,7 @@ def refuse_replacing(
     registry: Registry, attempt: Attempt, current: Sequence[Stored], fit: pd.DataFrame
 ) -> None:
     """Refuse to put other records, or far fewer, in the place of the `current` results."""
-    if not (attempt.partition and current):
+    if not current:
         return
     runs = registry.store.own_rows(LEDGER, run_id=sorted(each.run_id for each in current))
     spelt = {run["run_id"]: ran_as(run, attempt.partition, attempt.match_case) for run in runs}

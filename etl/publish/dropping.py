@@ -1,12 +1,13 @@
-"""Removing results that are no longer wanted: a partition's rows, or an analysis's tables."""
+"""Finding and removing results that are no longer wanted: partitions, or an analysis's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from ..database.address import target_address
 from ..database.backends.generic import Changes
 from ..database.values import python_values
-from ..errors import JobError, nearest
+from ..errors import EmfitError, JobError, nearest, plural
 from ..job.job_file import Job
 from ..outputs.partition import assignments, column_for, titled
 from . import descriptions, ledger
@@ -22,6 +23,32 @@ def left_behind(job: Job) -> dict[str, list[str]]:
     """The tables of each analysis that the job no longer has."""
     with open_store(target_address(job.database, job.folder)) as store:
         return Registry(store, ledger.owner_of(job)).left_behind(job.all_analyses)
+
+
+def outdated(job: Job) -> tuple[str, ...]:
+    """Warnings after a run: of removed analyses' tables, and of partitions from older settings."""
+    warnings = []
+    # The results are safe by now, so trouble in looking at them must not fail the run.
+    with suppress(EmfitError):
+        for name, tables in (left_behind(job) if job.file else {}).items():
+            warnings.append(
+                f"The job has no analysis {name} now, but {', '.join(tables)} still hold its "
+                f"results. To drop them: emfit drop JOB {name}"
+            )
+        warnings += _older_partitions(job)
+    return tuple(warnings)
+
+
+def _older_partitions(job: Job) -> Iterator[str]:
+    if not (partitioned := [name for name, each in job.analyses.items() if each.partition]):
+        return
+    for name, published in read_results(replace(job, each={}).only(partitioned), ()).items():
+        if older := published.older:
+            which = "; ".join(assignments(each.values) for each in older[:5])
+            yield (
+                f"{name} has {plural(len(older), 'partition')} from older settings "
+                f"({which}{'; …' if older[5:] else ''}). To run them again, use --each."
+            )
 
 
 def drop_analyses(job: Job, names: Sequence[str]) -> list[str]:

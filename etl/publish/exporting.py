@@ -106,8 +106,11 @@ def _caution(job: Job, tables: Collection[str]) -> str:
         for suffix, output in settings.outputs.items()
         if output.holds_records and f"{name}_{suffix}" in tables
     ]
-    held = [f"record-level data, in {in_words(with_records, 30)}"] * bool(with_records)
-    held += ["every count, however small"] * (job.report.min_cell > 1)
+    held = []
+    if with_records:
+        held.append(f"record-level data, in {in_words(with_records, 30)}")
+    if job.report.min_cell > 1:
+        held.append("every count, however small")
     advice = "For a copy to share, use `emfit export --public`."
     return f"This export holds {', and '.join(held)}. {advice}" if held else ""
 

@@ -69,14 +69,15 @@ def nameable(published: Published, shared: Results[Analysis] | None) -> Publishe
 
 
 def guide_to_job(job: Job, results: Mapping[str, Published], caution: str) -> Guide:
-    findings: list[tuple[str, Sequence[str]]] = [("Not for sharing", [caution])] * bool(caution)
+    findings: list[tuple[str, Sequence[str]]] = [("Not for sharing", [caution])] if caution else []
     outputs = {}
     groups: dict[str, Wide] = {}
     for name in description.reading_order({name: job.analyses[name] for name in results}):
         settings, published = job.analyses[name], results[name]
         current = current_results(settings, published)
-        parameters = [f"Parameters: {published.parameters}."] * bool(published.parameters)
-        said = [*published.notices, *(sentences(current) if current else ()), *parameters]
+        said = [*published.notices, *(sentences(current) if current else ())]
+        if published.parameters:
+            said.append(f"Parameters: {published.parameters}.")
         findings.append((settings.title or name, said))
         groups |= laid_out(name, current) if current else {}
         for suffix, output in stored_outputs(settings).items():

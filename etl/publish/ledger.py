@@ -26,9 +26,9 @@ from ..outputs.partition import Values
 from ..sources.specs import sources_of
 from ..sources.sql_text import query_text
 from .attempt import Attempt, now
-from .consistency import precedent
+from .consistency import look
 from .format import FORMAT_VERSION, LEDGER, in_hashed_order
-from .partitions import Stored, matching, stored_partitions
+from .partitions import Stored
 from .registry import Owner, Registry
 from .store import Store, open_store
 
@@ -136,19 +136,6 @@ def _partition_values(partition: Values) -> str | None:
 
 def _as_json(values: Mapping[str, object]) -> str:
     return json.dumps(dict(values), default=str, ensure_ascii=False)
-
-
-def look(registry: Registry, attempt: Attempt) -> None:
-    """Note in `attempt` what is stored before it reads its input."""
-    attempt.replaces = current_results(registry, attempt)
-    attempt.precedent = precedent(registry, attempt) if attempt.partition else None
-
-
-def current_results(registry: Registry, attempt: Attempt) -> list[Stored]:
-    """What the attempt would replace. Refuses it if that is another job's."""
-    registry.refuse_rival(attempt.analysis, attempt.settings_hash)
-    stored = stored_partitions(registry, attempt.analysis, list(attempt.partition))
-    return matching(stored, attempt.partition, attempt.match_case)
 
 
 def refuse_if_overtaken(store: Store, current: Sequence[Stored], attempt: Attempt) -> None:

@@ -15,13 +15,12 @@ from ..outputs.partition import Key, Values, assignments, identity, in_order, sp
 from ..outputs.result_table import ResultTable
 from .format import LEDGER, OWN_SHAPES
 from .ledger import DROPPED, FAILED, SUCCEEDED, owner_of, settings_hash, started_at
-from .partitions import Stored, in_partitions, stored_partitions, superseded
+from .partitions import Stored, in_partitions, params_of, stored_partitions, superseded
 from .planning import HISTORY
 from .registry import Entry, Registry
 from .store import Store, open_store
 
-# A row of the ledger.
-Run = dict[str, Any]
+LedgerRow = dict[str, Any]
 
 _MOST_NOTICES = 12
 _MOST_VALUES = 6
@@ -34,14 +33,14 @@ class PartitionState:
     """How one partition stands; or the whole analysis, where it has no partitions."""
 
     values: Values
-    run: Run | None  # the run that wrote its rows
-    latest: Run | None  # the latest attempt
+    run: LedgerRow | None  # the run that wrote its rows
+    latest: LedgerRow | None  # the latest attempt
     is_current: bool  # whether its rows come from the settings that the job has now
     notices: tuple[str, ...]  # why the rows are absent, or not what the reader may think
 
     @property
     def params(self) -> Values:
-        return json.loads(self.run["params"] or "{}") if self.run else {}
+        return params_of(self.run) if self.run else {}
 
     @property
     def state(self) -> str:
@@ -60,13 +59,13 @@ class Published:
     match_case: bool = False  # in telling partitions apart
 
     @property
-    def run(self) -> Run | None:
+    def run(self) -> LedgerRow | None:
         """The last run that wrote to the tables."""
         runs = (each.run for each in self.partitions if each.run)
         return max(runs, key=lambda run: run["run_id"], default=None)
 
     @property
-    def latest(self) -> Run | None:
+    def latest(self) -> LedgerRow | None:
         runs = (each.latest for each in self.partitions if each.latest)
         return max(runs, key=lambda run: run["run_id"], default=None)
 
@@ -90,10 +89,14 @@ class Published:
             found.append(f"{name} = {', '.join(values)}")
         return "; ".join(found)
 
+    @property
+    def older(self) -> list[PartitionState]:
+        """The partitions whose rows come from other settings."""
+        return [each for each in self.partitions if each.run and not each.is_current]
+
     def left_out(self, name: str) -> list[str]:
         """A warning, if what shows only the current rows of the analysis `name` would lack some."""
-        has_older = any(each.run and not each.is_current for each in self.partitions)
-        return [f"The results of {name} under other settings are left out."] * has_older
+        return [f"The results of {name} under other settings are left out."] if self.older else []
 
     def only(self, partitions: list[PartitionState]) -> "Published":
         """With the rows of just these partitions."""
@@ -124,12 +127,12 @@ def read_results(job: Job, suffixes: Collection[str] | None = None) -> dict[str,
                 for entry in live
                 if suffixes is None or entry.suffix in suffixes
             }
-            standings = list(_standings(job, name, names, live, stored, runs))
-            chosen = [each for each in standings if job.selects(name, each.values)]
-            published = Published(tables, standings, analysis.match_case)
+            states = list(_states(job, name, names, live, stored, runs))
+            chosen = [each for each in states if job.selects(name, each.values)]
+            published = Published(tables, states, analysis.match_case)
             if not chosen:
-                published = Published({}, [_standing(job, name, {}, None, None, None)])
-            elif len(chosen) < len(standings):
+                published = Published({}, [_state(job, name, {}, None, None, None)])
+            elif len(chosen) < len(states):
                 published = published.only(chosen)
             results[name] = published
         return results
@@ -176,9 +179,9 @@ def _runs(registry: Registry, job: Job, reveal: bool) -> pd.DataFrame:
     return runs.sort_values("started_at", kind="stable", ignore_index=True)
 
 
-def _made_safe(run: Run, used: Collection[str]) -> Run:
+def _made_safe(run: LedgerRow, used: Collection[str]) -> LedgerRow:
     """A row of format 1 without what it should never have held."""
-    params = json.loads(run["params"] or "{}")
+    params = params_of(run)
     # Its other notes gave only counts.
     notes = [_MERGED.sub(r"\1.", note) for note in json.loads(run["notes"] or "[]")]
     return run | {
@@ -188,24 +191,24 @@ def _made_safe(run: Run, used: Collection[str]) -> Run:
     }
 
 
-def _records(runs: pd.DataFrame) -> list[Run]:
+def _records(runs: pd.DataFrame) -> list[LedgerRow]:
     columns = [python_values(column) for _, column in runs.items()]
     return [dict(zip(runs.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _standings(
+def _states(
     job: Job,
     name: str,
     names: Sequence[str],
     live: Sequence[Entry],
     partitions: Sequence[Stored],
-    runs: list[Run],
+    runs: list[LedgerRow],
 ) -> Iterator[PartitionState]:
     match_case = job.analyses[name].match_case
     by_id = {run["run_id"]: run for run in runs if run["analysis"] == name}
     values: dict[Key, Values] = {}
-    written: dict[Key, Run] = {}
-    latest: dict[Key, Run] = {}
+    written: dict[Key, LedgerRow] = {}
+    latest: dict[Key, LedgerRow] = {}
     for run in by_id.values():
         of_run = json.loads(run["partition_values"] or "{}")
         if set(of_run) == set(names):
@@ -224,17 +227,22 @@ def _standings(
     for key in sorted(values, key=lambda key: in_order(values[key])):
         last = latest.get(key) or written[key]
         if key in written or last["status"] not in (SUCCEEDED, DROPPED):
-            yield _standing(job, name, values[key], written.get(key), last, now)
+            yield _state(job, name, values[key], written.get(key), last, now)
 
 
-def _forgotten(run_id: str, hashes: dict[str | None, str | None]) -> Run:
+def _forgotten(run_id: str, hashes: dict[str | None, str | None]) -> LedgerRow:
     """What is still known of a run whose row was deleted from the ledger."""
     known = {"run_id": run_id, "status": SUCCEEDED, "started_at": started_at(run_id)}
     return dict.fromkeys(OWN_SHAPES[LEDGER]) | known | {"settings_hash": hashes.get(run_id)}
 
 
-def _standing(
-    job: Job, name: str, values: Values, run: Run | None, latest: Run | None, now: str | None
+def _state(
+    job: Job,
+    name: str,
+    values: Values,
+    run: LedgerRow | None,
+    latest: LedgerRow | None,
+    now: str | None,
 ) -> PartitionState:
     title = titled(name, values)
     if run is None:
@@ -244,20 +252,20 @@ def _standing(
             else "Use `emfit run` first."
         )
         return PartitionState(values, None, latest, False, (f"{title} has no results yet. {why}",))
-    standing = PartitionState(values, run, latest, run["settings_hash"] == now, ())
+    state = PartitionState(values, run, latest, run["settings_hash"] == now, ())
     notices = []
     if latest and latest["run_id"] > run["run_id"]:
         notices.append(
             f"The latest run of {title}, at {when(latest)}, has the status {latest['status']}. "
             f"These are the results of {when(run)}."
         )
-    if not standing.is_current:
+    if not state.is_current:
         happened = "have changed" if run["settings_hash"] else "may have changed"
         notices.append(
             f"The settings or SQL of {title} {happened} since its run of {when(run)}. Use "
             "`emfit run` to bring its results up to date."
         )
-    ran_with = standing.params
+    ran_with = state.params
     differing = {
         param: value
         for param, value in job.params_of(name).items()
@@ -268,8 +276,8 @@ def _standing(
             f"{title} ran with {assignments({param: ran_with[param] for param in differing})}, "
             f"where the job has {assignments(differing)}."
         )
-    return replace(standing, notices=tuple(notices))
+    return replace(state, notices=tuple(notices))
 
 
-def when(run: Run) -> str:
+def when(run: LedgerRow) -> str:
     return f"{run['started_at']:%Y-%m-%d %H:%M} UTC"

@@ -15,9 +15,9 @@ from ..outputs.partition import Values
 from ..outputs.result_table import ResultTable
 from . import descriptions, ledger
 from .attempt import Attempt
-from .consistency import refuse_replacing, refuse_respelling
+from .consistency import look, refuse_replacing, refuse_respelling, stored_results
 from .format import COLUMNS, LEDGER, REGISTRY
-from .partitions import Stored, refuse_merging, rows_of, stored_partitions, superseded
+from .partitions import Stored, refuse_merging, rows_of, superseded
 from .planning import HISTORY, Plan, plan
 from .registry import Entry, Owner, Registry
 from .store import Store, open_store
@@ -45,24 +45,27 @@ def publish(
     """Write `tables`, by suffix, and the ledger's row for a started `attempt`, in one step."""
     with open_store(target, write=True) as store:
         registry = Registry(store, attempt.owner)
-        current = ledger.current_results(registry, attempt)
+        stored = stored_results(registry, attempt)
+        current = attempt.own(stored)
         ledger.refuse_if_overtaken(store, current, attempt)
         plans = _plans(registry, attempt, current, tables, rebuild)
-        refuse_respelling(registry, attempt, tables)
-        _write(registry, attempt, current, _step(registry, attempt, plans))
+        if attempt.partition:
+            refuse_respelling(registry, attempt, tables)
+        doubled = superseded(store, stored, attempt.match_case)
+        _write(registry, attempt, current, doubled, _step(registry, attempt, plans))
 
 
-def look(target: Address, attempt: Attempt) -> None:
-    """Start a rehearsal from what is stored, as `ledger.record_start` does a run."""
+def start_rehearsal(target: Address, attempt: Attempt) -> None:
+    """Note what is stored, as `ledger.recorded` does for a run."""
     with open_store(target) as store:
-        ledger.look(Registry(store, attempt.owner), attempt)
+        look(Registry(store, attempt.owner), attempt)
 
 
 def rehearse(target: Address, attempt: Attempt, tables: Mapping[str, ResultTable]) -> Registry:
     """Refuse what `publish` would, as far as that shows without writing. Returns the registry."""
     with open_store(target) as store:
         registry = Registry(store, attempt.owner)
-        current = ledger.current_results(registry, attempt)
+        current = attempt.own(stored_results(registry, attempt))
         step = _step(registry, attempt, _plans(registry, attempt, current, tables, rebuild=False))
         store.rehearse(step.changes, step.own)
         for each in step.plans:
@@ -162,17 +165,20 @@ def _step(registry: Registry, attempt: Attempt, plans: Sequence[Plan]) -> _Step:
     return _Step(plans, retired, described, Changes(**tables))
 
 
-def _write(registry: Registry, attempt: Attempt, current: Sequence[Stored], step: _Step) -> None:
+def _write(
+    registry: Registry,
+    attempt: Attempt,
+    current: Sequence[Stored],
+    doubled: Sequence[Stored],
+    step: _Step,
+) -> None:
     store, match_case = registry.store, attempt.match_case
-    stored = stored_partitions(registry, attempt.analysis, list(attempt.partition))
-    doubled = superseded(store, stored, match_case)
     with store.recording(step.changes, step.own) as tables:
         kept = [each.old for each in step.plans if each.old and each.action != "reshaped"]
         for entry in (*step.retired, *kept):
-            if entry.suffix != HISTORY:
-                clear(
-                    store, tables[entry.table_name], entry, attempt.partition, match_case, current
-                )
+            if entry.suffix != HISTORY:  # which is not among `tables` once it is switched off
+                table = tables[entry.table_name]
+                clear(store, table, entry, attempt.partition, match_case, current)
         for each in step.plans:
             table = tables[each.new.table_name]
             if each.carried is not None:

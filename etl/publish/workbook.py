@@ -40,10 +40,8 @@ def is_our_workbook(path: Path) -> bool:
     """Whether emfit was the last to save it. A spreadsheet program drops emfit's signature."""
     try:
         with zipfile.ZipFile(path) as archive:
-            # Release 0.1 signed the workbook's properties.
-            signed = b"<cp:lastModifiedBy>" + _SIGNATURE + b"<"
-            return archive.comment == _SIGNATURE or signed in archive.read("docProps/core.xml")
-    except (zipfile.BadZipFile, KeyError):
+            return archive.comment == _SIGNATURE
+    except zipfile.BadZipFile:
         return False
 
 
@@ -92,7 +90,8 @@ def _title(name: str, number: str) -> str:
 def _add_findings(book: Workbook, guide: Guide, contents: list[tuple[str, str]]) -> None:
     rows = [(guide.title, guide.description or "Findings and contents"), ("", "")]
     for heading, sentences in guide.findings:
-        rows += [*((heading * (at == 0), text) for at, text in enumerate(sentences)), ("", "")]
+        rows += [("" if at else heading, text) for at, text in enumerate(sentences)]
+        rows.append(("", ""))
     rows += [("Contents", ""), (_COLUMNS, "The meaning of each column."), *contents]
     sheet = book.add_worksheet(_FINDINGS)
     sheet.hide_gridlines(2)
@@ -104,7 +103,9 @@ def _add_findings(book: Workbook, guide: Guide, contents: list[tuple[str, str]])
         sheet.set_column(at, at, width, style)
     for at, row in enumerate(rows):
         # Not every spreadsheet program fits a row to its wrapped text.
-        lines = max(-(-len(x) // width) for x, width in zip(row, _FINDINGS_WIDTHS, strict=True))
+        lines = max(
+            math.ceil(len(x) / width) for x, width in zip(row, _FINDINGS_WIDTHS, strict=True)
+        )
         if lines > 1:
             sheet.set_row(at, min(_LINE_HEIGHT * lines, 400))
         _write_row(sheet, at, row, bold if at == 0 else None)
@@ -192,9 +193,8 @@ def _write_row(sheet: Worksheet, row: int, cells: Iterable[Any], style: Any = No
 def _number_format(values: pd.Series, role: Role) -> str:
     """Only the display is rounded. Keys, such as years, and records' own values are left as is."""
     if values.dtype.kind != "f":
-        if (
-            first := next((x for x in values.head(_SAMPLE) if isinstance(x, dt.date)), None)
-        ) is None:
+        first = next((x for x in values.head(_SAMPLE) if isinstance(x, dt.date)), None)
+        if first is None:
             return ""
         return "yyyy-mm-dd hh:mm:ss" if isinstance(first, dt.datetime) else "yyyy-mm-dd"
     if role not in (Role.COUNT, Role.ESTIMATE, Role.DIAGNOSTIC):
@@ -207,9 +207,8 @@ def _number_format(values: pd.Series, role: Role) -> str:
         return "#,##0.0"
     # Two digits or more of all but the smallest values.
     small = np.quantile(sizes, 0.05, method="lower")
-    return "#,##0." + "0" * (
-        2 if small >= 10 else min(max(1 - math.floor(math.log10(small)), 3), 6)
-    )
+    decimals = 2 if small >= 10 else min(max(1 - math.floor(math.log10(small)), 3), 6)
+    return "#,##0." + "0" * decimals
 
 
 def _column(name: str, values: pd.Series) -> pd.Series:

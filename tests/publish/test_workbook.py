@@ -1,6 +1,5 @@
 import datetime as dt
 import sys
-import zipfile
 from decimal import Decimal
 
 import numpy as np
@@ -110,9 +109,6 @@ def test_a_workbook_is_ours_until_another_program_saves_it(tmp_path):
     assert is_our_workbook(path)
     openpyxl.load_workbook(path).save(path)
     assert not is_our_workbook(path)
-    with zipfile.ZipFile(path, "w") as released:
-        released.writestr("docProps/core.xml", "<cp:lastModifiedBy>emfit</cp:lastModifiedBy>")
-    assert is_our_workbook(path)
 
 
 def test_more_sheets_than_a_process_may_have_open_files(tmp_path):
