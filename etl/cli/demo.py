@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from ..errors import listed
-from ..show.terminal import progress_observer, show_report
 from ..system import as_typed
 from .options import Detail
 from .outcome import stop_on_failures
@@ -32,12 +31,13 @@ def demo(
     """
     from ..demo import prepare_demo
     from ..runner import run_job
-    from ..show.terminal.printer import print_line
+    from ..show.terminal.printer import print_line, print_report
+    from ..show.terminal.progress import progress_observer
 
     prepared = prepare_demo(folder, db)
     with progress_observer() as observer:
         report = run_job(prepared.job, observer=observer, raise_errors=False)
-    show_report(report, detail)
+    print_report(report, detail)
     print_line(f"The sample project is in {folder}. All its records are synthetic.")
     if prepared.kept:
         print_line(

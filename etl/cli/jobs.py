@@ -10,8 +10,7 @@ from typing import Annotated
 import typer
 
 from ..errors import EmfitError, JobError
-from ..show.terminal import progress_observer, show_report
-from ..show.terminal.text import plain
+from ..show import plain
 from .option_groups import option, with_groups
 from .options import AsJson, Detail, Each, JobOptions, Params, Partitions, pairs_of
 from .outcome import stop_on_failures
@@ -42,6 +41,8 @@ def run(
     Example: emfit run job.toml --only helmet --param year=2025
     """
     from ..runner import run_job
+    from ..show.terminal.printer import print_report
+    from ..show.terminal.progress import progress_observer
 
     with _errors_as_json(as_json), progress_observer() as observer:
         loaded = job.load(param, each)
@@ -56,7 +57,7 @@ def run(
     if as_json:
         print(json.dumps(report.to_json(), indent=2))
     else:
-        show_report(report, detail)
+        print_report(report, detail)
     stop_on_failures(report)
 
 
@@ -77,6 +78,7 @@ def check(
     from ..outputs.partition import titled
     from ..runner import check_job
     from ..show.terminal.printer import print_line
+    from ..show.terminal.progress import progress_observer
 
     with progress_observer() as observer:
         report = check_job(

@@ -231,8 +231,8 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
     from ..publish.guide import guide_to_analysis
     from ..publish.writing import Destination
     from ..runner import fit_job, run_job
-    from ..show.terminal import progress_observer, show_report
-    from ..show.terminal.printer import print_line
+    from ..show.terminal.printer import print_line, print_report
+    from ..show.terminal.progress import progress_observer
 
     settings = {key: value for key, value in flags.items() if value not in (None, [], {})}
     for line in options.lines or ():
@@ -263,7 +263,7 @@ def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
     if result.error:
         print_error(_with_options(result.error, dict(result.settings)))
         raise typer.Exit(result.exit_code)
-    show_report(report, options.detail)
+    print_report(report, options.detail)
     if destination:
         guide = guide_to_analysis(shot.name, result.settings, result.frames)
         written = destination.write_analysis(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from ..errors import EmfitError, RetryError
-from ..show.terminal.text import plain
+from ..show import plain
 
 if TYPE_CHECKING:
     from ..run_report import RunReport

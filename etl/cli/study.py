@@ -234,8 +234,8 @@ def _run(model: str, options: StudyOptions, samples: int, run: Callable[..., "St
 
     from ..outputs.blocks import in_words
     from ..show.studies import summarise
-    from ..show.terminal import progress_observer
     from ..show.terminal.printer import print_blocks, print_line
+    from ..show.terminal.progress import progress_observer
     from ..studies import Keeper
     from ..termination import unwinding_on_sigterm
 

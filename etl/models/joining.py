@@ -23,13 +23,15 @@ from ..values.categories import combine
 PROBABILITY = "probability"
 
 
-def seen(name: str) -> str:
+def seen_column(name: str) -> str:
     return f"seen_{name}"
 
 
 def seen_columns(names: Iterable[str]) -> list[Column]:
     """A rare spelling may be one record's, so these tables are never shared."""
-    return [Role.RECORD.column(seen(name), f"{name} as the source spells it.") for name in names]
+    return [
+        Role.RECORD.column(seen_column(name), f"{name} as the source spells it.") for name in names
+    ]
 
 
 class Spelt(NamedTuple):
@@ -42,7 +44,7 @@ class Spelt(NamedTuple):
     def of(cls, source: Source, counts: pd.DataFrame, names: Mapping[str, str]) -> "Spelt":
         """`names` are by their labels in `counts`."""
         values = {name: counts[label] for label, name in names.items()}
-        return cls(values, {seen(name): source.type_of(name) for name in values})
+        return cls(values, {seen_column(name): source.type_of(name) for name in values})
 
     def distinct(self, chosen: Ints, *more: Ints) -> Ints:
         """One of the `chosen` entries for each combination of spellings and of `more`."""
@@ -51,7 +53,9 @@ class Spelt(NamedTuple):
         return chosen[combine([*numbers, *spellings], len(chosen))[1]]
 
     def columns(self, entries: Ints) -> dict[str, Any]:
-        return {seen(name): column.array.take(entries) for name, column in self.values.items()}
+        return {
+            seen_column(name): column.array.take(entries) for name, column in self.values.items()
+        }
 
 
 def undivided(group: Ints, chance: Floats, counted: Bools | bool = True) -> Bools:
@@ -78,7 +82,8 @@ class Joining:
 
     def keys(self, source: Source, names: Iterable[str]) -> dict[str, Key]:
         return {
-            seen(name): Key(self.reader.exact(source, name), source.type_of(name)) for name in names
+            seen_column(name): Key(self.reader.exact(source, name), source.type_of(name))
+            for name in names
         }
 
     def look_up(

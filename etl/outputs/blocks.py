@@ -34,15 +34,24 @@ class Unit(StrEnum):
     def is_percent(self) -> bool:
         return self not in (Unit.RATIO, Unit.NUMBER)
 
+    @property
+    def factor(self) -> float:
+        """From an estimate to the figure that is written."""
+        return 100 if self.is_percent else 1
+
+    @property
+    def suffix(self) -> str:
+        return "%" if self in (Unit.SHARE, Unit.FRACTION) else ""
+
     def spell(self, value: Any) -> str:
         """For a reader: a share as a percentage, and about three digits of anything else."""
         if pd.isna(value):
             return NO_VALUE
         if self.is_percent:
-            return percent(value).removesuffix("%" * (self is Unit.POINTS))
-        if not 0.1 <= abs(value) < 100:
-            return number(value) if abs(value) < 100 or abs(value) >= 1e12 else f"{value:,.0f}"
-        return f"{value:.{1 + (abs(value) < 10)}f}"
+            return percent(value).removesuffix("%") + self.suffix
+        if not 0.1 <= abs(value) < 1e12:
+            return number(value)
+        return f"{value:,.{2 - _digits_past_units(value, 2)}f}"
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class Digits:
         usual = self.unit.spell(value)
         if usual == NO_VALUE or "e" in usual or not math.isfinite(value):
             return usual
-        size = abs(float(value)) * (100 if self.unit.is_percent else 1)
+        size = abs(float(value)) * self.unit.factor
         most = len(usual.removesuffix("%").partition(".")[2])
         decimals = min(most, self.decimals)
         if size:
@@ -70,20 +79,24 @@ class Digits:
             elif self.unit is Unit.SHARE and round(size, decimals) >= 100 > size:
                 decimals = most
             decimals = min(decimals, most)
-        size, word = round(size, decimals), "%" * usual.endswith("%")
+        size, word = round(size, decimals), self.unit.suffix
         for power, name in _LARGE.items():
             if size >= 10**power and decimals + power <= 2:
                 size, decimals, word = size / 10**power, decimals + power, f" {name}"
                 break
-        figure = self.symbol * is_currency(self.symbol) + f"{size:,.{max(decimals, 0)}f}{word}"
+        figure = f"{self.prefix}{size:,.{max(decimals, 0)}f}{word}"
         return f"-{figure}" if value < 0 < size else figure
+
+    @property
+    def prefix(self) -> str:
+        return self.symbol if is_currency(self.symbol) else ""
 
     @property
     def word(self) -> str:
         """The unit, unless each figure shows it."""
-        return (
-            "points" if self.unit is Unit.POINTS else self.symbol * (not is_currency(self.symbol))
-        )
+        if self.unit is Unit.POINTS:
+            return "points"
+        return "" if self.prefix else self.symbol
 
     def worded(self, value: Any) -> str:
         return f"{self(value)} {self.word}".strip().replace(" %", "%")
@@ -114,7 +127,7 @@ class Series:
         estimate, low, high = (
             np.asarray(rows[name], float).ravel() for name in ("estimate", "ci_lower", "ci_upper")
         )
-        margins = np.fmin(estimate - low, high - estimate) * (100 if self.unit.is_percent else 1)
+        margins = np.fmin(estimate - low, high - estimate) * self.unit.factor
         if not len(margins := margins[(margins > _NEGLIGIBLE) & np.isfinite(margins)]):
             return Digits(self.unit, self.symbol, self.decimals)
         return Digits(self.unit, self.symbol, 1 - math.floor(math.log10(np.median(margins))))
@@ -139,6 +152,15 @@ class Table:
     labels: int = 1  # the leading columns that hold text; the rest hold numbers
     note: str = ""
     totals: bool = False  # the last row is a total
+
+
+Columns = Iterable[tuple[str, Sequence[str]]]  # each one's heading and cells
+
+
+def table_of(title: str, labels: Columns, values: Columns, note: str = "") -> Table:
+    labels = list(labels)
+    header, cells = zip(*labels, *values, strict=True)
+    return Table(title, header, list(zip(*cells, strict=True)), len(labels), note)
 
 
 @dataclass(frozen=True)
@@ -239,18 +261,25 @@ def number(value: Any) -> str:
     size = abs(value)
     if size >= 1e12 or 0 < size < 0.01:
         return f"{value:#.2g}"
-    return f"{value:,.{3 - (size >= 10) - (size >= 100) - (size >= 1000)}f}"
+    return f"{value:,.{3 - _digits_past_units(value, 3)}f}"
 
 
-def share(value: Any, decimals: int = 3) -> str:
+def _digits_past_units(value: float, most: int) -> int:
+    """0 for a size below 10, 1 for one below 100, and so on up to `most`."""
+    return min(len(str(int(abs(value)))) - 1, most)
+
+
+def fixed(value: Any, decimals: int = 3) -> str:
     return NO_VALUE if pd.isna(value) else f"{value:.{decimals}f}"
 
 
-def count(value: float) -> str:
+def count(value: Any) -> str:
     """A count, which averaging over linkages or the source itself may have made fractional."""
     if pd.isna(value):
         return NO_VALUE
-    return f"{value:,.{int(value < 100)}f}".removesuffix(".0") if value >= 1 else f"{value:.2g}"
+    if value < 1:
+        return f"{value:.2g}"
+    return f"{value:.1f}".removesuffix(".0") if value < 100 else f"{value:,.0f}"
 
 
 def counted(value: float, noun: str) -> str:
@@ -277,7 +306,7 @@ def p_value(p: float) -> str:
 
 def stated_p(p: float) -> str:
     """For a sentence: "p = 0.012" or "p < 0.001"."""
-    return f"p = {p_value(p)}".replace("= <", "< ")
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
 def label(value: Any, null: str = "NULL", limit: int = 60) -> str:

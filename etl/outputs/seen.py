@@ -28,8 +28,8 @@ class Seen:
     # Whether a share beside the group's size gives away how many records had a gap.
     shares_show_gaps: bool = True
     absent: str | None = None  # the level of the records to which nothing happened
-    repeats: int = 1  # how many groups each record stands in
-    # (rows,), those of `n` that have their group's name, where not all do.
+    subject: str | None = None  # a group column, under whose every value each record stands
+    # (rows,), those of `n` that bear their subject's name.
     with_name: Floats | None = None
     # Variables that nobody sees, each with the variables that it is inferred from.
     inferred: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -37,6 +37,17 @@ class Seen:
     implied: Sequence["Seen"] = ()
     # For each of the `further` columns whose levels the results name: the records by it too.
     by_further: Mapping[str, "Seen"] = field(default_factory=dict)
+
+    @property
+    def repeats(self) -> int:
+        """How many groups each record stands in."""
+        return self.rows[self.subject].nunique(dropna=False) if self.subject else 1
+
+    def records_by(self, column: str) -> pd.Series:
+        """How many real records have each value of a group column."""
+        n = self.with_name if column == self.subject else self.n / self.repeats
+        by_value = pd.Series(n, self.rows.index).groupby(self.rows[column], observed=True)
+        return by_value.sum() / self.linkages
 
     def with_further(self) -> "Seen":
         """With each of the `further` columns as one more variable, whose only level is known."""

@@ -11,7 +11,7 @@ from ..counting.asking import Skip
 from ..errors import DataError
 from ..models.t.screening import refuse_skew
 from ..outputs.blocks import count, in_words
-from ..show.terminal.text import plain as on_one_line
+from ..show import plain as on_one_line
 from ..values.advice import plain, toml_key, toml_line, toml_value
 from ..values.categories import spell
 from ..values.codes import Codebook

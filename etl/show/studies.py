@@ -8,16 +8,15 @@ import pandas as pd
 from emfit.study.planning import SIZES
 
 from ..outputs.blocks import (
-    NO_VALUE,
     Block,
     Note,
     Table,
     count,
     counted,
+    fixed,
     label,
     number,
     percent,
-    share,
 )
 from ..studies import Study
 
@@ -43,10 +42,10 @@ def _diary(study: Study) -> Iterator[Block]:
 def _reach(title: str, rows: pd.DataFrame) -> Table:
     em, naive = (rows[rows["method"] == name].to_dict("records") for name in ("em", "naive"))
     return Table(
-        f"{title}: reach, which is truly {share(em[0]['truth'])}",
+        f"{title}: reach, which is truly {fixed(em[0]['truth'])}",
         ["size", "EM bias", "MSE", "covers", "margin", "naive bias", "MSE", "covers"],
         [
-            [count(one["respondents"]), *_accuracy(one), share(one["width"] / 2), *_accuracy(other)]
+            [count(one["respondents"]), *_accuracy(one), fixed(one["width"] / 2), *_accuracy(other)]
             for one, other in zip(em, naive, strict=True)
         ],
         labels=0,
@@ -54,7 +53,7 @@ def _reach(title: str, rows: pd.DataFrame) -> Table:
 
 
 def _accuracy(row: Mapping[Any, Any]) -> list[str]:
-    return [_signed(row["bias"]), share(row["mse"], 5), _percent(row["coverage"])]
+    return [_signed(row["bias"]), fixed(row["mse"], 5), percent(row["coverage"])]
 
 
 def _plan(name: str, plan: pd.DataFrame, settings: Mapping[str, Any]) -> Iterator[Block]:
@@ -67,7 +66,7 @@ def _plan(name: str, plan: pd.DataFrame, settings: Mapping[str, Any]) -> Iterato
         yield Table(
             f"{name}: respondents needed for {margin}",
             ["class", "share", *headings],
-            [[label(row[0]), share(row[1]), *map(_respondents, row[2:])] for row in rows],
+            [[label(row[0]), fixed(row[1]), *map(_respondents, row[2:])] for row in rows],
         )
     yield Note("A margin is half an interval's average width. Reach needs what never needs.")
     for heading, needed in windows:
@@ -100,9 +99,9 @@ def _t(study: Study) -> Iterator[Block]:
         "outlying: coverage in the tenth of rows that lie farthest out.",
         ("RMSE", "fill_rmse", number),
         ("MAE", "fill_mae", number),
-        (f"beats {settings['methods'][0]}", "beats_first", _percent),
-        ("covers", "coverage", _percent),
-        ("outlying", "outlying_coverage", _percent),
+        (f"beats {settings['methods'][0]}", "beats_first", percent),
+        ("covers", "coverage", percent),
+        ("outlying", "outlying_coverage", percent),
         ("width", "width", number),
         ("ms a sample", "ms", number),
     )
@@ -110,7 +109,7 @@ def _t(study: Study) -> Iterator[Block]:
         "Parameters",
         "scatter and df are medians. Scatter is truly 1; normal and mean give variances.",
         ("location RMSE", "location_rmse", number),
-        ("covers", "location_coverage", _percent),
+        ("covers", "location_coverage", percent),
         ("correlation RMSE", "correlation_rmse", number),
         ("scatter", "scatter_ratio", number),
         ("df", "median_df", number),
@@ -138,9 +137,9 @@ def _linkage(study: Study) -> Iterator[Block]:
             found = results[(results["linker"] == linker) & (results["quantity"] == quantity)]
             for _, methods in found.groupby("error_rate"):
                 rubin = methods.iloc[0]
-                bias = [_percent(rubin["wrong_links"]), _signed(rubin["bias"])]
-                coverages = map(_percent, methods["coverage"])
-                rows.append([name, share(rubin["truth"]), *bias, *coverages])
+                bias = [percent(rubin["wrong_links"]), _signed(rubin["bias"])]
+                coverages = map(percent, methods["coverage"])
+                rows.append([name, fixed(rubin["truth"]), *bias, *coverages])
         header = ["quantity", "truth", "wrong links", "bias", "Rubin covers", "stack", "true links"]
         yield Table(title, header, rows)
     yield Note("Rubin: emfit's intervals. stack: all linkages taken as one sample.")
@@ -157,8 +156,4 @@ def _repeats(settings: Mapping[str, Any]) -> str:
 
 def _signed(value: float) -> str:
     # Adding zero turns a rounded -0.0 into 0.0.
-    return share(round(value, 3) + 0.0)
-
-
-def _percent(value: float) -> str:
-    return NO_VALUE if pd.isna(value) else percent(value)
+    return fixed(round(value, 3) + 0.0)

@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 
 from emfit.etl.cli import main
-from emfit.etl.outputs.blocks import count, in_words, label, number
-from emfit.etl.show.terminal import progress, progress_observer
+from emfit.etl.outputs.blocks import Table, count, in_words, label, number
+from emfit.etl.show import plain
+from emfit.etl.show.terminal import progress
 from emfit.etl.show.terminal.layout import table_lines
-from emfit.etl.show.terminal.printer import print_frame
-from emfit.etl.show.terminal.text import plain
+from emfit.etl.show.terminal.printer import print_table
+from emfit.etl.show.terminal.progress import progress_observer
 from emfit.sample_data import rows
 from support.jobs import emfit
 
@@ -151,7 +152,7 @@ def test_labels_are_never_markup_or_escape_codes(project, records):
 def test_a_stdout_that_is_not_utf8():
     stream = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
     with contextlib.redirect_stdout(stream):
-        print_frame(pd.DataFrame({"city": ["Zürich", "東京"], "ν": [4.0, None]}), "")
+        print_table(Table("", ["city", "ν"], [["Zürich", "4.000"], ["東京", "-"]]))
     stream.seek(0)
     lines = stream.read().splitlines()
     assert [line.split() for line in lines[2:]] == [["Zürich", "4.000"], [r"\u6771\u4eac", "-"]]
@@ -160,7 +161,7 @@ def test_a_stdout_that_is_not_utf8():
 
 def test_text_wraps_and_numbers_stay_whole():
     table = [["label", "n"], ["東京都立病院 " * 6, "123,456,789,012,345"]]
-    lines = table_lines(table, [False, True], 40, totals=False)
+    lines = table_lines(table, 1, 40, totals=False)
     assert lines[2].endswith(" 123,456,789,012,345")
     assert "".join(lines).count("東") == 6
     assert max(len(line.encode("shift_jis")) for line in lines) == 40
@@ -213,3 +214,22 @@ def test_a_log_withholds_rare_names_but_for_those_in_the_job(project):
     with contextlib.redirect_stdout(Terminal()) as screen, contextlib.suppress(SystemExit):
         main(["run", str(project.folder)])
     assert "Ada Quill" in screen.getvalue()
+
+
+def test_a_log_withholds_a_rare_level_of_a_modifier(project):
+    rows = {"a": ["N", "Y"] * 60, "b": ["x", "x", "y", "y"] * 30}
+    project.load(records=pd.DataFrame({**rows, "ward": ["Ada Quill"] * 8 + ["East", "West"] * 56}))
+    effect = '{ exposure = "a", baseline = "N", outcome = { b = "y" }, within = "ward" }'
+    logged = project.succeed(f"{TWO}effects = [{effect}]", "--detail").out
+    assert "East" in logged and "Quill" not in logged
+
+
+def test_a_log_withholds_a_rare_group_of_a_diary_with_many_subjects(project):
+    roster = pd.DataFrame({"id": range(44), "town": ["Ada Quill"] * 4 + ["Alder"] * 40})
+    calls = roster[["id"]][::2].merge(pd.DataFrame({"firm": list("abc")}), how="cross")
+    project.load(roster=roster, calls=calls.assign(often="weekly"))
+    logged = project.succeed(
+        '[analysis.x]\nmodel = "diary"\nsource = "calls"\nroster = "roster"\nrespondent = "id"\n'
+        'frequency = "often"\nsubject = "firm"\nby = "town"\nwindow_days = 7\nclasses.weekly = 7'
+    ).out
+    assert "Alder" in logged and "Quill" not in logged

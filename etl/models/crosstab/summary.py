@@ -16,10 +16,10 @@ from ...outputs.blocks import (
     Table,
     count,
     counted,
+    fixed,
     in_words,
     number,
     percent,
-    share,
 )
 from ...outputs.frames import ESTIMATE_COLUMNS
 from ..describing import grids
@@ -165,9 +165,9 @@ def _model_fit(results: Results[CrosstabSettings]) -> list[Table]:
     rows = excerpt.rows
     columns = {
         "deviance": [number(value) for value in rows["deviance"]],
-        "df": [share(value, 0) for value in rows["deviance_df"]],
+        "df": [fixed(value, 0) for value in rows["deviance_df"]],
         "p": [number(value) for value in rows["p_value"]],
-        "AIC": [share(value, 1) for value in rows["aic"]],
+        "AIC": [fixed(value, 1) for value in rows["aic"]],
     }
     return [listing(results, "Against the saturated model", excerpt, rows[[]], columns)]
 

@@ -71,7 +71,8 @@ def findings(results: Results[Analysis]) -> list[str]:
     for part, own in _by_part(results):
         said += part.findings(results)
         for each in own:
-            said += stated(results, each) if each.standing is Standing.STATED else ()
+            if each.standing is Standing.STATED:
+                said += stated(results, each)
     said += results.settings.main_part.cautions(results)
     return list(map(sentence, said))
 
@@ -132,9 +133,11 @@ def _by_part(results: Results[Analysis]) -> list[tuple[Part[Analysis, Any], list
     for part in sorted([*others, own], key=lambda part: -part.prominence):
         kept = []
         for each in part.series(results):
-            room -= each.standing is Standing.STATED
-            is_past = room < 0 and each.standing is Standing.STATED
-            kept.append(replace(each, standing=Standing.LISTED) if is_past else each)
+            if each.standing is Standing.STATED:
+                room -= 1
+                kept.append(each if room >= 0 else replace(each, standing=Standing.LISTED))
+            else:
+                kept.append(each)
         found.append((part, kept))
     return found
 

@@ -44,7 +44,7 @@ _KEYS = [*_NAMES, "adjusted_for", "within", "within_level", "measure"]
 
 
 @dataclass(frozen=True)
-class Effect:
+class WordedEffect:
     """One measure of one effect, in every group. Its texts are in readers' words."""
 
     outcome: str  # as in "death = Y"
@@ -115,7 +115,7 @@ def attributable(results: Results[Analysis]) -> Iterator[str]:
         )
 
 
-def _saved(effect: Effect, size: str) -> str:
+def _saved(effect: WordedEffect, size: str) -> str:
     """Reads on from "there would have been"."""
     if effect.symbol is None:
         return f"{size} fewer cases of {effect.outcome}"
@@ -124,7 +124,7 @@ def _saved(effect: Effect, size: str) -> str:
     return f"a fall of {size} in total {effect.outcome}"
 
 
-def _compared(effect: Effect, size: str, is_higher: bool) -> str:
+def _compared(effect: WordedEffect, size: str, is_higher: bool) -> str:
     exposed, outcome, unexposed = effect.exposed, effect.outcome, effect.unexposed
     if effect.symbol is None:
         return f"{exposed} had {size} times the risk of {outcome} compared with {unexposed}"
@@ -137,8 +137,8 @@ def _compared(effect: Effect, size: str, is_higher: bool) -> str:
 
 def _said(
     results: Results[Analysis],
-    effect: Effect,
-    strata: Sequence[Effect],
+    effect: WordedEffect,
+    strata: Sequence[WordedEffect],
     tilted: str,
     row: pd.Series,
 ) -> Iterator[str]:
@@ -153,7 +153,7 @@ def _said(
         yield from _tipping(row, tilted)
 
 
-def _modified(results: Results[Analysis], strata: Sequence[Effect]) -> Iterator[str]:
+def _modified(results: Results[Analysis], strata: Sequence[WordedEffect]) -> Iterator[str]:
     rows = [(each, row) for each in strata if (row := results.whole(each.rows)) is not None]
     if rows:
         kind = "ratio" if strata[0].symbol is None else "difference"
@@ -192,7 +192,7 @@ def effects_details(results: Results[Analysis]) -> Iterator[Section]:
         yield Section(Heading.SENSITIVITY, tables)
 
 
-def _tilted_table(results: Results[Analysis], effect: Effect) -> Table:
+def _tilted_table(results: Results[Analysis], effect: WordedEffect) -> Table:
     """One measure at each of the tilt's odds."""
     frame = results.tables["effects"]
     same = (_keys(frame) == _keys(effect.rows).iloc[0]).all(axis=1)
@@ -203,7 +203,7 @@ def _tilted_table(results: Results[Analysis], effect: Effect) -> Table:
     return by_group(results, f"Under the tilt: the {effect.series.name}", rows, odds, values, note)
 
 
-def _table(results: Results[Analysis], effects: Sequence[Effect]) -> Table:
+def _table(results: Results[Analysis], effects: Sequence[WordedEffect]) -> Table:
     """Every measure of one effect."""
     stacked = pd.concat(each.rows.assign(outcome=at) for at, each in enumerate(effects))
     rows, note = first_rows(results, results.in_order(stacked))
@@ -217,14 +217,15 @@ def _table(results: Results[Analysis], effects: Sequence[Effect]) -> Table:
         values["missing information"] = list(map(percent, rows["missing_information"]))
     adjusted = dict.fromkeys(each.adjusted for each in effects if each.adjusted)
     notes = [note, *(f"{sentence(text)}." for text in adjusted)]
-    notes += ["Risk differences are in percentage points."] * (last.symbol is None)
+    if last.symbol is None:
+        notes.append("Risk differences are in percentage points.")
     title = f"Effects on {last.subject}"
     return by_group(results, title, rows, keys, values, " ".join(notes).strip())
 
 
-def leading(effects: Sequence[Effect], measures: Sequence[str]) -> list[Effect]:
+def leading(effects: Sequence[WordedEffect], measures: Sequence[str]) -> list[WordedEffect]:
     """One of `measures` for each effect: adjusted, where that was asked for and found."""
-    found: dict[tuple[str, ...], Effect] = {}
+    found: dict[tuple[str, ...], WordedEffect] = {}
     for each in effects:
         key, has_estimate = each.identity, each.rows["estimate"].notna().any()
         if each.measure in measures and not each.within and (key not in found or has_estimate):
@@ -232,7 +233,7 @@ def leading(effects: Sequence[Effect], measures: Sequence[str]) -> list[Effect]:
     return list(found.values())
 
 
-def effects_in(results: Results[Analysis], frame: pd.DataFrame) -> list[Effect]:
+def effects_in(results: Results[Analysis], frame: pd.DataFrame) -> list[WordedEffect]:
     """Risks before means, and crude before adjusted, whatever the order of the rows."""
     if "odds" in frame:
         frame = frame[frame["odds"].isna() | (frame["odds"] == 1)]
@@ -242,17 +243,8 @@ def effects_in(results: Results[Analysis], frame: pd.DataFrame) -> list[Effect]:
 
     def place(key: tuple[str, ...]) -> tuple[object, ...]:
         outcome, *names, adjusted, within, level, measure = key
-        order = list(_MEASURES).index(measure)
-        return (
-            " = " not in outcome,
-            outcome,
-            *names,
-            within,
-            level,
-            len(adjusted),
-            adjusted,
-            order,
-        )
+        is_number, order = " = " not in outcome, list(_MEASURES).index(measure)
+        return is_number, outcome, *names, within, level, len(adjusted), adjusted, order
 
     for key in sorted(places, key=place):
         outcome, exposure, level, baseline, adjusters, within, stratum, measure = key
@@ -262,7 +254,7 @@ def effects_in(results: Results[Analysis], frame: pd.DataFrame) -> list[Effect]:
         # A label reads well alone, where there is nothing else that it could be set against.
         if not (is_alone and results.is_labelled({exposure: level})):
             contrast += f" against {results.level(exposure, baseline)}"
-        effect = Effect(
+        effect = WordedEffect(
             results.cell({variable: event}) if is_event else results.label(variable),
             None if is_event else results.symbol(variable),
             results.people({exposure: level}),

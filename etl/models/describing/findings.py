@@ -70,7 +70,7 @@ def quoted(results: Results[Analysis], series: Series, row: Any, naive: str = ""
 def aside(results: Results[Analysis], row: Any, digits: Digits, naive: str = "") -> str:
     """The brackets that follow an estimate."""
     limits = span(row["ci_lower"], row["ci_upper"], digits)
-    asides = [f"{results.interval} {limits}"] * (limits != NO_VALUE)
+    asides = [] if limits == NO_VALUE else [f"{results.interval} {limits}"]
     if digits.unit is Unit.SHARE and imprecise(row):
         asides.append("too imprecise to report")
     if naive and pd.notna(row["naive"]):
@@ -149,30 +149,29 @@ def _spread(
     """Which of many groups stand apart from the overall estimate, or else from their median."""
     groups = f"the {len(rows):,} groups by {in_words(map(results.label, keys))}"
     groups += "" if is_whole else " that can be shown"
-    start, than = "is", "than overall"
-    if overall is None:
-        than = "than is usual"
-        if is_whole:
-            median = series.digits(rows).worded(rows["estimate"].median())
-            start, than, groups = f"has a median of {median} over {groups}, and is", "", "them"
-    if rows["ci_lower"].isna().all():
-        return start.removesuffix(", and is") if not than else f"is listed for {groups}"
+    digits, has_limits = series.digits(rows), rows["ci_lower"].notna().any()
+    start, than = "is", " than is usual" if overall is None else " than overall"
+    if overall is None and is_whole:
+        median = f"has a median of {digits.worded(rows['estimate'].median())} over {groups}"
+        if not has_limits:
+            return median
+        start, than, groups = f"{median}, and is", "", "them"
+    if not has_limits:
+        return f"is listed for {groups}"
     sides = stands_out(rows, series.unit, results.settings.confidence, overall)
     ends: list[str] = []
     for side, sign in (("higher", 1), ("lower", -1)):
-        found = rows[sides == sign]
-        found = found.sort_values("estimate", ascending=sign < 0, kind="stable")
+        found = rows[sides == sign].sort_values("estimate", ascending=sign < 0, kind="stable")
         if len(found):
             named = in_words(
-                f"{_name(results, row, keys)} ({series.digits(rows).worded(row['estimate'])})"
+                f"{_name(results, row, keys)} ({digits.worded(row['estimate'])})"
                 for _, row in found.head(_MAX_NAMED).iterrows()
             )
             how = "such as" if len(found) > _MAX_NAMED else "namely"
-            among = "" if ends else f" of {groups}"
-            side = f"{side} {'' if ends else than}".strip()
-            ends.append(f"clearly {side} in {len(found):,}{among}, {how} {named}")
+            where = f" in {len(found):,}" if ends else f"{than} in {len(found):,} of {groups}"
+            ends.append(f"clearly {side}{where}, {how} {named}")
     if not ends:
-        return " ".join(f"{start} not clearly higher or lower {than} in any of {groups}".split())
+        return f"{start} not clearly higher or lower{than} in any of {groups}"
     return f"{start} {', and '.join(ends)}"
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from operator import add, call
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from ...outputs.blocks import (
     labels,
     p_value,
     percent,
+    table_of,
 )
 from ..base import Analysis
 from ..results import Excerpt, Order, Results, places
@@ -65,8 +65,7 @@ def listing(
         ]
     if results.keys:
         named.insert(0, (results.heading(results.keys), [excerpt.names[at] for at in keys.index]))
-    header, cells = zip(*named, *columns.items(), strict=True)
-    return Table(title, header, list(zip(*cells, strict=True)), len(named), excerpt.note)
+    return table_of(title, named, columns.items(), excerpt.note)
 
 
 def cut_short(results: Results[Analysis], excerpt: Excerpt, largest: str | None = None) -> Excerpt:
@@ -99,12 +98,14 @@ def spelled(
 ) -> dict[str, list[str]]:
     """Each row's estimate, interval, naive value and any p-value, in the row's own digits."""
     flags = marks(rows, [each.unit is Unit.SHARE for each in digits])
-    texts = map(add, map(call, digits, rows["estimate"]), flags)
-    hidden = zip(results.is_withheld(rows), texts, strict=True)
+    each_row = zip(digits, rows["estimate"], flags, results.is_withheld(rows), strict=True)
     columns = {
-        "estimate": [WITHHELD_TEXT if is_hidden else text for is_hidden, text in hidden],
+        "estimate": [
+            WITHHELD_TEXT if is_withheld else spell(value) + flag
+            for spell, value, flag, is_withheld in each_row
+        ],
         results.interval: list(map(span, rows["ci_lower"], rows["ci_upper"], digits)),
-        "naive": list(map(call, digits, rows["naive"])),
+        "naive": [spell(value) for spell, value in zip(digits, rows["naive"], strict=True)],
     }
     return columns | ({"p": list(map(p_value, rows["p_value"]))} if "p_value" in rows else {})
 
@@ -126,7 +127,7 @@ def statistics(
     results: Results[Analysis], title: str = "Statistics", hidden: Sequence[str] = ()
 ) -> list[Table]:
     frame = results.tables["stats"]
-    frame = frame[~frame["statistic"].isin(hidden)] if hidden else frame
+    frame = frame[~frame["statistic"].isin(hidden)]
     if frame.empty:
         return []
     order = list(dict.fromkeys([*STATISTICS, *frame["statistic"].unique()]))
@@ -208,8 +209,7 @@ def by_group(
     """Each of `rows` as its group, its `keys` and its `values`."""
     if results.keys:
         keys = {results.heading(results.keys): results.names(rows), **keys}
-    header, cells = zip(*keys.items(), *values.items(), strict=True)
-    return Table(title, header, list(zip(*cells, strict=True)), len(keys), note)
+    return table_of(title, keys.items(), values.items(), note)
 
 
 def first_rows(results: Results[Analysis], rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:

@@ -45,9 +45,10 @@ def algorithm(results: Results[CountAnalysis]) -> str:
 
 
 def at_random(results: Results[Analysis], unit: str) -> str:
+    group = " and its group" if results.keys else ""
     return (
         "This assumes that values are missing at random: whether one is missing may depend on "
-        f"the {unit}'s known values{' and its group' * bool(results.keys)}, but not further on the "
+        f"the {unit}'s known values{group}, but not further on the "
         "missing value itself. The data cannot test that assumption."
     )
 

@@ -21,6 +21,7 @@ from ...outputs.blocks import (
     Unit,
     count,
     sentence,
+    table_of,
 )
 from ..base import Analysis
 from ..results import SIZE_RANK, Results, ranks
@@ -179,55 +180,50 @@ def whole_table(results: Results[Analysis], found: Sequence[Series]) -> list[Tab
     shown = whole[: results.room.few_rows]
     rows = pd.concat([rows for _, rows in shown])
     digits = [each.digits(rows) for each, rows in shown]
-    columns = {"": [sentence(each.heading) for each, _ in shown], **spelled(results, rows, digits)}
+    names = [("", [sentence(each.heading) for each, _ in shown])]
     note = f"The first {len(shown)} rows. The result tables have them all."
-    cells = list(zip(*columns.values(), strict=True))
-    return [Table("", list(columns), cells, note=note if len(shown) < len(whole) else "")]
+    values = spelled(results, rows, digits).items()
+    return [table_of("", names, values, note if len(shown) < len(whole) else "")]
 
 
 def every_group(results: Results[Analysis], found: Sequence[Series]) -> list[Table]:
     """A row for each group, with as many series across as fit. In detail, the rest follow."""
     groups, keys, notes = results.tables["fit"], results.keys, []
-    most = max(results.room.max_groups, results.room.max_rows * results.detail)
+    most = results.room.max_groups
+    if results.detail:
+        most = max(most, results.room.max_rows)
     if len(groups) > min(most, results.room.max_rows):
         groups, keys, when = latest(results, groups)
-        notes += [f"For {when}, the latest."] if when else []
+        if when:
+            notes.append(f"For {when}, the latest.")
     if len(strata := results.strata(groups)) > most:
         recent = keys == [period(results)]
         kept = results.in_order(strata).tail(most) if recent else results.largest(strata, most)
         notes.append(f"The {'last' if recent else 'largest'} {most:,} of {len(strata):,} groups.")
         groups = pd.concat([groups[results.is_overall(groups)].tail(most), kept])
     groups = results.in_order(groups)
-    leading = {results.heading(keys): results.names(groups, keys)}
-    if (acted := calls_for_action(groups)).any():
-        leading["status"] = list(np.where(acted, groups["status"].astype(str), ""))
-    sizes = [WITHHELD_TEXT if pd.isna(n) else count(n) for n in groups["n"]]
-    start = [*leading.items(), ("n", sizes)]
-    tables = [[*start]]
+    labels = [(results.heading(keys), results.names(groups, keys)), *_status_column(groups)]
+    sizes = ("n", [WITHHELD_TEXT if pd.isna(n) else count(n) for n in groups["n"]])
+    tables: list[list[tuple[str, list[str]]]] = []  # the columns of each, after the labels
     for each in (each for each in found if each.rows["estimate"].notna().any()):
         column = (sentence(each.heading), _column(results, each, groups))
-        if len(tables[-1]) > len(start) and _width([*tables[-1], column]) > results.room.width:
-            if not results.detail or len(tables) * len(groups) > _MAX_DETAILED_ROWS:
-                notes.append("The result tables have more.")
-                break
-            tables.append([*start])
-        tables[-1].append(column)
-    if tables == [start]:
-        return []
+        if tables and _width([*labels, *tables[-1], column]) <= results.room.width:
+            tables[-1].append(column)
+        elif not tables or (results.detail and len(tables) * len(groups) <= _MAX_DETAILED_ROWS):
+            tables.append([sizes, column])
+        else:
+            notes.append("The result tables have more.")
+            break
     if any(each.rows["ci_lower"].notna().any() for each in found):
         notes.insert(0, f"Each estimate is followed by its {results.interval}.")
-    return [
-        Table("", header, list(zip(*cells, strict=True)), len(leading), " ".join(notes))
-        for header, cells in (zip(*columns, strict=True) for columns in tables)
-    ]
+    return [table_of("", labels, columns, " ".join(notes)) for columns in tables]
 
 
 def wide(results: Results[Analysis], found: Sequence[Series]) -> Wide:
     """The table of every group in numbers, for a spreadsheet."""
     groups = results.in_order(results.tables["fit"])
     columns = [(results.label(key), results.names(groups, [key])) for key in results.keys]
-    if (acted := calls_for_action(groups)).any():
-        columns.append(("status", list(np.where(acted, groups["status"].astype(str), ""))))
+    columns += _status_column(groups)
     frame = pd.DataFrame(dict(columns)).assign(n=groups["n"].to_numpy(float))
     units = []
     for each in (x for x in found if x.standing is not Standing.CONTEXT):
@@ -238,6 +234,13 @@ def wide(results: Results[Analysis], found: Sequence[Series]) -> Wide:
                 frame[name] = rows[value].to_numpy(float)
                 units.append(each.unit)
     return Wide(frame, units)
+
+
+def _status_column(groups: pd.DataFrame) -> list[tuple[str, list[str]]]:
+    """Only where some group's calls for action."""
+    acted = calls_for_action(groups)
+    texts = list(np.where(acted, groups["status"].astype(str), ""))
+    return [("status", texts)] if acted.any() else []
 
 
 def _width(columns: Sequence[tuple[str, Sequence[str]]]) -> int:
@@ -254,5 +257,5 @@ def _column(results: Results[Analysis], series: Series, groups: pd.DataFrame) ->
         rows[VALUES[:3]].itertuples(), flags, strict=True
     ):
         limits = span(low, high, digits).replace("%", "")
-        cells[place] = digits(estimate) + flag + f" ({limits})" * (limits != NO_VALUE)
+        cells[place] = digits(estimate) + flag + ("" if limits == NO_VALUE else f" ({limits})")
     return cells

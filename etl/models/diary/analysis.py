@@ -17,9 +17,9 @@ from ..base import Extraction
 from ..comparing.pairing import pairings
 from .arrivals import check_repeats
 from .calls import Calls, declared_spellings, understand_calls
-from .completed import ADD_ONS, complete
-from .observed import Observed, call_rows, changed_meanwhile, observe, refuse_too_many_subjects
-from .outputs import DIARY
+from .fitting import fit_panel
+from .observed import Panel, call_rows, changed_meanwhile, observe, refuse_too_many_subjects
+from .outputs import CONTRASTS, DIARY, TOTALS
 from .probabilities import PROBABILITIES
 from .query import MANY_CALLS, Queries
 from .roster import Roster, understand_roster
@@ -31,7 +31,7 @@ _MOST_UNITS, _FEWEST_UNITS = 2_000, 100
 
 class DiaryAnalysis(DiarySettings):
     main_part = DIARY
-    add_ons = (*ADD_ONS, PROBABILITIES)
+    add_ons = (TOTALS, CONTRASTS, PROBABILITIES)
 
     def queries(self, reader: Reader) -> Mapping[str, Select[Any]]:
         queries = Queries.open(self, reader)
@@ -82,7 +82,7 @@ class DiaryAnalysis(DiarySettings):
                 *survey.notes(everyone),
                 *survey.check_replicates(reader, queries.roster),
             ),
-            fit=lambda progress: self.result_tables(complete(self, observed, progress)),
+            fit=lambda progress: self.result_tables(fit_panel(self, observed, progress)),
         )
 
     @property
@@ -97,7 +97,7 @@ class DiaryAnalysis(DiarySettings):
             rows = groups * (len(self.classes) + 1) ** 2
             refuse_long_table(rows, "The covariance", "Fit fewer groups, or switch it off.")
 
-    def _notes(self, observed: Observed) -> list[str]:
+    def _notes(self, observed: Panel) -> list[str]:
         notes, counts = [], observed.counts
         calls = float(counts.n @ observed.diary.logs.calls[counts.pattern])
         if calls < observed.rows_used:

@@ -9,7 +9,7 @@ from emfit.diary.repeats import calls_beyond_regular
 
 from ...counting.groups import Groups
 from ...errors import DataError, source_values
-from .observed import Observed
+from .observed import Panel
 from .settings import DiarySettings
 
 # With more than one call in this many beyond regular arrivals, the job must say how calls arrive.
@@ -24,7 +24,7 @@ _EFFECT = {
 }
 
 
-def check_repeats(settings: DiarySettings, observed: Observed) -> list[str]:
+def check_repeats(settings: DiarySettings, observed: Panel) -> list[str]:
     """Stop where the calls contradict arrivals that were only assumed. Otherwise count them."""
     counts, n = observed.counts, observed.counts.n
     if settings.subject is not None:

@@ -19,7 +19,7 @@ from ...database.values import python_values
 from ...errors import DataError, harmless, listed, plural
 from ...values.advice import toml_line
 from ...values.categories import fold, spell
-from ...values.codes import Codes, Coding
+from ...values.codes import Coding
 from ...values.suspects import screen
 from ..joining import Spelt
 from .dates import inside_windows
@@ -143,11 +143,8 @@ def _subjects(queries: Queries, found: pd.DataFrame, rows: Floats) -> tuple[Grou
     # The analysis's own `unknown` lists frequencies: a company may well be called "NA".
     book, column = replace(settings.codebook(name), unknown=()), found["subject"]
     if book.codes.level_codes() is None:
-        unknown = replace(book, codes=Codes(exclude=book.codes.unknown)).excluded(column)
-        if unknown.any():
-            column = column.astype(object).mask(unknown, None)
         types = {name: queries.calls.type_of(name)}
-        return find_groups({name: column}, types, rows, settings.match_case)
+        return find_groups({name: column}, types, rows, settings.match_case, [book])
     coding = book.decode(column, rows)
     shown = np.arange(max(len(coding.levels), coding.code.max() + 1))
     keys = pd.DataFrame({name: coding.labels(shown)})

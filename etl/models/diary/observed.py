@@ -19,11 +19,9 @@ from ...database.values import python_values
 from ...errors import DataError, RetryError, source_values
 from ...values.categories import combine
 from ...values.codes import Coding
-from ..joining import Spelt
 from .calls import Calls, check_merged
 from .dates import check_silence, check_spans
 from .query import Queries, find_rows
-from .records import pattern_columns
 from .roster import Roster, RosterCells, sums_of
 from .settings import DiarySettings
 
@@ -31,17 +29,9 @@ MAX_ENTRIES = 200_000_000
 
 
 @dataclass(frozen=True)
-class Found:
-    """What leads from the sources' own values to the patterns."""
+class Panel:
+    """Everyone on the roster, counted by the calls that they logged for each subject."""
 
-    roster: Roster
-    roster_spelt: Spelt
-    calls: Calls
-    bits: Ints  # (notes,)
-
-
-@dataclass(frozen=True)
-class Observed:
     groups: Groups  # each group of the roster with each subject
     diary: Diary
     note: Ints  # (logs,), the note of each of `diary.logs`; one past the last for no call
@@ -52,7 +42,10 @@ class Observed:
     markets: Markets | None
     universe: Floats | None  # (groups,)
     rows_used: int
-    found: Found
+    # What leads from the sources' own values to the patterns.
+    roster: Roster
+    calls: Calls
+    bits: Ints  # (notes,)
 
     def blank_and_conflicting(self) -> Floats:
         """(groups, 2): the respondents with a call who noted no frequency, and several."""
@@ -80,7 +73,7 @@ def changed_meanwhile(queries: Queries) -> RetryError:
 
 def observe(
     queries: Queries, roster: Roster, calls: Calls, everyone: pd.DataFrame, called: pd.DataFrame
-) -> Observed:
+) -> Panel:
     """`everyone` and `called` are the answers to `queries.respondents()` and `queries.called()`."""
     settings, subjects = queries.settings, len(calls.subjects)
     bits, note = np.unique(called["noted"].to_numpy(np.int64), return_inverse=True)
@@ -127,8 +120,7 @@ def observe(
         market = np.where(named, np.arange(len(groups)) // subjects, -1)
         others = doubles(called["other_calls"]) if "other_calls" in called else np.zeros(len(sums))
         markets = Markets(market, callers(roster.cells), others)
-    spelt = Spelt.of(queries.roster, everyone, pattern_columns(settings))
-    return Observed(
+    return Panel(
         groups,
         diary,
         note[example],
@@ -138,8 +130,10 @@ def observe(
         with_the_rest(roster.by_respondent) if roster.by_respondent else None,
         markets,
         None if roster.universe is None else roster.universe.repeat(subjects),
-        rows_used=int(call_rows(called) @ (sums[:, 0] > 0)),
-        found=Found(roster, spelt, calls, bits),
+        int(call_rows(called) @ (sums[:, 0] > 0)),
+        roster,
+        calls,
+        bits,
     )
 
 

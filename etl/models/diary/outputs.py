@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 
 from emfit.counts import largest_remainders
+from emfit.counts.quantity import Cells
 from emfit.diary.model import NEVER
 
 from ...outputs import frames, standard
-from ...outputs.declaration import Basis, Needs, Output, Role
+from ...outputs.declaration import Basis, Column, Needs, Output, Role
 from ...outputs.result_table import ResultTable
 from ...values.categories import combine
-from ..part import MainPart, Tables
-from . import report, summary
-from .completed import Completed, class_keys, compared, statistics
+from ..comparing.contrasts import contrasts_part
+from ..comparing.totals import Margins, totals_part
+from ..part import MainPart, Part, Tables
+from . import summary
+from .fitting import PanelFit, class_keys, compared, statistics
 from .settings import DiarySettings
 
 _NAIVE = "The same if no call meant never."
@@ -64,11 +67,10 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
     yield standard.LEVELS
 
 
-def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
+def _tables(settings: DiarySettings, fitted: PanelFit) -> Tables:
     groups, fit = fitted.fits.groups, fitted.fit
     classes, names = class_keys(settings), [*settings.class_names, NEVER]
-    blank, conflicting = fitted.with_overall(fitted.observed.blank_and_conflicting()).T
-    test = dict(zip(("deviance", "deviance_df", "p_value"), vars(fit.misfit).values(), strict=True))
+    blank, conflicting = fitted.fits.with_overall(fitted.observed.blank_and_conflicting()).T
     cells: dict[str, Any] = {
         settings.frequency: classes[settings.frequency].repeat(2),
         "called": np.tile([False, True], len(names)),
@@ -82,7 +84,9 @@ def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
             n_called=fit.n_called,
             n_blank=blank,
             n_conflicting=conflicting,
-            **test,
+            deviance=fit.misfit.deviance,
+            deviance_df=fit.misfit.df,
+            p_value=fit.misfit.p_value,
         ),
         "estimates": frames.estimates_table(groups, classes, fit.shares),
         "stats": frames.stats_table(groups, statistics(settings, fit)),
@@ -95,13 +99,13 @@ def _tables(settings: DiarySettings, fitted: Completed) -> Tables:
     }
 
 
-def _counts_table(settings: DiarySettings, fitted: Completed) -> ResultTable:
+def _counts_table(settings: DiarySettings, fitted: PanelFit) -> ResultTable:
     observed = fitted.observed
     days, notes = observed.diary.logs.days, len(observed.labels)
     window = np.unique(days, return_inverse=True)[1]
     shown, example = combine([window, observed.note], len(days))
     counts = replace(observed.counts, pattern=shown[observed.counts.pattern])
-    n = fitted.with_overall(counts.table(counts.n, len(example)))
+    n = fitted.fits.with_overall(counts.table(counts.n, len(example)))
     group, pattern = np.nonzero(n)
     note = observed.note[example[pattern]]
     named = pd.Index([label for label in observed.labels if label is not None], dtype=str)
@@ -112,11 +116,21 @@ def _counts_table(settings: DiarySettings, fitted: Completed) -> ResultTable:
         "n": n[group, pattern],
     }
     if settings.weight:
-        weights = fitted.with_overall(counts.table(counts.weight, len(example)))
+        weights = fitted.fits.with_overall(counts.table(counts.weight, len(example)))
         columns["weighted_n"] = weights[group, pattern]
     return frames.table(fitted.fits.groups, group, columns)
 
 
+def _class_columns(settings: DiarySettings) -> list[Column]:
+    return [Role.KEY.column(settings.frequency, "The class, or never, where it applies.")]
+
+
+def _all_classes(settings: DiarySettings, fitted: PanelFit) -> Margins:
+    return {settings.frequency: Cells()}, class_keys(settings)
+
+
+TOTALS = totals_part(_class_columns, _all_classes)
+CONTRASTS: Part[DiarySettings, PanelFit] = contrasts_part(_class_columns)
 DIARY = MainPart(
     outputs=_outputs,
     tables=_tables,
@@ -124,6 +138,6 @@ DIARY = MainPart(
     compared=compared,
     overview=summary.overview,
     series=summary.series,
-    details=report.details,
-    methods=report.methods,
+    details=summary.details,
+    methods=summary.methods,
 )

@@ -15,10 +15,18 @@ from ...outputs import frames
 from ...outputs.declaration import Output, Role
 from ...outputs.result_table import ResultTable
 from ...values.categories import combine
-from ..joining import PROBABILITY, Joining, Key, completed_records, seen, seen_columns, undivided
+from ..joining import (
+    PROBABILITY,
+    Joining,
+    Key,
+    completed_records,
+    seen_column,
+    seen_columns,
+    undivided,
+)
 from ..part import Part, Tables
-from .completed import Completed, class_keys
-from .observed import Found
+from .calls import Calls
+from .fitting import PanelFit, class_keys
 from .records import Records, call_columns, pattern_columns
 from .settings import DiarySettings
 
@@ -46,21 +54,21 @@ def _outputs(settings: DiarySettings) -> Iterator[Output]:
     yield Output("spellings", description, columns, grouped=False, reported=False)
 
 
-def _tables(settings: DiarySettings, completed: Completed) -> Tables:
-    observed, found = completed.observed, completed.observed.found
-    counts, subjects = observed.counts, len(found.calls.subjects)
+def _tables(settings: DiarySettings, fitted: PanelFit) -> Tables:
+    observed, roster = fitted.observed, fitted.observed.roster
+    counts, subjects = observed.counts, len(observed.calls.subjects)
     window = np.unique(observed.diary.logs.days, return_inverse=True)[1]
     entries = np.flatnonzero(counts.n > 0)
     group, log = counts.group[entries], counts.pattern[entries]
     example = combine([group, window[log], observed.note[log]], len(log))[1]
     group, log = group[example], log[example]
-    row, cell, chance = completed.fit.fitted.cell_probabilities(entries[example])
+    row, cell, chance = fitted.fit.fitted.cell_probabilities(entries[example])
     weighed = counts.table(counts.weight, len(window))[group, log] > 0
     chance[undivided(group[row], chance, weighed[row])] = np.nan
 
     # Each of those rows, for each way in which the roster spells its group and window.
-    cells, of_row = found.roster.cells.counts, found.roster.cells.of_row
-    entry = found.roster_spelt.distinct(np.arange(len(of_row)))
+    cells, of_row = roster.cells.counts, roster.cells.of_row
+    entry = roster.spelt.distinct(np.arange(len(of_row)))
     ways = {"family": cells.group[of_row[entry]], "window": cells.pattern[of_row[entry]]}
     rows = {"family": group[row] // subjects, "window": window[log[row]]}
     pairs = pd.DataFrame({**rows, "at": np.arange(len(row))}).merge(
@@ -68,18 +76,17 @@ def _tables(settings: DiarySettings, completed: Completed) -> Tables:
     )
     at = pairs["at"].to_numpy()
     columns = {
-        **found.roster_spelt.columns(pairs["entry"].to_numpy()),
+        **roster.spelt.columns(pairs["entry"].to_numpy()),
         _SUBJECT.name: group[row[at]] % subjects,
-        _NOTED.name: pd.array([*found.bits, None], "Int64")[observed.note[log[row[at]]]],
+        _NOTED.name: pd.array([*observed.bits, None], "Int64")[observed.note[log[row[at]]]],
         settings.frequency: class_keys(settings)[settings.frequency][cell[at]],
         PROBABILITY: chance[at],
     }
-    table = frames.table(completed.fits.groups, group[row[at]], columns, found.roster_spelt.types)
-    return {"probabilities": table, "spellings": _spellings(found)}
+    table = frames.table(fitted.fits.groups, group[row[at]], columns, roster.spelt.types)
+    return {"probabilities": table, "spellings": _spellings(observed.calls)}
 
 
-def _spellings(found: Found) -> ResultTable:
-    calls = found.calls
+def _spellings(calls: Calls) -> ResultTable:
     entry = calls.spelt.distinct(np.arange(len(calls.subject)))
     code = calls.coding.code[entry].astype(np.int64)
     columns = {
@@ -121,7 +128,7 @@ def _noted(records: Records, joining: Joining) -> sa.Subquery:
     """A row for each diary and subject with a call. An excluded call has no subject's number."""
     calls = records.call_rows()
     keys = {
-        seen(name): Key(calls.c[label], records.calls.type_of(name))
+        seen_column(name): Key(calls.c[label], records.calls.type_of(name))
         for label, name in call_columns(records.settings).items()
     }
     joined, (subject, bit) = joining.look_up(calls, "spellings", keys, [_SUBJECT.name, _BIT.name])

@@ -152,10 +152,7 @@ class Queries(Records):
         return self.by_diary(calls, *_subject(calls)).add_columns(*columns).subquery("pairs")
 
     def _sums(self, roster: sa.FromClause) -> list[sa.Label[Any]]:
-        return [
-            sa.func.count().label("row_count"),
-            *Survey(self.settings).sums(roster),
-        ]
+        return [sa.func.count().label("row_count"), *Survey(self.settings).sums(roster)]
 
     def _folded_calls(self, spellings: Spellings) -> sa.Subquery:
         """The calls that are used. A merged subject has a `subject_number` in place of its text."""

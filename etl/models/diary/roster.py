@@ -17,9 +17,10 @@ from ...counting.replicates import read_sums
 from ...counting.survey import Survey
 from ...errors import DataError, JobError, listed, plural
 from ...values.categories import combine
+from ..joining import Spelt
 from .dates import check_starts
 from .query import Queries
-from .records import by_columns, roster_numbers
+from .records import by_columns, pattern_columns, roster_numbers
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Roster:
     windows: Floats  # (windows,), in days; NaN where only detection chances are given
     universe: Floats | None  # (groups,)
     cells: RosterCells
+    spelt: Spelt  # the rows of the query's answer
     # With respondents as the sampling units, where they were asked for.
     by_respondent: RosterCells | None
 
@@ -65,6 +67,7 @@ def understand_roster(queries: Queries, counts: pd.DataFrame) -> Roster:
         windows,
         None if settings.universe is None else _universe(queries, numbers, groups, group),
         cells(design),
+        Spelt.of(queries.roster, counts, pattern_columns(settings)),
         None if queries.units is None else cells(_respondents_as_units(counts, design)),
     )
 
@@ -88,10 +91,10 @@ def _respondents_as_units(counts: pd.DataFrame, design: Design | None) -> Design
 
 def _numbers(queries: Queries, counts: pd.DataFrame, rows: Floats) -> dict[str, Floats]:
     """Each entry's window and universe, whether the job gives a number or a column."""
+    given = {"window_days": queries.settings.window_days, "universe": queries.settings.universe}
     numbers = {
-        key: np.full(len(rows), given if isinstance(given, float | int) else np.nan, dtype=float)
-        for key in ("window_days", "universe")
-        for given in [getattr(queries.settings, key)]
+        key: np.full(len(rows), each if isinstance(each, float | int) else np.nan, dtype=float)
+        for key, each in given.items()
     }
     for amount in roster_numbers(queries.settings):
         amount.check(counts, rows)

@@ -19,10 +19,10 @@ from ...outputs.blocks import (
     Unit,
     count,
     counted,
+    fixed,
     in_words,
     label,
     p_value,
-    share,
 )
 from ...outputs.seen import Seen
 from ..describing import methods as shared
@@ -116,7 +116,7 @@ def _model_fit(results: Results[LatentSettings]) -> Table:
     reached = zip(rows["starts_at_maximum"], rows["starts"], strict=True)
     columns = {
         "starts at the top": [f"{count(some)} of {count(tried)}" for some, tried in reached],
-        "BIC": [share(value, 1) for value in rows["bic"]],
+        "BIC": [fixed(value, 1) for value in rows["bic"]],
         "table p": list(map(p_value, rows["p_value"])),
         "most alike": [label(pair, "-") for pair in rows["pair"]],
         "pair p": list(map(p_value, rows["pair_p_value"])),

@@ -13,8 +13,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from ...outputs.blocks import Unit, is_currency, label
-from ..terminal.text import plain
+from ...outputs.blocks import Digits, Unit, label
+from .. import plain
 
 _WIDTH = 8.0  # inches
 BLUE, ORANGE, GREY = "#1f5fa8", "#c8600a", "#b9c0c9"
@@ -103,14 +103,14 @@ def mark(axis: Axis, unit: Unit, symbol: str = "") -> None:
         subs = (1, 1.5, 2, 3, 5, 7) if high < 12 * low else (1, 2, 5) if high < 300 * low else (1,)
         axis.set_major_locator(LogLocator(subs=subs, numticks=9))
     axis.set_minor_locator(NullLocator())
-    factor, before = 100.0 if unit.is_percent else 1.0, symbol * is_currency(symbol)
-    after = "%" * (unit in (Unit.SHARE, Unit.FRACTION))
+    factor, before, after = unit.factor, Digits(unit, symbol).prefix, unit.suffix
     if high >= 1e7:
         factor, after = 1e-6, "m"
 
     def tick(value: float, _: object) -> str:
         size = round(factor * float(value), 9)
-        return f"{'-' * (size < 0)}{before}{abs(size):,.10g}{after}"
+        figure = f"{before}{abs(size):,.10g}{after}"
+        return f"-{figure}" if size < 0 else figure
 
     axis.set_major_formatter(FuncFormatter(tick))
     axis.grid(True)

@@ -21,7 +21,7 @@ from ...publish.guide import current_results, nameable
 from ...publish.published import when
 from ...publish.statement import rule
 from ...staged_files import staged_files
-from ..terminal.text import plain
+from .. import plain
 from .plots import draw
 
 _MAX_NOTES = 20

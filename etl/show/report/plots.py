@@ -156,7 +156,7 @@ def _trend(plot: TrendPlot) -> Drawing:
 @_draw.register
 def _convergence(plot: ConvergencePlot) -> Drawing:
     loglik, estimates = plot.loglik, plot.estimates
-    figure, grid = new_figure(1 + bool(estimates), 2.2)
+    figure, grid = new_figure(2 if estimates else 1, 2.2)
     dots = "." if len(loglik) <= 60 else ""
     grid[0].plot(loglik, marker=dots, color=_INK)
     grid[0].set_title("log-likelihood")

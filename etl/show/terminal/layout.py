@@ -16,14 +16,13 @@ _GAP = 4
 _LONGEST_WORD = 14  # a longer one may be broken
 
 
-def table_lines(
-    rows: Sequence[Sequence[str]], numeric: Sequence[bool], width: int, totals: bool
-) -> list[str]:
-    """`rows` starts with the header. Text wraps to fit `width`; numbers stay whole."""
+def table_lines(rows: Sequence[Sequence[str]], labels: int, width: int, totals: bool) -> list[str]:
+    """`rows` starts with the header. The first `labels` columns wrap, and numbers stay whole."""
     table = Table(
         box=_RULES, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), show_footer=totals
     )
-    for (header, *cells), right in zip(zip(*rows, strict=True), numeric, strict=True):
+    for at, (header, *cells) in enumerate(zip(*rows, strict=True)):
+        right = at >= labels
         words = [word for text in (header, *cells) for word in text.split()]
         longest = min(max(map(cell_len, words), default=1), _LONGEST_WORD)
         table.add_column(

@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from ...outputs.blocks import NO_VALUE, Table, count
 from ...outputs.partition import assignments, titled
 from ...publish import Published
-from .printer import print_frame, print_line
+from .printer import print_line, print_table
 
 
 def partition_rows(results: Mapping[str, Published]) -> list[dict[str, Any]]:
@@ -31,9 +32,17 @@ def print_runs(job: str, ledger: pd.DataFrame, results: Mapping[str, Published])
     else:
         _print_ledger(job, ledger)
     if rows := partition_rows(results):
-        frame = pd.DataFrame(rows)
+        cells = [
+            [
+                row["analysis"],
+                assignments(row["partition"]),
+                row["state"],
+                row["run_id"] or NO_VALUE,
+            ]
+            for row in rows
+        ]
         print_line()
-        print_frame(frame.assign(partition=frame["partition"].map(assignments)), "Partitions")
+        print_table(Table("Partitions", list(rows[0]), cells, labels=4))
 
 
 def _print_ledger(job: str, ledger: pd.DataFrame) -> None:
@@ -44,8 +53,12 @@ def _print_ledger(job: str, ledger: pd.DataFrame) -> None:
     shown = ledger.assign(
         started_at=ledger["started_at"].dt.strftime("%Y-%m-%d %H:%M:%S"),
         analysis=list(map(titled, ledger["analysis"], params)),
+        rows_read=list(map(count, ledger["rows_read"])),
+        rows_used=list(map(count, ledger["rows_used"])),
     )
     columns = ["started_at", "analysis", "status", "rows_read", "rows_used"]
-    print_frame(shown[columns], f"Runs of {job} (UTC)")
+    print_table(
+        Table(f"Runs of {job} (UTC)", columns, shown[columns].to_numpy().tolist(), labels=3)
+    )
     for row in shown.dropna(subset="message").itertuples():
         print_line(f"{row.started_at} {row.analysis}: {' '.join(str(row.message).split())}")

@@ -8,25 +8,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 import typer
 
 from ...errors import plural
 from ...models.describing import description
 from ...models.describing.status import HARMLESS
 from ...models.results import TERMINAL, Results
-from ...outputs.blocks import NO_VALUE, Block, Item, Note, Plot, SideBySide, Table, in_words, number
+from ...outputs.blocks import Block, Item, Note, Plot, SideBySide, Table, count, in_words
 from ...outputs.partition import assignments, titled
 from ...run_report import AnalysisReport, RunReport
+from .. import plain
 from .layout import beside, table_lines
 from .rare_names import without_rare_names
-from .text import plain
 
 _MAX_NOTES = 8
 _MAX_SUMMARIES = 12
 
 
 def print_report(report: RunReport, detail: bool = False) -> None:
+    """Summarise a run."""
     runs = {run.name: run for run in report.analyses}
     if len(runs) < len(report.analyses) or (len(runs) > _MAX_SUMMARIES and not detail):
         print_blocks(_line_for_each(report))
@@ -71,7 +71,8 @@ def _line_for_each(report: RunReport) -> list[Block]:
             titled(run.name, run.params),
             "failed" if run.error else "published",
             _groups(run),
-            *(_cell(count) for count in (run.rows_used, run.rows_excluded)),
+            count(run.rows_used),
+            count(run.rows_excluded),
         ]
         for run in report.analyses
     ]
@@ -91,12 +92,6 @@ def _line_for_each(report: RunReport) -> list[Block]:
             f"{written} For the estimates, use `emfit report`, or run one analysis with --only."
         )
     return [Table("", header, rows, labels=3), *map(Note, notes)]
-
-
-def print_frame(frame: pd.DataFrame, title: str) -> None:
-    rows = [[_cell(value) for value in row] for row in frame.to_numpy(object)]
-    numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
-    _print_table(Table(title, [str(name) for name in frame.columns], rows), numeric)
 
 
 def print_line(text: str = "", wrap: bool = True, **style: Any) -> None:
@@ -130,7 +125,7 @@ def print_blocks(blocks: Sequence[Item]) -> None:
             print_line()
         after_table = not isinstance(block, Note)
         if isinstance(block, Table):
-            _print_table(block)
+            print_table(block)
         elif isinstance(block, SideBySide):
             print("\n".join(beside([_lines(each) for each in block.tables], _width())))
         elif block.warning:
@@ -139,18 +134,17 @@ def print_blocks(blocks: Sequence[Item]) -> None:
             print_line(block.text)
 
 
-def _print_table(table: Table, numeric: list[bool] | None = None) -> None:
+def print_table(table: Table) -> None:
     if table.title:
         print_line(table.title, bold=True)
-    print("\n".join(_lines(replace(table, title="", note=""), numeric)))
+    print("\n".join(_lines(replace(table, title="", note=""))))
     if table.note:
         print_line(table.note, dim=True)
 
 
-def _lines(table: Table, numeric: list[bool] | None = None) -> list[str]:
-    numeric = numeric or [at >= table.labels for at in range(len(table.header))]
+def _lines(table: Table) -> list[str]:
     rows = [[_printable(cell) for cell in row] for row in (table.header, *table.rows)]
-    lines = table_lines(rows, numeric, _width(), table.totals)
+    lines = table_lines(rows, table.labels, _width(), table.totals)
     return list(filter(None, [_printable(table.title), *lines, _printable(table.note)]))
 
 
@@ -161,9 +155,3 @@ def _printable(text: str) -> str:
 
 def _width() -> int:
     return shutil.get_terminal_size().columns
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return NO_VALUE
-    return number(value) if isinstance(value, float) else str(value)

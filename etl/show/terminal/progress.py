@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ...run_report import AnalysisReport, Observer, Stage
-from .text import plain
+from .. import plain
 
 _REDRAW_SECONDS = 0.3
 _LOG_SECONDS = 10.0
@@ -52,7 +52,8 @@ class _Log(_Status):
 
 
 @contextmanager
-def observer() -> Iterator[Observer]:
+def progress_observer() -> Iterator[Observer]:
+    """An observer for `run_job` that shows progress on stderr."""
     live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     status, stop = _Status() if live else _Log(), threading.Event()
 

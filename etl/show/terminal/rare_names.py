@@ -25,10 +25,10 @@ def without_rare_names(blocks: Sequence[Item], results: Results[Analysis]) -> li
     shown = [
         name for name in printed if any(repr(x) not in job for x in name.casefold().split("|"))
     ]
-    if not shown:
-        return list(blocks)
     names = "|".join(map(re.escape, sorted(shown, key=len, reverse=True)))
     rare = re.compile(rf"(?<!\w)(?:{names})(?!\w)")
+    if not (shown and rare.search(texts)):
+        return list(blocks)
 
     def hidden(text: str) -> str:
         return rare.sub("<withheld>", text)
@@ -44,25 +44,20 @@ def without_rare_names(blocks: Sequence[Item], results: Results[Analysis]) -> li
         title, note = hidden(block.title), hidden(block.note)
         return replace(block, title=title, header=header, rows=rows, note=note)
 
-    return [*map(without, blocks), *[Note(_WHY)] * bool(rare.search(texts))]
+    return [*map(without, blocks), Note(_WHY)]
 
 
 def _rare(results: Results[Analysis]) -> Iterator[str]:
-    outputs = results.settings.outputs
-    for suffix, role in (("fit", Role.GROUP), ("counts", Role.KEY)):
-        if suffix not in outputs:
-            continue
+    seen = results.seen
+    assert seen is not None  # as a run's own results are whole
+    sizes = [seen.records_by(column) for column in results.settings.group_columns]
+    for suffix in {"counts", "further_counts"}.intersection(results.outputs):
         rows = results.apart(results.tables[suffix])
-        # Each of a diary's subjects has the whole roster as its `n`.
-        subject = getattr(results.settings, "subject", None)
-        # A record has a row in every linkage.
-        linkage = getattr(results.settings, "imputation", None)
-        copies = rows[linkage].nunique() if linkage in rows else 1
-        for column in outputs[suffix].names(role):
-            sizes = rows["n_called" if column == subject else "n"]
-            records = sizes.groupby(rows[column], observed=True).sum() / copies
-            names = map(label, records.index[records < MANY_ROWS])
-            yield from (name for name in names if not _HARMLESS.fullmatch(name))
+        for column in results.outputs[suffix].names(Role.KEY):
+            sizes.append(rows["n"].groupby(rows[column], observed=True).sum() / seen.linkages)
+    for records in sizes:
+        names = map(label, records.index[records < MANY_ROWS])
+        yield from (name for name in names if not _HARMLESS.fullmatch(name))
 
 
 def _texts(block: Item) -> list[str]:

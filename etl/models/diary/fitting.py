@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
-from emfit.arrays import Floats, Ints
+from emfit.arrays import Ints
 from emfit.counts import Solver
-from emfit.counts.covariances import summed_by
 from emfit.counts.quantity import Cells, Linear
 from emfit.diary import DiaryFit, DiaryOptions, fit_counts
 from emfit.diary.fit import results_of, with_overall
@@ -20,29 +18,20 @@ from emfit.diary.voice import ComparedVoices
 from emfit.loop import Progress
 from emfit.results import Estimates
 
-from ...outputs.declaration import Column, Role
 from ...outputs.frames import Keys
-from ..comparing.contrasts import contrasts_part
-from ..comparing.totals import totals_part
 from ..fits import Estimated, GroupFits, families
-from ..part import Part
-from .observed import Observed
+from .observed import Panel
 from .settings import DiarySettings
 
 
 @dataclass(frozen=True)
-class Completed:
-    observed: Observed
+class PanelFit:
+    observed: Panel
     fits: GroupFits
     fit: DiaryFit  # with a group for each row of `fits.groups`
 
-    def with_overall(self, sums: Floats) -> Floats:
-        """`sums` (groups, columns), followed by their sums for the groups together."""
-        together = self.fits.together
-        return sums if together is None else np.vstack([sums, summed_by(together.owner, sums)])
 
-
-def complete(settings: DiarySettings, observed: Observed, progress: Progress | None) -> Completed:
+def fit_panel(settings: DiarySettings, observed: Panel, progress: Progress | None) -> PanelFit:
     solver = Solver(settings.method, settings.tolerance, settings.max_iterations, settings.trace)
     options = DiaryOptions(
         solver, settings.confidence, settings.rate_days, observed.universe, settings.covariance
@@ -52,7 +41,7 @@ def complete(settings: DiarySettings, observed: Observed, progress: Progress | N
     fits = GroupFits.of(observed.groups, settings.pooled_columns, fit.fitted, sharing)
     if fits.together:
         fit = with_overall(fit, fits.together, observed.markets)
-    return Completed(observed, fits, fit)
+    return PanelFit(observed, fits, fit)
 
 
 def class_keys(settings: DiarySettings) -> Keys:
@@ -65,8 +54,8 @@ def statistics(settings: DiarySettings, fit: DiaryFit) -> dict[str, Estimates]:
     return {**fit.statistics, **by_class}
 
 
-def compared(settings: DiarySettings, completed: Completed) -> Iterator[Estimated]:
-    fit, diary, markets = completed.fit, completed.observed.diary, completed.observed.markets
+def compared(settings: DiarySettings, fitted: PanelFit) -> Iterator[Estimated]:
+    fit, diary, markets = fitted.fit, fitted.observed.diary, fitted.observed.markets
     found, rate = statistics(settings, fit), rate_of(diary, settings.rate_days)
     quantities = {"reach": Reach(), "rate": rate, "frequency": Frequency(diary, settings.rate_days)}
     for name, row in zip(settings.class_reaches, reach_by_class(diary).matrix, strict=True):
@@ -82,18 +71,6 @@ def compared(settings: DiarySettings, completed: Completed) -> Iterator[Estimate
         together = results_of(pooled, None, markets.regrouped(owner))
         return together.statistics["share_of_voice"][:, None]
 
-    market, _ = families(completed.fits.groups.keys, [str(settings.subject)])
+    market, _ = families(fitted.fits.groups.keys, [str(settings.subject)])
     voices = partial(ComparedVoices, market, found["rate"].estimate, of_sets)
     yield Estimated("share_of_voice", rate, found["share_of_voice"][:, None], {}, voices)
-
-
-def _columns(settings: DiarySettings) -> list[Column]:
-    return [Role.KEY.column(settings.frequency, "The class, or never, where it applies.")]
-
-
-ADD_ONS: list[Part[DiarySettings, Completed]] = [
-    totals_part(
-        _columns, lambda settings, _: ({settings.frequency: Cells()}, class_keys(settings))
-    ),
-    contrasts_part(_columns),
-]
