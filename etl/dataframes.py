@@ -27,7 +27,7 @@ from .runner import fit_job
 from .show.notebook import LinkTables, Tables
 from .sources.files.frames import ArrowStream, as_tables, frame_columns, is_foreign
 from .sources.files.names import Wanted
-from .sources.totals import matching
+from .sources.skipping import matching
 
 # A frame, a data file's path or its settings, or a link's result; with `db`, a table or a query.
 Data = pd.DataFrame | ArrowStream | str | Path | Mapping[str, Any]

@@ -45,7 +45,8 @@ def check_ids(
             "Give every row its key, or leave those rows out in the source."
         )
     if repeated := doubles(found["repeated"])[0]:
-        stacked = ", or name the linkage column in `imputation`" * (role == "id" and not within)
+        may_be_stacked = role == "id" and not within
+        stacked = ", or name the linkage column in `imputation`" if may_be_stacked else ""
         raise DataError(
             f"The {role} {listed(ids)} repeats: {source.label} lists {plural(repeated, role)} more "
             f"than once{' within one linkage' if within else ''}. Has a join fanned out? Make the "

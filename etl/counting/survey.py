@@ -28,22 +28,15 @@ _NEGATIVE_CODE = re.compile(r"-9*[0-9]")
 
 
 class DesignKeys(Protocol):
-    @property
-    def weight(self) -> str | None: ...
-    @property
-    def psu(self) -> str | None: ...
-    @property
-    def strata(self) -> str | None: ...
-    @property
-    def fpc(self) -> str | None: ...
-    @property
-    def single_unit(self) -> str: ...
-    @property
-    def subsample(self) -> bool: ...
-    @property
-    def replicates(self) -> ReplicateWeights | Literal[False] | None: ...
-    @property
-    def match_case(self) -> bool: ...
+    weight: str | None
+    psu: str | None
+    strata: str | None
+    fpc: str | None
+    single_unit: Literal["refuse", "certainty", "centre"]
+    subsample: bool
+    replicates: ReplicateWeights | Literal[False] | None
+    match_case: bool
+
     @property
     def design_columns(self) -> list[str]: ...
 
@@ -57,7 +50,7 @@ class Survey:
     @property
     def key_columns(self) -> list[str]:
         """The labels of the columns to group by."""
-        return [*self._places, *["outside"] * self.settings.subsample]
+        return [*self._places, "outside"] if self.settings.subsample else [*self._places]
 
     @property
     def _places(self) -> dict[str, str]:

@@ -13,10 +13,9 @@ from ..database.address import from_command_line, source_address
 from ..database.config import DatabaseSettings
 from ..errors import JobError
 from ..models import parse_analysis
-from ..sources.files.formats import is_data_file, is_path
+from ..sources.files.formats import is_data_file, is_inline, is_path
 from ..sources.files.names import table_name
 from ..sources.specs import is_file, reads_files, sources_of
-from ..sources.sql_text import is_inline
 from ..staged_files import staged_files
 from ..system import relative_path
 from ..values.advice import toml_key, toml_value

@@ -41,8 +41,9 @@ def summary(found: Document, source: str) -> Iterator[Block]:
         yield Note(f"{opening} none is partly filled.")
     yield from (Note(text, warning=True) for text in found["warnings"])
     rows = [[c["name"], c["kind"], _holds(c), percent(c["gaps"], records)] for c in columns]
-    note = f"{_WITHHELD} stands for values that could point to a person, such as rare text."
-    note *= any(_WITHHELD in row[2] for row in rows)
+    note = ""
+    if any(_WITHHELD in row[2] for row in rows):
+        note = f"{_WITHHELD} stands for values that could point to a person, such as rare text."
     yield Table("Columns", ["column", "kind", "values", "gaps"], rows, labels=3, note=note)
     if suspects := [(c["name"], each) for c in columns for each in c["suspects"]]:
         yield Table(

@@ -19,7 +19,7 @@ from ..sources.files.formats import matching_files
 from ..sources.files.names import Wanted, identifier, table_name
 from ..sources.files.staging import Stage
 from ..sources.roles import Roles
-from ..sources.totals import check_window
+from ..sources.totals.records import check_window
 from . import write_tables
 
 _VECTORS_PER_CHUNK = 100  # of 2,048 rows
@@ -51,7 +51,7 @@ def load_files(
                 view = f"staged_{number}"
                 staged = Stage(connection, cleanup, roles).files(paths, source, view, Wanted())
                 for window in staged.windows if check_totals else ():
-                    check_window(window, roles, source.path, "pass --keep-totals.")
+                    check_window(window, roles, source.path, is_loaded=True)
                 tables[name] = _chunks(connection, view, source.path)
                 queries |= {name: staged.query} if staged.query else {}
                 is_trusted |= staged.is_trusted

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from ..errors import JobError
 from .file_queries import reads_a_file
 from .files.file_source import FileSource
-from .files.formats import is_data_file
+from .files.formats import is_data_file, is_inline
 from .linked import LinkedSource
-from .sql_text import is_inline, query_text
+from .sql_text import query_text
 
 # A table, view, .sql file, query or data file; a link's result; from Python, a DataFrame too.
 SourceSpec = str | FileSource | LinkedSource | pd.DataFrame
@@ -58,7 +58,7 @@ def _is_source(settings: BaseModel, name: str) -> bool:
 
 def is_file(spec: SourceSpec) -> bool:
     """Whether the embedded DuckDB reads `spec`: a data file, a DataFrame or a link's result."""
-    return not isinstance(spec, str) or (is_data_file(spec) and not is_inline(spec))
+    return not isinstance(spec, str) or is_data_file(spec)
 
 
 def describe_source(spec: SourceSpec) -> str:

@@ -11,11 +11,8 @@ from sqlalchemy.types import UserDefinedType
 
 from ..database.backends.generic import Backend
 from ..errors import JobError, nearest
-from .files.formats import is_data_file
+from .files.formats import QUERY, is_inline
 
-_QUERY = re.compile(
-    r"([\s;]|--[^\n]*\n|/\*(?:(?!\*/).)*\*/|\()*(SELECT|WITH)\b(?!\.|$)", re.I | re.S
-)
 _CTE_NAME = re.compile(r"[\s,]*(.+)\bAS\s*", re.I | re.S)
 # Not a cast (x::int), a slice (x[a:b], x[:b]) or a key ({'a':b}).
 PARAMETER = r"""(?<![\w:'"\])\[]):(?P<name>[^\W\d]\w*)"""
@@ -28,12 +25,6 @@ class _Literal(UserDefinedType[str]):
 
     def literal_processor(self, dialect: sa.Dialect) -> Any:
         return sa.String().literal_processor(dialect)
-
-
-def is_inline(spec: str) -> bool:
-    """Whether `spec` is itself a query, and not a file such as "with helmets.csv"."""
-    like_a_file = is_data_file(spec) or spec.lower().endswith(".sql")
-    return bool(_QUERY.match(spec) and (not like_a_file or re.search(r"\sFROM\s", spec, re.I)))
 
 
 def query_text(spec: str, folder: Path) -> str | None:
@@ -77,7 +68,7 @@ def bound(sql: str, params: Mapping[str, object], backend: Backend, label: str) 
     )
     code = tokens.sub(lambda token: " " if token["comment"] else token["mark"] or "x", sql)
     code = code.strip("; \t\r\n")
-    if not _QUERY.match(code) or ";" in code:
+    if not QUERY.match(code) or ";" in code:
         raise JobError(
             f"{label} must be a single query that starts with SELECT or WITH. Run any other "
             "statements before emfit does."

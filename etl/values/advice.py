@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from .categories import spell
+from .numerals import PLAIN
 
 
 def toml_key(*parts: str) -> str:
@@ -36,6 +37,6 @@ def plain(value: object) -> object:
     text = spell(value)
     if isinstance(value, bool | int):
         return value
-    if not isinstance(value, str | bytes) and text.lstrip("-").replace(".", "", 1).isdigit():
+    if not isinstance(value, str | bytes) and PLAIN.fullmatch(text):
         return float(text) if "." in text else int(text)
     return text

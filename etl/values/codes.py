@@ -64,7 +64,12 @@ class Labelled(Settings):
     @property
     def is_label_alone(self) -> bool:
         """Whether it holds only words for readers, which no result depends on."""
-        return bool(self.model_fields_set) and self.model_fields_set <= {*Labelled.model_fields}
+        return bool(self.model_fields_set) and not self.has_meanings
+
+    @property
+    def has_meanings(self) -> bool:
+        """Whether it holds more than words for readers."""
+        return bool(self.model_fields_set - {*Labelled.model_fields})
 
 
 class Codes(Labelled):
@@ -131,11 +136,6 @@ class Codes(Labelled):
                     f"partial.{code} needs two levels or more. List other codes in `levels`."
                 )
         return self
-
-    @property
-    def has_meanings(self) -> bool:
-        """Whether it holds more than words for readers."""
-        return bool(self.model_fields_set - {*Labelled.model_fields})
 
     def refuse_others(self, name: str, use: str, *keys: str) -> None:
         """For validators: a column with this `use` takes only these `keys`, and readers' words."""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from .number_codes import CANDIDATES
+from .numerals import INTEGER
 
 # What programs write for a blank. Among a file's numbers or dates, they need no declaring.
 BLANK_WORDS = (".", "na", "nan", "null", "<na>", "\\n", "#n/a")
@@ -30,7 +31,6 @@ _NUMBERS = frozenset(int(x) for x in CANDIDATES if x and not x % 1)
 _SPELT_NUMBERS = frozenset(f"{x:.10g}" for x in CANDIDATES)
 
 _SAS_MISSING = re.compile(r"\.[a-z_]")
-_INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
 def _plain(text: str) -> str:
@@ -68,7 +68,7 @@ def likely_markers(spellings: Sequence[str], declared: Collection[str] = ()) -> 
     `declared` are its other values, which are known to be markers.
     """
     words = [text for text in spellings if is_marker_phrase(text)]
-    numbers = {text: int(text) for text in spellings if _INTEGER.fullmatch(text)}
+    numbers = {text: int(text) for text in spellings if INTEGER.fullmatch(text)}
     present = set(numbers.values())
     ordinary = present - _NUMBERS
     # A 9 that ends the run 1, 2, … 9 is a code like the others.

@@ -9,6 +9,8 @@ import re
 from enum import IntFlag, auto
 
 PLAIN = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
+INTEGER = re.compile(r"-?[0-9]{1,18}")
+SHORTEST = r"-?[0-9]+(\.[0-9]*[1-9])?"  # as a number is written back, with no zeros to end it
 
 
 class Form(IntFlag):

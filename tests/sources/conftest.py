@@ -8,7 +8,7 @@ from emfit.etl.sources.files.file_source import FileSource
 from emfit.etl.sources.files.names import Wanted
 from emfit.etl.sources.files.staging import Stage
 from emfit.etl.sources.roles import Roles
-from emfit.etl.sources.totals import check_window
+from emfit.etl.sources.totals.records import check_window
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 
 from emfit.etl import crosstab, impute
 from emfit.etl.errors import DataError
-from emfit.etl.sources.totals.blank import LIKELY, chance_of_margins
-from emfit.etl.sources.totals.stored import SEARCHED_CELLS
+from emfit.etl.sources.totals.counts import LIKELY, chance_of_margins
+from emfit.etl.sources.totals.records import SEARCHED_CELLS
 from support.jobs import emfit
 from support.warehouse import SERVERS, on
 
@@ -153,21 +153,28 @@ def test_inexact_totals_in_a_column_that_is_not_used(warehouse):
     assert warehouse.sql(latest) == [(7, 3, 4)]
 
 
-@pytest.mark.parametrize(
-    "levels",
-    [
-        {"None": 50, "Partial": 30, "Total loss": 20},
-        {"Alcohol": 40, "Drugs": 10, "Both": 25},
-        {"All": 50, "Some": 50},
-        {"Kent": 30, "York": 20, "All other": 50},
-    ],
-    ids=lambda levels: " ".join(levels),
-)
-def test_a_level_that_is_only_named_like_a_total(levels):
-    counts = pd.DataFrame({"a": list(levels), "b": ["x", "y", "x"][: len(levels)]})
-    counts["k"] = list(levels.values())
-    for variable in "ab":
-        assert crosstab(counts, variable, count="k").fit["n"].tolist() == [sum(levels.values())]
+@pytest.mark.parametrize("label", ["Total loss", "Both", "All ages"])
+def test_among_counts_a_label_like_a_total_stops_until_it_is_declared(label):
+    """Hidden cells or a filter may leave a total far from the sum of the rows that are shown."""
+    counts = pd.DataFrame({"a": ["young", "old", label], "b": [*"xyx"], "k": [30, 20, 85]})
+    with pytest.raises(DataError, match=r"in codes.a.real"):
+        crosstab(counts, "a", count="k")
+    with pytest.raises(DataError, match=r"skip_rows.a"):
+        crosstab(counts, "b", count="k")
+    found = crosstab(counts, "a", count="k", codes={"a": {"real": label}})
+    assert found.fit["n"].tolist() == [135]
+
+
+@pytest.mark.parametrize("label", ["All other", "Average", "Above average", "30 min"])
+def test_ordinary_levels_of_counts_pass(label):
+    counts = pd.DataFrame({"a": ["Kent", "York", label], "sex": "Both sexes", "k": [30, 20, 50]})
+    assert crosstab(counts, "a", count="k").fit["n"].tolist() == [100]
+
+
+@pytest.mark.parametrize("label", ["Total loss", "Both", "Average"])
+def test_everyday_words_pass_among_single_records(label):
+    records = pd.DataFrame({"a": ["None", "Some", label] * 10, "days": range(30)})
+    assert crosstab(records, "a").fit["n"].tolist() == [30]
 
 
 def test_a_level_named_total_stops_until_it_is_declared():

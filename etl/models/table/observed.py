@@ -15,7 +15,7 @@ from ...counting.groups import Groups, Types, find_groups, left_out
 from ...counting.ids import check_copies, check_linkages
 from ...counting.survey import Survey
 from ...sources.reader import Source
-from ...sources.totals import Entries, check_counts
+from ...sources.totals.counts import Entries, check_counts
 from ...values.categories import combine
 from ...values.codes import Coding
 from ..joining import Spelt

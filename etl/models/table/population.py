@@ -19,7 +19,8 @@ from ...outputs.frames import refuse_long_table
 from ...outputs.partition import assignments, identity, spelled
 from ...sources.reader import Reader
 from ...sources.roles import Roles
-from ...sources.totals import SWITCH, Entries, check_counts, label_of
+from ...sources.totals.counts import Entries, check_counts
+from ...sources.totals.labels import SWITCH, label_of
 from ...values.categories import categorise, combine
 from ...values.codes import Coding
 from ...values.columns import positions

@@ -13,7 +13,7 @@ from ...counting.numbers import as_numbers
 from ...counting.ranges import with_numbers, with_ranges
 from ...counting.survey import Survey
 from ...sources.reader import Reader, Source
-from ...sources.totals import label_of
+from ...sources.totals.labels import label_of
 from ...values.codes import Codebook
 from .settings import TableAnalysis
 

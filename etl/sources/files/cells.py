@@ -9,12 +9,12 @@ import duckdb
 from ...errors import DataError
 from ...values.columns import positions
 from ...values.markers import BLANK_WORDS, ERROR_WORDS
-from ...values.numerals import CURRENCY, GAP, Form
+from ...values.numerals import CURRENCY, GAP, SHORTEST, Form
 from ..roles import Roles, listed_for
 from .dates import date_expression
 from .file_source import FileSource, setting
+from .forms import cell_form, form_sql, is_among, usual_sql
 from .names import literal
-from .spellings import cell_form, form_sql, is_among, usual_sql
 
 # Fails the query, which is then tried again on a file whose every cell has been looked at.
 SURPRISE = "error('The file is not like its first rows')"
@@ -22,7 +22,7 @@ SURPRISE = "error('The file is not like its first rows')"
 _SAMPLE_CELLS = 50_000
 _DATES = Form.DATE | Form.ISO_DATE
 _UNUSUAL = Form.DRESSED | Form.MONEY | Form.DATE | Form.PRECISE | Form.ERROR
-_KEEPS_ITS_SPELLING = re.compile(r"-?[0-9]+(\.[0-9]*[1-9])?|[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_KEEPS_ITS_SPELLING = re.compile(f"{SHORTEST}|[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}")
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Typist:
 
     def _blanks(self, name: str) -> list[str]:
         """The words that are blanks among numbers, unless the job gives them a meaning."""
-        words = BLANK_WORDS + ERROR_WORDS * (self.asked is None)
+        words = (*BLANK_WORDS, *ERROR_WORDS) if self.asked is None else BLANK_WORDS
         codes = listed_for(name, self.roles.codes) + listed_for(name, self.roles.skipped)
         declared = {str(code).lower() for code in codes}
         return [word for word in words if word not in declared]

@@ -62,7 +62,7 @@ def date_expression(
     two_ways = len(possible) > 1 and (short or (differ and not dotted))
     if not source.date_order and (two_ways or (short and future)):
         example = "01/02/03" if short else "01/02/2024"
-        century = " A two-digit year is then taken to lie in 1969–2068." * short
+        century = " A two-digit year is then taken to lie in 1969–2068." if short else ""
         choices = " or ".join(setting("date_order", order) for order in possible)
         raise DataError(
             f"{where} has dates like {example}, which can be read in more than one way. "

@@ -11,13 +11,13 @@ from typing import IO
 
 import duckdb
 
-from ...errors import DataError
+from ...errors import DataError, plural
 from .cells import SURPRISE, TextCells
 from .extra_rows import could_be_record
 from .file_source import FileSource, setting
+from .forms import decimal_mark
 from .layout import Row, beside_columns, extent
 from .names import Wanted, choose_in_each, column_names, literal, path_list
-from .spellings import decimal_mark
 from .text_file import TextFile, damage_reported, open_text, split_rows
 
 Record = tuple[int, list[str]]  # a line number and its values
@@ -211,7 +211,7 @@ def _even_rows(file: TextFile, text: IO[str], source: FileSource) -> Iterator[li
                 else f"put quotes around a value that holds {file.delimiter!r}, or set"
             )
             raise DataError(
-                f"{file.path.name}, line {line:,}: {len(row)} value{'s' * (len(row) > 1)} where "
+                f"{file.path.name}, line {line:,}: {plural(len(row), 'value')} where "
                 f"the header has {width}. Correct the line, {remedy} "
                 f"{setting('ragged', 'skip')} to leave such lines out."
             )

@@ -113,7 +113,8 @@ def footer_rows(last_rows: Sequence[Row], header: Row, source: FileSource, label
             return notes
         # So that one remedy is enough, it takes in a total that stands among numbers above them.
         *firsts, last = (rows[at][0] for at in filled[:-notes])
-        notes += last.strip().lower() == "total" and are_numbers(firsts)
+        if last.strip().lower() == "total" and are_numbers(firsts):
+            notes += 1
         raise DataError(
             f"{label} seems to end with notes. Set {setting('footer_rows', notes)} to leave "
             "them out, or 0 if every row is a record."

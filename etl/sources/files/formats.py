@@ -47,7 +47,9 @@ _UNREAD = {
 }
 _IN_ZIP = re.compile(r"(.+\.zip)[/\\](.+)", re.IGNORECASE)
 
-_QUERY = re.compile(r"\s*(select|with)\s.*\bfrom\b", re.IGNORECASE | re.DOTALL)
+QUERY = re.compile(
+    r"([\s;]|--[^\n]*\n|/\*(?:(?!\*/).)*\*/|\()*(SELECT|WITH)\b(?!\.|$)", re.I | re.S
+)
 
 
 def _format(name: str) -> Format | None:
@@ -55,21 +57,30 @@ def _format(name: str) -> Format | None:
     return next((form for form in FORMATS if bare.endswith(form.suffixes)), None)
 
 
+def is_inline(spec: str) -> bool:
+    """Whether a source is itself a query, and not a file such as "with helmets.csv"."""
+    like_a_file = _ends_like_data(spec) or spec.lower().endswith(".sql")
+    return bool(QUERY.match(spec) and (not like_a_file or re.search(r"\sFROM\s", spec, re.I)))
+
+
 def is_data_file(spec: str) -> bool:
     """Whether a source names data files rather than a table, a query or a .sql file."""
-    is_named = _format(spec) is not None or spec.lower().endswith((".zip", *_UNREAD))
-    return is_named and not _QUERY.match(spec)
+    return _ends_like_data(spec) and not is_inline(spec)
 
 
 def is_path(spec: str) -> bool:
     """Whether a source names data files or a .sql file."""
-    return is_data_file(spec) or (spec.lower().endswith(".sql") and not _QUERY.match(spec))
+    return (_ends_like_data(spec) or spec.lower().endswith(".sql")) and not is_inline(spec)
+
+
+def _ends_like_data(spec: str) -> bool:
+    return _format(spec) is not None or spec.lower().endswith((".zip", *_UNREAD))
 
 
 def applicable(spec: str) -> tuple[str, ...]:
     """The settings that a source of this name can take."""
-    form = _format(spec)
-    return form.settings if form else DELIMITED.settings * spec.lower().endswith(".zip")
+    form = DELIMITED if spec.lower().endswith(".zip") else _format(spec)
+    return form.settings if form else ()
 
 
 def format_of(source: FileSource, paths: Sequence[Path]) -> Format:

@@ -41,7 +41,7 @@ class Held:
     value_labels: ValueLabels = field(default_factory=dict)
 
 
-def spelling(value: object) -> str:
+def cell_text(value: object) -> str:
     """A cell as text: 5.0 is "5", and a date is in ISO form."""
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
@@ -122,7 +122,9 @@ def frame_window(frame: pd.DataFrame, names: Sequence[str]) -> Window:
 
 def cells_of(frame: pd.DataFrame) -> list[Row]:
     cells = frame.to_numpy(object)
-    return [[spelling(cell).strip() for cell in row] for row in np.where(pd.isna(cells), "", cells)]
+    return [
+        [cell_text(cell).strip() for cell in row] for row in np.where(pd.isna(cells), "", cells)
+    ]
 
 
 def _decoded(values: pd.Series, name: str) -> pd.Series:
@@ -181,7 +183,7 @@ def cell_column(values: pd.Series) -> HeldColumn:
 
 def _spelt(values: pd.Series) -> pd.Series:
     cells = zip(values.tolist(), values.isna().tolist(), strict=True)
-    return pd.Series([None if gap else spelling(value) for value, gap in cells], dtype=object)
+    return pd.Series([None if gap else cell_text(value) for value, gap in cells], dtype=object)
 
 
 def _decimal_type(values: list[Decimal]) -> str | None:

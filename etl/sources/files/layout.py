@@ -5,17 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
-
-import numpy as np
-import pandas as pd
-
-from emfit.arrays import Floats
 
 from ...errors import DataError, JobError
 from ...values.columns import positions
 from ...values.markers import is_marker_word
-from ...values.numerals import FIGURE, figure_of
+from ...values.numerals import FIGURE
 from .file_source import FileSource, setting
 from .names import column_names
 
@@ -23,7 +17,6 @@ Row = Sequence[str]
 
 HEAD_ROWS = 200  # the header is looked for among this many rows
 
-_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|all|overall|mean|average)([ :].*)?", re.I)
 _YEAR_OR_BAND = re.compile(r"(19|20)\d\d([-/]\d+)?|\d+ ?- ?\d+")  # these can name a column
 
 
@@ -35,7 +28,7 @@ class Window:
     rows: Sequence[Row]
     is_whole: bool
     footer_rows: int | None = None  # as in effect, where that setting could leave out more
-    ends_with_summary: bool = False  # a row such as "Mean", set apart by an empty one
+    set_apart: str = ""  # the first cell of the last row, if the only empty rows lie above that
 
     @classmethod
     def of(
@@ -47,18 +40,14 @@ class Window:
         filled = [at for at, row in enumerate(last) if extent(row)]
         filled = filled[: max(len(filled) - footer_rows, 0)]
         is_apart = len(filled) > 2 and filled[-1] - 1 > filled[-2] == filled[0] + len(filled) - 2
-        is_summary = is_apart and bool(_SUMMARY.fullmatch(_first_cell(last[filled[-1]])))
+        set_apart = next(filter(None, map(str.strip, last[filled[-1]]))) if is_apart else ""
         rows = [row for row in (*head, *tail) if extent(row) and row != header]
         rows = rows[: max(len(rows) - footer_rows, 0)]
         end = window_end(width)
         is_whole = not tail and len(rows) <= 2 * end
         rows = rows if len(rows) <= 2 * end else [*rows[:end], *rows[-end:]]
         even = [[*map(str.strip, row[:width]), *[""] * (width - len(row))] for row in rows]
-        return cls(column_names(header), even, is_whole, footer_rows, is_summary)
-
-
-def _first_cell(row: Row) -> str:
-    return next(filter(None, map(str.strip, row)))
+        return cls(column_names(header), even, is_whole, footer_rows, set_apart)
 
 
 def window_end(width: int) -> int:
@@ -90,19 +79,6 @@ def are_numbers(values: Sequence[str]) -> bool:
 
 def is_word(cell: str) -> bool:
     return bool(cell) and not FIGURE.fullmatch(cell) and not is_marker_word(cell)
-
-
-def figures_of(cells: Any) -> Floats:
-    """The numbers in (rows, columns) of cells, under each decimal mark that they may have.
-
-    A blank is 0, and a word NaN.
-    """
-    index, values = pd.factorize(cells.ravel())
-    marks = ".," if any("," in value for value in values) else "."
-    readings = (
-        np.array([figure_of(value, mark) if value else 0 for value in values]) for mark in marks
-    )
-    return np.hstack([each[index].reshape(cells.shape) for each in readings])
 
 
 def find_header(

@@ -27,7 +27,7 @@ from ...errors import DataError, JobError, listed, nearest, plural
 from ...values.columns import positions
 from .extra_rows import could_be_record, first_record, footer_rows
 from .file_source import FileSource, setting
-from .frames import Held, cell_column, spelling, typed_column
+from .frames import Held, cell_column, cell_text, typed_column
 from .layout import HEAD_ROWS, Window, find_header, names_all, unnamed_header
 from .names import Wanted, choose, column_names
 
@@ -206,7 +206,7 @@ def _blanks_are_records(header: Sequence[str], filled: Sequence[Sequence[object]
 
 
 def _as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:
-    return [[spelling(cell) for cell in row] for row in rows]
+    return [[cell_text(cell) for cell in row] for row in rows]
 
 
 def _is_blank(cell: object) -> bool:

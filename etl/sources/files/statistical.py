@@ -16,7 +16,7 @@ from ...values.columns import positions
 from ...values.markers import is_marker_phrase, is_not_applicable
 from ..roles import ByColumn, Roles, listed_for
 from .file_source import FileSource, setting
-from .frames import Held, HeldColumn, frame_window, spelling, typed_column
+from .frames import Held, HeldColumn, cell_text, frame_window, typed_column
 from .layout import Window
 from .names import FileQuery, Wanted, choose, choose_in_each, literal
 
@@ -82,7 +82,7 @@ def _meanings(name: str, roles: Roles) -> tuple[set[str], set[str]]:
 
     def among(*declared: ByColumn) -> set[str]:
         lists = (listed_for(name, x) if is_named else chain(*x.values()) for x in declared)
-        return {spelling(code).lower() for codes in lists for code in codes}
+        return {cell_text(code).lower() for codes in lists for code in codes}
 
     unknown = among(roles.unknown, roles.gaps)
     return unknown, (among(roles.codes) - unknown) | among(roles.excluded, roles.skipped)
@@ -174,18 +174,18 @@ def _variable(
     own = values.name
     labels = about.variable_value_labels.get(own, {})
     is_numeric = about.readstat_variable_types[own] != "string"
-    declared = {spelling(code) for code in listed_for(name, roles.codes)}
+    declared = {cell_text(code) for code in listed_for(name, roles.codes)}
     # A code such as 3 in "1 Yes, 2 No, 3 Unknown" would pass for an answer, so it shows its
     # label, unless the job says what it means.
     is_key = roles.is_label(name) and not positions(list(roles.codes), name)
     markers = {
         code: label
         for code, label in (labels.items() if is_asked and not is_key else ())
-        if is_marker_phrase(label) and spelling(code) not in declared
+        if is_marker_phrase(label) and cell_text(code) not in declared
     }
     if not source.user_missing and (ranges := about.missing_ranges.get(own)):
         kept = [code for code, label in markers.items() if is_not_applicable(label)]
-        kept += [code for code in values.dropna().unique() if spelling(code) in declared]
+        kept += [code for code in values.dropna().unique() if cell_text(code) in declared]
         for codes in ranges:
             values = values.mask(values.between(codes["lo"], codes["hi"]) & ~values.isin(kept))
     shown = {code: label for code, label in markers.items() if not isinstance(code, str)}
@@ -198,7 +198,7 @@ def _variable(
         words |= {letter: f".{letter}" for letter in letters}
         special = values.isin([x for x in letters if not is_not_applicable(labels.get(x, ""))])
     if words and (source.labels or values.isin(list(words)).any()):
-        as_read = spelling if source.labels and labels else lambda value: value
+        as_read = cell_text if source.labels and labels else lambda value: value
         values = values.map(lambda value: words.get(value) or as_read(value), na_action="ignore")
     return _Variable(values, special, labels)
 
@@ -235,7 +235,7 @@ def _with_times(read: Callable[..., Any], names: list[str], label: str) -> tuple
 def _column(values: pd.Series) -> HeldColumn:
     kind = infer_dtype(values, skipna=True)
     if kind in ("mixed", "mixed-integer"):
-        values = values.map(spelling, na_action="ignore").astype(object)
+        values = values.map(cell_text, na_action="ignore").astype(object)
     elif kind in ("floating", "mixed-integer-float", "integer"):
         values = values.astype(float)
         present = values.dropna()

@@ -1,4 +1,4 @@
-"""Totals with no label, known by their arithmetic alone.
+"""Totals in a source of counts, found in the answer to its GROUP BY: by a label, or by a blank.
 
 ROLLUP, CUBE and PROC SUMMARY leave blank what a margin sums over, so it reads as records with
 unknown values. A margin m and the rows that it covers make a span, whose sum is k × m where the
@@ -10,21 +10,62 @@ one to three variables and up to 70% gaps. One setting was above 0.4%, at 2.2%. 
 records were wholly blank and the other gaps had codes, which is just how a grand total looks.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from emfit.arrays import Bools, Floats, Ints
 
-from ...values.categories import combine
+from ...errors import DataError
+from ...values.categories import combine, spell
 from ...values.markers import likely_markers
+from ..roles import Roles
+from .labels import SWITCH, UNCHECKED, is_like_a_total, labelled_error, undeclared
 
 LIKELY = 0.002  # a coincidence with a smaller chance than this stops the run
 _ODD_SHAPE = 0.02  # the chance of a clean source that is shaped as only margins would shape it
 _OUT_OF_PLACE = 0.05
 _MOST_TIMES = 16
+
+
+class Entries(NamedTuple):
+    variables: Mapping[str, pd.Series]
+    keys: Mapping[str, pd.Series]  # the other columns in use
+    unused: Mapping[str, pd.Series]  # as `label_of` gives them
+    rows: Floats
+    sums: Floats  # of the rows' counts
+    largest: Floats
+
+
+def check_counts(entries: Entries, kept: Bools, roles: Roles, source: str) -> list[str]:
+    """Stop at totals among the `kept` entries, or return a note on what may be one."""
+    variables, keys, unused, rows, sums, largest = entries
+    cells = {name: _spelt(column) for name, column in {**variables, **keys, **unused}.items()}
+    found = {}
+    for name, column in cells.items():
+        values = set(column[kept])
+        if labels := [x for x in undeclared(name, values, roles) if is_like_a_total(x, values)]:
+            found[name] = labels
+    if found:
+        raise labelled_error(source, found, roles, list(variables))
+    columns = [cells[name] for name in variables], [cells[name] for name in keys]
+    chance = chance_of_margins(*columns, rows, sums, largest, kept)
+    if chance < LIKELY:
+        raise DataError(
+            f"In {source}, some counts are the sums of others, so records would count twice. Leave "
+            "totals out of the source: group without ROLLUP or CUBE, or give PROC SUMMARY the "
+            f"options NWAY and MISSING.\nIf every row holds records of its own, {SWITCH}",
+            UNCHECKED,
+        )
+    note = "The blank rows count as much as the rest. That may be chance; check they are no totals."
+    return [note] if chance < 1 else []
+
+
+def _spelt(column: pd.Series) -> Any:
+    index, values = pd.factorize(column)
+    return np.array([*map(spell, values.tolist()), ""], dtype=object)[index]
 
 
 def chance_of_margins(

@@ -62,11 +62,13 @@ def usual_sql(cell: str, form: Form) -> str:
     tests = []
     if Form.POINT | Form.FRACTION in form:
         is_short = f"strlen({cell}) < 16 OR (contains({cell}, '.') AND strlen({cell}) < 24)"
-        unseen = "%._" if Form.TENTHS not in form and Form.PADDED in form else "%._0"
-        tests.append(
-            f"isfinite(TRY_CAST({cell} AS DOUBLE)) AND {cell} NOT BETWEEN '00' AND '0:' "
-            f"AND ({is_short})" + f" AND {cell} NOT LIKE '{unseen}'" * (_ZEROS not in form)
-        )
+        test = f"isfinite(TRY_CAST({cell} AS DOUBLE)) AND {cell} NOT BETWEEN '00' AND '0:'"
+        # Whether a column has both 1.1 and 1.10 is still to be seen.
+        if Form.PADDED not in form:
+            test += f" AND {cell} NOT LIKE '%._0'"
+        elif Form.TENTHS not in form:
+            test += f" AND {cell} NOT LIKE '%._'"
+        tests.append(f"{test} AND ({is_short})")
     elif Form.WHOLE in form or Form.LONG in form:
         most = 19 if Form.LONG in form else 16
         tests.append(f"TRY_CAST({cell} AS BIGINT)::VARCHAR = {cell} AND strlen({cell}) < {most}")
@@ -77,9 +79,6 @@ def usual_sql(cell: str, form: Form) -> str:
     if Form.WORD in form:
         tests += [f"{cell} >= 'A'", f"NOT regexp_matches({cell}, '[0-9]')"]
     return " OR ".join(f"({test})" for test in tests) or "false"
-
-
-_ZEROS = Form.TENTHS | Form.PADDED
 
 
 def _is_iso_date(cell: str) -> str:
