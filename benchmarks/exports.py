@@ -9,7 +9,7 @@ from python_calamine import CalamineWorkbook
 
 from emfit.etl import load_job
 from emfit.etl.publish import read_results
-from emfit.etl.publish.exporting import export_results
+from emfit.etl.publish.export import export_results
 
 from .bench import Bench
 from .rows import LEEWAY, Row, agree, versus

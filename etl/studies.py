@@ -18,7 +18,7 @@ from .database.connection import check_file
 from .job.job_file import check_analysis_name
 from .outputs.result_table import ResultTable
 from .publish import publish_tables
-from .publish.writing import Destination
+from .publish.export.writing import Destination
 
 # A diary's fit takes time as the cube of its classes. This is some twenty minutes' worth.
 MAX_DIARY_WORK = 2_000_000_000

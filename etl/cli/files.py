@@ -113,7 +113,7 @@ def export(
 
     Example: emfit export job.toml --out results.xlsx
     """
-    from ..publish.exporting import export_results
+    from ..publish.export import export_results
     from ..show.terminal.printer import print_line
 
     loaded = job.load_partitions(partition)

@@ -227,9 +227,9 @@ def link(
 
 def _run(model: str, flags: dict[str, Any], options: RunOptions) -> None:
     from ..job.oneshot import OneShot
-    from ..publish.exporting import input_files
-    from ..publish.guide import guide_to_analysis
-    from ..publish.writing import Destination
+    from ..publish.export import input_files
+    from ..publish.export.guide import guide_to_analysis
+    from ..publish.export.writing import Destination
     from ..runner import fit_job, run_job
     from ..show.terminal.printer import print_line, print_report
     from ..show.terminal.progress import progress_observer

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from emfit.etl.errors import DataError, JobError
-from emfit.etl.publish import workbook
-from emfit.etl.publish.writing import Destination
+from emfit.etl.publish.export import workbook
+from emfit.etl.publish.export.writing import Destination
 from support.jobs import emfit
 
 pytestmark = pytest.mark.slow

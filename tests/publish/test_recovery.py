@@ -22,8 +22,8 @@ from emfit.etl.outputs.blocks import Note, SideBySide, Table
 from emfit.etl.outputs.declaration import Needs
 from emfit.etl.outputs.seen import Seen
 from emfit.etl.publish import read_results
-from emfit.etl.publish.audit import Audit
-from emfit.etl.publish.guide import current_results
+from emfit.etl.publish.withholding import current_results
+from emfit.etl.publish.withholding.audit import Audit
 from support.jobs import Project, emfit
 from support.recovery import (
     GAP,

@@ -14,7 +14,7 @@ from emfit.etl.models.crosstab.analysis import CrosstabAnalysis
 from emfit.etl.models.describing.precision import imprecise
 from emfit.etl.models.results import DESIGN_DF
 from emfit.etl.outputs.declaration import Role
-from emfit.etl.publish.blurring import without_numbers
+from emfit.etl.publish.withholding.blurring import without_numbers
 from support.jobs import emfit
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from emfit.etl.publish.workbook import is_our_workbook, write_workbook
+from emfit.etl.publish.export.workbook import is_our_workbook, write_workbook
 from support.jobs import emfit
 
 TRAPS = ["<r><t>a</t></r>", "{=A1}", "mailto:a"]

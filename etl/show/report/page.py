@@ -17,9 +17,9 @@ from ...models.describing import description
 from ...outputs.blocks import NO_VALUE, Section, Table
 from ...outputs.partition import assignments
 from ...publish import Published, read_results
-from ...publish.guide import current_results, nameable
 from ...publish.published import when
-from ...publish.statement import rule
+from ...publish.withholding import current_results, nameable
+from ...publish.withholding.statement import rule
 from ...staged_files import staged_files
 from .. import plain
 from .plots import draw

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from ..models.base import Analysis
-from ..models.results import WITHHELD_STATUS, Results
-from ..outputs.blocks import WITHHELD_TEXT, in_words
+from ...models.base import Analysis
+from ...models.results import WITHHELD_STATUS, Results
+from ...outputs.blocks import WITHHELD_TEXT, in_words
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.worksheet import Worksheet
 
-from ..database.values import CHUNK_ROWS
-from ..errors import DataError
-from ..outputs.blocks import Unit
-from ..outputs.declaration import Output, Role
+from ...database.values import CHUNK_ROWS
+from ...errors import DataError
+from ...outputs.blocks import Unit
+from ...outputs.declaration import Output, Role
 from .guide import Guide
 
 SHEET_ROWS = 1_048_575  # under the header

@@ -16,9 +16,9 @@ from scipy.sparse import csr_array, diags_array
 
 from emfit.arrays import Bools, Floats, Ints
 
-from ..outputs.declaration import Needs
-from ..outputs.seen import Seen
-from ..values.categories import combine
+from ...outputs.declaration import Needs
+from ...outputs.seen import Seen
+from ...values.categories import combine
 
 Margin = frozenset[str]
 Merged = dict[str, frozenset[int]]  # each variable's levels that are shown only as their sum
@@ -32,7 +32,7 @@ _LEAST_BLENDED = 3
 
 
 class Audit:
-    """Units are numbered tier by tier: the groups, then their sums, then the sums of those."""
+    """Of one set of counts, in each of the units that `units.py` numbers."""
 
     def __init__(
         self,
@@ -225,7 +225,7 @@ class Audit:
         cell, kept = self._cells(margin, merged)
         # A zero is no secret, but beside other margins it can pin the cells around it.
         zeros_pin = len(self._everything) > 1 and not self._seen.tied
-        least = np.prod([len(each) for each in kept.values()], dtype=float) * zeros_pin
+        least = np.prod([len(each) for each in kept.values()], dtype=float) if zeros_pin else 0
         summing = _summing(np.maximum(cell, 0), cell >= 0).T
 
         def test(counts: csr_array) -> Bools:

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..database.address import source_address, target_address
-from ..errors import JobError, listed, plural
-from ..job.job_file import Job
-from ..job.parameters import with_paths
-from ..outputs.blocks import in_words
-from ..outputs.partition import assignments
-from ..sources.files.file_source import FileSource
-from ..sources.files.formats import is_path
-from ..sources.specs import is_file, sources_of
-from . import Published, read_ledger, read_results
+from ...database.address import source_address, target_address
+from ...errors import JobError, listed, plural
+from ...job.job_file import Job
+from ...job.parameters import with_paths
+from ...outputs.blocks import in_words
+from ...outputs.partition import assignments
+from ...sources.files.file_source import FileSource
+from ...sources.files.formats import is_path
+from ...sources.specs import is_file, sources_of
+from ..published import Published, read_ledger, read_results
+from ..withholding.statement import rule
 from .guide import guide_to_job
 from .public import STATEMENT, public_tables
-from .statement import rule
 from .writing import Destination, earlier_files, remove_files
 
 

@@ -1,23 +1,21 @@
 """What a workbook says before its tables: a row for each group, the findings, and the contents."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from ..errors import plural
-from ..job.job_file import Job
-from ..models.base import Analysis
-from ..models.describing import description
-from ..models.describing.series import Wide, wide
-from ..models.results import Results
-from ..models.table import table1
-from ..outputs.declaration import Output
-from ..outputs.partition import Values, column_for
-from .descriptions import stored_outputs
-from .partitions import in_partitions
-from .published import Published
-from .withholding import withhold
+from ...errors import plural
+from ...job.job_file import Job
+from ...models.base import Analysis
+from ...models.describing import description
+from ...models.describing.series import Wide, wide
+from ...models.results import Results
+from ...models.table import table1
+from ...outputs.declaration import Output
+from ..descriptions import stored_outputs
+from ..published import Published
+from ..withholding import current_results
 
 _OWN_TABLES = {
     "emfit_withheld": "What was withheld from each analysis, and why.",
@@ -38,34 +36,6 @@ class Guide:
         output = self.outputs.get(table)
         about = output.description if output else _OWN_TABLES.get(table, "")
         return f"{about} {plural(rows, 'row')}.".strip()
-
-
-def current_results(
-    settings: Analysis, published: Published, min_cell: int = 0
-) -> Results[Analysis] | None:
-    """The one way from published tables to anything that is said about them.
-
-    Rows of other settings are left out, as they would be labelled and described wrongly.
-    """
-    current = [each for each in published.partitions if each.is_current]
-    if not current or "fit" not in published.tables:
-        return None
-    kept = published if len(current) == len(published.partitions) else published.only(current)
-    frames = {suffix: table.frame for suffix, table in kept.tables.items()}
-    return withhold(Results.of(settings, frames, partition=list(current[0].values)), min_cell)
-
-
-def nameable(published: Published, shared: Results[Analysis] | None) -> Published:
-    """With only the partitions that keep a row in the `shared` results. Any other may be tiny."""
-    fit = shared.tables["fit"] if shared else pd.DataFrame()
-    names = published.partitions[0].values
-    labels = fit[[x for x in fit if column_for(str(x), names)]].drop_duplicates()
-
-    def is_named(values: Values) -> bool:
-        return bool(in_partitions(labels, [values], published.match_case).any())
-
-    kept = [each for each in published.partitions if not each.values or is_named(each.values)]
-    return replace(published, partitions=kept)
 
 
 def guide_to_job(job: Job, results: Mapping[str, Published], caution: str) -> Guide:

@@ -8,11 +8,11 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 
-from ..errors import JobError, nearest
-from ..sources.files.formats import is_data_file
-from ..sources.files.frames import typed_column
-from ..sources.files.names import identifier, literal
-from ..staged_files import staged_files
+from ...errors import JobError, nearest
+from ...sources.files.formats import is_data_file
+from ...sources.files.frames import typed_column
+from ...sources.files.names import identifier, literal
+from ...staged_files import staged_files
 from .guide import Guide
 
 FORMATS = ("csv", "parquet", "xlsx")

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..job.job_file import Job
-from ..models.describing.precision import imprecise
-from ..models.describing.series import Wide
-from ..models.results import WITHHELD
-from ..outputs.declaration import Column, Output, Role
-from ..outputs.partition import column_for, partitioned
-from .guide import Guide, current_results, laid_out, sentences
-from .published import Published
-from .statement import rule
-from .withholding import row_bases
+from ...job.job_file import Job
+from ...models.describing.precision import imprecise
+from ...models.describing.series import Wide
+from ...models.results import WITHHELD
+from ...outputs.declaration import Column, Output, Role
+from ...outputs.partition import column_for, partitioned
+from ..published import Published
+from ..withholding import current_results, row_bases
+from ..withholding.statement import rule
+from .guide import Guide, laid_out, sentences
 
 STATEMENT = "emfit_withheld"
 _WITHHELD = Role.DIAGNOSTIC.column("withheld", "The columns whose values are withheld in this row.")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from emfit.arrays import Bools, Floats
 
-from ..outputs.blocks import share_decimals
+from ...outputs.blocks import share_decimals
 
 _NUMBER = r"(?<!\w)\d"
 
