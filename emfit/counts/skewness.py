@@ -20,7 +20,7 @@ from .quantity import REAL, Scale
 
 
 class RecordKinds(NamedTuple):
-    """How each kind of record moves some estimates, on the scale of their link."""
+    """How each kind of record moves some estimates."""
 
     moves: Floats  # (groups, kinds, Q), for one more record
     records: Floats  # (groups, kinds)
@@ -42,28 +42,36 @@ def lasting_share(pseudo: Floats, leverage: Floats) -> Floats:
     return ratio(pseudo, pseudo + np.clip(1 - leverage, 0, 1) * np.maximum(0.5 - pseudo, 0)) ** 2
 
 
-def skewed_reach(
-    influence: RecordKinds, scale: Scale, variance: Floats, effect: Floats, multiple: Floats
+def skewed_limits(
+    kinds: RecordKinds,
+    scale: Scale,
+    value: Floats,
+    variance: Floats,
+    effect: Floats,
+    multiple: Floats,
 ) -> tuple[Floats, Floats]:
-    """How far the interval reaches below and above the estimate on its link, (groups, Q) each.
+    """(groups, Q) each, around the `value` that the records and pseudo-records give together.
 
-    `variance` is that of the link. Where it is more than the records' own, as under a design, they
-    count as fewer and heavier. A record in an empty cell would count as `effect` records.
+    Where its `variance` is more than the records' own, as under a design, they count as fewer and
+    heavier. A record in an empty cell would count as `effect` records.
     """
-    moves, records, pseudo, _ = influence
-    weight = ratio(variance, _total(records + pseudo, moves * moves))
+    # What is at an end of its range even with pseudo-records is put there by `impossible`.
+    stretch = np.nan_to_num(scale.derivative(value), nan=np.nan, posinf=0)
+    moves = kinds.moves * stretch[:, None]
+    weight = ratio(variance * stretch**2, _total(kinds.records + kinds.pseudo, moves * moves))
     (fall_less, rise_more), (rise_less, fall_more) = (
-        _one_side(influence._replace(moves=side), scale, weight, effect, multiple)
+        _one_side(kinds._replace(moves=side), scale, weight, effect, multiple)
         for side in (np.maximum(moves, 0), np.maximum(-moves, 0))
     )
-    return np.sqrt(fall_less**2 + fall_more**2), np.sqrt(rise_less**2 + rise_more**2)
+    below, above = np.hypot(fall_less, fall_more), np.hypot(rise_less, rise_more)
+    return scale.inverse(scale.link(value) - below), scale.inverse(scale.link(value) + above)
 
 
 def _one_side(
-    influence: RecordKinds, scale: Scale, weight: Floats, effect: Floats, multiple: Floats
+    kinds: RecordKinds, scale: Scale, weight: Floats, effect: Floats, multiple: Floats
 ) -> tuple[Floats, Floats]:
     """How far the link moves when the records that push it one way are fewest, and most."""
-    moves, records, pseudo, lasting = influence
+    moves, records, pseudo, lasting = kinds
     squares = moves * moves
     second, third = _total(records, squares), _total(records, squares * moves)
     # k records of influence `step` have these two moments, and contribute `seen` between them.

@@ -8,7 +8,7 @@ change no answer, and stand beside their solvers.
 # crosstab it has all of it with many.
 FEW_RECORDS, MANY_RECORDS = 20, 100
 
-# A crosstab's group has symmetric limits if every cell has this many complete cases.
+# A group has the usual limits if every cell has this many records: complete ones in a crosstab.
 WELL_FILLED = 5
 # Otherwise a count's limits are quantiles of Gamma(k + SHIFT) and Gamma(k + 1 − SHIFT). At 0 they
 # are the exact limits, and at 0.5 they are Jeffreys's, which cover a rare count as little as 88%.

@@ -13,8 +13,6 @@ from ..counts.linear import rows
 from ..counts.linearised import AtMaximum, Linearised
 from ..counts.quantity import Quantity, positive
 from ..counts.variance import Variance, wilson_limits
-from ..effects.layout import Layout
-from ..effects.limits import share_limits
 from .checks import wants_errors
 from .models import Model
 from .sample import Sample
@@ -144,7 +142,4 @@ class Redivision(Linearised):
     def limits(
         self, quantity: Quantity, value: Floats, variance: Variance
     ) -> tuple[Floats, Floats]:
-        table = self.fit.sample.table
-        return share_limits(
-            self, Layout.whole(table.shape, table.possible), quantity, value, variance
-        )
+        return self.fit.moved_limits(quantity, value, variance)

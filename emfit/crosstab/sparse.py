@@ -12,7 +12,7 @@ from ..counts.coarsening import em_step, normalised, ratio
 from ..counts.information import influence
 from ..counts.linear import chunks, rows
 from ..counts.quantity import Quantity
-from ..counts.skewness import RecordKinds, lasting_share, pseudo_records, skewed_reach
+from ..counts.skewness import RecordKinds, lasting_share, pseudo_records, skewed_limits
 from ..counts.variance import sum_of_squares, wilson_limits
 from .models import Model
 from .quantities import Kappa
@@ -50,22 +50,17 @@ class SparseFit:
         """(groups, Q) each, where variances are `effect` times the model's."""
         scale, value = quantity.scale, quantity.value(self.p)
         slopes = quantity.slopes(self.p, self.root)
+        variance = effect * sum_of_squares(slopes)
         if value.shape[1] * len(self.table.patterns) > _MOST_INFLUENCES:
-            variance = effect * sum_of_squares(slopes)
             return wilson_limits(scale, quantity.value(self.observed), value, variance, multiple)
-        # What is at an end of its range even now is put there by `impossible`.
-        stretch = scale.derivative(value)
-        slopes = slopes * np.where(np.isinf(stretch), 0, stretch)[:, None]
-        variance, (below, above) = effect * sum_of_squares(slopes), np.empty((2, *value.T.shape)).mT
+        lower, upper = np.empty((2, *value.T.shape)).mT
         for batch in chunks(value.shape[1], self.records.size, 2_000_000):
             moves = influence(self.table.coarsening, self.p, self.root, slopes[:, :, batch])
-            below[:, batch], above[:, batch] = skewed_reach(
+            lower[:, batch], upper[:, batch] = skewed_limits(
                 RecordKinds(np.asfortranarray(moves), self.typical, self.pseudo, self.lasting),
                 scale,
-                *(each[:, batch] for each in (variance, effect, multiple)),
+                *(each[:, batch] for each in (value, variance, effect, multiple)),
             )
-        centre = scale.link(value)
-        lower, upper = scale.inverse(centre - below), scale.inverse(centre + above)
         if isinstance(quantity, Kappa) and self.table.options.terms is None:
             for far in map(
                 quantity.value, self._far_tables(quantity.levels, effect * multiple**2 / 2)

@@ -75,10 +75,10 @@ class ChainRun(Summed):
         variance, prior, *_ = self.spread(judged)
         doubtful = prior > tuning.PRIORS_SHARE * variance.model + NIL
         if doubtful.any():
-            layout, records = self._layout(judged), self.rows.records
-            nearby = layout.with_a_record(table, records / self.counts.linkages)
+            layout, records = self._layout(judged), self.rows.records[:, None]
+            nearby, _ = layout.smoothed(table, records / self.counts.linkages)
             complete = complete_variance(layout, nearby, judged.gradient(nearby))
-            doubtful &= prior * records[:, None] > tuning.PRIORS_MULTIPLE * complete
+            doubtful &= prior * records > tuning.PRIORS_MULTIPLE * complete
         return only_where(~doubtful, value)
 
     def naive(self, quantity: Quantity) -> Floats:

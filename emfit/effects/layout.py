@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..counts.quantity import Quantity, positive
+from ..counts.skewness import pseudo_records
 from .bins import Bins
 
 
@@ -61,12 +62,15 @@ class Layout:
         """(slots,)."""
         return self.levels[:, self.columns.index(column)]
 
-    def with_a_record(self, table: Floats, records: Floats) -> Floats:
-        """The `table` of so many `records` (groups,), with one more spread over the slots."""
-        added = np.zeros(self.size)
-        added[self.shares] = self.possible / self.possible.sum()
-        records = positive(records)[:, None]
-        return (table * records + added) / (records + 1)
+    def smoothed(self, table: Floats, records: Floats) -> tuple[Floats, Floats]:
+        """The `table` of so many `records` (groups, 1) with pseudo-records in its empty slots, and
+        those pseudo-records, (groups, slots).
+        """
+        sums = table * records
+        empty = (sums[:, self.shares] < 0.5) & self.possible
+        pseudo = empty * pseudo_records(empty.sum(1, keepdims=True), in_all=1)
+        sums[:, self.shares] += pseudo
+        return sums / positive(records + pseudo.sum(1, keepdims=True)), pseudo
 
     def _block(self, number: int) -> slice:
         return slice(number * self.slots, (number + 1) * self.slots)

@@ -7,9 +7,11 @@ The rest carry the limits of such a comparison to a measure that is not quite on
 import numpy as np
 
 from ..arrays import Floats, only_where
+from ..counts import tuning
 from ..counts.linearised import Linearised
 from ..counts.pairs import Pairs, odds_ratio
 from ..counts.quantity import Quantity, Scale, positive
+from ..counts.skewness import RecordKinds, skewed_limits
 from ..counts.variance import NIL, Variance, critical_value, wilson_limits
 from .layout import Layout, complete_variance
 
@@ -17,26 +19,39 @@ from .layout import Layout, complete_variance
 def share_limits(
     part: Linearised, layout: Layout, quantity: Quantity, value: Floats, variance: Variance
 ) -> tuple[Floats, Floats]:
-    """Wilson's, for the number of records that would give the `variance`.
-
-    They count as no more than there are, so an estimate of zero has an interval too. How many there
-    are follows from the variance of complete records, in a table that has one more.
-    A ratio's interval is symmetric in its log, and around that table's ratio if it has no log.
+    """Wilson's, for the number of records that would give the `variance`, or for as many as there
+    are if that is less. A table with a thin cell gets those of `counts.skewness` instead.
     """
-    scale, multiple, counts = quantity.scale, variance.multiple(part.confidence), part.counts
-    records = positive(counts.by_group(counts.fitted)) / counts.linkages
-    table = layout.with_a_record(part.table_for(quantity), records)
-    nearby = quantity.value(table)
-    least = complete_variance(layout, table, quantity.gradient(table)) / records[:, None]
-    own = wilson_limits(scale, value, value, variance.total, multiple)
-    if scale.high == np.inf:
-        around = wilson_limits(scale, nearby, nearby, least, multiple)
-        lower, upper = np.where(np.isfinite(scale.link(value)), own, around)
-    else:
-        floor = wilson_limits(scale, value, nearby, least, multiple)
-        lower, upper = np.fmin(own[0], floor[0]), np.fmax(own[1], floor[1])
+    counts, table = part.counts, part.table_for(quantity)
+    records = positive(counts.by_group(counts.fitted))[:, None] / counts.linkages
+    complete = complete_variance(layout, table, quantity.gradient(table)) / records
+    multiple = np.broadcast_to(variance.multiple(part.confidence), value.shape)
+    least = np.maximum(variance.total, complete)
+    lower, upper = wilson_limits(quantity.scale, value, value, least, multiple)
+    few = (table[:, layout.shares] * records < tuning.WELL_FILLED) & layout.possible
+    if (thin := few.any(1)).any():
+        effect = Variance(complete, least, None).design_effect(counts.kish_effect[:, None])
+        given = (each[thin] for each in (table, records, effect, multiple))
+        lower[thin], upper[thin] = _thin_limits(layout, quantity, *given)
     known = ~np.isnan(variance.total)
     return only_where(known, np.minimum(lower, value)), only_where(known, np.maximum(upper, value))
+
+
+def _thin_limits(
+    layout: Layout,
+    quantity: Quantity,
+    table: Floats,
+    records: Floats,
+    effect: Floats,
+    multiple: Floats,
+) -> tuple[Floats, Floats]:
+    """Each slot is a kind of record. Gaps and any design multiply their variance by `effect`."""
+    nearby, pseudo = layout.smoothed(table, records)
+    slopes = quantity.gradient(nearby)[..., layout.shares].mT
+    moves = (slopes - nearby[:, None, layout.shares] @ slopes) / records[:, None]
+    kinds = RecordKinds(moves, np.maximum(table[:, layout.shares], 0) * records, pseudo)
+    variance = effect * np.einsum("gs,gsq->gq", kinds.records + pseudo, moves**2)
+    return skewed_limits(kinds, quantity.scale, quantity.value(nearby), variance, effect, multiple)
 
 
 def amount_limits(

@@ -7,6 +7,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from support.coverage_grid import TABLES, chain_coverage
 from support.effect_cases import SIZES, study
 from support.effect_coverage import NO_OUTCOME, SETTINGS, bias_and_coverage
 from support.riders import SCENARIOS
@@ -16,6 +17,13 @@ KINDS = [
     ["risk_ratio", "risk_difference", "odds_ratio"],
     ["mean_ratio", "mean_difference"],
     ["mean", "median", "total"],
+]
+THIN = [
+    ("2×2, all common", 30),
+    ("2×2, close agreement", 30),
+    ("2×2, 8% traits that agree", 100),
+    ("2×2, 2% traits that agree", 300),
+    ("2×2, independent 5% and 50%", 300),
 ]
 
 
@@ -37,6 +45,14 @@ def case_row(case):
     return [f"`{case.__name__}`", f"{SIZES[case]:,}", *figures]
 
 
+def thin_row(table, n):
+    found = [
+        chain_coverage(TABLES[table], n, gaps, 200) for gaps in ("even", "first row", "last row")
+    ]
+    covered = (100 * np.concatenate([each[name] for each in found]) for name in found[0])
+    return [table, str(n), *(f"{np.nanmin(x):.0f}–{np.nanmax(x):.0f}" for x in covered)]
+
+
 def show(cells):
     print(f"| {' | '.join(cells)} |".replace("-", "−"), flush=True)
 
@@ -47,3 +63,5 @@ if __name__ == "__main__":
             show(scenario_row(scenario, n, design))
     for case in SIZES:
         show(case_row(case))
+    for table, n in THIN:
+        show(thin_row(table, n))

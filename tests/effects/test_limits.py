@@ -8,24 +8,49 @@ from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 from scipy.stats import norm
 
-from emfit import Effect, fit_outcome
+from emfit import Effect, fit_crosstab, fit_outcome
 from emfit.counts.pairs import Pairs, odds_ratio
+from emfit.crosstab import Tilt
 from emfit.results import Estimates
+from support.coverage_grid import TABLES, chain_coverage
 from support.riders import riders, with_gaps
 
 EFFECTS = [Effect(0, 0, (2, 1), [1]), Effect(0, 0, None, [1])]
 
 
-@pytest.mark.parametrize(
-    ("events", "sizes", "expected"),
-    [((56, 48), (70, 80), (0.0524, 0.3339)), ((5, 0), (56, 29), (-0.0381, 0.1926))],
-)
-def test_a_risk_difference_without_gaps_has_newcombes_limits(events, sizes, expected):
-    """Newcombe (1998), Statistics in Medicine 17, 873–890: method 10, examples a and d."""
+def without_gaps(events, sizes):
     died = np.concatenate([np.arange(n) < k for k, n in zip(events, sizes, strict=True)])
-    fit = fit_outcome(np.c_[np.repeat([1, 0], sizes), died], np.ones(sum(sizes)))
-    found = fit.effects(Effect(0, 0, (1, 1))).find("risk_difference")
-    assert_allclose([found.ci_lower[0, 0], found.ci_upper[0, 0]], expected, atol=1e-3)
+    return fit_outcome(np.c_[np.repeat([1, 0], sizes), died], np.ones(sum(sizes)))
+
+
+def test_a_risk_difference_without_gaps_has_newcombes_limits():
+    """Newcombe (1998), Statistics in Medicine 17, 873–890: method 10, example a."""
+    found = without_gaps((56, 48), (70, 80)).effects(Effect(0, 0, (1, 1))).find("risk_difference")
+    assert_allclose([found.ci_lower[0, 0], found.ci_upper[0, 0]], (0.0524, 0.3339), atol=1e-3)
+
+
+def test_a_thin_table_without_gaps_has_the_limits_of_the_plain_crosstab():
+    chain = without_gaps((5, 0), (56, 29))
+    plain, effect = fit_crosstab([[29, 0, 0], [51, 5, 0], [0, 0, 0]]), Effect(0, 0, (1, 1))
+    for ours, theirs in (
+        (chain.cells, plain.cells),
+        (chain.effects(effect).estimates, plain.effects(effect).estimates),
+    ):
+        assert_allclose([ours.ci_lower, ours.ci_upper], [theirs.ci_lower, theirs.ci_upper], 0.04)
+
+
+@pytest.mark.slow
+def test_a_rare_level_that_is_mostly_missing_is_covered():
+    """Wilson's limits covered kappa in under half of these samples."""
+    found = chain_coverage(TABLES["2×2, 2% traits that agree"], 300, "last row", 100)
+    assert np.concatenate(list(found.values())).min() >= 0.85, found
+
+
+def test_a_tilt_near_one_has_the_intervals_of_no_tilt():
+    counts = [[20, 1, 9], [2, 0, 6], [3, 1, 0]]
+    found = fit_crosstab(counts, tilt=Tilt(1, 1, [1 + 1e-9])).effects(Effect(0, 0, (1, 1)))
+    plain, tilted = (found.find("risk_difference", odds=odds) for odds in (1, 1 + 1e-9))
+    assert_allclose([tilted.ci_lower, tilted.ci_upper], [plain.ci_lower, plain.ci_upper], 1e-4)
 
 
 @pytest.mark.parametrize("rho", [-0.5, 0, 0.6])

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from emfit import Effect
 from emfit.crosstab import Margin, fit_crosstab
+from emfit.results import Estimates
+from support.records import fit_records
 from support.tables import kronecker, true_statistics
 
 
@@ -44,16 +47,43 @@ def chances_of_showing(levels, gaps):
     return chances
 
 
+def drawn(truth, n, gaps, samples):
+    """Counts, (samples, levels + 1, levels + 1)."""
+    shown = chances_of_showing(len(truth), gaps)
+    chances = kronecker(truth.shape) @ truth.ravel() * shown.ravel()
+    counts = np.random.default_rng(n).multinomial(n, chances / chances.sum(), samples)
+    return counts.reshape(samples, *shown.shape)
+
+
+def chain_coverage(truth, n, gaps, samples):
+    """As `coverage`, for a 2×2 table that the chain completes. Each sample is a fit of its own."""
+    found = []
+    for counts in drawn(truth, n, gaps, samples):
+        levels = np.indices((3, 3)).reshape(2, -1).repeat(counts.ravel(), axis=1)
+        table = np.where(levels == 2, -1, levels)
+        fit = fit_records(table, categories=[0 * table[0]], margins=[Margin([1], [0])])
+        effects = fit.effects(Effect(0, 0, (1, 1))).estimates[:, :3]
+        found.append([fit.cells, fit.margins[0], fit.statistics["kappa"][:, None], effects])
+    given, true = truth / truth.sum(1, keepdims=True), true_statistics(truth.ravel())
+    unexposed, exposed = given[:, 1]
+    expected = {
+        "cells": truth.ravel(),
+        "margins": given.ravel(),
+        "kappa": true["kappa"],
+        "effects": np.array([exposed / unexposed, exposed - unexposed, true["odds_ratio"]]),
+    }
+    joined = map(Estimates.joined, zip(*found, strict=True))
+    return {name: _covered(x, expected[name]) for name, x in zip(expected, joined, strict=True)}
+
+
 def coverage(truth, n, gaps, prior, samples):
     """The share of intervals that hold each true value, by the name of its quantity.
 
     It is taken among the samples that give an interval, and is NaN where under a fifth of them do.
     """
     levels = len(truth)
-    chances = kronecker(truth.shape) @ truth.ravel() * chances_of_showing(levels, gaps).ravel()
-    counts = np.random.default_rng(n).multinomial(n, chances / chances.sum(), samples)
     fit = fit_crosstab(
-        counts.reshape(samples, levels + 1, levels + 1),
+        drawn(truth, n, gaps, samples),
         grouped=True,
         prior=prior,
         margins=[Margin([0]), Margin([1]), Margin([1], [0])],
