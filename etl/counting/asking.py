@@ -106,18 +106,23 @@ def asked(codings: Codings, condition: Condition, entries: int) -> tuple[Bools, 
 
 
 def to_set_aside(
-    codings: Codings, condition: Condition, answered: Bools, strata: Sequence[Ints], n: Floats
+    codings: Codings,
+    condition: Condition,
+    answered: Bools,
+    blank: Bools,
+    strata: Sequence[Ints],
+    n: Floats,
 ) -> Bools:
     """The entries whose answers are not to be used, because their condition is undecided.
 
-    There are none if all such entries have an answer, which leaves nothing to guess, or if the
-    answers show that the condition was left blank mostly where it held. Each of `strata` numbers
-    the entries by a column on which its loss may depend.
+    There are none if no such entry is `blank`, which leaves nothing to guess, or if the answers
+    show that the condition was lost mostly where it held. Each of `strata` numbers the entries by
+    a column on which its loss may depend.
     """
     surely, never = asked(codings, condition, len(n))
     undecided = ~surely & ~never
     parts = (asked(codings, {name: levels}, len(n)) for name, levels in condition.items())
-    is_telling = not n[undecided & ~answered].any() or any(
+    is_telling = not n[undecided & blank].any() or any(
         all(_too_many_answers(holds, fails, answered, stratum, n) for stratum in strata)
         for holds, fails in parts
     )

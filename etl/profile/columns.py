@@ -187,7 +187,7 @@ def _suspects(
     book: Codebook, kind: Kind, known: ValueCounts, levels: Mapping[Any, float]
 ) -> dict[Any, float]:
     if kind is Kind.CATEGORY:
-        return dict(find_suspects(book.name, levels, book).found)
+        return dict(find_suspects(book, levels).found)
     real = [*book.real, *book.codes.real]
     # In free text, "unknown" is a word like any other.
     found = {

@@ -10,6 +10,12 @@ from enum import IntFlag, auto
 
 PLAIN = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 INTEGER = re.compile(r"-?[0-9]{1,18}")
+# A value known only to lie past a limit, such as "<0.04" mg or "120 +" days.
+LIMIT = re.compile(
+    r"\s*(?:[<>≤≥]=?|(?:over|under|above|below|more than|less than) )\s*(-?[0-9]*\.?[0-9]+)\s*"
+    r"|\s*([0-9]*\.?[0-9]+)\s*(?:\+|(?:or|and) (?:more|over|above|older|less|under))\s*",
+    re.IGNORECASE,
+)
 SHORTEST = r"-?[0-9]+(\.[0-9]*[1-9])?"  # as a number is written back, with no zeros to end it
 
 

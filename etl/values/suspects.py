@@ -16,7 +16,7 @@ from emfit.crosstab.checks import MAX_LEVELS
 from ..errors import DataError, is_code, listed, plural, private
 from .advice import plain, toml_line
 from .categories import as_number, fold, sort_key, spell
-from .codes import Code, Codebook, Codes, as_stored
+from .codes import Code, Codebook, as_stored
 from .markers import (
     is_marker_number,
     is_marker_word,
@@ -60,13 +60,12 @@ class Suspects:
     is_number: bool = False
 
 
-def find_suspects(name: str, rows: Mapping[Any, float], book: Codebook | None = None) -> Suspects:
+def find_suspects(book: Codebook, rows: Mapping[Any, float]) -> Suspects:
     """A category's suspect values and the lines to paste, from each of its values' `rows`.
 
-    `book` is what the job says already. `str(line)` marks any value that a log must not hold.
+    `str(line)` marks any value that a log must not hold.
     """
-    book = book or Codebook(name, Codes(), (), match_case=False)
-    codes = book.codes
+    name, codes = book.name, book.codes
     markers = book.keys([*book.all_unknown, *codes.exclude])
     explained = markers | book.keys(["", *codes.named(), *(codes.level_codes() or ())])
     left = {value: count for value, count in rows.items() if not book.keys([value]) & explained}
@@ -183,7 +182,7 @@ def screen(
     seen = [_rows_by_value(column, rows) for column in columns]
     used = seen if kept.all() else [_rows_by_value(column[kept], rows[kept]) for column in columns]
     refuse_suspects(
-        find_suspects(book.name, values, book)
+        find_suspects(book, values)
         for book, values in zip(books, used, strict=True)
         # More suggest the wrong column, which decoding it then says.
         if len(values) <= MAX_LEVELS or book.codes.ranges

@@ -4,27 +4,32 @@ import pytest
 
 from emfit.etl import crosstab, impute
 from emfit.etl.errors import DataError, redacted, revealed
+from emfit.etl.values.codes import Codebook, Codes
 from emfit.etl.values.suspects import find_suspects
 
 DOUBT = "Helmet, Unknown if DOT-Compliant"
+
+
+def uncoded(name):
+    return Codebook(name, Codes(), (), match_case=False)
 
 
 @pytest.mark.parametrize(
     "marker", ["Unk.", "Don’t know", "(Missing)", "9 = Refused", "NOT_REPORTED", "#VALUE!", "N/A"]
 )
 def test_a_marker_in_any_dress(marker):
-    assert list(find_suspects("x", {"Yes": 50, "No": 50, marker: 1}).found) == [marker]
+    assert list(find_suspects(uncoded("x"), {"Yes": 50, "No": 50, marker: 1}).found) == [marker]
 
 
 @pytest.mark.parametrize(
     "answer", ["None", "Not worn", "Asthma, unspecified", "Dunkirk", "Other", "Blank cartridge"]
 )
 def test_an_answer_is_no_suspect(answer):
-    assert not find_suspects("x", {"Yes": 50, "No": 50, answer: 20}).found
+    assert not find_suspects(uncoded("x"), {"Yes": 50, "No": 50, answer: 20}).found
 
 
 def test_the_lines_to_paste():
-    found = find_suspects("Belt use", {1: 40, 2: 30, 7: 2, 9: 5, "Not Applicable": 3})
+    found = find_suspects(uncoded("Belt use"), {1: 40, 2: 30, 7: 2, 9: 5, "Not Applicable": 3})
     assert [revealed(str(line)) for line in found.lines] == [
         'codes."Belt use".unknown = [7, 9]',
         'codes."Belt use".exclude = ["Not Applicable"]',
@@ -32,7 +37,7 @@ def test_the_lines_to_paste():
 
 
 def test_a_rare_phrase_stays_out_of_logs():
-    (line,) = find_suspects("x", {"Y": 50, "N": 50, "unknown, ask Ann Lee": 1}).lines
+    (line,) = find_suspects(uncoded("x"), {"Y": 50, "N": 50, "unknown, ask Ann Lee": 1}).lines
     assert ("Ann" in revealed(str(line)), "Ann" in redacted(str(line))) == (True, False)
 
 

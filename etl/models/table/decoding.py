@@ -84,13 +84,14 @@ def decode(
     banded = {each.book.name: each for each in numbers_of(settings)}
     bands = {name: each.bands_in(counts) for name, each in banded.items()}
     conditions = {name: questions.condition(book) for name, book in asked.items()}
-    columns = {name: each.code for name, each in seen.items()} | bands
+    columns = {name: x.code for name, x in seen.items()} | bands
     usable, answers, aside = dict(seen), {}, {}
     for name, condition in conditions.items():
-        answered = questions.answered(name) if name in seen else _has_amount(bands[name])
-        others = (each for other, each in columns.items() if other not in (*asked, *condition))
+        blank = is_unknown(seen[name]) if name in seen else bands[name] == MISSING_BAND
+        answered = questions.answered(name) if name in seen else ~blank & (bands[name] != 0)
+        others = (x for other, x in columns.items() if other not in (*asked, *condition))
         strata = [group[kept], *(pd.factorize(each)[0] for each in others)]
-        aside[name] = asking.to_set_aside(usable, condition, answered, strata, n)
+        aside[name] = asking.to_set_aside(usable, condition, answered, blank, strata, n)
         if name in seen:
             usable[name] = asking.with_gaps(seen[name], aside[name])
         answers[name] = answered & ~skipped[name] & ~aside[name]
@@ -107,10 +108,6 @@ def decode(
     decoded = Decoded(modelled, seen, implied, numbers, has_number, conditions, tuple(notes))
     _refuse_skips(settings, decoded, n)
     return decoded
-
-
-def _has_amount(bands: Ints) -> Bools:
-    return ~np.isin(bands, [0, MISSING_BAND])
 
 
 def _spread(chosen: Bools, among: Bools) -> Bools:

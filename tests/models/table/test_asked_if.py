@@ -151,6 +151,14 @@ def test_an_amount_whose_condition_is_lost():
     assert means.tolist() == approx([0.4 * 1300] * 2, rel=2e-3)
 
 
+def test_amounts_with_no_gaps_are_all_used():
+    rows = [("N", 0.0, 700), ("Y", 1000.0, 100), ("Y", 3000.0, 100), (None, 0.0, 80)]
+    frame = survey(*rows, (None, 5000.0, 20), columns=("admitted", "ward"))
+    codes = {"ward": {"asked_if": {"admitted": "Y"}}}
+    found = etl.crosstab(frame, "admitted", count="n", outcome="ward", codes=codes)
+    assert found.outcome.query("statistic == 'total'")["estimate"].sum() == approx(500_000)
+
+
 @pytest.mark.parametrize("is_nested", [False, True])
 def test_a_question_that_rests_on_two_columns_outside_the_table(is_nested):
     """One known No shows that it was not asked, but it takes two known Yes to show that it was."""
