@@ -90,11 +90,10 @@ class Opener:
         """Parse the text files once, ahead of several scans, if they fit."""
         if sum(file.text_bytes for file in self.staged.values()) > _MOST_KEPT_BYTES:
             return
-        run = self._connection.exec_driver_sql
-        for view, file in self.staged.items():
-            if file.text_bytes:
-                run(f"CREATE TEMP TABLE {view}_rows AS FROM {view}")
-                run(f"CREATE OR REPLACE TEMP VIEW {view} AS FROM {view}_rows")
+        for view in (view for view, file in self.staged.items() if file.text_bytes):
+            run = self._connection.exec_driver_sql
+            run(f"CREATE TEMP TABLE {view}_rows AS FROM {view}")
+            run(f"CREATE OR REPLACE TEMP VIEW {view} AS FROM {view}_rows")
 
     def _open_query(self, sql: str, columns: Sequence[str], label: str, alias: str) -> Opened:
         if (native := self._backend.staging_connection(self._connection)) is not None:

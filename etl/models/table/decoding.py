@@ -83,10 +83,11 @@ def decode(
     seen = {name: _in_order_of(first, each, settings.match_case) for name, each in found.items()}
     banded = {each.book.name: each for each in numbers_of(settings)}
     bands = {name: each.bands_in(counts) for name, each in banded.items()}
+
     conditions = {name: questions.condition(book) for name, book in asked.items()}
     columns = {name: x.code for name, x in seen.items()} | bands
     usable, answers, aside = dict(seen), {}, {}
-    for name, condition in conditions.items():
+    for name, condition in conditions.items():  # an answer that is set aside decides no later one
         blank = is_unknown(seen[name]) if name in seen else bands[name] == MISSING_BAND
         answered = questions.answered(name) if name in seen else ~blank & (bands[name] != 0)
         others = (x for other, x in columns.items() if other not in (*asked, *condition))
@@ -98,6 +99,7 @@ def decode(
         overruled, unused = n[answered & skipped[name]].sum(), n[answered & aside[name]].sum()
         notes += asking.remarks(name, overruled, unused)
     implied = asking.with_implications(usable, conditions, answers)
+
     none = np.zeros(len(n), bool)
     numbers = {
         name: each.read(counts, skipped.get(name, none), aside.get(name, none), linkages)
