@@ -170,28 +170,9 @@ class Analysis(Settings):
         """The SQL for any source that is not among `sources`, by what it is for."""
         return {}
 
-    def read(
-        self, open_reader: OpenReader, extract: Callable[[Reader], Extraction] | None = None
-    ) -> Extraction:
-        """`extract`, counting the sources' rows that are not records as read and excluded."""
-
-        def attempt(roles: Roles) -> Extraction:
-            with open_reader(roles) as reader:
-                found, others = (extract or self.extract)(reader), reader.left_out()
-            if not others:
-                return found
-            note = f"Left out {plural(others, 'row')} of the source, as not being records."
-            return replace(
-                found,
-                rows_read=found.rows_read + others,
-                rows_excluded=found.rows_excluded + others,
-                notes=(*found.notes, note),
-            )
-
-        try:
-            return attempt(replace(self.roles(), trusting=True))
-        except SecondLook:
-            return attempt(self.roles())
+    def read(self, open_reader: OpenReader) -> Extraction:
+        """Open the sources, and `extract` from them."""
+        return extracted(open_reader, self.roles(), self.extract)
 
     def parts(self) -> list[Part[Any, Any]]:
         """The model's own part, then the add-ons that these settings switch on."""
@@ -264,6 +245,30 @@ class CodedAnalysis(Analysis):
         codes = by_name.get(name.casefold(), Codes())
         real = listed_for(name, self.real) if isinstance(self.real, dict) else self.real
         return Codebook(name, codes, self.unknown, self.match_case, real=real)
+
+
+def extracted(
+    open_reader: OpenReader, roles: Roles, extract: Callable[[Reader], Extraction]
+) -> Extraction:
+    """`extract`, counting the sources' rows that are not records as read and excluded."""
+
+    def attempt(roles: Roles) -> Extraction:
+        with open_reader(roles) as reader:
+            found, others = extract(reader), reader.left_out()
+        if not others:
+            return found
+        note = f"Left out {plural(others, 'row')} of the source, as not being records."
+        return replace(
+            found,
+            rows_read=found.rows_read + others,
+            rows_excluded=found.rows_excluded + others,
+            notes=(*found.notes, note),
+        )
+
+    try:
+        return attempt(replace(roles, trusting=True))
+    except SecondLook:
+        return attempt(roles)
 
 
 def refuse_comparing_partitions(given: Mapping[str, Any], partition: object, where: str) -> None:

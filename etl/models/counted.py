@@ -185,6 +185,11 @@ class CountAnalysis(CodedAnalysis):
         return self
 
     @property
+    def outcome_columns(self) -> list[str]:
+        """The numeric outcome, if the model has one."""
+        return []
+
+    @property
     def hidden_statistics(self) -> tuple[str, ...]:
         """Those that the tables hold, but that would mean nothing to a reader."""
         return ()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from emfit import __version__
+from emfit.etl.demo import prepare_demo
 from emfit.etl.models import parse_analysis
 from emfit.sample_data.generate import SEED
 from emfit.sample_data.unlinked import unlinked_files
@@ -28,16 +29,21 @@ def blocks(name, language):
 
 @pytest.fixture(scope="module")
 def pristine(tmp_path_factory):
-    """The sample project's folder, and what its first run printed."""
-    folder = tmp_path_factory.mktemp("demo")
+    """The sample project's folder, before any run."""
+    return prepare_demo(tmp_path_factory.mktemp("demo")).job.folder
+
+
+@pytest.fixture(scope="module")
+def after_a_run(pristine, tmp_path_factory):
+    folder = shutil.copytree(pristine, tmp_path_factory.mktemp("run") / "demo")
     finished = emfit("demo", folder)
     assert finished.code == 0, finished.err
-    return folder, finished.out
+    return folder
 
 
 @pytest.fixture
 def demo(pristine, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(pristine[0], tmp_path / "demo"))
+    monkeypatch.chdir(shutil.copytree(pristine, tmp_path / "demo"))
     project = Project(Path.cwd())
     project.database = Path("demo.duckdb")
     return project
@@ -47,19 +53,20 @@ def demo(pristine, tmp_path, monkeypatch):
     "example", blocks("reference/commands.md", "sh"), ids=lambda example: example.split()[1]
 )
 @pytest.mark.slow
-def test_the_example_of_each_command_works(example, demo):
+def test_the_example_of_each_command_works(example, after_a_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(after_a_run, tmp_path / "demo"))
     finished = emfit(*shlex.split(example)[1:])
     assert finished.code == 0, finished.err
 
 
-def test_the_readme_quotes_the_demo(pristine):
+def test_the_readme_quotes_the_demo(demo):
     quoted = " ".join(re.findall(r"^> (.*)", page("../README.md"), re.MULTILINE))
     assert "charges" in quoted
-    assert quoted in " ".join(pristine[1].split())
+    assert quoted in " ".join(emfit("run", "job.toml", "--only", "cost").out.split())
 
 
 def test_the_readmes_commands_on_your_own_data_work(pristine, tmp_path, monkeypatch):
-    shutil.copytree(pristine[0], tmp_path / "emfit-demo")
+    shutil.copytree(pristine, tmp_path / "emfit-demo")
     monkeypatch.chdir(tmp_path)
     lines = "".join(blocks("../README.md", "sh")).splitlines()
     commands = [shlex.split(line)[1:] for line in lines if line.startswith("emfit ")]

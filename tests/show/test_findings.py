@@ -124,15 +124,12 @@ def counties(shares, sizes):
 def test_chance_seldom_puts_a_group_in_a_headline(overall):
     random = np.random.default_rng(1)
     sizes = random.integers(40, 2000, 60)
-    results = described(counties([0.6] * 60, sizes), ["belt"], by="county", overall=overall)
-    (series,), named = description.series(results), 0
-    n = series.rows["county"].map({f"County {k}": size for k, size in enumerate(sizes)})
-    for _ in range(200):
-        p = random.binomial(n.fillna(sizes.sum()).to_numpy(int), 0.6) / n.fillna(sizes.sum())
-        error = np.sqrt(p * (1 - p) / n.fillna(sizes.sum()))
+    named = 0
+    for p in random.binomial(sizes, 0.6, (200, 60)) / sizes:
+        error = np.sqrt(p * (1 - p) / sizes)
         low, high = (expit(logit(p) + z * error / (p * (1 - p))) for z in (-1.96, 1.96))
-        rows = series.rows.assign(estimate=p, std_error=error, ci_lower=low, ci_upper=high)
-        named += stands_out(rows[n.notna()], Unit.SHARE, 0.95, 0.6 if overall else None).any()
+        rows = pd.DataFrame({"estimate": p, "std_error": error, "ci_lower": low, "ci_upper": high})
+        named += stands_out(rows, Unit.SHARE, 0.95, 0.6 if overall else None).any()
     assert named <= 18  # 5% of 200, and its margin
 
 

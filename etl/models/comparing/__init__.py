@@ -1,1 +1,1 @@
-"""What any model of counts can say across its groups: `overall`, `compare` and `totals`."""
+"""What any model of counts can say across its groups: `compare` and `totals`."""

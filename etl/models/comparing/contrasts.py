@@ -19,9 +19,9 @@ from ...outputs.declaration import OVERALL, Basis, Column, Needs, Output, Role
 from ...outputs.result_table import ResultTable
 from ...outputs.standard import estimate_columns, statistic_basis
 from ..counted import ComparisonSettings, CountAnalysis
+from ..describing import contrasts as describing
 from ..fits import Estimated, GroupFits, HasFits, blanked
 from ..part import Part, Tables
-from . import describing
 from .pairing import Pairing, pairings
 
 S = TypeVar("S", bound=CountAnalysis)
@@ -130,6 +130,7 @@ def _frame(
     sizes = [contrast.p_value.shape[1] for *_, contrast in found]
     row, key = np.divmod(np.arange(len(pairing.rows) * sum(sizes)), max(sum(sizes), 1))
     group = pairing.rows[row]
+    blank = [pairing.over] if pairing.to == "trend" else []  # as it spans all their values
 
     def texts(each: Sequence[Any]) -> Any:
         values = [
@@ -140,7 +141,7 @@ def _frame(
     estimates = Estimates.joined([contrast.estimates for *_, contrast in found], axis=1)
     columns = {
         **fits.groups.columns(group),
-        **blanked(fits.groups, np.full(len(row), -1), [pairing.over] * (pairing.to == "trend")),
+        **blanked(fits.groups, np.full(len(row), -1), blank),
         "over": pd.Categorical([pairing.over]).repeat(len(row)),
         "versus": pairing.versus[row],
         "quantity": texts([each.name for each, *_ in found]),

@@ -1,6 +1,7 @@
 """`NAME_totals`: estimated numbers of records or, under `weight`, of the population."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -10,15 +11,20 @@ from emfit.counts.quantity import Quantity, Total
 from emfit.results import Estimates
 
 from ...outputs import frames
+from ...outputs.blocks import Heading, Section, Series, Standing, Unit
 from ...outputs.declaration import Basis, Column, Needs, Output, Role
 from ...outputs.standard import estimate_columns
 from ..counted import CountAnalysis
+from ..describing.findings import quoted
+from ..describing.grids import by_group, first_rows, spelled
+from ..describing.series import by_cell, cell_keys, telling_rows
 from ..fits import HasFits
 from ..part import Part, Tables
-from . import describing
+from ..results import Results
 
 S = TypeVar("S", bound=CountAnalysis)
 F = TypeVar("F", bound=HasFits)
+_MAX_STATED = 3
 
 # The shares of each margin, by its name; and the key columns of all their cells, in that order.
 Margins = tuple[Mapping[str, Quantity], frames.Keys]
@@ -31,10 +37,10 @@ def totals_part(
         outputs=partial(_outputs, keys),
         tables=partial(_tables, margins),
         prominence=-1,
-        findings=describing.totals_findings,
-        series=describing.totals_series,
-        details=describing.totals_details,
-        methods=describing.totals_methods,
+        findings=_findings,
+        series=_series,
+        details=_details,
+        methods=_methods,
     )
 
 
@@ -65,3 +71,52 @@ def _tables(margins: Callable[[S, F], Margins], settings: S, fitted: F) -> Table
     keys = {"margin": names.repeat([each.estimate.shape[1] for each in totals]), **keys}
     table = frames.estimates_table(fitted.fits.groups, keys, Estimates.joined(totals, axis=1))
     return {"totals": table}
+
+
+def _series(results: Results[CountAnalysis]) -> Iterator[Series]:
+    """Only all groups' number is a finding, since a group's says little but its size."""
+    for at, (_, series) in enumerate(_totals(results, telling=True)):
+        is_stated = not results.keys and at < _MAX_STATED
+        yield series if is_stated else replace(series, standing=Standing.LISTED)
+
+
+def _findings(results: Results[CountAnalysis]) -> Iterator[str]:
+    if results.keys:
+        for _, series in _totals(results, telling=True)[:1]:
+            if (row := results.whole(series.rows)) is not None:
+                yield f"Overall, the {series.name} is {quoted(results, series, row)}."
+
+
+def _details(results: Results[CountAnalysis]) -> Iterator[Section]:
+    if not (found := _totals(results)):
+        return
+    stacked = pd.concat(series.rows.assign(margin=people) for people, series in found)
+    rows, note = first_rows(results, results.in_order(stacked))
+    values = spelled(results, rows, [found[0][1].digits(row) for _, row in rows.iterrows()])
+    title = f"Estimated numbers{_where(results)}"
+    table = by_group(results, title, rows, {"of": list(rows["margin"])}, values, note)
+    yield Section(Heading.TOTALS, [table])
+
+
+def _totals(results: Results[CountAnalysis], telling: bool = False) -> list[tuple[str, Series]]:
+    """Those in each level of each variable, or in the `telling` one of two, with their total."""
+    frame, keys = results.tables["totals"], cell_keys(results, "totals", "margin")
+    frame = frame[frame[keys].notna().sum(axis=1) == 1].drop_duplicates([*results.identity, *keys])
+    found = []
+    for key in keys:
+        rows = frame[frame[key].notna()]
+        rows = telling_rows(results, rows, key) if telling else rows
+        for cell, own in by_cell(results, rows, [key]):
+            people = results.people(dict(cell))
+            name = f"estimated number{_where(results)} of {people}"
+            found.append((people, Series(name, own, Unit.NUMBER, axis="total")))
+    return found
+
+
+def _where(results: Results[CountAnalysis]) -> str:
+    return " in the population" if results.settings.weight else ""
+
+
+def _methods(results: Results[CountAnalysis]) -> Iterator[str]:
+    size = "sum of the weights" if results.settings.weight else "number of records"
+    yield f"Totals are the estimated shares times the {size}."

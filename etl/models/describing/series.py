@@ -23,13 +23,16 @@ from ...outputs.blocks import (
     sentence,
     table_of,
 )
-from ..base import Analysis
-from ..results import SIZE_RANK, Results, ranks
+from ...outputs.declaration import Role
+from ...values.categories import combine
+from ..base import Analysis, CodedAnalysis
+from ..results import SIZE_RANK, Results, places, ranks, telling_level, values_in_order
 from .grids import marks, span, spelled
 from .precision import stands_out
 from .status import calls_for_action
 
 VALUES = ["estimate", "ci_lower", "ci_upper", "naive"]
+MAX_SERIES = 12  # of one kind
 _PERIOD = re.compile(r"(?i)(?<![a-z])(year|yr|quarter|qtr|month|week|date|period|wave)(?![a-z])")
 _NOT_A_PERIOD = re.compile(r"(?i)(?<![a-z])(of|age|model|birth)(?![a-z])")
 _MAX_DETAILED_ROWS = 600  # of all the tables of every group together
@@ -60,6 +63,35 @@ def latest(results: Results[Analysis], rows: pd.DataFrame) -> tuple[pd.DataFrame
     place = ranks(timed[time])
     rows = timed[place == place.max()]
     return rows, others, results.cell(rows[[time]].iloc[0])
+
+
+def cell_keys(results: Results[Analysis], suffix: str, *others: str) -> list[str]:
+    """The key columns of a result table that name a cell: all but the `others`."""
+    return [name for name in results.outputs[suffix].names(Role.KEY) if name not in others]
+
+
+def by_cell(
+    results: Results[CodedAnalysis], rows: pd.DataFrame, keys: Sequence[str]
+) -> Iterator[tuple[pd.Series, pd.DataFrame]]:
+    """The first few cells in `rows`: the levels that each has, and its rows."""
+    order = {key: _levels(results, rows, key) for key in keys}
+    # NULL goes last, so that the first variable's cells lead.
+    last = max(map(len, order.values()), default=0)
+    cell, _ = combine((place % (last + 1) for place in places(rows, order)), len(rows))
+    for at in range(min(cell.max(initial=-1) + 1, MAX_SERIES)):
+        own = rows[cell == at]
+        yield own[list(keys)].iloc[0].dropna(), own
+
+
+def telling_rows(results: Results[CodedAnalysis], rows: pd.DataFrame, key: str) -> pd.DataFrame:
+    """Where `key` has two levels, only the rows of the one that tells all."""
+    levels = _levels(results, rows, key)
+    return rows[rows[key] == telling_level(levels)] if len(levels) == 2 else rows
+
+
+def _levels(results: Results[CodedAnalysis], rows: pd.DataFrame, key: str) -> list[str]:
+    declared = results.settings.codebook(key).codes.level_codes() or ()
+    return values_in_order(rows[key].astype(object), declared)
 
 
 def is_complete(results: Results[Analysis], rows: pd.DataFrame) -> bool:

@@ -57,7 +57,9 @@ def _clearly_beyond(groups: Groups, calls: Floats, beyond: Floats) -> str:
     """A sentence on the subject, wave or group whose many repeats would hide among others."""
     names = [str(name) for name in groups.keys]
     sums = pd.DataFrame({"calls": calls, "beyond": beyond}).round().astype(int)
-    for columns in [[name] for name in names] + [names] * (len(names) > 1):
+    # Each column alone, and then all together.
+    alone = [[name] for name in names]
+    for columns in [*alone, names] if len(names) > 1 else alone:
         keys = [groups.keys[name] for name in columns]
         parts = sums.groupby(keys, dropna=False, observed=True, sort=False).sum()
         parts = parts[parts["calls"] > 0]

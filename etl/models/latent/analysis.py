@@ -63,7 +63,8 @@ class LatentAnalysis(LatentSettings):
                 fit = fit.with_overall(fits.together)
             return self.result_tables(CompletedTable(observed, levels, fit, fits, extras.effects))
 
-        return fitted, self._unshared_levels(model, observed.counts)
+        notes = self._unshared_levels(model, observed.counts)
+        return fitted, [*notes, *self.codebook(self.truth).idle_labels(model.levels)]
 
     def _unshared_levels(self, model: Model, counts: Counts) -> list[str]:
         """A note on the levels that some report lacks, unless others agree on one of them.

@@ -28,14 +28,13 @@ from ...outputs.seen import Seen
 from ..describing import methods as shared
 from ..describing.grids import cut_short, estimate_listing, listing
 from ..describing.sections import gaps, patterns, simulated
+from ..describing.series import MAX_SERIES
 from ..describing.status import HARMLESS
 from ..results import Order, Results, values_in_order
 from ..table import counts
 from ..table import summary as table
 from ..table.counts import levels
 from .settings import LatentSettings
-
-_MAX_SERIES = 12
 
 
 def seen(results: Results[LatentSettings]) -> Seen:
@@ -83,7 +82,7 @@ def _is_tested(results: Results[LatentSettings]) -> bool:
 
 def series(results: Results[LatentSettings]) -> list[Series]:
     """The table and the reports' accuracies, unless the job asks for more than those."""
-    accuracies = list(islice(_correct(results), _MAX_SERIES))
+    accuracies = list(islice(_correct(results), MAX_SERIES))
     if results.keys or table.asks_for_more(results):
         accuracies = [replace(each, standing=Standing.CONTEXT) for each in accuracies]
     return accuracies if table.asks_for_more(results) else [*table.series(results), *accuracies]

@@ -19,7 +19,7 @@ from ...counting.survey import Survey
 from ...sources.reader import Reader
 from ...values.categories import fold
 from ...values.suspects import showing
-from ..base import Extraction, OpenReader
+from ..base import Extraction, OpenReader, extracted
 from ..comparing.pairing import pairings
 from ..part import Tables
 from .decoding import linkages_in
@@ -52,17 +52,13 @@ class TableReading(TableAnalysis):
         with open_reader(census_roles(self), [self.population.source]) as reader:
             return {"population": reader.render(CensusQuery(self, reader).select)}
 
-    def read(
-        self, open_reader: OpenReader, extract: Callable[[Reader], Extraction] | None = None
-    ) -> Extraction:
+    def read(self, open_reader: OpenReader) -> Extraction:
         if self.population is None:
             return super().read(open_reader)
         with open_reader(census_roles(self), [self.population.source]) as reader:
             census = read_census(self, reader)
-        return super().read(
-            lambda roles, specs=(): open_reader(replace(roles, skipped_elsewhere=census.skipped)),
-            partial(self.extract, census=census),
-        )
+        roles = replace(self.roles(), skipped_elsewhere=census.skipped)
+        return extracted(open_reader, roles, partial(self.extract, census=census))
 
     def extract(self, reader: Reader, census: Census | None = None) -> Extraction:
         raw = raw_source(self, reader)

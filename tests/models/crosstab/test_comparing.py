@@ -125,10 +125,11 @@ def test_a_trend_over_dates_is_for_a_day(spelt):
 
 
 @pytest.mark.parametrize("to", ["previous", "overall", "trend"])
-def test_one_group_has_nothing_to_be_compared_with(project, to):
-    job = JOB + f'compare = {{ over = "year", to = "{to}" }}'
-    project.load(riders=riders().query("year == 2021")).succeed(job)
-    assert project.table("belts_contrasts").estimate.isna().all()
+def test_one_group_has_nothing_to_be_compared_with(to):
+    one_year, compare = riders().query("year == 2021"), {"over": "year", "to": to}
+    found = tables(one_year, by=["county", "year"], margins="ems | police", compare=compare)
+    assert found["contrasts"].estimate.isna().all()
+    assert "in 2 groups by county and year" in found._repr_html_()
 
 
 def test_totals_cover_the_table_each_variable_and_each_margin():

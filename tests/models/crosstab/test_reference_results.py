@@ -3,7 +3,10 @@
 import pytest
 from pytest import approx
 
-from support.jobs import emfit
+from emfit.etl.demo import prepare_demo
+from emfit.etl.job.job_file import load_job
+from emfit.etl.runner import fit_job
+from support.jobs import Project, emfit
 from support.reference import CRIME, CRIME_ERRORS, CRIME_ESTIMATES, CRIME_JOB, crime_rows
 
 SEATBELT_JOB = """
@@ -32,29 +35,30 @@ positive = "yes"
 '''
 
 
-@pytest.fixture
-def demo(project):
-    assert emfit("demo", project.folder).code == 0
-    project.database = project.folder / "demo.duckdb"
-    return project
+def helmet_tables(folder, *more):
+    """Of the sample's analysis, with some of its keys that stand in comments switched on."""
+    path = prepare_demo(folder).job.file
+    for line in more:
+        path.write_text(path.read_text().replace(f"# {line}", line))
+    return fit_job(load_job(path).only(["helmet"]))["helmet"].tables
 
 
-def test_helmet_gives_the_tutorials_table(demo):
-    assert demo.table("helmet_simulated").n.tolist() == [341, 302, 52, 305]
+def test_helmet_gives_the_tutorials_table(tmp_path):
+    tables = helmet_tables(tmp_path)
+    assert tables["simulated"].n.tolist() == [341, 302, 52, 305]
     maximum = [0.34136222, 0.30156496, 0.05166939, 0.30540343]
-    estimates = demo.table("helmet_estimates")
+    estimates = tables["estimates"]
     assert estimates.estimate.tolist() == approx(maximum, abs=1e-7)
     assert estimates.naive.tolist() == approx([8 / 31, 0, 4 / 31, 19 / 31])
     assert estimates.loc[1, ["bound_lower", "bound_upper"]].tolist() == approx([0, 288 / 360])
-    kappa = demo.table("helmet_stats").set_index("statistic").estimate["kappa"]
+    kappa = tables["stats"].set_index("statistic").estimate["kappa"]
     assert kappa == approx(0.334245, abs=1e-6)
-    assert demo.table("helmet_fit").n.tolist() == [72]
+    assert tables["fit"].n.tolist() == [72]
 
 
-def test_helmet_under_textbook_em_traces_the_tutorials_listing(demo):
-    demo.path.write_text(demo.path.read_text().replace('# method = "em"', 'method = "em"'))
-    assert emfit("run", demo.path, "--only", "helmet").code == 0
-    trace = demo.table("helmet_trace").groupby("iteration").estimate.agg(list)
+def test_helmet_under_textbook_em_traces_the_tutorials_listing(tmp_path):
+    tables = helmet_tables(tmp_path, 'method = "em"')
+    trace = tables["trace"].groupby("iteration").estimate.agg(list)
     assert trace[1] == approx([0.30099502, 0.31592040, 0.12686567, 0.25621891], abs=1e-8)
     assert trace[50] == approx([0.34135849, 0.30156957, 0.05166988, 0.30540206], abs=1e-8)
 
@@ -99,6 +103,15 @@ def test_seatbelts_log_linear(project, shared_data):
     assert (hurt.estimate, hurt.std_error) == approx((0.235912, 0.023292), abs=2e-6)
 
 
+@pytest.fixture(scope="module")
+def nass(tmp_path_factory, shared_data):
+    """Fits a job to the occupants, who are loaded once, and returns its tables."""
+    project = Project(tmp_path_factory.mktemp("nass"))
+    path = shared_data / "nass_cds_1993_2000_belt.csv.gz"
+    assert emfit("load", path, "--db", project.database, "--table", "occupants").code == 0
+    return lambda job: fit_job(load_job(project.write(job).path))["belts"].tables
+
+
 @pytest.mark.parametrize(
     ("design", "expected", "error"),
     [
@@ -111,30 +124,26 @@ def test_seatbelts_log_linear(project, shared_data):
         ),
     ],
 )
-def test_nass_belt_use(project, shared_data, design, expected, error):
-    path = shared_data / "nass_cds_1993_2000_belt.csv.gz"
-    assert emfit("load", path, "--db", project.database, "--table", "occupants").code == 0
-    project.succeed(NASS_JOB + design)
-    stats = project.table("belts_stats").set_index("statistic")
+def test_nass_belt_use(nass, design, expected, error):
+    tables = nass(NASS_JOB + design)
+    stats = tables["stats"].set_index("statistic")
     assert stats.estimate[["sensitivity", "specificity", "kappa"]].tolist() == approx(
         expected, abs=1e-6
     )
     assert stats.std_error["specificity"] == error
-    assert project.table("belts_fit").n[0] == 65_251
+    assert tables["fit"].n[0] == 65_251
 
 
-def test_nass_belt_use_rose_with_an_error_that_shared_units_halve(project, shared_data):
-    path = shared_data / "nass_cds_1993_2000_belt.csv.gz"
-    assert emfit("load", path, "--db", project.database, "--table", "occupants").code == 0
+def test_nass_belt_use_rose_with_an_error_that_shared_units_halve(nass):
     keys = 'weight = "RATWGT"\npsu = "PSU"\nby = "YEAR"\nmargins = "investigator"\n'
     job = NASS_JOB.replace("SELECT RATWGT, PSU,\n", "SELECT RATWGT, PSU, YEAR,\n")
-    project.succeed(job + keys + 'compare = { over = "YEAR", baseline = 1995 }')
+    tables = nass(job + keys + 'compare = { over = "YEAR", baseline = 1995 }')
     belted = "investigator == 'yes' and police.isna()"
-    rise = project.table("belts_contrasts").query(f"{belted} and YEAR == 1998").iloc[0]
+    rise = tables["contrasts"].query(f"{belted} and YEAR == 1998").iloc[0]
     assert (rise.measure, rise.estimate, rise.std_error) == (
         "difference",
         approx(0.048, abs=5e-4),
         approx(0.018, abs=5e-4),
     )
-    years = project.table("belts_margins").query(f"{belted} and YEAR in (1995, 1998)")
+    years = tables["margins"].query(f"{belted} and YEAR in (1995, 1998)")
     assert (years.std_error**2).sum() ** 0.5 == approx(0.037, abs=5e-4)

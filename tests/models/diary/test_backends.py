@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sqlalchemy.dialects import registry
 
-from emfit.etl.runner import job_sql
+from emfit.etl.runner import fit_job, job_sql
 from support.warehouse import on
 
 JOB = """
@@ -108,7 +108,7 @@ def small(warehouse, roster_type, roster, calls_type, callers):
     ],
 )
 def test_keys_of_unlike_types_match_by_their_plain_spelling(warehouse, keys):
-    fit = small(warehouse, *keys).run()["diary"].tables["fit"]
+    fit = fit_job(small(warehouse, *keys).job())["diary"].tables["fit"]
     assert fit[["n", "n_called"]].to_numpy().tolist() == [[4, 1]]
 
 
@@ -122,7 +122,9 @@ def test_keys_of_unlike_types_match_by_their_plain_spelling(warehouse, keys):
     ],
 )
 def test_identifiers_never_fold_and_never_show(warehouse, keys):
-    message = small(warehouse, *keys).fail(3)
+    report = fit_job(small(warehouse, *keys).job(), raise_errors=False)
+    message = str(report["diary"].error)
+    assert report.exit_code == 3
     assert "1 call whose 'who' is not on the roster" in message
     assert "4711" not in message
 

@@ -1,6 +1,6 @@
-"""What is said of contrasts and totals."""
+"""What is said of `NAME_contrasts`, whichever model wrote it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,17 +15,17 @@ from ...outputs.blocks import (
     Unit,
     count,
     in_words,
+    table_of,
 )
-from ...outputs.declaration import Role
+from ...outputs.declaration import OVERALL
 from ...outputs.standard import CLASS_REACH, OUTCOME_STATISTICS
-from ...values.categories import combine
 from ..counted import CountAnalysis
-from ..describing.effects import QUOTED, effects_in, leading
-from ..describing.findings import aside, quoted, share_name, unsigned
-from ..describing.grids import STATISTICS, by_group, first_rows, spelled
-from ..results import Results, places, telling_level, values_in_order
+from ..results import Results
+from .effects import QUOTED, effects_in, leading
+from .findings import aside, share_name, unsigned
+from .grids import STATISTICS, first_rows, spelled
+from .series import MAX_SERIES, by_cell, cell_keys, telling_rows
 
-_MAX_SERIES = 12
 _RATIOS = ("odds_ratio", "risk_ratio")
 _EFFECT = "effect_"  # starts the keys that say which effect a row is of
 _MAX_SENTENCES = 3  # for one comparison; with more groups, they are counted
@@ -85,9 +85,11 @@ def contrasts_series(results: Results[CountAnalysis]) -> Iterator[Series]:
     for over, series in _leading(results):
         if _fits_beside(results, series):
             first, *others = series.rows["versus"].unique()
-            versus = f"an earlier {results.label(over)}" if others else results.level(over, first)
-            name = f"{series.name}, {'over' if series.null else 'less'} that of {versus}"
-            name = name.replace("that of overall", "overall")
+            if others:
+                versus = f"that of an earlier {results.label(over)}"
+            else:
+                versus = OVERALL if first == OVERALL else f"that of {results.level(over, first)}"
+            name = f"{series.name}, {'over' if series.null else 'less'} {versus}"
             yield replace(series, name=name, standing=Standing.LISTED)
 
 
@@ -109,24 +111,15 @@ def contrasts_details(results: Results[CountAnalysis]) -> Iterator[Section]:
 
 def _contrasts_table(results: Results[CountAnalysis], over: str, series: Series) -> Table:
     (rows, note), trend = first_rows(results, series.rows), _is_trend(series.rows)
-    keys = {
-        results.heading(key for key in results.keys if key != over or not trend): _names(
-            results, rows, over
-        )
-    }
+    # A trend's row stands for all values of `over`.
+    named = [key for key in results.keys if key != over or not trend]
+    keys = {results.heading(named): [name or "all" for name in results.names(rows, named)]}
     if not trend:
         keys["versus"] = [results.level(over, value) for value in rows["versus"]]
     measure = "trend" if trend else "ratio" if series.null else "difference"
     title = f"Compared over {results.label(over)}: {measure} in the {series.heading}"
     values = spelled(results, rows, [series.digits(rows)] * len(rows))
-    header, cells = zip(*keys.items(), *values.items(), strict=True)
-    return Table(title, header, list(zip(*cells, strict=True)), len(keys), note)
-
-
-def _names(results: Results[CountAnalysis], rows: pd.DataFrame, over: str) -> list[str]:
-    """A trend's row stands for all values of `over`."""
-    keys = [key for key in results.keys if key != over or not _is_trend(rows)]
-    return [name or "all" for name in results.names(rows, keys)]
+    return table_of(title, keys.items(), values.items(), note)
 
 
 def _is_trend(rows: pd.DataFrame) -> bool:
@@ -138,8 +131,9 @@ def _leading(results: Results[CountAnalysis]) -> Iterator[tuple[str, Series]]:
     for over, series in _comparisons(results):
         effects = [each for each in series if each.axis]
         others = [each for each in series if not each.axis]
-        is_asked = not effects or "margins" in results.tables
-        yield from ((over, each) for each in [*effects[:1], *others[: int(is_asked)]])
+        if effects and "margins" not in results.tables:
+            others = []  # the table was only a step towards the effects
+        yield from ((over, each) for each in [*effects[:1], *others[:1]])
 
 
 def _comparisons(results: Results[CountAnalysis]) -> Iterator[tuple[str, list[Series]]]:
@@ -178,7 +172,7 @@ def _effects(results: Results[CountAnalysis], rows: pd.DataFrame) -> list[Series
 
 def _quantities(results: Results[CountAnalysis], frame: pd.DataFrame) -> list[Series]:
     """Margins first, as the job asked for them by name, then statistics, then the table's cells."""
-    keys = _cell_keys(results, "contrasts", "over", "versus", "quantity", "measure")
+    keys = cell_keys(results, "contrasts", "over", "versus", "quantity", "measure")
     keys = [key for key in keys if frame[key].notna().any()]
     frame = frame.sort_values("versus", kind="stable", key=lambda versus: versus.astype("str"))
     found = sorted(map(str, frame["quantity"].unique()), key=lambda name: (len(name), name))
@@ -193,7 +187,7 @@ def _quantities(results: Results[CountAnalysis], frame: pd.DataFrame) -> list[Se
             name = f"share called on {quantity.removeprefix(CLASS_REACH)} or more often"
             series.append(Series(name, rows, Unit.POINTS))
         elif quantity in OUTCOME_STATISTICS:
-            outcome = getattr(results.settings, "outcome", "")
+            (outcome,) = results.settings.outcome_columns
             series += [
                 Series(
                     f"{quantity} of {results.label(outcome)} for {results.people(dict(cell))}",
@@ -201,106 +195,28 @@ def _quantities(results: Results[CountAnalysis], frame: pd.DataFrame) -> list[Se
                     Unit.NUMBER,
                     results.symbol(outcome),
                 )
-                for cell, own in _cells(results, rows, keys)
+                for cell, own in by_cell(results, rows, keys)
             ]
         elif len(rows) and (quantity != "estimate" or not named):
             given = {name.strip().casefold() for name in quantity.partition("|")[2].split(",")}
             shown = [key for key in keys if key.casefold() not in given and rows[key].notna().any()]
-            if len(shown) == 1 and len(pair := _levels(results, rows, shown[0])) == 2:
-                rows = rows[rows[shown[0]] == telling_level(pair)]
-            for cell, own in _cells(results, rows, keys):
+            if len(shown) == 1:
+                rows = telling_rows(results, rows, shown[0])
+            for cell, own in by_cell(results, rows, keys):
                 name = share_name(results, dict(cell[shown]), dict(cell.drop(shown)))
                 # No one cell of several variables stands for their table.
                 standing = Standing.STATED if len(shown) == 1 else Standing.LISTED
                 series.append(Series(name, own, Unit.POINTS, standing=standing))
-    return series[:_MAX_SERIES]
-
-
-def totals_series(results: Results[CountAnalysis]) -> Iterator[Series]:
-    """Only all groups' number is a finding, since a group's says little but its size."""
-    for at, series in enumerate(_totals(results, telling=True)):
-        is_stated = not results.keys and at < _MAX_SENTENCES
-        yield series if is_stated else replace(series, standing=Standing.LISTED)
-
-
-def totals_findings(results: Results[CountAnalysis]) -> Iterator[str]:
-    for series in _totals(results, telling=True)[: bool(results.keys)]:
-        if (row := results.whole(series.rows)) is not None:
-            yield f"Overall, the {series.name} is {quoted(results, series, row)}."
-
-
-def totals_details(results: Results[CountAnalysis]) -> Iterator[Section]:
-    series = _totals(results)
-    if not series:
-        return
-    stacked = pd.concat(
-        [each.rows.assign(margin=each.name.partition(" of ")[2]) for each in series]
-    )
-    rows, note = first_rows(results, results.in_order(stacked))
-    title = "Estimated numbers" + (" in the population" if results.settings.weight else "")
-    values = spelled(results, rows, [series[0].digits(row) for _, row in rows.iterrows()])
-    table = by_group(results, title, rows, {"of": list(rows["margin"])}, values, note)
-    yield Section(Heading.TOTALS, [table])
-
-
-def _totals(results: Results[CountAnalysis], telling: bool = False) -> list[Series]:
-    """The total of each level of each variable alone, or just of the `telling` one of two."""
-    frame, keys = results.tables["totals"], _cell_keys(results, "totals", "margin")
-    groups = results.settings.outputs["totals"].names(Role.GROUP)
-    frame = frame[frame[keys].notna().sum(axis=1) == 1].drop_duplicates(
-        [*{*results.keys, *groups}, *keys]
-    )
-    where, series = " in the population" * bool(results.settings.weight), []
-    for key in keys:
-        rows = frame[frame[key].notna()]
-        if telling and len(pair := _levels(results, rows, key)) == 2:
-            rows = rows[rows[key] == telling_level(pair)]
-        series += [
-            Series(
-                f"estimated number{where} of {results.people(dict(cell))}",
-                own,
-                Unit.NUMBER,
-                axis="total",
-            )
-            for cell, own in _cells(results, rows, [key])
-        ]
-    return series
+    return series[:MAX_SERIES]
 
 
 def contrasts_methods(results: Results[CountAnalysis]) -> Iterator[str]:
-    kinds = {each.to == "trend" for each in results.settings.compare}
-    if False in kinds:
+    kinds = {each.to for each in results.settings.compare}
+    if kinds - {"trend"}:
         yield (
             "Limits for differences and ratios between groups were recovered from the groups' own "
             "limits and their correlation."
         )
-    if True in kinds:
+    if "trend" in kinds:
         yield "Trends are least-squares slopes of the groups' estimates, weighted by their records."
     yield "No allowance was made for the number of comparisons."
-
-
-def totals_methods(results: Results[CountAnalysis]) -> Iterator[str]:
-    size = "sum of the weights" if results.settings.weight else "number of records"
-    yield f"Totals are the estimated shares times the {size}."
-
-
-def _cell_keys(results: Results[CountAnalysis], suffix: str, *others: str) -> list[str]:
-    return [name for name in results.settings.outputs[suffix].names(Role.KEY) if name not in others]
-
-
-def _levels(results: Results[CountAnalysis], rows: pd.DataFrame, key: str) -> list[str]:
-    declared = results.settings.codebook(key).codes.level_codes() or ()
-    return values_in_order(rows[key].astype(object), declared)
-
-
-def _cells(
-    results: Results[CountAnalysis], rows: pd.DataFrame, keys: Sequence[str]
-) -> Iterator[tuple[pd.Series, pd.DataFrame]]:
-    """The first few cells in `rows`: the levels that each has, and its rows."""
-    order = {key: _levels(results, rows, key) for key in keys}
-    # NULL goes last, so that the first variable's cells lead.
-    last = max(map(len, order.values()), default=0)
-    cell, _ = combine((place % (last + 1) for place in places(rows, order)), len(rows))
-    for at in range(min(cell.max(initial=-1) + 1, _MAX_SERIES)):
-        own = rows[cell == at]
-        yield own[list(keys)].iloc[0].dropna(), own
