@@ -1,6 +1,8 @@
 """One package for each model, and the registry of them all."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from ..errors import JobError, nearest
@@ -9,43 +11,17 @@ if TYPE_CHECKING:
     from .base import Analysis
 
 
-def _crosstab() -> type["Analysis"]:
-    from .crosstab.analysis import CrosstabAnalysis
-
-    return CrosstabAnalysis
-
-
-def _diary() -> type["Analysis"]:
-    from .diary.analysis import DiaryAnalysis
-
-    return DiaryAnalysis
+def _lazily(path: str) -> Callable[[], type["Analysis"]]:
+    """So that a run imports only the models that it uses."""
+    return partial(resolve_name, f"{__name__}.{path}")
 
 
-def _latent() -> type["Analysis"]:
-    from .latent.analysis import LatentAnalysis
-
-    return LatentAnalysis
-
-
-def _link() -> type["Analysis"]:
-    from .link.analysis import LinkAnalysis
-
-    return LinkAnalysis
-
-
-def _t() -> type["Analysis"]:
-    from .t.analysis import TAnalysis
-
-    return TAnalysis
-
-
-# Behind functions, so that a run imports only the models that it uses.
-MODELS: dict[str, Callable[[], type["Analysis"]]] = {
-    "crosstab": _crosstab,
-    "diary": _diary,
-    "latent": _latent,
-    "link": _link,
-    "t": _t,
+MODELS = {
+    "crosstab": _lazily("crosstab.analysis:CrosstabAnalysis"),
+    "diary": _lazily("diary.analysis:DiaryAnalysis"),
+    "latent": _lazily("latent.analysis:LatentAnalysis"),
+    "link": _lazily("link.analysis:LinkAnalysis"),
+    "t": _lazily("t.analysis:TAnalysis"),
 }
 
 

@@ -7,17 +7,7 @@ import pandas as pd
 
 from emfit.study.planning import SIZES
 
-from ..outputs.blocks import (
-    Block,
-    Note,
-    Table,
-    count,
-    counted,
-    fixed,
-    label,
-    number,
-    percent,
-)
+from ..outputs.blocks import Block, Note, Table, count, counted, fixed, label, number, percent
 from ..studies import Study
 
 _WINDOWS_ACROSS = 4

@@ -2,13 +2,7 @@
 
 from functools import partial
 
-from emfit.crosstab import (
-    CrosstabOptions,
-    Tilt,
-    check_options,
-    check_size,
-    fit_counts,
-)
+from emfit.crosstab import CrosstabOptions, Tilt, check_options, check_size, fit_counts
 from emfit.errors import InputError
 from emfit.loop import Progress
 

@@ -142,7 +142,7 @@ class CrosstabSettings(TableReading):
             )
         terms = [{self.variable(name, "terms") for name in each} for each in self.named_terms or ()]
         for effect in self.effects if self.terms is not None else ():
-            pair = [effect.exposure, *(() if isinstance(effect.outcome, str) else effect.outcome)]
+            pair = [effect.exposure, effect.event[0]] if effect.event else [effect.exposure]
             both = {self.variable(name, "effects") for name in pair}
             if len(both) > 1 and not any(both <= term for term in terms):
                 raise ValueError(

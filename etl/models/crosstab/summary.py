@@ -33,12 +33,7 @@ from ..describing.grids import (
     span,
     statistic_series,
 )
-from ..describing.sections import (
-    convergence,
-    gaps,
-    patterns,
-    simulated,
-)
+from ..describing.sections import convergence, gaps, patterns, simulated
 from ..results import Results
 from ..table import summary as table
 from ..table.counts import levels, linkages
@@ -111,8 +106,8 @@ def _with_odds_ratio_turned(
     exposure, baseline, event = 0, 0, 1
     for effect in settings.effects[:1]:
         exposure, baseline = settings.located(order, effect.exposure, effect.baseline, "effects")
-        if not isinstance(effect.outcome, str):
-            event = settings.located(order, *next(iter(effect.outcome.items())), "effects")[1]
+        if effect.event:
+            event = settings.located(order, *effect.event, "effects")[1]
     if baseline == event:
         stats = pd.concat([stats[~rows], _reciprocal(stats[rows])])
         results = replace(results, tables={**results.tables, "stats": stats})

@@ -83,14 +83,13 @@ def estimate_listing(
     title: str,
     excerpt: Excerpt,
     keys: pd.DataFrame,
-    shares: bool | Sequence[bool],
+    shares: bool,
     more: Mapping[str, Sequence[str]] | None = None,
 ) -> Table:
-    """Estimates with their intervals, beside the naive values. `shares` may differ by row."""
-    rows = excerpt.rows
-    shares = [shares] * len(rows) if isinstance(shares, bool) else shares
-    digits = [Digits(Unit.SHARE if each else Unit.NUMBER) for each in shares]
-    return listing(results, title, excerpt, keys, spelled(results, rows, digits) | dict(more or {}))
+    """Estimates with their intervals, beside the naive values."""
+    digits = [Digits(Unit.SHARE if shares else Unit.NUMBER)] * len(excerpt.rows)
+    columns = {**spelled(results, excerpt.rows, digits), **(more or {})}
+    return listing(results, title, excerpt, keys, columns)
 
 
 def spelled(
@@ -135,9 +134,8 @@ def statistics(
     keys = excerpt.rows[["statistic"]].astype(object)
     known = [STATISTICS.get(name, (name, Unit.NUMBER)) for name in keys["statistic"]]
     keys = keys.assign(statistic=[name for name, _ in known])
-    return [
-        estimate_listing(results, title, excerpt, keys, [unit is Unit.SHARE for _, unit in known])
-    ]
+    digits = [Digits(unit if unit is Unit.SHARE else Unit.NUMBER) for _, unit in known]
+    return [listing(results, title, excerpt, keys, spelled(results, excerpt.rows, digits))]
 
 
 def statistic_series(results: Results[Analysis], *names: str) -> list[Series]:

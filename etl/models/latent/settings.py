@@ -76,8 +76,8 @@ class LatentSettings(TableReading):
         """`accuracy_by`, or its default, in the order and spelling of `variables`."""
         names = self.accuracy_by
         if names is None:
-            events = (each.outcome for each in self.effects if not isinstance(each.outcome, str))
-            names = [name for event in events for name in event if positions(self.variables, name)]
+            events = (each.event[0] for each in self.effects if each.event)
+            names = [name for name in events if positions(self.variables, name)]
         places = {position(name, self.variables, "accuracy_by") for name in names}
         return [self.variables[at] for at in sorted(places)]
 

@@ -29,6 +29,11 @@ class EffectSettings(Settings):
     )
 
     @property
+    def event(self) -> tuple[str, Code] | None:
+        """The outcome's variable and level, unless it is the numeric outcome."""
+        return None if isinstance(self.outcome, str) else next(iter(self.outcome.items()))
+
+    @property
     def columns(self) -> list[str]:
         """Those that join the model for its sake."""
         return [*self.adjust, *filter(None, [self.within])]

@@ -31,9 +31,7 @@ def _located(settings: TableAnalysis, levels: Levels) -> list[Effect]:
     return [
         Effect(
             *settings.located(levels, each.exposure, each.baseline, "effects.baseline"),
-            None
-            if isinstance(each.outcome, str)
-            else settings.located(levels, *next(iter(each.outcome.items())), "effects.outcome"),
+            settings.located(levels, *each.event, "effects.outcome") if each.event else None,
             settings.adjusters(each),
             settings.modifier(each),
         )
@@ -208,12 +206,12 @@ def _methods(results: Results[TableAnalysis]) -> Iterator[str]:
     adjusters = [name for each in effects for name in each.adjust]
     if any(positions(adjusters, name) for name in results.settings.number_columns):
         yield "Numeric adjusters entered as natural splines."
-    if any(isinstance(each.outcome, dict) for each in effects):
+    if any(each.event for each in effects):
         yield (
             "Odds ratios come from logistic regression, risk ratios from Poisson regression, and "
             "risk differences from the logistic model's predictions, averaged over all records."
         )
-    if any(isinstance(each.outcome, str) for each in effects):
+    if not all(each.event for each in effects):
         rows = results.tables["effects"].query("measure == 'mean_ratio'")
         rows, kind = rows[~results.is_withheld(rows)], "regression"
         if len(rows):  # an outcome with negative values has no ratio

@@ -163,7 +163,7 @@ def _series(results: Results[TableAnalysis]) -> Iterator[Series]:
     """The means in the cells of the first margin. Beside an effect on them, they are context."""
     settings = results.settings
     margin, variables = next(iter(_shown(results).items()))
-    is_context = not settings.margins and any(isinstance(x.outcome, str) for x in settings.effects)
+    is_context = not settings.margins and not all(each.event for each in settings.effects)
     for number in _headline(settings):
         rows = _rows(results, number, margin)
         cells = rows[rows["statistic"] == "mean"].groupby(variables, sort=False, observed=True)

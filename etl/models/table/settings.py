@@ -381,8 +381,8 @@ class TableAnalysis(CountAnalysis):
                     "adjuster. To adjust for it, list it in `numeric` instead."
                 )
             places = [self.variable(effect.exposure, "effects"), *self.adjusters(effect)]
-            if not isinstance(outcome, str):
-                places += [self.variable(name, "effects") for name in outcome]
+            if effect.event:
+                places.append(self.variable(effect.event[0], "effects"))
             if effect.within and positions(self.number_columns, effect.within):
                 raise ValueError(
                     f"effects.within: {effect.within!r} is a number, and a modifier must be a "

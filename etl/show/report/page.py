@@ -64,8 +64,8 @@ def _chapter(job: Job, name: str, published: Published, detail: bool) -> Chapter
     settings, closing = job.analyses[name], published.left_out(name)
     results = current_results(settings, published, job.report.min_cell)
     if job.report.min_cell > 1:
-        lacks_some = any(each.values and not each.run for each in published.partitions)
-        closing += [f"Some partitions of {name} have no results yet."] * lacks_some
+        if any(each.values and not each.run for each in published.partitions):
+            closing.append(f"Some partitions of {name} have no results yet.")
         published = nameable(published, results)
     run, warnings = published.run, [*published.notices, *closing]
     if results is not None and results.withheld and results.tables["fit"].empty:

@@ -9,6 +9,7 @@ import pytest
 
 from emfit import etl
 from emfit.etl.errors import DataError, JobError
+from support.jobs import emfit
 
 FIRST = datetime.date(2024, 2, 20)
 PANEL = """
@@ -145,3 +146,26 @@ def test_files_give_what_frames_do(project):
     assert project.table("diary_stats").estimate.tolist() == pytest.approx(list(framed.estimate))
     found = framed.set_index("statistic").estimate[["reach", "rate", "observed_rate"]]
     assert found.tolist() == pytest.approx([0.05, 0.2, 0.2])
+
+
+def test_a_wave_may_be_the_partition_too(project):
+    roster = pd.DataFrame({"id": [*range(60)] * 2, "wave": [1] * 60 + [2] * 60})
+    project.load(roster=roster, calls=roster[::2].assign(often="weekly")).succeed(
+        """
+        [params]
+        wave = 1
+        [analysis.x]
+        model = "diary"
+        source = "SELECT * FROM calls WHERE wave = :wave"
+        roster = "SELECT * FROM roster WHERE wave = :wave"
+        respondent = "id"
+        frequency = "often"
+        wave = "wave"
+        partition = "wave"
+        window_days = 7
+        classes.weekly = 7
+        """,
+        "--each=wave=1,2",
+    )
+    assert emfit("export", project.path, "--public").code == 0
+    assert pd.read_csv(project.folder / "public/x_fit.csv")["wave"].tolist() == [1, 2]
