@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,13 @@ from support.warehouse import (  # noqa: F401
     postgresql,
     warehouse,
 )
+
+# As in the command line. Otherwise the collector walks every imported module many times over.
+gc.set_threshold(500_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -42,8 +42,7 @@ def diary_of(calls, roster, **more):
     return diary(calls, roster, window_days=7, **keys, **more)
 
 
-@pytest.mark.parametrize("convert", CONVERSIONS.values(), ids=CONVERSIONS)
-def test_other_frames_give_what_pandas_gives(riders, convert):
+def test_other_frames_give_what_pandas_gives(riders):
     calls = riders[:300]
     for fit, table in [
         (lambda to: crosstab(to(riders), ["helmet", "injury"], by="month"), "estimates"),
@@ -51,7 +50,9 @@ def test_other_frames_give_what_pandas_gives(riders, convert):
         (lambda to: diary_of(to(calls), to(riders)), "estimates"),
         (lambda to: diary_of(to(calls), riders), "estimates"),
     ]:
-        pd.testing.assert_frame_equal(fit(convert)[table], fit(lambda frame: frame)[table])
+        expected = fit(lambda frame: frame)[table]
+        for kind, convert in CONVERSIONS.items():
+            pd.testing.assert_frame_equal(fit(convert)[table], expected, obj=kind)
 
 
 def test_polars_needs_no_pyarrow_and_its_nan_is_a_gap(monkeypatch):

@@ -38,7 +38,7 @@ def test_it_tries_every_model():
 
 @on("sqlite")
 def test_results_in_the_schema_are_left_alone(warehouse, few):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     before = warehouse.contents("")
     assert "skipped  publishing" in emfit(*arguments(warehouse)).out
     assert warehouse.contents("") == before

@@ -82,7 +82,7 @@ def comments(warehouse):
 
 @on(*EVERY)
 def test_a_new_column_and_a_new_table_keep_triggers_and_keys(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     for table in ("helmet_estimates", "helmet_fit"):
         forget(warehouse, table, "naive" if table == "helmet_estimates" else "loglik")
     add_key(warehouse, "helmet_fit")
@@ -113,7 +113,7 @@ def test_a_key_to_the_ledger_outlasts_the_migration(warehouse):
 
 @on("mariadb", "mysql")
 def test_a_key_that_was_left_on_a_spare_table_is_named(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     warehouse.sql("CREATE TABLE emfit_spare_old00001 LIKE emfit_runs")
     add_key(warehouse, "emfit_spare_old00001")
     assert_refused(warehouse, "the foreign key noted of notes")
@@ -123,7 +123,7 @@ def test_a_key_that_was_left_on_a_spare_table_is_named(warehouse):
 
 @on("mariadb")
 def test_a_kill_after_a_column_was_added_in_place_needs_no_cleaning_up(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     forget(warehouse, "helmet_estimates", "naive")
     add_trigger(warehouse)
     before = warehouse.sql("SELECT estimate, run_id FROM helmet_estimates")
@@ -169,7 +169,7 @@ def test_a_rebuild_keeps_what_stands_on_unchanged_columns_and_names_the_rest(war
 
 @on(*SERVERS, "mysql")
 def test_grants_on_columns_outlast_a_rebuild(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     user = warehouse.name + ("@localhost" if warehouse.kind == "mariadb" else "")
     warehouse.sql(f"CREATE USER {user}", f"GRANT SELECT (estimate) ON helmet_estimates TO {user}")
     warehouse.write(BY_YEAR).run(rebuild=True)
@@ -179,7 +179,7 @@ def test_grants_on_columns_outlast_a_rebuild(warehouse):
 
 @on("duckdb", *SERVERS, "mysql")
 def test_users_comments_outlast_a_new_column_and_a_rebuild(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     forget(warehouse, "helmet_estimates", "naive")
     if warehouse.kind == "mariadb":
         warehouse.sql(

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
@@ -64,10 +65,12 @@ CASES = {
 def assert_no_leak(warehouse, caplog):
     """Returns the finished run."""
     caplog.set_level(logging.INFO, "emfit")
-    finished = emfit("run", warehouse.path, "--json")
+    # One run is shown in both ways, which halves the time of these tests.
+    report = warehouse.attempt()
+    with patch("emfit.etl.runner.run_job", return_value=report):
+        finished, summary = (emfit("run", warehouse.path, flag) for flag in ("--json", "--detail"))
     assert finished.code in (0, 2, 3), finished.err
     ledger = str(warehouse.sql("SELECT * FROM emfit_runs"))
-    summary = emfit("run", warehouse.path, "--detail")
     shown = finished.out + finished.err + summary.out + summary.err + caplog.text + ledger
     assert [secret for secret in SECRETS if secret.lower() in shown.lower()] == []
     return finished

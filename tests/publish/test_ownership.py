@@ -92,7 +92,7 @@ def test_summaries_and_exports_name_the_parameters_that_were_used(warehouse):
 
 @on("sqlite")
 def test_results_outlast_their_rows_in_the_ledger(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     warehouse.sql("DELETE FROM emfit_runs")
     finished = emfit("export", warehouse.path)
     assert (finished.code, finished.err) == (0, "")

@@ -11,7 +11,7 @@ BY_YEAR = HELMET + 'by = "crash_year"\n'
 
 
 def test_a_second_run_replaces_the_first(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     first = warehouse.contents()
     warehouse.sql("UPDATE riders SET n = n * 2")
     run_id = warehouse.run()["helmet"].run_id
@@ -42,14 +42,14 @@ def test_a_users_table_is_recognised_in_another_case(warehouse):
 
 
 def test_a_table_that_the_user_put_in_place_of_ours_is_left_alone(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     warehouse.sql("DROP TABLE helmet_counts", "CREATE TABLE helmet_counts AS SELECT 7 AS mine")
     assert "outside emfit" in warehouse.fail(2, rebuild=True)
     assert warehouse.sql("SELECT * FROM helmet_counts") == [(7,)]
 
 
 def test_dropped_tables_are_made_again(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     warehouse.sql("DROP TABLE helmet_counts", "DROP TABLE emfit_runs")
     warehouse.run()
     assert len(warehouse.table("helmet_counts")) == 6
@@ -57,7 +57,7 @@ def test_dropped_tables_are_made_again(warehouse):
 
 
 def test_another_job_cannot_take_the_tables_until_they_are_dropped(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     before = warehouse.contents()
     warehouse.write(HELMET, name="JOB")
     assert "of the job 'job'" in warehouse.fail(2, rebuild=True)
@@ -69,7 +69,7 @@ def test_another_job_cannot_take_the_tables_until_they_are_dropped(warehouse):
 
 
 def test_a_new_shape_is_shown_and_waits_for_rebuild(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     before = warehouse.contents()
     message = warehouse.write(BY_YEAR).fail(2)
     assert "helmet_estimates gains 'crash_year' (bigint)" in message
@@ -83,7 +83,7 @@ def test_a_new_shape_is_shown_and_waits_for_rebuild(warehouse):
 
 
 def test_views_survive_runs_and_a_rebuild(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     warehouse.sql("CREATE VIEW report AS SELECT police, estimate FROM helmet_estimates")
     warehouse.run()
     assert len(warehouse.table("report")) == 4
@@ -104,7 +104,7 @@ def test_a_rebuild_that_a_view_prevents_names_the_view(warehouse):
 
 @on(*SERVERS)
 def test_grants_survive_runs_and_a_rebuild(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     user = warehouse.name + ("@localhost" if warehouse.kind == "mariadb" else "")
     warehouse.sql(f"CREATE USER {user}", f"GRANT SELECT ON helmet_estimates TO {user}")
     warehouse.run()
@@ -165,7 +165,7 @@ def test_a_name_with_accents_is_listed_once_after_its_table_passes_to_another_jo
 
 
 def test_a_newer_format_is_refused_untouched(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     warehouse.sql("UPDATE emfit_format SET version = 3")
     before = warehouse.contents("")
     assert "newer emfit" in warehouse.fail(2, rebuild=True)
@@ -183,6 +183,6 @@ def test_a_name_past_the_limit_is_refused_and_never_cut(warehouse):
 
 @on("mariadb")
 def test_a_table_that_cannot_roll_back_is_refused(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     warehouse.sql("ALTER TABLE helmet_stats ENGINE = MyISAM")
     assert "MyISAM" in warehouse.fail(2)

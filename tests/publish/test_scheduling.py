@@ -27,7 +27,7 @@ def assert_check_foretells_the_run(warehouse, code):
 
 
 def test_check_sees_a_new_shape_and_every_name_that_is_taken(warehouse):
-    warehouse.with_riders().run()
+    warehouse.with_results()
     assert check_job(warehouse.job()).exit_code == 0
     assert_check_foretells_the_run(warehouse.write(HELMET + 'by = "crash_year"'), 2)
     warehouse.create("helmet_trace", "mine INTEGER", [(1,)])

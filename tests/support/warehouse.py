@@ -46,8 +46,13 @@ def values(rows):
     return "VALUES " + ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
 
 
+# Database files by their kind and contents. To copy one is far quicker than to make it again.
+_FILES = {}
+
+
 class Warehouse:
     def __init__(self, kind, folder, server=None):
+        self.variant = kind
         self.kind = "mariadb" if kind in MYSQL else kind.rstrip("12")
         self.name = f"db_{uuid.uuid4().hex[:12]}"
         self.folder = folder / self.name
@@ -61,11 +66,23 @@ class Warehouse:
             return
         self.file = self.folder / f"data.{self.kind}"
         self.url = f"{self.kind}:///{self.file.name}"
+        self._copy_or_make("empty", self._make_file)
+
+    def _make_file(self):
         if self.kind == "duckdb":
-            version = "v2.0.0" if kind == "duckdb2" else "v1.0.0"
+            version = "v2.0.0" if self.variant == "duckdb2" else "v1.0.0"
             duckdb.connect(self.file, config={"storage_compatibility_version": version}).close()
         else:
             self.sql("VACUUM")
+
+    def _copy_or_make(self, contents, make):
+        if self.server:
+            make()
+        elif (key := (self.variant, contents)) in _FILES:
+            self.file.write_bytes(_FILES[key])
+        else:
+            make()
+            _FILES[key] = self.file.read_bytes()
 
     def another(self):
         """A second empty database of the same kind."""
@@ -116,6 +133,11 @@ class Warehouse:
     def with_riders(self):
         columns = "crash_year INTEGER, police VARCHAR(5), ems VARCHAR(5), n INTEGER"
         return self.create("riders", columns, RIDERS).write(HELMET)
+
+    def with_results(self):
+        """In place of an empty database, one in which HELMET has run once."""
+        self._copy_or_make("results", lambda: self.with_riders().run())
+        return self.write(HELMET)
 
     def write(self, analyses, name="job", **database):
         keys = "".join(
