@@ -84,6 +84,7 @@ def rates(
     strata = [at for at in varying if at not in columns]
     layout = fitted.layout([*columns, *strata])
     largest = _largest(weights, adjusters, columns, fitted.levels)
+    has_people = ~np.isnan(largest)
     # The fit judges what is determined on a scale of shares, so its weights are at most 1.
     unit = np.nan_to_num(weights).reshape(len(weights), -1).max(1)[:, None]
     levels = (layout.level(at) if at in varying else [0] * layout.slots for at in adjusters)
@@ -94,7 +95,7 @@ def rates(
         records = part.counts.by_group(part.counts.counted) / part.counts.linkages
         weight = np.where(records > 0, ratio(part.counts.size, records), usual)
         value, variance, naive = _counted(part, quantity, records[:, None], weight[:, None])
-        value, naive = (each * unit[run] + 0 * largest[run] for each in (value, naive))
+        value, naive = (only_where(has_people[run], x * unit[run]) for x in (value, naive))
         variance = variance._replace(total=variance.total * unit[run] ** 2)
         # One more record with these levels stands for its share of those with gaps, too.
         stands_for = weight * (records + 1) / (np.minimum(known[run], records) + 1)
@@ -102,7 +103,7 @@ def rates(
         parts.append(_with_limits(value, variance, naive, more, part.confidence))
         end = run.stop
     # A sample of clusters says nothing about a group that it did not reach.
-    design, nothing = fitted.counts.design, 0 * largest[end:]
+    design, nothing = fitted.counts.design, np.where(has_people[end:], 0.0, np.nan)
     is_clustered = design is not None and (design.unit is not None or bool(design.replicates))
     variance = Variance(nothing, nothing + (np.nan if is_clustered else 0), None)
     more = largest[end:] * usual

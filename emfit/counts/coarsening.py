@@ -85,6 +85,11 @@ class Matrices(Coarsening):
         return type(self)(self.matrix[groups])
 
 
+def plain_codes(levels: int) -> Bools:
+    """K for one variable, (codes, levels): a code for each level, and then one for a gap."""
+    return np.vstack([np.eye(levels, dtype=bool), np.ones(levels, dtype=bool)])
+
+
 def column_products(matrix: Floats) -> Floats:
     """The product of every pair of columns: (rows, columns) to (columns², rows)."""
     return (matrix.T[:, None] * matrix.T).reshape(-1, len(matrix))

@@ -1,14 +1,13 @@
 """The cells of a crosstab, and the patterns through which they are seen."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..counts.coarsening import divided
+from ..counts.coarsening import divided, plain_codes
 from ..errors import InputError
 from .coarsenings import choose_coarsening
 from .options import CrosstabOptions
@@ -55,9 +54,9 @@ class PatternTable:
 
     def without_pseudo_counts(self) -> "PatternTable":
         """The same table, with its patterns numbered alike."""
-        table = copy(self)
-        table.options = replace(self.options, add=0, prior=0, method="auto", trace=False)
-        return table
+        variables = [replace(x, codes=y) for x, y in zip(self.variables, self.codes, strict=True)]
+        options = replace(self.options, add=0, prior=0, method="auto", trace=False)
+        return PatternTable(variables, self.patterns, options)
 
     def pseudo_counts(self, linkages: int) -> Floats:
         """What `add` and `prior` put on each pattern of the whole stack, (patterns,)."""
@@ -116,7 +115,7 @@ def _grid(counts: Sequence[int], sizes: Sequence[int]) -> Ints:
 def _standard_codes(variable: Variable) -> tuple[Bools, Ints]:
     """The variable's codes in standard order, and where each of its own stands among them."""
     levels = len(variable.levels)
-    standard = np.vstack([np.eye(levels, dtype=bool), np.ones(levels, dtype=bool)])
+    standard = plain_codes(levels)
     if variable.codes is None:
         return standard, np.arange(levels + 1)
     own = np.asarray(variable.codes, dtype=bool)

@@ -25,12 +25,7 @@ MISSING_BAND = 1_000_000
 # Each fineness has its own run of this many numbers, so a band's number tells its edges.
 BAND_STRIDE = 1_000_000_000
 
-# Shares of the variance within bands: that which calls for a second pass, and what it aims at.
-_MOST_WITHIN, _WANTED_WITHIN = 0.015, 0.002
-_TAIL = 0.05
 _MOST_BANDS = 2_048
-
-_HIGHEST_SCORE = 3.4
 # The shares of the records below the knots of an adjuster's spline.
 _KNOTS = [0.05, 0.35, 0.65, 0.95]
 
@@ -66,7 +61,7 @@ def fineness_needed(weight: Floats, y: OutcomeSums) -> int:
     summed = (weight, y.total, y.squares)
     sums = np.array([np.bincount(number, each[used]) for each in summed], dtype=float)
     clusters = clusters_of(bands, sums[0], sums[1], np.inf) if bands.any() else []
-    least = _TAIL * sums[0, bands != 0].sum()
+    least = tuning.OUTER_SHARE * sums[0, bands != 0].sum()
     wanted = max((_cuts(sums[:, at]) for at in clusters if sums[0, at].sum() > least), default=1)
     most = max(_MOST_BANDS / max(len(bands), 1), 1)
     return int(2 ** np.ceil(np.log2(np.clip(wanted, 1, most))))
@@ -74,14 +69,14 @@ def fineness_needed(weight: Floats, y: OutcomeSums) -> int:
 
 def _cuts(sums: Floats) -> float:
     """The fineness for bands with these sums of 1, y and y². Their tails would hide the need."""
-    reached, tail = sums[0].cumsum(), _TAIL * sums[0].sum()
+    reached, tail = sums[0].cumsum(), tuning.OUTER_SHARE * sums[0].sum()
     n, total, squares = sums[:, (reached > tail) & (reached - sums[0] < sums[0].sum() - tail)]
     within = (squares - total**2 / n).sum()
     whole = squares.sum() - total.sum() ** 2 / n.sum()
-    if not within > max(_MOST_WITHIN * whole, 1e-12 * squares.sum()):
+    if not within > max(tuning.MOST_WITHIN * whole, 1e-12 * squares.sum()):
         return 1
     # A band's variance is a twelfth of its squared width.
-    return np.log(BAND_RATIO) * np.sqrt(squares.sum() / (12 * _WANTED_WITHIN * whole))
+    return np.log(BAND_RATIO) * np.sqrt(squares.sum() / (12 * tuning.WANTED_WITHIN * whole))
 
 
 def outcome_sums(y: Floats, weight: Floats) -> OutcomeSums:
@@ -127,7 +122,8 @@ class Bins:
         score, cluster = np.zeros((2, len(bands)))
         for at, members in enumerate(clusters):
             score[members], cluster[members] = normal_scores(n[members]), at
-        place = np.floor(np.arcsinh(np.clip(score, -_HIGHEST_SCORE, _HIGHEST_SCORE)) / width)
+        clipped = np.clip(score, -tuning.HIGHEST_SCORE, tuning.HIGHEST_SCORE)
+        place = np.floor(np.arcsinh(clipped) / width)
         bin_of_band = np.r_[0, np.diff([place, np.sign(bands), cluster]).any(0).cumsum()]
         in_bin, mass = totals(bin_of_band, n), totals(bin_of_band, weight)
 

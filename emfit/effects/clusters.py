@@ -9,21 +9,16 @@ from statistics import NormalDist
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from . import tuning
 
-# Where negative values cancel more than this share of the positive ones, they are no refunds.
-_REFUNDS = 0.25
 # At these normal scores, the quantiles of a normal outcome are evenly spaced.
 _GRID = np.linspace(-5, 5, 41)
 _CENTRAL = np.abs(_GRID[1:] + _GRID[:-1]) < 3
 _SHARES = np.diff([NormalDist().cdf(score) for score in _GRID])
-# A stretch is sparse if its spacing is this many times the usual, and so many standard errors more.
-_SPARSE, _CHANCE = 1.7, 4.0
-# A cut needs this share of the variance between its sides, and about this many records on each.
-_BETWEEN, _FEWEST = 0.05, 8
 
 
 def is_signed(bands: Ints, total: Floats) -> bool:
-    return bool(-total[bands < 0].sum() > _REFUNDS * total[bands > 0].sum())
+    return bool(-total[bands < 0].sum() > tuning.REFUNDS * total[bands > 0].sum())
 
 
 def clusters_of(bands: Ints, weight: Floats, total: Floats, records: float) -> list[Bools]:
@@ -53,13 +48,15 @@ def _parted(weight: Floats, mean: Floats, records: float, depth: int = 2) -> Int
     spacing = np.diff(quantiles)
     central = spacing[_CENTRAL & (spacing > 0)]
     usual = np.median(central if central.size else spacing)
-    excess = spacing - usual * (_SPARSE + _CHANCE / np.sqrt(np.maximum(records * _SHARES, 1)))
+    error = 1 / np.sqrt(np.maximum(records * _SHARES, 1))
+    excess = spacing - usual * (tuning.SPARSE + tuning.BY_CHANCE * error)
     # (cuts, bands), for a cut in the middle of each spacing.
     above = value > (quantiles[:-1] + spacing / 2)[:, None]
     share = weight / weight.sum()
     deviation, balance = mean - share @ mean, (above @ share) * (~above @ share)
-    matters = (above @ (share * deviation)) ** 2 > _BETWEEN * balance * (share @ deviation**2)
-    strength = np.maximum(excess, 0) * balance * (matters & (balance > _FEWEST / records))
+    between, variance = (above @ (share * deviation)) ** 2, share @ deviation**2
+    matters = between > tuning.BETWEEN * balance * variance
+    strength = np.maximum(excess, 0) * balance * (matters & (balance > tuning.FEWEST / records))
     if strength.any():
         upper = above[strength.argmax()]
         for first, side in ((0, ~upper), (2 ** (depth - 1), upper)):

@@ -102,27 +102,31 @@ class ChainRun(Summed):
     def limits(
         self, quantity: Quantity, value: Floats, variance: Variance
     ) -> tuple[Floats, Floats]:
-        table = self.table_for(quantity)
         if (records := self._known_records(quantity)) is None:
             return share_limits(self, self._layout(quantity), quantity, value, variance)
         # One value gives no interval, and a few give Student's.
-        df = only_where(records > 1.5, records - 1)
         design_df = np.inf if variance.df is None else variance.df
+        df = np.minimum(only_where(records > 1.5, records - 1), design_df)
         if isinstance(quantity, Median):
-            below = self.variance(quantity.below)._replace(df=np.minimum(df, design_df))
-            reach = below.reach(self.confidence)
-            lower, upper = (quantity.quantile(table, 0.5 + each) for each in (-reach, reach))
-            return only_where(~np.isnan(reach), lower), only_where(~np.isnan(reach), upper)
+            reach = self.variance(quantity.below)._replace(df=df).reach(self.confidence)
+            return quantity.limits(self.table_for(quantity), reach)
+        skewness, doubt = self._shape(quantity, value, variance)
+        df = np.minimum(df, np.maximum(1 / (doubt + 1 / design_df), 2))
+        return amount_limits(quantity.scale, value, variance.error, skewness, df, self.confidence)
+
+    def _shape(
+        self, quantity: Quantity, value: Floats, variance: Variance
+    ) -> tuple[Floats, Floats]:
+        """An amount's skewness, and one over Satterthwaite's degrees of freedom for its variance.
+
+        A few large values can make most of that variance, which is then itself uncertain.
+        """
         _, _, third, fourth = self.spread(quantity)
         # Values that are all alike say nothing of how far the next could differ.
         model = only_where(variance.model > 1e-20 * value**2, positive(variance.model))
         # Where the variance is more than a simple sample's, records count as fewer and heavier.
         effect = variance.design_effect(self.counts.linkages, doubt=1)
-        skewness = third / model**1.5 * np.sqrt(effect)
-        # A few large values can make most of the variance, which is then itself uncertain.
-        satterthwaite = 1 / (fourth * effect / (2 * model**2) + 1 / design_df)
-        df = np.minimum(np.minimum(df, design_df), np.maximum(satterthwaite, 2))
-        return amount_limits(quantity.scale, value, variance.error, skewness, df, self.confidence)
+        return third / model**1.5 * np.sqrt(effect), fourth * effect / (2 * model**2)
 
     def record_influence(self, quantity: Quantity) -> Floats:
         return self._joined(quantity, whole=True)[0]

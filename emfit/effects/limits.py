@@ -7,7 +7,6 @@ The rest carry the limits of such a comparison to a measure that is not quite on
 import numpy as np
 
 from ..arrays import Floats, only_where
-from ..counts import tuning
 from ..counts.linearised import Linearised
 from ..counts.pairs import Pairs, odds_ratio
 from ..counts.quantity import Quantity, Scale, positive
@@ -28,8 +27,7 @@ def share_limits(
     multiple = np.broadcast_to(variance.multiple(part.confidence), value.shape)
     least = np.maximum(variance.total, complete)
     lower, upper = wilson_limits(quantity.scale, value, value, least, multiple)
-    few = (table[:, layout.shares] * records < tuning.WELL_FILLED) & layout.possible
-    if (thin := few.any(1)).any():
+    if (thin := layout.is_thin(table, records)).any():
         effect = Variance(complete, least, None).design_effect(counts.kish_effect[:, None])
         given = (each[thin] for each in (table, records, effect, multiple))
         lower[thin], upper[thin] = _thin_limits(layout, quantity, *given)

@@ -5,9 +5,10 @@ and T its events or its outcome's total, the coefficients solve `Σ x (T − N �
 `H = Σ N μ′ x xᵀ`, a function of β whose gradient is d moves by `(x H⁻¹ d) · (dT − μ dN)`.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..checks import check_limit
+from ..counts.coarsening import column_products
 from ..counts.linear import distinct, solve
 from ..errors import InputError
 from ..loop import Step, iterate
@@ -112,14 +114,18 @@ class Regression:
         self.x = np.hstack([dummies, others, np.ones((len(others), 1))])
         if effect.outcome is not None:
             self.event = layout.level(effect.outcome[0]) == effect.outcome[1]
-        # Several measures, and their values and gradients, share each solution.
-        self._solved = lru_cache(8)(self._solve)
+        self._recent: deque[tuple[Floats, RegressionFit]] = deque(maxlen=8)
 
     def solved(self, table: Floats) -> "RegressionFit":
+        """Several measures, and their values and gradients, share the solution for a table."""
+        for seen, solution in self._recent:
+            if seen is table:
+                return solution
         layout, shares = self.layout, table[:, self.layout.shares]
         total = table[:, layout.totals] if self.effect.outcome is None else shares * self.event
-        sums = np.hstack([shares * self._taken, total * self._taken])
-        return self._solved(sums.tobytes(order="F"), len(table))
+        solution = RegressionFit(self, self._by_stratum(shares), self._by_stratum(total))
+        self._recent.append((table, solution))
+        return solution
 
     def by_exposure(self, values: Floats) -> Floats:
         """(groups, slots) to (groups, levels of the exposure)."""
@@ -138,11 +144,11 @@ class Regression:
             gradient *= np.resize(self._taken, layout.size)
         return gradient
 
-    def _solve(self, sums: bytes, groups: int) -> "RegressionFit":
-        by_stratum = np.zeros((2, len(self.x), groups))
-        for own, values in zip(by_stratum, np.frombuffer(sums).reshape(2, -1, groups), strict=True):
-            np.add.at(own, self.stratum, values)
-        return RegressionFit(self, by_stratum[0].T, by_stratum[1].T)
+    def _by_stratum(self, values: Floats) -> Floats:
+        """(groups, slots) to (groups, strata)."""
+        sums = np.zeros((len(self.x), len(values)))
+        np.add.at(sums, self.stratum, (values * self._taken).T)
+        return sums.T
 
 
 class RegressionFit:
@@ -219,7 +225,7 @@ class RegressionFit:
 
     @cached_property
     def _products(self) -> Floats:
-        return (self.x.T[:, None] * self.x.T).reshape(-1, len(self.x))
+        return column_products(self.x)
 
 
 def check_effect(effect: Effect, levels: Sequence[int], has_outcome: bool) -> None:

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from ..counts.coarsening import plain_codes
 from ..counts.sums import Counts, OutcomeSums
 from ..errors import InputError
 from . import tuning
@@ -72,7 +73,7 @@ class ChainColumn:
 
     @classmethod
     def of_category(cls, category: Category) -> Self:
-        covers = np.vstack([category.covers, _plain_codes(category.covers.shape[1])])
+        covers = np.vstack([category.covers, plain_codes(category.covers.shape[1])])
         return cls(category.name, covers, category.code)
 
     @classmethod
@@ -84,7 +85,7 @@ class ChainColumn:
             )
         bins = Bins.of(number.sums, counts.weight, counts.counted / counts.linkages, width)
         code = bins.of_bands(number.sums.band)
-        return cls(number.name, _plain_codes(bins.count), code, bins, number.sums)
+        return cls(number.name, plain_codes(bins.count), code, bins, number.sums)
 
     @property
     def levels(self) -> int:
@@ -254,10 +255,6 @@ def _skip_rules(columns: Sequence[ChainColumn], asked_if: Sequence[AskedIf]) -> 
 def _categories(columns: Sequence[ChainColumn]) -> list[int]:
     """How many each column has. A number has none."""
     return [0 if each.bins else each.levels for each in columns]
-
-
-def _plain_codes(levels: int) -> Bools:
-    return np.vstack([np.eye(levels, dtype=bool), np.ones(levels, dtype=bool)])
 
 
 def _subsets(items: Sequence[int]) -> list[tuple[int, ...]]:

@@ -7,11 +7,9 @@ import numpy as np
 from ..arrays import Floats, only_where
 from ..counts.linearised import Linearised
 from ..counts.quantity import RATIO, REAL, Quantity, Total, positive
+from . import tuning
 from .layout import Layout, TableQuantity
 from .tables import FittedTable
-
-# The number's density at its median is measured between the quantiles this far to either side.
-_SPAN = 0.1
 
 
 def outcome_statistics(
@@ -75,9 +73,15 @@ class Median(TableQuantity):
         histogram = self.below.histogram(table)
         return only_where(np.any(histogram, axis=2), self.mean.bins.quantile(histogram, share))
 
+    def limits(self, table: Floats, reach: Floats) -> tuple[Floats, Floats]:
+        """Where the interval of the share below it goes `reach` to each side."""
+        lower, upper = (self.quantile(table, 0.5 + each) for each in (-reach, reach))
+        return only_where(~np.isnan(reach), lower), only_where(~np.isnan(reach), upper)
+
     def sparsity(self, table: Floats) -> Floats:
         """One over the density at the median, (groups, Q)."""
-        return (self.quantile(table, 0.5 + _SPAN) - self.quantile(table, 0.5 - _SPAN)) / (2 * _SPAN)
+        span = tuning.MEDIAN_SPAN
+        return (self.quantile(table, 0.5 + span) - self.quantile(table, 0.5 - span)) / (2 * span)
 
     def gradient(self, table: Floats) -> Floats:
         return -self.sparsity(table)[:, :, None] * self.below.gradient(table)

@@ -22,6 +22,22 @@ LESSER_STEP, LESSER_LINEAR = 0.85, 0.55
 
 # In the normal score near the median, a bin is this wide for each number in the model and one more.
 BIN_WIDTH = 0.075
+# The records beyond this normal score share one bin.
+HIGHEST_SCORE = 3.4
+# Shares of the variance within bands: that which calls for a second pass, and what it aims at.
+MOST_WITHIN, WANTED_WITHIN = 0.015, 0.002
+# That is judged without this share of the records at each end, and without a smaller cluster.
+OUTER_SHARE = 0.05
+# The density at a median is measured between the quantiles this far to either side.
+MEDIAN_SPAN = 0.1
+
+# Where negative values cancel more than this share of the positive ones, they are no refunds.
+REFUNDS = 0.25
+# A stretch is sparse if its spacing is this many times the usual, and so many standard errors more.
+SPARSE, BY_CHANCE = 1.7, 4.0
+# A cut there needs this share of the variance between its sides, and about so many records on each.
+BETWEEN, FEWEST = 0.05, 8
+
 # An interaction with more parameters than this is left out.
 LARGEST_INTERACTION = 200
 # An estimate is unidentified if the priors leave over this share of its variance, and also this

@@ -21,11 +21,9 @@ from ..effects.fitted import FittedChain
 from ..effects.specification import Category, Extras, Specification, specify
 from ..loop import Progress
 from ..results import Outcome, Status
+from . import tuning
 from .fitted import FittedLatent, chances
 from .model import Model
-
-# Strata stop at this many, and before a table has too many cells or too few records in each.
-_MAX_STRATA, _MAX_CELLS, _RECORDS_IN_A_CELL = 12, 200, 40
 
 
 class Strata:
@@ -36,9 +34,8 @@ class Strata:
         self._bins, self._reported = bins, model.reported
         records = counts.by_group(counts.fitted) / counts.linkages
         typical, cells = records @ records / records.sum(), prod(model.shape)
-        wanted = max(
-            int(min(_MAX_STRATA, min(_MAX_CELLS, typical / _RECORDS_IN_A_CELL) / cells)), 1
-        )
+        most_cells = min(tuning.MOST_CELLS, typical / tuning.RECORDS_IN_A_CELL)
+        wanted = max(int(min(tuning.MOST_STRATA, most_cells / cells)), 1)
         in_bin = np.bincount(bins.of_bands(counts.outcome.band), counts.weight)[: bins.count]
         rank = (in_bin.cumsum() - in_bin / 2) / in_bin.sum()
         _, stratum = np.unique(np.floor(wanted * rank), return_inverse=True)

@@ -20,6 +20,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..checks import check_limit
+from ..counts.coarsening import plain_codes
 from ..crosstab.table import Variable
 from ..errors import InputError
 from .options import MAX_CLASSES, LatentOptions
@@ -230,9 +231,7 @@ def _unshared(reports: Sequence[Variable]) -> str:
 
 
 def _codes(variable: Variable) -> Bools:
-    levels = len(variable.levels)
-    plain = np.vstack([np.eye(levels, dtype=bool), np.ones(levels, dtype=bool)])
-    return plain if variable.codes is None else variable.codes
+    return plain_codes(len(variable.levels)) if variable.codes is None else variable.codes
 
 
 def _joined(reports: int, dependent: Sequence[Sequence[int]]) -> list[list[int]]:

@@ -17,6 +17,10 @@ REFITS = 3
 # The data do not choose between pairs whose likelihood-ratio statistics are this close.
 AS_GOOD = 6
 
+# An outcome is cut into so many strata, unless the table would have too many cells or too few
+# records in each.
+MOST_STRATA, MOST_CELLS, RECORDS_IN_A_CELL = 12, 200, 40
+
 # A small group's bias is harmless if it is this part of the share, or of the share's error.
 SLIGHT_BIAS, BIAS_IN_ERRORS = 0.02, 0.3
 # A group with fewer records may lack a report by chance.

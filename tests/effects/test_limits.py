@@ -13,6 +13,7 @@ from emfit.counts.pairs import Pairs, odds_ratio
 from emfit.crosstab import Tilt
 from emfit.results import Estimates
 from support.coverage_grid import TABLES, chain_coverage
+from support.records import fit_records
 from support.riders import riders, with_gaps
 
 EFFECTS = [Effect(0, 0, (2, 1), [1]), Effect(0, 0, None, [1])]
@@ -44,6 +45,13 @@ def test_a_rare_level_that_is_mostly_missing_is_covered():
     """Wilson's limits covered kappa in under half of these samples."""
     found = chain_coverage(TABLES["2×2, 2% traits that agree"], 300, "last row", 100)
     assert np.concatenate(list(found.values())).min() >= 0.85, found
+
+
+def test_the_fine_bins_of_an_adjuster_do_not_make_a_table_thin():
+    random, effect = np.random.default_rng(0), Effect(0, 0, (1, 1), [2])
+    fit = fit_records(random.integers(2, size=(2, 200)), numbers=[random.lognormal(size=200)])
+    found = fit.effects(effect).find("risk_difference", adjusted=True)
+    assert found.ci_upper - found.ci_lower < 2 * norm.ppf(0.975) * found.std_error
 
 
 def test_a_tilt_near_one_has_the_intervals_of_no_tilt():

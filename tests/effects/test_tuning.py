@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from emfit import Effect
 from emfit.effects import tuning
+from emfit.effects.bins import Bins, fineness_of, outcome_sums
 from support.effect_cases import draw
 from support.records import fit_records, lose
 from support.shapes import bias_of_gaps, drawn
@@ -67,6 +68,34 @@ def what_is_never_seen_together_is_left_empty():
     return np.isnan(fit.table).all()
 
 
+def bins_of(y):
+    ones = np.ones(len(y))
+    return Bins.of(outcome_sums(y, ones), ones, ones, 0.15)
+
+
+def is_one_cluster(y):
+    return bins_of(y).features.shape[1] == 4
+
+
+def lognormal(n, *others):
+    return np.r_[np.random.default_rng(0).lognormal(9, 1, n), *others]
+
+
+def needs_one_pass(shape):
+    return fineness_of(bins_of(drawn(shape, 40_000)[1]).bands) == 1
+
+
+def a_few_refunds_leave_a_ratio():
+    x, y = drawn("many refunds", 2000)
+    return np.isfinite(fit_records([x], y).effects(Effect(0, 0)).find("mean_ratio").estimate.item())
+
+
+def a_median_has_its_asymptotic_error():
+    """A lognormal's density at its median m is 1 / (m √(2π)), where its log has variance 1."""
+    found = fit_records([np.arange(20_000) % 2], lognormal(20_000)).outcome_statistics(0)["median"]
+    return np.allclose(found.std_error, np.exp(9) * np.sqrt(2 * np.pi / 10_000) / 2, rtol=0.1)
+
+
 CASES = [
     ("INTERCEPT", 2.5, a_rare_level_stays_rare),
     ("SLOPE", 1e3, a_slope_that_few_records_show_is_not_taken_as_certain),
@@ -82,6 +111,16 @@ CASES = [
     ("LESSER_LINEAR", 0, partial(is_unbiased, "visits and stays")),
     ("TREND", 0, a_number_may_modify_an_effect),
     ("BIN_WIDTH", 0.5, partial(is_unbiased, "wider spread")),
+    ("HIGHEST_SCORE", 99, lambda: bins_of(lognormal(50_000)).count <= 26),
+    ("MOST_WITHIN", 1, partial(is_unbiased, "slips downwards")),
+    ("WANTED_WITHIN", 0.1, partial(is_unbiased, "tenfold slips")),
+    ("OUTER_SHARE", 1e-9, partial(needs_one_pass, "a severe few")),
+    ("MEDIAN_SPAN", 0.49, a_median_has_its_asymptotic_error),
+    ("REFUNDS", 0, a_few_refunds_leave_a_ratio),
+    ("SPARSE", np.inf, partial(is_unbiased, "tenfold slips")),
+    ("BY_CHANCE", 0, lambda: is_one_cluster(drawn("wider spread", 40_000)[1])),
+    ("BETWEEN", 0, lambda: is_one_cluster(lognormal(50_000, lognormal(50) / 1e4))),
+    ("FEWEST", 0, lambda: is_one_cluster(lognormal(999, 1e8))),
     ("LARGEST_INTERACTION", np.inf, has_few_parameters),
     ("PRIORS_SHARE", 1, what_is_never_seen_together_is_left_empty),
     ("PRIORS_MULTIPLE", 1e9, what_is_never_seen_together_is_left_empty),

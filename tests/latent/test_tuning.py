@@ -93,7 +93,30 @@ def does_not_pool_a_different_group_that_lacks_a_report():
     return np.isnan(beside_a_group_without_a_report(2000, 0.1))
 
 
+def with_an_outcome(n, levels=2):
+    """The reports are right 85% of the time, and are missing more often at a high outcome."""
+    random = np.random.default_rng(1)
+    truth = random.random(n) < 0.5
+    logs = random.normal(-1.5 * truth)
+    says = truth[:, None] ^ (random.random((n, 3)) < 0.15)
+    lost = random.random((n, 3)) < 1 / (1 + np.exp(-2 * logs[:, None]))
+    other = random.integers(levels, size=(n, 1))
+    return fit_latent(np.where(lost, -1, says), other, outcome=np.exp(logs))
+
+
+def keeps_the_accuracies_where_gaps_follow_the_outcome():
+    right = with_an_outcome(20_000).accuracy.estimate[0, [0, 1] * 3, range(6)]
+    return np.abs(right - 0.85).max() < 0.025
+
+
+def has_at_most(parameters, n, levels):
+    return with_an_outcome(n, levels).latent.model.size <= parameters
+
+
 CASES = [
+    ("MOST_STRATA", 1, keeps_the_accuracies_where_gaps_follow_the_outcome),
+    ("MOST_CELLS", 1e9, lambda: has_at_most(220, 16_000, 16)),
+    ("RECORDS_IN_A_CELL", 1e-9, lambda: has_at_most(30, 300, 2)),
     ("MORE_STARTS", 1, finds_the_highest_of_many_maxima),
     ("TRIES", 1, knows_that_five_reports_identify_five_classes),
     ("BY_CHANCE", 1, sees_no_truth_in_unrelated_reports),
