@@ -1,11 +1,12 @@
 """The rows of the tables that more than one model writes. `standard` declares them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from emfit.arrays import Floats, Ints
 from emfit.results import Estimates, Outcome, Trace
@@ -21,6 +22,9 @@ MAX_RESULT_ROWS = 50_000_000
 
 # The key columns of a model's estimates, each with one value for each estimate of a group.
 Keys = Mapping[str, "pd.Categorical[Any]"]
+# The same for some of a table's estimates. A text, or None, is the value for all of them.
+SomeKeys = Mapping[str, "pd.Categorical[Any] | str | None"]
+Piece = tuple[SomeKeys, Estimates]
 
 
 def refuse_long_table(rows: float, what: str, remedy: str) -> None:
@@ -69,6 +73,23 @@ def grid_table(groups: Groups, keys: Keys, values: Mapping[str, Any]) -> ResultT
 
 def estimates_table(groups: Groups, keys: Keys, estimates: Estimates, **more: Any) -> ResultTable:
     return grid_table(groups, keys, {**vars(estimates), **more})
+
+
+def pieces_table(groups: Groups, pieces: Sequence[Piece]) -> ResultTable:
+    """Each group's rows are its estimates in every piece, in turn."""
+    keys = joined_keys(pieces[0][0], pieces)
+    return estimates_table(groups, keys, Estimates.joined([each for _, each in pieces], axis=1))
+
+
+def joined_keys(names: Iterable[str], pieces: Sequence[Piece]) -> Keys:
+    """The key columns `names` of the `pieces`, end to end. A piece that lacks one has NULL."""
+
+    def column(name: str, keys: SomeKeys, estimates: Estimates) -> "pd.Categorical[Any]":
+        if isinstance(given := keys.get(name), pd.Categorical):
+            return given
+        return key_column([given]).repeat(estimates.estimate.shape[1])
+
+    return {name: union_categoricals([column(name, *each) for each in pieces]) for name in names}
 
 
 def stats_table(

@@ -127,26 +127,20 @@ def _frame(
 ) -> pd.DataFrame:
     by_fit = groupby(offered, lambda each: each.fits or fits)
     found = [x for own, some in by_fit for x in _contrasts(settings, own, pairing, list(some))]
-    sizes = [contrast.p_value.shape[1] for *_, contrast in found]
-    row, key = np.divmod(np.arange(len(pairing.rows) * sum(sizes)), max(sum(sizes), 1))
-    group = pairing.rows[row]
+    pieces: list[frames.Piece] = [
+        ({"quantity": each.name, **each.keys, "measure": measure}, contrast.estimates)
+        for each, measure, contrast in found
+    ]
+    keys = frames.joined_keys(["quantity", *names, "measure"], pieces)
+    row, key = np.indices((len(pairing.rows), len(keys["measure"]))).reshape(2, -1)
+    estimates = Estimates.joined([each for _, each in pieces], axis=1)
     blank = [pairing.over] if pairing.to == "trend" else []  # as it spans all their values
-
-    def texts(each: Sequence[Any]) -> Any:
-        values = [
-            value for size, one in zip(sizes, each, strict=True) for value in _sized(one, size)
-        ]
-        return pd.Categorical(values, pd.Index(values, dtype=object).dropna().unique())[key]
-
-    estimates = Estimates.joined([contrast.estimates for *_, contrast in found], axis=1)
     columns = {
-        **fits.groups.columns(group),
+        **fits.groups.columns(pairing.rows[row]),
         **blanked(fits.groups, np.full(len(row), -1), blank),
         "over": pd.Categorical([pairing.over]).repeat(len(row)),
         "versus": pairing.versus[row],
-        "quantity": texts([each.name for each, *_ in found]),
-        **{name: texts([each.keys.get(name) for each, *_ in found]) for name in names},
-        "measure": texts([measure for _, measure, _ in found]),
+        **{name: column[key] for name, column in keys.items()},
         **{name: values.ravel() for name, values in vars(estimates).items()},
         "p_value": np.hstack([contrast.p_value for *_, contrast in found]).ravel(),
     }
@@ -185,7 +179,3 @@ def _contrasts(
         # What is as likely to be negative as positive, such as kappa, has no ratio.
         if not -np.inf < quantity.scale.low < 0:
             yield each, "ratio", pairs.ratio()
-
-
-def _sized(values: Any, size: int) -> list[Any]:
-    return [values] * size if values is None or isinstance(values, str) else list(values)

@@ -1,6 +1,6 @@
 """`NAME_totals`: estimated numbers of records or, under `weight`, of the population."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -8,7 +8,6 @@ from typing import TypeVar
 import pandas as pd
 
 from emfit.counts.quantity import Quantity, Total
-from emfit.results import Estimates
 
 from ...outputs import frames
 from ...outputs.blocks import Heading, Section, Series, Standing, Unit
@@ -26,8 +25,8 @@ S = TypeVar("S", bound=CountAnalysis)
 F = TypeVar("F", bound=HasFits)
 _MAX_STATED = 3
 
-# The shares of each margin, by its name; and the key columns of all their cells, in that order.
-Margins = tuple[Mapping[str, Quantity], frames.Keys]
+# For each margin: the keys of its cells, `margin` first, and their shares.
+Margins = Iterable[tuple[frames.SomeKeys, Quantity]]
 
 
 def totals_part(
@@ -65,12 +64,9 @@ def _outputs(keys: Callable[[S], Sequence[Column]], settings: S) -> Iterator[Out
 
 
 def _tables(margins: Callable[[S, F], Margins], settings: S, fitted: F) -> Tables:
-    shares, keys = margins(settings, fitted)
-    totals = fitted.fits.estimate(*map(Total, shares.values()))
-    names = pd.Categorical(list(shares), list(shares))
-    keys = {"margin": names.repeat([each.estimate.shape[1] for each in totals]), **keys}
-    table = frames.estimates_table(fitted.fits.groups, keys, Estimates.joined(totals, axis=1))
-    return {"totals": table}
+    keys, shares = zip(*margins(settings, fitted), strict=True)
+    totals = fitted.fits.estimate(*map(Total, shares))
+    return {"totals": frames.pieces_table(fitted.fits.groups, list(zip(keys, totals, strict=True)))}
 
 
 def _series(results: Results[CountAnalysis]) -> Iterator[Series]:

@@ -126,7 +126,7 @@ def _class_columns(settings: DiarySettings) -> list[Column]:
 
 
 def _all_classes(settings: DiarySettings, fitted: PanelFit) -> Margins:
-    return {settings.frequency: Cells()}, class_keys(settings)
+    yield {"margin": settings.frequency, **class_keys(settings)}, Cells()
 
 
 TOTALS = totals_part(_class_columns, _all_classes)

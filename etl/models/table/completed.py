@@ -83,7 +83,7 @@ class CompletedTable(Generic[F]):
         kept = sorted(range(len(self.levels)) if kept is None else kept)
         shape = [self.shape[at] for at in kept]
         cells = np.full((len(self.levels), math.prod(shape)), -1)
-        cells[kept] = np.indices(shape).reshape(len(kept), -1)
+        cells[kept] = np.indices(shape).reshape(len(kept), math.prod(shape))
         return cells
 
     def keys(self, cells: Sequence[Ints] | Ints) -> Keys:

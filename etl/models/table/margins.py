@@ -2,11 +2,7 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
-
 from emfit.crosstab.quantities import margin_shares
-from emfit.results import Estimates
 
 from ...outputs import frames
 from ...outputs.blocks import Heading, Section, Series, Table, in_words
@@ -38,15 +34,11 @@ def _outputs(settings: TableAnalysis) -> Iterator[Output]:
 
 
 def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
-    margins = map(settings.margin, settings.margins)
-    blocks = [completed.cells([*margin.variables, *margin.given]) for margin in margins]
-    names = pd.Categorical(settings.margins, settings.margins)
-    keys: frames.Keys = {
-        "margin": names.repeat([block.shape[1] for block in blocks]),
-        **completed.keys(np.hstack(blocks)),
-    }
-    estimates = Estimates.joined(completed.fit.margins, axis=1)
-    return {"margins": frames.estimates_table(completed.groups, keys, estimates)}
+    pieces: list[frames.Piece] = [
+        ({"margin": each.name, **each.keys}, each.estimates)
+        for each in _compared(settings, completed)
+    ]
+    return {"margins": frames.pieces_table(completed.groups, pieces)}
 
 
 def _compared(settings: TableAnalysis, completed: CompletedTable) -> Iterator[Estimated]:

@@ -74,26 +74,21 @@ def _margins(settings: TableAnalysis) -> dict[str, tuple[int, ...]]:
 
 
 def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
-    margins, names, cells, estimates = _margins(settings), [], [], []
-    for number, (margin, kept) in product(settings.number_columns, margins.items()):
+    pieces: list[frames.Piece] = []
+    for number, (margin, kept) in product(settings.number_columns, _margins(settings).items()):
         found = completed.statistics(kept, _position(settings, number))
-        own = completed.cells(kept)
-        names += [(number, margin, each.name) for each in found] * own.shape[1]
-        cells.append(own.repeat(len(found), axis=1))
+        estimates = Estimates.joined([each.estimates for each in found], axis=1)
         # Each cell's statistics stand together.
-        order = np.arange(cells[-1].shape[1]).reshape(len(found), -1).T.ravel()
-        estimates.append(Estimates.joined([each.estimates for each in found], axis=1)[:, order])
-    numbers, texts, statistics = zip(*names, strict=True)
-    keys = {
-        _VARIABLE: pd.Categorical(numbers, settings.number_columns),
-        "margin": pd.Categorical(texts, list(margins)),
-        **completed.keys(np.hstack(cells)),
-        "statistic": pd.Categorical(statistics, OUTCOME_STATISTICS),
-    }
-    if not settings.numeric:
-        del keys[_VARIABLE]
-    values = Estimates.joined(estimates, axis=1)
-    return {"outcome": frames.estimates_table(completed.groups, keys, values)}
+        cells = completed.cells(kept)
+        cell, at = np.indices((cells.shape[1], len(found))).reshape(2, -1)
+        keys: frames.SomeKeys = {
+            **({_VARIABLE: number} if settings.numeric else {}),
+            "margin": margin,
+            **completed.keys(cells[:, cell]),
+            "statistic": frames.key_column([each.name for each in found])[at],
+        }
+        pieces.append((keys, estimates[:, at * cells.shape[1] + cell]))
+    return {"outcome": frames.pieces_table(completed.groups, pieces)}
 
 
 def flag_blank_means(settings: TableAnalysis, completed: CompletedTable, ended: Outcome) -> Outcome:

@@ -71,9 +71,9 @@ def compared_cells(settings: TableAnalysis, completed: CompletedTable) -> Iterat
 
 
 def _counted_margins(settings: TableAnalysis, completed: CompletedTable) -> Margins:
-    kept = settings.counted_margins
-    shares = {name: MarginShares(completed.shape, each) for name, each in kept.items()}
-    return shares, completed.keys(np.hstack([completed.cells(each) for each in kept.values()]))
+    for name, kept in settings.counted_margins.items():
+        keys: frames.SomeKeys = {"margin": name, **completed.keys(completed.cells(kept))}
+        yield keys, MarginShares(completed.shape, kept)
 
 
 ADD_ONS: list[Part[TableAnalysis, CompletedTable]] = [

@@ -6,11 +6,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from emfit.arrays import Floats
 from emfit.rates import rates, stratum_weights
-from emfit.results import Estimates
 
 from ...outputs import frames
 from ...outputs.blocks import Digits, Heading, Section, Series, Table, Unit, count, in_words
@@ -61,7 +59,14 @@ def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
         empty = empty.assign(**{OVERALL: False})
     adjusters = [names.index(name) for name in settings.rate_adjusters]
 
-    found, margins, cells, adjusted = [], [], [], []
+    groups = with_rows(fits.groups, empty)
+    # Records of an unknown group have no people to be divided by.
+    has_rates = ~is_unknown(groups)
+    if fits.together:
+        has_rates[own] = True
+    groups = replace(groups, keys=groups.keys[has_rates])
+
+    pieces: list[frames.Piece] = []
     for margin, kept in _margins(settings, completed).items():
         over = [at for at in adjusters if at not in kept]
         axes = [adjusters.index(at) + 1 for at in over]
@@ -69,24 +74,16 @@ def _tables(settings: TableAnalysis, completed: CompletedTable) -> Tables:
             strata = [] if standard is None else over
             weights = given.per * stratum_weights(people, standard, axes)
             known = _known(settings, completed, [*kept, *strata])
-            found.append(rates(completed.fit.fitted, fits.rows, kept, adjusters, weights, known))
-            cells.append(completed.cells(kept) if kept else np.full((len(completed.shape), 1), -1))
-            margins += [margin] * cells[-1].shape[1]
-            adjusted += [", ".join(names[at] for at in strata) or None] * cells[-1].shape[1]
-    keys = {
-        "margin": pd.Categorical(margins, list(dict.fromkeys(margins))),
-        **completed.keys(np.hstack(cells)),
-        "adjusted_for": pd.Categorical(adjusted, pd.Index(adjusted, dtype=str).dropna().unique()),
-    }
-    groups = with_rows(fits.groups, empty)
-    # Records of an unknown group have no people to be divided by.
-    has_rates = ~is_unknown(groups)
-    if fits.together:
-        has_rates[own] = True
-    groups = replace(groups, keys=groups.keys[has_rates])
-    frames.refuse_long_table(len(groups) * len(margins), "The rates", "Use fewer groups or levels.")
-    estimates = Estimates.joined(found, axis=1)[has_rates]
-    return {"rates": frames.estimates_table(groups, keys, estimates)}
+            found = rates(completed.fit.fitted, fits.rows, kept, adjusters, weights, known)
+            keys: frames.SomeKeys = {
+                "margin": margin,
+                **completed.keys(completed.cells(kept)),
+                "adjusted_for": ", ".join(names[at] for at in strata) or None,
+            }
+            pieces.append((keys, found[has_rates]))
+    rows = sum(estimates.estimate.size for _, estimates in pieces)
+    frames.refuse_long_table(rows, "The rates", "Use fewer groups or levels.")
+    return {"rates": frames.pieces_table(groups, pieces)}
 
 
 def _margins(settings: TableAnalysis, completed: CompletedTable) -> dict[str, list[int]]:
