@@ -142,26 +142,17 @@ def _skipped(data: pd.DataFrame, skip_rows: Mapping[str, Any]) -> np.ndarray:
     return skipped
 
 
-def _report(
-    model: str, db: "Db | None", strict: bool, settings: Mapping[str, Any]
-) -> AnalysisReport:
+def _report(model: str, db: "Db | None", strict: bool, keys: Mapping[str, Any]) -> AnalysisReport:
     for key in ("model", "history", "partition", "max_drop"):
-        if settings.get(key):
+        if keys.get(key):
             raise JobError(f"{key} is a key of job files alone. Leave it out.")
-    settings, links = _with_link(settings)
-    settings = _plain(settings)
-    inner = [x for x in map(settings.get, ("to", "pairs", "population")) if isinstance(x, dict)]
+    given, links = _with_link(keys)
+    settings = _plain(given)
     with ExitStack() as cleanup:
-        places = {key: (settings, key) for key in settings}
-        places |= {f"other_{at}": (each, "source") for at, each in enumerate(inner)}
-        given = {name: holder.get(key) for name, (holder, key) in places.items()}
-        if foreign := {name: each for name, each in given.items() if is_foreign(each)}:
+        if foreign := _take_foreign_frames(settings):
             if db is not None:
                 raise JobError("A Polars, Arrow or DuckDB frame needs no db. Leave db out.")
             db = cleanup.enter_context(as_tables(foreign))
-            for name in foreign:
-                holder, key = places[name]
-                holder[key] = name
         earlier = {name: each.settings for name, each in links.items()}
         analysis = parse_in_job({**settings, "model": model}, "The settings", earlier)
         for each in links.values():
@@ -176,6 +167,18 @@ def _report(
     if report.error:
         raise report.error
     return report
+
+
+def _take_foreign_frames(settings: dict[str, Any]) -> dict[str, Any]:
+    """Put a table's name in the place of each frame that is not pandas's. Returns them by name."""
+    frames = {}
+    for key, value in settings.items():
+        if is_foreign(value):
+            frames[key], settings[key] = value, key
+        elif isinstance(value, dict) and is_foreign(value.get("source")):
+            name = f"{key}_source"
+            frames[name], value["source"] = value["source"], name
+    return frames
 
 
 def _with_link(settings: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, AnalysisReport]]:

@@ -135,9 +135,10 @@ def screened_by(screen: Callable[[str], str]) -> Iterator[None]:
 
 
 def redacted(text: str) -> str:
-    pieces = _MARKED.split(text)  # unmarked, then in turn a mark's two forms and unmarked again
-    unmarked = map(_SCREEN.get(), pieces[::3])
-    return "".join(map(str.__add__, unmarked, [*pieces[2::3], ""]))
+    screen, shown, end = _SCREEN.get(), "", 0
+    for mark in _MARKED.finditer(text):
+        shown, end = shown + screen(text[end : mark.start()]) + mark[2], mark.end()
+    return shown + screen(text[end:])
 
 
 def revealed(text: str) -> str:

@@ -24,7 +24,7 @@ from .job.failed_fits import refuse_failed_fit, with_redacted_reasons
 from .job.job_file import Job, load_job
 from .job.linking import fed, link_read_by, sources_read_by
 from .job.parameters import with_paths
-from .job.runs import LinkResults, Run, runs_of
+from .job.runs import AnalysisRun, LinkResults, runs_of
 from .models.base import Extraction
 from .models.part import Feeding, Tables
 from .outputs.partition import Values, with_partition
@@ -132,7 +132,11 @@ class _Task:
     """One run of one analysis on its way through the stages. `report` is what is known so far."""
 
     def __init__(
-        self, job: Job, run: Run, observer: Observer | None = None, linked: Linked | None = None
+        self,
+        job: Job,
+        run: AnalysisRun,
+        observer: Observer | None = None,
+        linked: Linked | None = None,
     ) -> None:
         self.job = job
         self.name = run.name
@@ -145,10 +149,9 @@ class _Task:
     def carry_out(self, work: Callable[["_Task"], None]) -> float:
         """Do `work`, and put any failure in the report. Returns the seconds that it took."""
         start = time.monotonic()
-        is_stacked = getattr(self.analysis, "imputation", None) is not None
         with (
             watching_sources([self.name, self.analysis, self.job.params, self.report.params]),
-            reading_stacked_copies() if is_stacked else nullcontext(),
+            reading_stacked_copies() if self.analysis.linkage_columns else nullcontext(),
         ):
             try:
                 work(self)
@@ -234,17 +237,17 @@ class _Task:
         in_files = all(map(is_file, sources_of(analysis)))
         source = None if in_files else source_address(job.database, job.folder)
         return Attempt(
-            ledger.owner_of(job),
-            self.name,
-            analysis.model,
-            ledger.settings_hash(analysis, job.folder),
-            analysis.seed,
-            self.report.params,
-            self.report.partition,
-            source.label if source else None,
-            analysis.group_columns,
-            analysis.match_case,
-            1.0 if accept_drop else analysis.max_drop,
+            owner=ledger.owner_of(job),
+            analysis=self.name,
+            model=analysis.model,
+            settings_hash=ledger.settings_hash(analysis, job.folder),
+            seed=analysis.seed,
+            params=self.report.params,
+            partition=self.report.partition,
+            source_database=source.label if source else None,
+            group_columns=analysis.group_columns,
+            match_case=analysis.match_case,
+            max_drop=1.0 if accept_drop else analysis.max_drop,
         )
 
     def _enter(self, stage: Stage) -> None:

@@ -24,7 +24,7 @@ from .publish.export.writing import Destination
 MAX_DIARY_WORK = 2_000_000_000
 
 # Names the part of a study that starts, and gives what to tell of its progress.
-Stage = Callable[[str], Progress | None]
+Starting = Callable[[str], Progress | None]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def diary_study(
     sizes: Sequence[int],
     windows: Sequence[float],
     margin: float,
-    stage: Stage,
+    stage: Starting,
     **common: Any,
 ) -> Study:
     """`common` holds `samples`, `confidence` and `seed`, here and in the other studies."""
@@ -80,7 +80,9 @@ def diary_study(
     return Study("diary", settings | common, joined)
 
 
-def t_study(given: Mapping[str, Any], methods: Sequence[str], stage: Stage, **common: Any) -> Study:
+def t_study(
+    given: Mapping[str, Any], methods: Sequence[str], stage: Starting, **common: Any
+) -> Study:
     """`given` holds the fields in which the scenario differs from the preset."""
     scenario = t.Scenario(**given)
     study = t.study_t(scenario, methods=methods, progress=stage("t"), **common)
@@ -91,7 +93,7 @@ def t_study(given: Mapping[str, Any], methods: Sequence[str], stage: Stage, **co
 
 
 def linkage_study(
-    given: Mapping[str, Any], error_rates: Sequence[float], stage: Stage, **common: Any
+    given: Mapping[str, Any], error_rates: Sequence[float], stage: Starting, **common: Any
 ) -> Study:
     scenario = linkage.Scenario(**given)
     study = linkage.study_linkage(

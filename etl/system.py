@@ -1,4 +1,4 @@
-"""What has to be done otherwise so that it works on Windows too."""
+"""Commands, paths and files that appear whole, in ways that work on Windows too."""
 
 import os
 import re
@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from .errors import JobError
 
 
 def as_typed(*words: object) -> str:
@@ -44,3 +46,19 @@ def draft_folder(parent: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def staged_files(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` once all of them are complete."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with draft_folder(folder) as scratch:
+            yield scratch
+            for path in sorted(scratch.iterdir()):
+                path.replace(folder / path.name)
+    except OSError as error:
+        raise JobError(
+            f"Cannot write in {os.fspath(folder)!r}: {error.strerror or error}. "
+            "Check the path and the free space, and close the file if it is open."
+        ) from None

@@ -10,7 +10,7 @@ import typer
 from emfit import __version__
 
 from ..errors import EmfitError
-from . import demo, files, jobs, oneshot, profile, schemas, self_test, study
+from . import demo, files, jobs, oneshot, profile, self_test, study
 from .options import Verbose
 from .outcome import outlasting_streams, print_error, worded
 
@@ -25,9 +25,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for module in (demo, profile, jobs, oneshot, files, schemas, self_test):
-    for command in module.COMMANDS:
-        app.command()(command)
+for command in (
+    demo.demo,
+    profile.profile,
+    *(jobs.run, jobs.check, jobs.sql, jobs.runs, jobs.drop),
+    *(oneshot.crosstab, oneshot.latent, oneshot.diary, oneshot.impute, oneshot.link),
+    *(files.report, files.load, files.export),
+    *(jobs.dbt, jobs.schema),
+    self_test.self_test,
+):
+    app.command()(command)
 app.add_typer(study.app)
 
 

@@ -60,6 +60,3 @@ def demo(
     for purpose, command in steps.items():
         print_line(purpose)
         print_line(f"    {command}", wrap=False, fg="cyan")
-
-
-COMMANDS = [demo]

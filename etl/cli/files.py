@@ -126,6 +126,3 @@ def export(
         print_line(line)
     where = done.paths[0] if len(done.paths) == 1 else out
     print_line(f"Wrote {plural(len(done.tables), 'table')} to {where}.")
-
-
-COMMANDS = [report, load, export]

@@ -210,6 +210,27 @@ def drop(
         print_line(line)
 
 
+@with_groups
+def dbt(job: JobOptions) -> None:
+    """Print a dbt sources file for a job's result tables.
+
+    Example: emfit dbt job.toml
+    """
+    from ..publish.descriptions import dbt_sources
+
+    print(*dbt_sources(job.load()), sep="\n")
+
+
+def schema() -> None:
+    """Print the job file's JSON Schema, with which an editor completes and checks keys.
+
+    Example: emfit schema
+    """
+    from ..job.schema import job_schema
+
+    print(json.dumps(job_schema(), indent=2))
+
+
 @contextmanager
 def _errors_as_json(wanted: bool) -> Iterator[None]:
     """A scheduler that asked for JSON gets it even where no analysis could start."""
@@ -221,6 +242,3 @@ def _errors_as_json(wanted: bool) -> Iterator[None]:
 
             print(json.dumps(RunReport(None, None, (), error).to_json(), indent=2))
         raise
-
-
-COMMANDS = [run, check, sql, runs, drop]

@@ -291,6 +291,3 @@ def _with_options(error: EmfitError, settings: dict[str, Any]) -> str:
     names = [*settings.get("variables", ()), *settings.get("reports", ()), settings.get("outcome")]
     options = as_options(error.remedy, [*filter(None, names)])
     return f"{message}\nOn the command line, that is: {options}"
-
-
-COMMANDS = [crosstab, latent, diary, impute, link]

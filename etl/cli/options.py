@@ -29,6 +29,14 @@ Partitions = Annotated[
     option("--partition", "NAME=VALUES", "Just these partitions: a,b,c or 2019..2024."),
 ]
 AsJson = Annotated[bool, switch("--json", "Print one JSON document, not a summary.")]
+Out = Annotated[
+    Path | None,
+    option(
+        "--out",
+        "PATH",
+        "Write all tables to a workbook or a folder, or the main one to a .csv or .parquet.",
+    ),
+]
 Format = Annotated[Text, option("--format", "NAME", "csv (default), parquet or xlsx.")]
 FileKeys = Annotated[Keys, flags_of("file")]
 SOURCE = "A data file; with --db, a table, a .sql file or a query."
@@ -47,14 +55,7 @@ class RunOptions:
     ] = None
     db: SourceDb = None
     params: SourceParams = None
-    out: Annotated[
-        Path | None,
-        option(
-            "--out",
-            "PATH",
-            "Write all tables to a workbook or a folder, or the main one to a .csv or .parquet.",
-        ),
-    ] = None
+    out: Out = None
     format: Format = None
     to_db: Annotated[Text, option("--to-db", "URL", "Publish the tables to this database.")] = None
     name: Annotated[

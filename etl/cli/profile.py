@@ -93,6 +93,3 @@ def profile(
             closing = f"Set {', '.join(secrets)} in the environment. {closing}"
     if not as_json:
         print_line(closing)
-
-
-COMMANDS = [profile]

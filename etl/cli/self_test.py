@@ -40,6 +40,3 @@ def self_test(
     run_checks(url, schema, show)
     print_line("The test tables are dropped.")
     raise typer.Exit(max(codes))
-
-
-COMMANDS = [self_test]

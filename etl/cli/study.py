@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,7 +10,7 @@ import typer
 from ..errors import JobError, listed, nearest
 from .flag_values import pairs, refuse_idle
 from .option_groups import option, switch, with_groups
-from .options import Format
+from .options import Format, Out
 
 if TYPE_CHECKING:
     from emfit.study.diary import Scenario
@@ -29,14 +28,7 @@ class StudyOptions:
         float, option("--confidence", "X", "The intervals' level. Default: 0.95.")
     ] = 0.95
     seed: Annotated[int, option("--seed", "N", "Seeds the random draws. Default: 0.")] = 0
-    out: Annotated[
-        Path | None,
-        option(
-            "--out",
-            "PATH",
-            "Write the tables to a workbook or a folder, or the main one to a .csv or .parquet.",
-        ),
-    ] = None
+    out: Out = None
     format: Format = None
     db: Annotated[str | None, option("--db", "URL", "Publish the tables to this database.")] = None
     name: Annotated[

@@ -16,8 +16,7 @@ from ..models import parse_analysis
 from ..sources.files.formats import is_data_file, is_inline, is_path
 from ..sources.files.names import table_name
 from ..sources.specs import is_file, reads_files, sources_of
-from ..staged_files import staged_files
-from ..system import relative_path
+from ..system import relative_path, staged_files
 from ..values.advice import toml_key, toml_value
 from .job_file import Job, Origin, check_analysis_name
 
@@ -53,9 +52,10 @@ class OneShot:
         name = name or _default_name(settings["source"]) or _COMMANDS.get(model, model)
         check_analysis_name(name)
         _check_urls(db, to_db)
-        database = dict(
-            zip(("url", "target_url"), dict.fromkeys(filter(None, (db, to_db))), strict=False)
-        )
+        url = db or to_db
+        database = {"url": url} if url else {}
+        if to_db and to_db != url:
+            database["target_url"] = to_db
         shot = cls(name, settings, database, params, is_named)
         specs = sources_of(shot.job().analyses[name])
         tables = [spec for spec in specs if not reads_files(spec, Path.cwd())]

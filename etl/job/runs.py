@@ -14,7 +14,7 @@ from .linking import link_read_by
 from .parameters import check_declared, overridden
 
 
-class Run(NamedTuple):
+class AnalysisRun(NamedTuple):
     name: str  # of the analysis
     params: Values  # those that it uses
     link: Hashable  # the key of the run whose result it reads, or None
@@ -24,20 +24,20 @@ class Run(NamedTuple):
         return self.name, *self.params.values()
 
 
-def runs_of(job: Job) -> list[Run]:
+def runs_of(job: Job) -> list[AnalysisRun]:
     """Each analysis, once for every combination of the job's `each` that it uses.
 
     A link runs before any analysis that reads it, even if `only` left it out.
     """
     job.refuse_unused(job.each)
     used = {each: job.params_of(each) for name in job.analyses for each in _with_links(job, name)}
-    runs: dict[Hashable, Run] = {}
+    runs: dict[Hashable, AnalysisRun] = {}
     for combination in product(*job.each.values()):
         given = overridden(job.params, dict(zip(job.each, combination, strict=True)))
         keys: dict[str | None, Hashable] = {None: None}
         for name in used:
             link = keys[link_read_by(job.all_analyses[name])]
-            run = Run(name, {param: given[param] for param in used[name]}, link)
+            run = AnalysisRun(name, {param: given[param] for param in used[name]}, link)
             runs[run.key], keys[name] = run, run.key
     for run in runs.values():
         _check_partition(job, run)
@@ -47,15 +47,15 @@ def runs_of(job: Job) -> list[Run]:
 class LinkResults:
     """Each link's result, kept until the last of `runs` that reads it."""
 
-    def __init__(self, runs: Iterable[Run]) -> None:
+    def __init__(self, runs: Iterable[AnalysisRun]) -> None:
         self._readers = Counter(run.link for run in runs)
         self._results: dict[Hashable, Linked | None] = {}
 
-    def keep(self, run: Run, result: Linked | None) -> None:
+    def keep(self, run: AnalysisRun, result: Linked | None) -> None:
         if self._readers[run.key]:
             self._results[run.key] = result
 
-    def take(self, run: Run) -> Linked | None:
+    def take(self, run: AnalysisRun) -> Linked | None:
         """What `run` reads, if its link did not fail."""
         self._readers[run.link] -= 1
         if self._readers[run.link]:
@@ -68,7 +68,7 @@ def _with_links(job: Job, name: str) -> list[str]:
     return [*_with_links(job, link), name] if link else [name]
 
 
-def _check_partition(job: Job, run: Run) -> None:
+def _check_partition(job: Job, run: AnalysisRun) -> None:
     name, params, analysis = run.name, run.params, job.all_analyses[run.name]
     check_declared(analysis.partition, job.params)
     for param in analysis.partition:

@@ -182,6 +182,11 @@ class Analysis(Settings):
         return self.main_part.seen(results)
 
     @property
+    def linkage_columns(self) -> list[str]:
+        """The column that numbers the source's stacked linkages, if it has such."""
+        return []
+
+    @property
     def group_columns(self) -> list[str]:
         """The source's columns that tell one fit from another."""
         return self.by

@@ -1,6 +1,5 @@
 """Writing results and the ledger, and reading them back."""
 
-from .ledger import settings_hash
 from .plain import existing_tables, write_tables
 from .published import Published, read_ledger, read_results
 from .replacing import publish_tables
@@ -11,6 +10,5 @@ __all__ = [
     "publish_tables",
     "read_ledger",
     "read_results",
-    "settings_hash",
     "write_tables",
 ]

@@ -89,11 +89,9 @@ def still_holding(job: Job) -> list[str]:
         held = [{**each.params, **each.values} for each in published.partitions if each.run]
         if "fit" in published.tables:
             fit = published.tables["fit"].frame
-            groups = {
-                p: c
-                for p in job.each
-                if (c := column_for(p, whole.analyses[name].group_columns)) and c in fit
-            }
+            columns = whole.analyses[name].group_columns
+            found = {param: column_for(param, columns) for param in job.each}
+            groups = {param: column for param, column in found.items() if column and column in fit}
             rows = zip(*(python_values(fit[each]) for each in groups.values()), strict=True)
             held += [dict(zip(groups, row, strict=True)) for row in set(rows)]
         if any(job.each.keys() <= set(each) and job.selects(name, each) for each in held):

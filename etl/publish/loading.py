@@ -20,7 +20,7 @@ from ..sources.files.names import Wanted, identifier, table_name
 from ..sources.files.staging import Stage
 from ..sources.roles import Roles
 from ..sources.totals.records import check_window
-from . import write_tables
+from .plain import write_tables
 
 _VECTORS_PER_CHUNK = 100  # of 2,048 rows
 

@@ -14,8 +14,7 @@ from emfit.etl.cli import _main
 from emfit.etl.database.backends.sqlite import file_uri
 from emfit.etl.errors import JobError
 from emfit.etl.sources.files.file_source import setting
-from emfit.etl.staged_files import staged_files
-from emfit.etl.system import as_typed
+from emfit.etl.system import as_typed, staged_files
 from support.warehouse import HELMET, on
 
 

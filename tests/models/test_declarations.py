@@ -5,7 +5,7 @@ import pytest
 from emfit.etl import JobError
 from emfit.etl.models import parse_analysis
 from emfit.etl.outputs.declaration import Role
-from emfit.etl.publish import settings_hash
+from emfit.etl.publish.ledger import settings_hash
 
 SETTINGS = {
     "crosstab": {

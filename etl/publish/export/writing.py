@@ -12,7 +12,7 @@ from ...errors import JobError, nearest
 from ...sources.files.formats import is_data_file
 from ...sources.files.frames import typed_column
 from ...sources.files.names import identifier, literal
-from ...staged_files import staged_files
+from ...system import staged_files
 from .guide import Guide
 
 FORMATS = ("csv", "parquet", "xlsx")
@@ -193,7 +193,10 @@ def _write_table(frame: pd.DataFrame, path: Path, format: str) -> None:
             query, options = f"FROM result AS named({names})", "FORMAT parquet"
         else:
             query, options = _spreadsheet_safe(connection, list(frame.columns))
-        connection.execute(f"COPY ({query}) TO {literal(str(path))} ({options})")
+        try:
+            connection.execute(f"COPY ({query}) TO {literal(str(path))} ({options})")
+        except duckdb.IOException as error:
+            raise OSError(str(error)) from None
 
 
 def _spreadsheet_safe(connection: duckdb.DuckDBPyConnection, names: list[str]) -> tuple[str, str]:

@@ -246,6 +246,7 @@ class Audit:
         return counts.sum(axis=1) >= self._min_cell * self._seen.linkages
 
     def _size_test(self, counts: csr_array) -> Bools:
+        """Beside a group's size, a rounded share and its error can tell how many had a gap."""
         gaps = [self._codes[name] >= len(levels) for name, levels in self._levels.items()]
         lacking = csr_array(np.column_stack([*gaps, np.all(gaps, axis=0)]).astype(float))
         is_safe = self._sizes.min() >= _BLURRED or not self._seen.shares_show_gaps

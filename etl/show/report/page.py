@@ -20,7 +20,7 @@ from ...publish import Published, read_results
 from ...publish.published import when
 from ...publish.withholding import current_results, nameable
 from ...publish.withholding.statement import rule
-from ...staged_files import staged_files
+from ...system import staged_files
 from .. import plain
 from .plots import draw
 
