@@ -99,6 +99,8 @@ class RandomJob:
                     if relation
                     else self._split(warehouse, f"in_{name}_{key}", frame, source)
                 )
+        if "to" in keys:
+            keys["to"] = {"source": keys["to"], "id": "id"}
         params = "".join(f"{p} = {_toml(values[0])}\n" for p, values in self.each.items())
         lines = "".join(f"{key} = {_toml(value)}\n" for key, value in keys.items())
         return warehouse.write(f"[params]\n{params}[analysis.{name}]\n{lines}")
@@ -207,17 +209,33 @@ def diary(job):
     job.keys |= {"window_days": 7, "classes": {"weekly": 7, "monthly": 28}, "arrivals": "regular"}
 
 
+@model
+def link(job):
+    """A third of the records have a stay, under another id, and some stays have no record."""
+    job.records["day"] = job.rng.integers(100, 160, SIZE)
+    job.records["age"] = job.with_gaps(job.rng.integers(16, 70, SIZE), 0.05)
+    job.category("town", job.with_gaps(job.rng.choice(["Ash", "Elm", "Fir", "Oak"], SIZE)))
+    stays = job.records.sample(frac=1 / 3, random_state=job.rng, ignore_index=True)
+    stays["id"] = 5000 + stays.index
+    stays["day"] += job.rng.choice([0, 1, 9], len(stays), p=[0.7, 0.2, 0.1])
+    job.frames["to"] = stays
+    job.category("hurt", job.with_gaps(job.rng.choice(["Hurt", "Well"], len(stays))), stays)
+    job.category("police", job.report_of(job.rng.random(SIZE) < 0.6, 0))
+    job.keys |= {"model": "link", "id": "id", "variables": ["police", "hurt"], "linkages": 4}
+    job.keys |= {"block": {"day": [0, 1]}, "match": {"town": "exact", "age": [0, [-1, 1]]}}
+
+
 TABLES = ("crosstab", "latent")
 COUNTS = (*TABLES, "diary")
 
 
-@feature(*MODELS)
+@feature(*COUNTS, "t")
 def groups(job):
     job.category("site", job.rng.choice(["Kent", "York"], SIZE), job.people)
     job.keys["by"] = ["site"]
 
 
-@feature(*MODELS)
+@feature(*COUNTS, "t")
 def partitions(job):
     """In half of the jobs it is a group too, and the parameter is never spelt as the data are."""
     job.category("region", job.rng.choice(["North", "South"], SIZE), job.people)
