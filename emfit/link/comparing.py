@@ -3,12 +3,13 @@
 A field puts a pair at a level of agreement, whose chance is m in a true pair and u in any other.
 The sampler learns m. u depends on A's value, since agreeing on a rare one says more:
 
-    u = (max(n − 1, 0) + κ u₀ + ½ N / (N + κ)) / (N + κ)
+    u = (n − 1 + κ u₀) / (N − 1 + κ)
 
-Here n of B's N known values are at that level, one of them the pair's own. u₀ is what A's values
-lead one to expect, and its weight κ is the greater the better it foretells n. The half makes log u
-right on average. All this is worth the trouble because, where the fields are weak, each per cent of
-error in u is over one per cent in the number of links. A gap says nothing.
+Here n of B's N known values are at that level, one of them the pair's own. u₀ is the share of A's
+values that are, and its weight κ is the greater the better it foretells n. A gap says nothing.
+
+Take care with u. Where the fields are weak, each per cent of error in it is two in the number of
+links, and no interval allows for that.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,13 +22,13 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..checks import check_limit
 from ..counts.linear import distinct
+from . import tuning
 
 Range = tuple[float, float]  # the least and greatest difference, B's value less A's
 EXACT: Range = (0, 0)
 MAX_PAIRS = 30_000_000
 
 _FIRST_LEVEL = 0.75  # its m to start from
-_NEGLIGIBLE = 1e-5  # odds of a link at that start, below which a pair is dropped
 _DECIMALS = 9  # of a difference, so that 0.3 − 0.1 is 0.2
 _BATCH = 1_000_000
 
@@ -70,15 +71,17 @@ class Field:
     def u(self) -> Floats:
         """(A's records, levels and the gap)."""
         n, known, has = self._at_level, np.count_nonzero(~np.isnan(self.b)), ~np.isnan(self.a)
-        in_a = self._counted(self.a) + 0.1
-        # ū counts the true pairs too, as `in_a` counts each record itself.
-        itself = has[:, None] & (np.arange(self.gap) == self._first_holding(np.zeros(1)))
-        expected = np.minimum(self.mean_u * (in_a - itself) / in_a[has].mean(0), 1)
+        in_a = np.maximum(self._counted(self.a), 1)
+        shared = has[:, None] & (in_a > 1)
+        # Good and Turing: the more values are unique, the less one says of its coming again.
+        unique = (has.sum() - shared.sum(0)) / (has.sum() + 1)
+        expected = (in_a - unique) / has.sum()
         mean = known * expected[has]
         beyond_poisson = ((n[has] - mean) ** 2 - mean).sum(0) / (mean**2).sum(0)
         kappa = 1 / (self.mean_u * np.clip(beyond_poisson, 1e-4, 1))
-        weight = known + kappa
-        u = (np.maximum(n - 1, 0) + kappa * expected + known / weight / 2) / weight
+        u = (np.maximum(n - 1, 0) + kappa * expected) / (known - 1 + kappa)
+        # Over wrong pairs, 1 / u must average 1. A poor u₀ leaves it higher.
+        u *= np.maximum(np.sum(n / (known * u), 0, where=shared) / (shared.sum(0) + 1), 1)
         return np.c_[u, np.ones(len(u))]
 
     @cached_property
@@ -126,7 +129,7 @@ def block(passes: Sequence[Sequence[Field]]) -> tuple[Ints, Ints]:
         "Add a column to `block`, narrow a range, or link a part of the files at a time.",
     )
     others = len(passes[0][0].b)
-    keys = np.sort(np.concatenate([key for each in windows for key in each.keys()]))  # noqa: SIM118
+    keys = np.sort(np.concatenate([batch for each in windows for batch in each.batches()]))
     return np.divmod(keys[np.diff(keys, prepend=-1) > 0], others)
 
 
@@ -141,7 +144,7 @@ def compared(
         factor /= field.u[a, level]
         m *= np.r_[field.starting_m, 1][level]
         key = key * (field.gap + 1) + level
-    kept = factor * m / records >= _NEGLIGIBLE
+    kept = factor * m / records >= tuning.NEGLIGIBLE
     a, b = a[kept], b[kept]
     example, pattern = distinct(key[kept])
     levels = np.array([field.level(a[example], b[example]) for field in fields], dtype=np.int64)
@@ -176,7 +179,7 @@ class _Windows:
         self._size = (stop - self._start) * _known(field.a for field in fields)
         self.pairs = int(self._size.sum())
 
-    def keys(self) -> Iterator[Ints]:
+    def batches(self) -> Iterator[Ints]:
         """a × B's records + b, for each pair."""
         for records in np.array_split(np.arange(len(self._size)), self.pairs // _BATCH + 1):
             size = self._size[records]

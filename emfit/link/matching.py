@@ -11,7 +11,9 @@ NONE = -1
 Odds = Callable[[Ints], Floats]  # w, of some pairs
 
 # A record whose candidates are weaker than this in all makes offers only now and then.
-_WORTH_AN_OFFER = 0.5
+_WORTH_AN_OFFER = 0.25
+# A B's other candidates make an offer to it less worth while, up to these odds. They may be taken.
+_RIVALS = 10
 _DRAWS = 16
 
 
@@ -32,7 +34,8 @@ class Matching:
     def aim(self, odds: Odds) -> None:
         """Fix q, each pair's chance of being offered. Any q is right, and this one mixes well."""
         w = odds(np.arange(len(self._a)))
-        self._strength = np.maximum(w / (1 + w), 1e-6)
+        rivals = np.minimum(np.bincount(self._b, w), _RIVALS)[self._b]
+        self._strength = np.maximum(w / (1 + np.maximum(w, rivals)), 1e-6)
         total = np.bincount(self._a, self._strength, self._records)
         self._q = self._strength / np.maximum(total, _WORTH_AN_OFFER)[self._a]
         self._offers = self._drawn()
@@ -53,19 +56,18 @@ class Matching:
         self.taken[:] = NONE
         self.taken[b[won]] = offers[won]
 
-    def trade(self, odds: Odds) -> None:
-        """Rival Bs trade partners with chance w′ / (w + w′), which offers alone seldom bring about.
-
-        The couples are disjoint, and are chosen without looking at the links.
-        """
+    def rivals(self) -> Ints:
+        """Disjoint couples (2, couples) of Bs that one A could have, whatever the links now are."""
         pairs = np.array([next(self._offers), next(self._offers)])
         pairs = pairs[:, (pairs != NONE).all(0) & (pairs[0] != pairs[1])]
         strong = self._random.random(pairs.shape[1]) < self._strength[pairs].prod(0)
         couples = self._b[pairs[:, strong]]
         turn, first = self._random.random(couples.shape[1]), np.ones(len(self.taken))
         np.minimum.at(first, couples.ravel(), np.tile(turn, 2))
-        couples = couples[:, (first[couples] == turn).all(0)]
+        return couples[:, (first[couples] == turn).all(0)]
 
+    def trade(self, couples: Ints, odds: Odds) -> None:
+        """Couples of Bs trade partners with chance w′ / (w + w′). Offers seldom achieve that."""
         now = self.taken[couples]
         is_linked = (now != NONE)[::-1]
         keys = self._a[now[::-1]] * len(self.taken) + couples

@@ -8,8 +8,8 @@ with F and the levels from `comparing`, and P and λ from `rates`. A sweep draws
 odds (`matching`), and then m, P and λ given the links.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.random import Generator
@@ -20,52 +20,88 @@ from ..checks import check_limit, check_whole
 from ..loop import Progress
 from ..results import Estimates
 from ..streams import stream
+from . import tuning
+from .classes import Classes, Kinds
 from .comparing import Candidates
 from .matching import NONE, Matching
-from .rates import Classes, Kinds, Rates
+from .rates import Rates
 
 MAX_LINKAGES = 200
 MAX_CELLS = 20_000_000
-MAX_SWEEPS = 1_600  # of each chain, by default
-MIXED = 1.2  # the greatest R̂ of chains that agree
+MAX_SWEEPS = 1_700  # of each chain, by default
 
 # Two chains start far apart: with these shares of the smaller file linked.
 _STARTS = (0.7, 0.97)
-_BURN_IN, _APART = 100, 10  # sweeps; the second is the fewest between two linkages
+_APART = 10  # the fewest sweeps between two linkages
+_PARTS = 10  # of a chain's run, which are to be nearly independent
 _TRADE_EVERY = 4
-_WORTH_DRAWS = 8
-_LEAST_SURE = 0.2
 
 
 @dataclass(frozen=True)
-class Linkages:
+class LinkCounts:
+    """The number of links, which is what the chains are slowest to forget."""
+
+    runs: Floats  # (chains, sweeps)
+
+    @property
+    def mean(self) -> float:
+        return float(self.runs.mean())
+
+    @property
+    def r_hat(self) -> float:
+        """Gelman and Rubin's ratio, against all of the count's doubt, Poisson's included."""
+        unsure = self.runs.var(1).mean() + self.mean + 1
+        return float(np.sqrt(1 + self.runs.mean(1).var(ddof=1) / unsure))
+
+    @property
+    def has_mixed(self) -> bool:
+        return self.r_hat <= tuning.MIXED
+
+    @property
+    def is_enough(self) -> bool:
+        """Whether the linkages can be pooled as if they were independent."""
+        unsure = self.runs.var() + self.mean + 1
+        return self.has_mixed and self._carried_over <= tuning.CARRIED_OVER * unsure
+
+    def reach(self, confidence: float) -> float:
+        """Half the width of an interval. The runs are worth only so many independent draws."""
+        variance = self.runs.var()
+        correlation = max(self._carried_over / variance, 0) if variance else 0
+        draws = max(len(self.runs) * _PARTS * (1 - correlation) / (1 + correlation), 2)
+        return stdtrit(draws - 1, (1 + confidence) / 2) * np.sqrt(variance * (1 + 1 / draws))
+
+    @property
+    def _carried_over(self) -> float:
+        """The covariance from one part of a run to the next."""
+        centred, lag = self.runs - self.mean, self.runs.shape[1] // _PARTS
+        return float(np.mean(centred[:, lag:] * centred[:, :-lag]))
+
+
+@dataclass(frozen=True)
+class LinkFit:
     partner: Ints  # (linkages, A's records), a record of B or NONE
-    links: Floats  # (sweeps,), their number in every sweep that counts
+    links: LinkCounts
     m: list[Floats]  # for each field, the mean chance of each level in a true pair
     linked: Floats  # (pairs,), the share of the linkages that have each pair
     most: int  # links that there could be
     sweeps: int  # of each chain
-    r_hat: float
     sureness: float  # the chance that the other chain has a link too
 
     @property
     def is_guesswork(self) -> bool:
-        return self.sureness < _LEAST_SURE
-
-    @property
-    def has_mixed(self) -> bool:
-        return self.r_hat <= MIXED
+        return self.sureness < tuning.LEAST_SURE
 
     def count(self, confidence: float) -> Estimates:
         """The number of links, (1,). `naive` takes the pairs that are more likely than not."""
-        mean, error = self.links.mean(), self.links.std()
-        # The chains move slowly, so that they hold about as much as so many independent draws.
-        reach = error * stdtrit(_WORTH_DRAWS - 1, (1 + confidence) / 2) * (1 + 1 / _WORTH_DRAWS)
+        mean, reach = self.links.mean, self.links.reach(confidence)
         limits = np.clip([mean - reach, mean + reach], 0, self.most)
-        return Estimates(*np.array([mean, error, *limits, np.sum(self.linked > 0.5)])[:, None])
+        found = [mean, self.links.runs.std(), *limits, np.sum(self.linked > 0.5)]
+        return Estimates(*np.array(found)[:, None])
 
 
-class Chain:
+class _Chain:
+    """It has burnt in by the time that it is made."""
+
     def __init__(self, pairs: Candidates, kinds: Kinds, start: float, random: Generator) -> None:
         self._pairs, self._kinds, self._random = pairs, kinds, random
         self._y, self._sweeps = kinds.y[pairs.b], 0
@@ -76,6 +112,10 @@ class Chain:
         self.matching.aim(self.odds)
         for _ in range(_APART):
             self.matching.offer(self.odds)
+        for sweep in range(1, tuning.BURN_IN + 1):
+            self.sweep()
+            if sweep in (_APART, tuning.BURN_IN):
+                self.matching.aim(self.odds)
 
     def use_version(self, linkage: int) -> None:
         """Take A's variables from this linkage of an earlier link, if they came from one."""
@@ -94,7 +134,7 @@ class Chain:
         matching.offer(self.odds)
         self._sweeps += 1
         if self._sweeps % _TRADE_EVERY == 0:
-            matching.trade(self.odds)
+            matching.trade(matching.rivals(), self.odds)
         links = matching.links
         self._rates.draw(self._x[pairs.a[links]], self._y[links], self._of_kind)
         of_pattern = np.bincount(pairs.pattern[links], minlength=len(pairs.patterns))
@@ -105,19 +145,6 @@ class Chain:
             ]
         )
         return len(links)
-
-    def burn_in(self) -> None:
-        for sweep in range(1, _BURN_IN + 1):
-            self.sweep()
-            if sweep in (_APART, _BURN_IN):
-                self.matching.aim(self.odds)
-
-    def draws(self, linkages: range, apart: int = _APART) -> Iterator[tuple[Ints, list[int]]]:
-        """For each linkage: its pairs, and the number of links in the sweeps that led to it."""
-        for linkage in linkages:
-            self.use_version(linkage)
-            counts = [self.sweep() for _ in range(apart)]
-            yield self.matching.links, counts
 
     def _set_m(self, m: list[Floats]) -> None:
         self.m, self._by_pattern = m, np.ones(len(self._pairs.patterns))
@@ -132,59 +159,47 @@ def draw_linkages(
     seed: int = 0,
     max_sweeps: int | None = None,
     progress: Progress | None = None,
-) -> Linkages:
-    """Two chains share the `linkages`. Until they agree, all are drawn again twice as far apart."""
+) -> LinkFit:
+    """Two chains share the `linkages`.
+
+    While those lie too close, every other one is drawn again, further on, so that the sweeps
+    between them double.
+    """
     check_whole("linkages", linkages, 2, MAX_LINKAGES)
     kinds = Kinds(classes)
     what = "The kinds of record in one file times the classes in the other are {}"
     check_limit(
         kinds.kinds * kinds.classes, MAX_CELLS, what, "Use fewer variables, or merge levels."
     )
-    chains = [Chain(pairs, kinds, start, stream(seed, f"links from {start}")) for start in _STARTS]
-    for chain in chains:
-        chain.burn_in()
+    chains = [_Chain(pairs, kinds, start, stream(seed, f"links from {start}")) for start in _STARTS]
     each = -(-linkages // len(chains))
-    sweeps, apart = _BURN_IN, max(_APART, _APART**2 // each)
+    apart = _APART * _PARTS // min(each, _PARTS)
+    counts: list[list[int]] = [[] for _ in chains]
+    drawn, m = {}, {}  # by linkage
+    due = oldest_first = list(range(each))
     while True:
-        drawn, counts, m = [], [], []
-        for at, chain in enumerate(chains):
-            for links, own in chain.draws(range(at * each, (at + 1) * each), apart):
-                drawn.append(links)
-                counts += own
-                m.append(chain.m)
-                if progress:
-                    progress(len(drawn), len(chains) * each)
-        sweeps += each * apart
-        r_hat = _r_hat(np.reshape(counts, (len(chains), -1)))
-        apart *= 2
-        if r_hat <= MIXED or sweeps + each * apart > (max_sweeps or MAX_SWEEPS):
+        for done, (at, place) in enumerate(product(range(len(chains)), due), 1):
+            chain, linkage = chains[at], at * each + place
+            chain.use_version(linkage)
+            counts[at] += [chain.sweep() for _ in range(apart)]
+            drawn[linkage], m[linkage] = chain.matching.links, chain.m
+            if progress:
+                progress(done, len(chains) * len(due))
+        links, sweeps = LinkCounts(np.array(counts, dtype=float)), tuning.BURN_IN + len(counts[0])
+        due, apart = oldest_first[::2], 2 * apart
+        oldest_first = oldest_first[1::2] + due
+        if links.is_enough or sweeps + len(due) * apart > (max_sweeps or MAX_SWEEPS):
             break
+
     partner = np.full((linkages, classes.records), NONE)
-    for row, links in zip(partner, drawn, strict=False):
-        row[pairs.a[links]] = pairs.b[links]
+    for linkage, row in enumerate(partner):
+        row[pairs.a[drawn[linkage]]] = pairs.b[drawn[linkage]]
+    in_order = list(drawn.values())
     one, other = (
         np.bincount(np.concatenate(own), minlength=len(pairs.a)) / each
-        for own in (drawn[:each], drawn[each:])
+        for own in (in_order[:each], in_order[each:])
     )
     linked = (one + other) / 2
-    sureness = float(one @ other) / max(linked.sum(), 1)
-    means = [np.mean(each, axis=0) for each in zip(*m, strict=True)]
-    return Linkages(
-        partner,
-        np.array(counts, dtype=float),
-        means,
-        linked,
-        min(classes.records, classes.others),
-        sweeps,
-        r_hat,
-        sureness,
-    )
-
-
-def _r_hat(runs: Floats) -> float:
-    """Gelman and Rubin's ratio for `runs` (chains, sweeps) of a count.
-
-    The chains' disagreement is set against all that the count is unsure by, Poisson's error too.
-    """
-    unsure = runs.var(1).mean() + runs.mean() + 1
-    return float(np.sqrt(1 + runs.mean(1).var(ddof=1) / unsure))
+    means = [np.mean(draws, axis=0) for draws in zip(*m.values(), strict=True)]
+    most, sureness = min(classes.records, classes.others), one @ other / max(linked.sum(), 1)
+    return LinkFit(partner, links, means, linked, most, sweeps, sureness)

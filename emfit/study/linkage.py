@@ -2,7 +2,8 @@
 
 Two files hold the same people, and each file one variable of a 2×2 table. Exact fields narrow the
 candidates down to a block of four. Within it the evidence is one number, such as a time, which
-the second file records with normal noise. The linkages are drawn by the sampler of `emfit.link`.
+the second file records with normal noise. Everyone has a partner, so of the steps of the sampler
+in `emfit.link`, only its trades and its draws of the table are needed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,10 +17,9 @@ from ..arrays import Bools, Floats, Ints
 from ..checks import check_whole
 from ..crosstab import CrosstabFit, Margin, fit_crosstab
 from ..errors import InputError
-from ..link import Candidates, Classes, compared
-from ..link.matching import NONE
-from ..link.rates import Kinds
-from ..link.sampler import Chain
+from ..link.classes import Classes, Kinds
+from ..link.matching import Matching
+from ..link.rates import Rates
 from ..loop import Progress
 from ..streams import stream
 
@@ -35,8 +35,9 @@ MAX_LINKS = 20_000_000
 _BLOCK = 4
 _UNKNOWN = 2
 _BATCH_RECORDS = 20_000
-_APART, _UNUSED = 16, 3  # sweeps between linkages, and the linkages that are burn-in
-_CERTAIN = 1e6
+# The three ways to couple a block's records, each (2, couples). A round of trades takes them all.
+_COUPLES = np.array([[[0, 2], [1, 3]], [[0, 1], [2, 3]], [[0, 1], [3, 2]]])
+_APART, _UNUSED = 2, 4  # rounds between linkages, and the linkages that are burn-in
 
 
 @dataclass(frozen=True)
@@ -140,24 +141,15 @@ def _batches(scenario: Scenario, samples: int, seed: int) -> Iterator[tuple[int,
 
 def _noise_for(error_rate: float) -> float:
     """The noise at which linkages by the evidence have `error_rate`, by bisection on its log."""
-    key, noise = stream(0, "calibration").standard_normal((2, 1, 2_000, _BLOCK))
+    key, noise = stream(0, "calibration").standard_normal((2, 1, 8_000, _BLOCK))
     unknown = np.full(key.shape, _UNKNOWN)
     files, low, high = _Files(unknown, unknown, key, noise), -9.0, 3.0
     for _ in range(10):
         middle = (low + high) / 2
-        partners = _link(files, np.exp(middle), "evidence", 2, stream(0, "calibration"))
+        partners = _link(files, np.exp(middle), "evidence", 1, stream(0, "calibration"))
         too_noisy = np.mean(partners != np.arange(_BLOCK)) >= error_rate
         low, high = (low, middle) if too_noisy else (middle, high)
     return float(np.exp((low + high) / 2))
-
-
-def _candidates(files: _Files, noise: float) -> Candidates:
-    """Every pair within a block. The evidence is scaled so that no record stays unlinked."""
-    key = files.key
-    gap = (key[..., None, :] - key[..., :, None]) / noise + files.noise[..., None, :]
-    factor = _CERTAIN * np.exp(np.maximum(-0.5 * gap.ravel() ** 2, -100))
-    a, place = np.divmod(np.arange(factor.size), _BLOCK)
-    return compared(a, a - a % _BLOCK + place, key.size, [], factor)
 
 
 def _link(files: _Files, noise: float, linker: str, linkages: int, random: Generator) -> Ints:
@@ -165,19 +157,30 @@ def _link(files: _Files, noise: float, linker: str, linkages: int, random: Gener
 
     The samples are linked as one pair of files, in which each has its own table.
     """
-    pairs, size = _candidates(files, noise), files.key.size
-    classes = Classes(size, size)
-    if linker == "joint":
-        sample = np.arange(len(files.key)).reshape(-1, 1, 1)
-        classes = Classes(size, size, [(3 * sample + files.first).ravel()], [files.second.ravel()])
-    chain, partners = Chain(pairs, Kinds(classes), 0.95, random), []
+    key, size = files.key, files.key.size
+    gap = (key[..., None, :] - key[..., :, None]) / noise + files.noise[..., None, :]
+    odds = evidence = np.exp(np.maximum(-0.5 * gap.ravel() ** 2, -100))
+    a, place = np.divmod(np.arange(evidence.size), _BLOCK)
+    b = a - a % _BLOCK + place
+    blocks = np.arange(size).reshape(-1, _BLOCK)
+    matching = Matching(a, b, size, size, random)
+    matching.taken[:] = (_BLOCK * random.permuted(blocks, axis=1) + np.arange(_BLOCK)).ravel()
+    rounds = [blocks[:, each].swapaxes(0, 1).reshape(2, -1) for each in _COUPLES]
+
+    first = 3 * np.arange(len(key)).reshape(-1, 1, 1) + files.first
+    kinds = Kinds(Classes(size, size, [first.ravel()], [files.second.ravel()]))
+    rates, x, y = Rates(kinds, 0.5, 0, random), kinds.x[0, a], kinds.y[b]
+    of_kind, cell = np.bincount(kinds.x[0]), x * kinds.classes + y
+
+    partners = []
     for _ in range(_UNUSED + linkages):
         for _ in range(_APART):
-            chain.sweep()
-            chain.matching.trade(chain.odds)  # with no record free, little else moves a link
-        links, partner = chain.matching.links, np.full(size, NONE)
-        partner[pairs.a[links]] = pairs.b[links] % _BLOCK
-        partners.append(partner.reshape(files.key.shape))
+            for couples in rounds:
+                matching.trade(couples, odds.take)
+            if linker == "joint":
+                rates.draw(x[matching.taken], y[matching.taken], of_kind)
+                odds = evidence * rates.linked.take(cell)
+        partners.append(place[np.sort(matching.taken)].reshape(key.shape))
     return np.array(partners[_UNUSED:])
 
 
@@ -185,7 +188,7 @@ def _count(files: _Files, partners: Ints, records: int) -> Ints:
     """The crosstabs of the first file's leading `records`, (samples, linkages, 3, 3)."""
     linkages, samples = partners.shape[:2]
     second = np.take_along_axis(files.second[None], partners, -1)
-    pattern = 3 * files.first + np.where(partners == NONE, _UNKNOWN, second)
+    pattern = 3 * files.first + second
     table = np.arange(samples * linkages).reshape(samples, linkages, 1).swapaxes(0, 1)
     cell = 9 * table + pattern.reshape(linkages, samples, -1)[:, :, :records]
     return np.bincount(cell.ravel(), minlength=9 * table.size).reshape(samples, linkages, 3, 3)

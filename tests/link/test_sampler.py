@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from emfit.errors import InputError
-from emfit.link import Classes, Field, block, compared, draw_linkages
+from emfit.link import Field, block
 from emfit.link.matching import Matching
 
 COPIES = 400
@@ -37,7 +37,7 @@ def test_links_have_the_chances_of_exact_enumeration(seed, size):
     matching.aim(w.take)
     for sweep in range(400):
         matching.offer(w.take)
-        matching.trade(w.take)
+        matching.trade(matching.rivals(), w.take)
         links = matching.links
         assert len(set(4 * copy[links] + a[links])) == len(links)
         np.add.at(found, (a[links], b[links]), sweep >= 100)
@@ -91,8 +91,6 @@ def test_too_many_pairs_are_refused_before_they_are_made():
         block([[Field(np.zeros(10**6), np.zeros(10**6))]])
 
 
-def test_links_that_are_guesses_say_so():
-    """Every record has many candidates, and no field tells them apart."""
-    day = Field(np.arange(600) % 30 * 1.0, np.arange(300) % 30 * 1.0)
-    pairs = compared(*block([[day]]), 600, [day])
-    assert draw_linkages(pairs, Classes(600, 300)).is_guesswork
+def test_to_share_a_unique_value_says_far_more_than_its_share_of_the_file():
+    field = Field(np.arange(1000.0), np.arange(300.0))
+    assert field.u[:300, 0].max() < 1e-5

@@ -4,6 +4,7 @@
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -31,8 +32,8 @@ LINK = {
 }
 CASES = {
     "2,900 links": {},
-    "Matching fields affect the outcomes": {"confounded": True},
     "580 links": {"riders": 4000, "days": 24},
+    "810 links, confounded": {"riders": 8000, "days": 48, "confounded": True, "reported": 0.7},
 }
 
 
@@ -60,13 +61,17 @@ def answers(records):
     return pd.concat(rows)[["estimate", "ci_lower", "ci_upper"]].to_numpy()
 
 
+def sample(seed, reported=1.0, **case):
+    """The answers from drawn and from true links, where a share of the crashes is `reported`."""
+    files = unlinked_files(seed, **case)
+    files = replace(files, crashes=files.crashes.sample(frac=reported, random_state=seed))
+    linked = etl.link(files.crashes, files.stays, **LINK, seed=seed)
+    return answers(linked.records), answers(truly_linked(files))[:, 0]
+
+
 def compared(samples, **case):
     """Each answer's relative bias, and how often it covers the mean of those from true links."""
-    drawn, true = [], []
-    for seed in range(1000, 1000 + samples):
-        files = unlinked_files(seed, **case)
-        drawn.append(answers(etl.link(files.crashes, files.stays, **LINK, seed=seed).records))
-        true.append(answers(truly_linked(files))[:, 0])
+    drawn, true = zip(*(sample(seed, **case) for seed in range(3000, 3000 + samples)), strict=True)
     estimate, lower, upper = np.transpose(drawn, (2, 0, 1))
     truth = np.mean(true, axis=0)
     return estimate.mean(0) / truth - 1, ((lower <= truth) & (truth <= upper)).mean(0)

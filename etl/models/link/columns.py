@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import Any
@@ -12,27 +12,24 @@ import pandas as pd
 
 from emfit.arrays import Floats, Ints
 from emfit.link import Classes, Field
+from emfit.link.classes import field_levels, number_levels
+from emfit.link.evidence import nearly_tells
 
 from ...errors import DataError, JobError, plural, source_values
 from ...sources.linked import LINKED, LinkedSource, Passed
-from ...values.categories import as_number, combine, fold, spell
+from ...sources.specs import describe_source
+from ...values.categories import as_number, fold, spell
 from ...values.codes import Codebook, as_stored
 from ...values.columns import positions
 from ...values.suspects import number_suspects, refuse_suspects, screen
 from .files import File
 from .settings import LinkSettings
 
-# A number joins the classes in these parts. Amounts are skewed, so the upper ones are small.
-_CUTS = (0.25, 0.5, 0.7, 0.85, 0.95)
-_FIELD_CUTS = (0.25, 0.5, 0.75)
-_COMMONEST = 7  # of an exact field's values, each of which may have its own rate of links
-# One column repeats another if records that agree on the other agree on it this far beyond chance.
-_REPEATS, _FEWEST_COUPLES = 0.4, 100
-
 
 @dataclass(frozen=True)
 class LinkColumns:
     fields: dict[str, Field]
+    passes: list[list[Field]]  # of blocking, each field with its block as its one level
     own: dict[str, Passed]  # the passed columns that the records had before this link
     other: dict[str, Any]  # and those of the other file, as arrays
     classes: Classes
@@ -42,23 +39,21 @@ class LinkColumns:
 def read_columns(settings: LinkSettings, a: File, b: File) -> LinkColumns:
     notes = _screened(settings, a, b)
     fields = {name: _field(settings, name, a, b) for name in settings.agreements}
+    passes = [
+        [replace(_named(fields, name), levels=[span]) for name, span in each.items()]
+        for each in settings.passes
+    ]
     own, other = _earlier_columns(settings), {}
     for name in settings.passed:
         if positions(list(own), name):
             continue
-        is_own = name in a.rows and settings.earlier is None
-        if not (is_own or name in b.rows):
-            where = (
-                settings.source.label
-                if isinstance(settings.source, LinkedSource)
-                else a.source.label
-            )
-            raise JobError(f"{name!r} is a column of neither {where} nor {b.source.label}.")
-        values = _values(settings, name, a if is_own else b, notes)
-        if is_own:
-            own[name] = Passed(values)
+        if name in a.rows and settings.earlier is None:
+            own[name] = Passed(_values(settings, name, a, notes))
+        elif name in b.rows:
+            other[name] = _values(settings, name, b, notes)
         else:
-            other[name] = values
+            where = describe_source(settings.source) if settings.earlier else a.source.label
+            raise JobError(f"{name!r} is a column of neither {where} nor {b.source.label}.")
     others = {name: _levels(values) for name, values in other.items()}
     _refuse_repeats(b, fields, others)
     classes = Classes(
@@ -66,13 +61,25 @@ def read_columns(settings: LinkSettings, a: File, b: File) -> LinkColumns:
         len(b),
         [_stacked_levels(each) for each in own.values()],
         list(others.values()),
-        [
-            _coarse(field.a, _FIELD_CUTS if name in settings.differenced else ())
-            for name, field in fields.items()
-            if not positions(list(own), name)
-        ],
+        [field_levels(field) for name, field in fields.items() if not positions(list(own), name)],
     )
-    return LinkColumns(fields, own, other, classes, notes)
+    notes += _outside_blocks(a, [[field.a for field in each] for each in passes])
+    notes += _outside_blocks(b, [[field.b for field in each] for each in passes])
+    return LinkColumns(fields, passes, own, other, classes, notes)
+
+
+def _named(fields: Mapping[str, Field], name: str) -> Field:
+    return list(fields.values())[positions(list(fields), name)[0]]
+
+
+def _outside_blocks(file: File, passes: Sequence[Sequence[Floats]]) -> Iterator[str]:
+    """A note on the records that have a gap in every one of the `passes` of their values."""
+    has_gap = [np.isnan(each).any(axis=0) for each in passes]
+    if passes and (lacking := np.all(has_gap, axis=0).sum()):
+        yield (
+            f"{plural(lacking, 'record')} of {file.source.label} can have no partner, for a gap in "
+            "`block`. A second pass on other columns would give them a chance."
+        )
 
 
 def _earlier_columns(settings: LinkSettings) -> dict[str, Passed]:
@@ -199,7 +206,7 @@ def _levels(values: Any) -> Ints:
     """From 0, with a gap as a level."""
     if isinstance(values, pd.Categorical):
         return values.codes.astype(np.int64) + 1
-    return _coarse(values.to_numpy(float, na_value=np.nan), _CUTS)
+    return number_levels(values.to_numpy(float, na_value=np.nan))
 
 
 def _stacked_levels(column: Passed) -> Ints:
@@ -207,24 +214,12 @@ def _stacked_levels(column: Passed) -> Ints:
     return levels if column.row is None else np.append(levels, 0)[column.row]
 
 
-def _coarse(values: Floats, cuts: Sequence[float]) -> Ints:
-    """Cut at these quantiles or, with none, ranked by how common each value is."""
-    is_known = ~np.isnan(values)
-    if not is_known.any():
-        return np.zeros(len(values), dtype=np.int64)
-    if cuts:
-        return is_known * (1 + np.unique(np.quantile(values[is_known], cuts)).searchsorted(values))
-    index = np.where(is_known, values, 0).astype(np.int64)
-    rank = np.argsort(np.argsort(-np.bincount(index, is_known), kind="stable"))
-    return is_known * (1 + np.minimum(rank, _COMMONEST)[index])
-
-
 def _refuse_repeats(b: File, fields: Mapping[str, Field], variables: Mapping[str, Ints]) -> None:
     """Evidence that counts twice, as age does beside the year of birth, makes too many links."""
     columns = {name: pd.factorize(field.b)[0] for name, field in fields.items()}
     columns |= {name: levels - 1 for name, levels in variables.items()}
     for first, second in permutations(columns, 2):
-        if {first, second} & fields.keys() and _repeats(columns[first], columns[second]):
+        if {first, second} & fields.keys() and nearly_tells(columns[first], columns[second]):
             remedy = "Keep just one of them in `block` and `match`."
             for name in {first, second} - fields.keys():
                 remedy = f"Take {name!r} from the source, or do not match on the other."
@@ -232,16 +227,3 @@ def _refuse_repeats(b: File, fields: Mapping[str, Field], variables: Mapping[str
                 f"In {b.source.label}, {first!r} nearly tells {second!r}, so their agreement would "
                 f"count twice and make too many links. {remedy}"
             )
-
-
-def _repeats(first: Ints, second: Ints) -> bool:
-    known = (first >= 0) & (second >= 0)
-
-    def couples(*columns: Ints) -> float:
-        n = np.bincount(combine((each[known] for each in columns), known.sum())[0]).astype(float)
-        return float(n @ (n - 1) / 2)
-
-    if (alike := couples(first)) < _FEWEST_COUPLES:
-        return False
-    by_chance = couples(second) / couples()
-    return couples(first, second) / alike - by_chance > _REPEATS * (1 - by_chance)

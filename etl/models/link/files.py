@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from emfit.arrays import Floats, Ints
 from emfit.link.comparing import MAX_PAIRS
 
 from ...counting.fetching import empty_source
-from ...errors import DataError, listed, plural
+from ...counting.ids import check_ids
+from ...errors import DataError, plural
 from ...sources.reader import Reader, Source
 from ...values.categories import spell
 from .settings import GivenPairs, LinkSettings
@@ -29,16 +30,7 @@ class File:
     @classmethod
     def read(cls, reader: Reader, source: Source, ids: Sequence[str]) -> Self:
         rows = _rows(reader, source, MAX_RECORDS)
-        if nameless := rows[list(ids)].isna().any(axis=1).sum():
-            raise DataError(
-                f"The id {listed(ids)} is NULL in {plural(nameless, 'row')} of {source.label}. "
-                "Give every row its key, or leave those rows out in the source."
-            )
-        if repeats := rows.duplicated(list(ids)).sum():
-            raise DataError(
-                f"The id {listed(ids)} repeats in {plural(repeats, 'row')} of {source.label}. A "
-                "record has one partner at most, so make the source return one row for each."
-            )
+        check_ids(reader, source, ids, role="record id")
         order = np.lexsort([_sortable(rows[name]) for name in ids[::-1]])
         return cls(source, rows.iloc[order].reset_index(drop=True), ids)
 
@@ -59,6 +51,14 @@ class File:
         return rows
 
 
+class Pairs(NamedTuple):
+    """Each pair's rows, in order, and how much likelier its score is in a true pair."""
+
+    a: Ints
+    b: Ints
+    evidence: Floats | None = None
+
+
 def open_sources(settings: LinkSettings, reader: Reader) -> list[Source]:
     """The two files, each with those of the passed columns that it has, and any pairs."""
     first, matching = settings.first, list(settings.agreements)
@@ -76,17 +76,14 @@ def rows_query(source: Source, most: int) -> sa.Select[Any]:
     return sa.select(*columns).select_from(source.relation).limit(most + 1)
 
 
-def given_pairs(
-    reader: Reader, source: Source, pairs: GivenPairs, a: File, b: File
-) -> tuple[Ints, Ints, Floats | None]:
-    """In order: each pair's rows, and how much likelier its evidence is in a true pair."""
+def given_pairs(reader: Reader, source: Source, pairs: GivenPairs, a: File, b: File) -> Pairs:
     rows = _rows(reader, source, MAX_PAIRS)
     own, other = (
         file.find(rows[name], source.label) for file, name in zip((a, b), pairs.ids, strict=True)
     )
     keys, first = np.unique(own * len(b) + other, return_index=True)
     if pairs.score is None or pairs.prior is None:
-        return *np.divmod(keys, len(b)), None
+        return Pairs(*np.divmod(keys, len(b)))
     if len(keys) < len(rows):
         raise DataError(f"{source.label} lists some pairs twice. Give each pair one score.")
     weight = pd.to_numeric(rows[pairs.score], errors="coerce").to_numpy(float, na_value=np.nan)
@@ -96,7 +93,7 @@ def given_pairs(
             "odds, and not its probability. In Splink that is match_weight."
         )
     odds = np.exp2(np.clip(weight[first], -100, 100))
-    return *np.divmod(keys, len(b)), odds * (1 - pairs.prior) / pairs.prior
+    return Pairs(*np.divmod(keys, len(b)), evidence=odds * (1 - pairs.prior) / pairs.prior)
 
 
 def _rows(reader: Reader, source: Source, most: int) -> pd.DataFrame:

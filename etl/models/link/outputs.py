@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from emfit.link import Field, Linkages
+from emfit.link import Field, LinkFit
 from emfit.link.comparing import EXACT, Range
 from emfit.results import Estimates, Outcome, Status
 
@@ -36,13 +36,13 @@ class Drawn:
     b: File
     fields: Mapping[str, Field]
     candidates: int
-    linkages: Linkages
+    fit: LinkFit
 
     @property
     def status(self) -> Status:
-        if self.linkages.is_guesswork:
+        if self.fit.is_guesswork:
             return Status.UNIDENTIFIED
-        return Status.OK if self.linkages.has_mixed else Status.NOT_CONVERGED
+        return Status.OK if self.fit.links.has_mixed else Status.NOT_CONVERGED
 
     @property
     def doubt(self) -> str | None:
@@ -95,7 +95,7 @@ def _share_basis(row: Mapping[str, Any]) -> Basis:
 
 
 def _tables(settings: LinkSettings, drawn: Drawn) -> Tables:
-    linkages, sizes = drawn.linkages, np.array([len(drawn.a), len(drawn.b)], dtype=float)
+    fit, sizes = drawn.fit, np.array([len(drawn.a), len(drawn.b)], dtype=float)
     whole, _ = find_groups({}, {}, np.ones(1), match_case=False)
     gaps = sum((field.a for field in drawn.fields.values()), np.zeros(len(drawn.a)))
     outcome = Outcome(
@@ -103,11 +103,11 @@ def _tables(settings: LinkSettings, drawn: Drawn) -> Tables:
         np.array([drawn.doubt], dtype=object),
         sizes[:1],
         np.array([np.count_nonzero(~np.isnan(gaps))], dtype=float),
-        np.array([linkages.sweeps]),
+        np.array([fit.sweeps]),
         np.full(1, np.nan),
         "gibbs",
     )
-    links = linkages.count(settings.confidence)
+    links = fit.count(settings.confidence)
     shares = Estimates(*((each / sizes)[None] for each in vars(links).values()))
     statistics = {"statistic": pd.Categorical(summary.SHARES, summary.SHARES)}
     return {
@@ -119,8 +119,8 @@ def _tables(settings: LinkSettings, drawn: Drawn) -> Tables:
             links=links.estimate,
             unlinked_source=sizes[0] - links.estimate,
             unlinked_to=sizes[1] - links.estimate,
-            mixed=[linkages.has_mixed],
-            r_hat=[linkages.r_hat],
+            mixed=[fit.links.has_mixed],
+            r_hat=[fit.links.r_hat],
         ),
         "estimates": frames.estimates_table(whole, statistics, shares),
         "weights": _weights_table(drawn),
@@ -131,7 +131,7 @@ def _tables(settings: LinkSettings, drawn: Drawn) -> Tables:
 def _weights_table(drawn: Drawn) -> ResultTable:
     rows = [
         (name, *each)
-        for (name, field), m in zip(drawn.fields.items(), drawn.linkages.m, strict=True)
+        for (name, field), m in zip(drawn.fields.items(), drawn.fit.m, strict=True)
         for each in zip([*map(_spelt, field.levels), "other"], m, field.mean_u, strict=True)
     ]
     kinds = {"field": object, "level": object, "in_true_pairs": float, "in_other_pairs": float}
@@ -143,7 +143,7 @@ def _spelt(level: Range) -> str:
 
 
 def _links_table(settings: LinkSettings, drawn: Drawn) -> ResultTable:
-    partner = drawn.linkages.partner
+    partner = drawn.fit.partner
     linkage, record = np.nonzero(partner >= 0)
     columns, types = {IMPUTATION: linkage + 1}, {}
     sides = zip(

@@ -123,10 +123,15 @@ class LinkSettings(CodedAnalysis):
         return levels
 
     @property
+    def _ranges(self) -> list[tuple[str, Range]]:
+        """Every level of agreement and every block, with its column."""
+        levels = [(name, each) for name, own in self.agreements.items() for each in own]
+        return levels + [block for each in self.passes for block in each.items()]
+
+    @property
     def differenced(self) -> list[str]:
         """The matching columns that must be numbers or dates."""
-        spans = [*self.agreements.items(), *((n, [x[n]]) for x in self.passes for n in x)]
-        names = {name.casefold() for name, levels in spans if levels != [EXACT]}
+        names = {name.casefold() for name, each in self._ranges if each != EXACT}
         return [name for name in self.agreements if name.casefold() in names]
 
     @property
@@ -194,9 +199,8 @@ class LinkSettings(CodedAnalysis):
             raise ValueError("`pairs` needs one column as each file's id. Join them in the source.")
         if len(self.agreements) > MAX_FIELDS:
             raise ValueError(f"`block` and `match` are limited to {MAX_FIELDS} columns.")
-        spans = [*self.agreements.items(), *((n, [x[n]]) for x in self.passes for n in x)]
-        for name, levels in spans:
-            if any(low > high for low, high in levels):
+        for name, (low, high) in self._ranges:
+            if low > high:
                 raise ValueError(
                     f"{name}: a range gives the least difference first, as in [-1, 1]."
                 )

@@ -28,9 +28,8 @@ _KINDS = ["links", "unlinked_source", "unlinked_to"]
 def seen(results: Results[LinkSettings]) -> Seen:
     """Each file's records apart, so that a few unlinked in one do not hide the other's share."""
     rows = results.fit.melt(results.keys, _KINDS, "\0kind", "\0n")
-    levels = {"links": "linked", "unlinked_source": "unlinked", "unlinked_to": "unlinked"}
-    for file, others in zip(FILES, _KINDS[:0:-1], strict=True):
-        rows[file] = rows["\0kind"].map(levels).mask(rows["\0kind"] == others)
+    for file, unlinked in zip(FILES, _KINDS[1:], strict=True):
+        rows[file] = rows["\0kind"].map({"links": "linked", unlinked: "unlinked"})
     n = rows["\0n"].to_numpy(float).round()
     return Seen(rows, n, dict.fromkeys(FILES, ("linked", "unlinked")))
 

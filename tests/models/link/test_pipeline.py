@@ -196,7 +196,7 @@ BORN = {
             {"to": FILES.stays.assign(sex=FILES.stays.sex.fillna("Unknown"))},
             "'sex' holds 'Unknown'",
         ),
-        ({"to": pd.concat([FILES.stays, FILES.stays[:2]])}, "repeats in 2 rows"),
+        ({"to": pd.concat([FILES.stays, FILES.stays[:2]])}, "lists 2 record ids more than once"),
         (
             {"to": FILES.stays.assign(day=FILES.stays.day.dt.strftime("%d/%m/%Y"))},
             "such as 2024-03-31",
@@ -221,7 +221,7 @@ def test_a_later_analysis_uses_only_what_the_link_did(stays):
     assert len(etl.impute(patients, "charges", transform="log").completed) == len(stays.links)
 
 
-def test_a_number_stays_one_as_an_adjuster_and_is_not_judged_again():
+def test_a_number_stays_one_as_an_adjuster_and_stays_real():
     crashes = FILES.crashes.assign(age=FILES.crashes.age.mask(FILES.crashes.index == 0, 99))
     keys = {**LINK, "numeric": "age", "real": {"age": [99]}, "outcome": None}
     stays = etl.link(crashes, FILES.stays, **keys)
@@ -248,7 +248,9 @@ def test_a_few_unlinked_stays_are_withheld_but_the_share_is_not(project):
 
 
 def test_guessed_links_feed_nothing():
-    guessed = etl.link(FILES.crashes, FILES.stays, **{**LINK, "match": {"sex": "exact"}})
+    guessed = etl.link(
+        FILES.crashes, FILES.stays, **{**LINK, "match": {"sex": "exact"}}, max_iterations=200
+    )
     assert guessed.fit.status[0] == "unidentified"
     with pytest.raises(DataError, match="cannot be trusted"):
         etl.crosstab(guessed, ["helmet", "linked"])
@@ -323,16 +325,23 @@ def test_real_occupants_split_in_two_give_the_effects_of_the_whole(shared_data):
     patients["psu"] = patients.psu.mask(random.random(len(patients)) < 0.2)
     police = people.sample(frac=0.9, random_state=0)
     found = etl.link(
-        police[[*fields, "helmet"]],
+        police[[*fields, "helmet", "body", "wt"]],
         patients,
         id="key",
         to_id="key",
         block={"year": "exact", "day": "exact"},
         match={"psu": "exact", "sex": "exact", "age": [0, [-1, 1]]},
-        variables=["helmet", "brain_injury"],
+        variables=["helmet", "brain_injury", "body"],
+        numeric="wt",
         outcome="charges",
     )
     true = police.assign(linked=np.where(police.charges > 0, "Y", "N"), imputation=1)
     drawn, whole = answers(found.records), answers(true)
     assert_allclose(drawn[:3, 0], whole[:3, 0], rtol=0.05)
     assert ((drawn[:, 1] < whole[:, 0]) & (whole[:, 0] < drawn[:, 2])).all()
+    for keys in ({"by": "body"}, {"weight": "wt"}):
+        drawn, whole = (
+            etl.crosstab(each, ["helmet", "linked"], margins="linked", **keys).margins
+            for each in (found, true)
+        )
+        assert (abs(drawn.estimate - whole.estimate) < 1.5 * drawn.std_error).all()
