@@ -100,7 +100,9 @@ class Joining:
             (value, reader.exactly(own[name], kind), kind) for name, (value, kind) in keys.items()
         ]
         texts = [pair for pair in pairs if isinstance(pair[2], sa.Text)]
-        value, column = (reader.index_hash([pair[side] for pair in texts]) for side in (0, 1))
+        value, column = (
+            reader.backend.index_hash([pair[side] for pair in texts]) for side in (0, 1)
+        )
         if value is not None:
             pairs.append((value, column, sa.BigInteger()))
         columns = [column.label(f"key_{at}") for at, (_, column, _) in enumerate(pairs)]

@@ -14,7 +14,6 @@ from sqlalchemy.types import NullType
 
 from ..database import portable
 from ..database.address import Address, source_address
-from ..database.backends.generic import Cases
 from ..database.config import DatabaseSettings
 from ..database.connection import Database, connect
 from ..database.values import AnyNumber, NumericBoolean, Type
@@ -81,7 +80,7 @@ class Reader:
         cleanup: ExitStack | None = None,
     ) -> None:
         self.roles, self.params, self.address = roles or Roles(), params, database.address
-        self._database, self._backend = database, database.backend
+        self._database, self.backend = database, database.backend
         self._connection = database.connection
         self._opener = Opener(database, params, self.roles, cleanup or ExitStack())
         self._labels: list[str] = []
@@ -110,10 +109,10 @@ class Reader:
             relation = self._without(relation, sa.or_(*tests), alias)
             self._skipped_by.update(skipped)
         readable = {
-            name: self._backend.readable(relation.c[spelling], types[name])
+            name: self.backend.readable(relation.c[spelling], types[name])
             for name, spelling in actual.items()
         }
-        source = Source(label, relation, readable, types, self._backend.enforces_types, others)
+        source = Source(label, relation, readable, types, self.backend.enforces_types, others)
         orders = category_orders(spec, columns) if isinstance(spec, pd.DataFrame) else {}
         return replace(source, words=partial(self._words, source), orders=orders)
 
@@ -134,7 +133,7 @@ class Reader:
     def exact(self, source: Source, name: str) -> sa.ColumnElement[Any]:
         """The column for GROUP BY, DISTINCT and joins: no collation merges two of its values."""
         kind = source.type_of(name)
-        column = self._backend.exact(self._connection, source.column(name), kind)
+        column = self.backend.exact(self._connection, source.column(name), kind)
         if name in source.orders:
             return sa.type_coerce(column, _InOrder(source.orders[name]))
         return (
@@ -145,31 +144,15 @@ class Reader:
 
     def exactly(self, column: Any, kind: Type) -> sa.ColumnElement[Any]:
         """`exact`, for a column that holds a source's values."""
-        return self._backend.exact(self._connection, sa.type_coerce(column, NullType()), kind)
-
-    def index_key(self, expression: Any, kind: Type) -> sa.ColumnElement[Any] | None:
-        """What a join of two subqueries on `expression` must also compare to be fast, if any."""
-        return self._backend.index_key(expression, kind)
-
-    def index_hash(self, texts: Sequence[Any]) -> sa.ColumnElement[Any] | None:
-        return self._backend.index_hash(texts)
-
-    @property
-    def slow_join(self) -> str | None:
-        """The kind of join, inner or outer, that takes quadratic time here, if either does."""
-        return self._backend.slow_join
+        return self.backend.exact(self._connection, sa.type_coerce(column, NullType()), kind)
 
     def each_with(self, rows: sa.FromClause, few: sa.FromClause) -> sa.Join:
         """Every one of `rows` with every one of a `few`, such that `rows` are read only once."""
-        return rows.join(few, portable.ONE == portable.ONE, isouter=self._backend.rescans_joins)
+        return rows.join(few, portable.ONE == portable.ONE, isouter=self.backend.rescans_joins)
 
     def computed_once(self, query: sa.Select[Any]) -> sa.Select[Any]:
         """For a subquery whose costly columns are each used several times."""
-        return query.offset(portable.ZERO) if self._backend.repeats_subqueries else query
-
-    def bits_seen(self, cases: Cases) -> sa.ColumnElement[int]:
-        """An aggregate: the sum of the bits whose condition some row meets. No row meets two."""
-        return self._backend.bits_seen(cases)
+        return query.offset(portable.ZERO) if self.backend.repeats_subqueries else query
 
     def fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
         """The answer, with no value rounded: integers stay integers beside NULLs."""
@@ -199,7 +182,7 @@ class Reader:
 
     def _fetch(self, query: sa.Select[Any]) -> pd.DataFrame:
         with self._reading():
-            rows = self._backend.fetch(self._connection, query)
+            rows = self.backend.fetch(self._connection, query)
         fetched(rows)
         for name, selected in zip(rows.columns, query.selected_columns, strict=False):
             if isinstance(selected.type, NumericBoolean):
@@ -223,7 +206,7 @@ class Reader:
             check_window(window, roles, opened.label)
         if opened.windows and not roles.is_counted:
             return []
-        text_type = sa.Text if self._backend.enforces_types else sa.Text | NullType
+        text_type = sa.Text if self.backend.enforces_types else sa.Text | NullType
         text = [name for name, kind in types.items() if isinstance(kind, text_type)]
         unused = [
             name

@@ -189,7 +189,6 @@ class Codebook:
     codes: Codes
     unknown: Sequence[Code]  # the analysis's own list, which this column's codes override
     match_case: bool
-    levels_key: str | None = None  # where the job lists the levels, if not in `codes.VAR.levels`
     real: Sequence[Code] = ()  # the analysis's own list
     places: Mapping[str, str] = field(default_factory=dict)  # of keys that are not in `codes.VAR`
 
@@ -376,7 +375,7 @@ class Codebook:
             )
         return DataError(
             f"{self.name!r} holds {source_values(strays)} {outside}. If that is a real value, "
-            f"list it in {self.levels_key or self.setting('levels')}.\n"
+            f"list it in {self.setting('levels')}.\n"
             "If it means not known, add: "
             f"{self.advice('unknown', self.codes.unknown, strays)}\n"
             f"To leave those rows out, list it in {self.setting('exclude')}.",

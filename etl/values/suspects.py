@@ -230,9 +230,9 @@ def _merged(lines: Iterable[Line]) -> list[Line]:
 
 def _own_codes(book: Codebook) -> list[Code]:
     """A diary's classes stand in for levels, and are not codes that the job declared."""
-    return (
-        book.codes.model_copy(update={"levels": None}) if book.levels_key else book.codes
-    ).named()
+    if "levels" in book.places:
+        return book.codes.model_copy(update={"levels": None}).named()
+    return book.codes.named()
 
 
 def _unmatched(

@@ -72,6 +72,7 @@ DEPARTURES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "share"), SIZES)
 def test_size(n, share):
     assert rejected(n, lambda *_: share, 500)[0] <= 0.05

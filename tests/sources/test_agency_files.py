@@ -154,12 +154,15 @@ def test_special_missing_values_in_a_query():
     def records(condition, **keys):
         return crosstab(f"SELECT v FROM 'a.dta' WHERE {condition}", "v", **keys).fit["n"][0]
 
+    with pytest.raises(DataError, match=r"special missing values '.n', in 'v'"):
+        records("age >= 16")
     assert records("age >= 16", unknown=".n") == 3
     assert records("age >= 16", codes={"v": {"levels": [1, 2, ".n"]}}) == 3
     assert records("age >= 16", codes={"v": {"exclude": ".n"}}) == 2
     assert records("v_missing IS NULL") == records("age <> '.u'", unknown=".n") == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source", ["a.dta", "SELECT * FROM 'a.dta'", "SELECT w AS v, w AS other FROM 'a.dta'", "a"]
 )

@@ -194,6 +194,16 @@ def test_spss_missing_codes_and_labels(tmp_path, read):
     assert read("a.sav", labels=True)["belt"][1] == ["Yes", "2", None]
 
 
+def test_a_workbook_whose_zip_headers_disagree_in_their_times(tmp_path, read, workbook):
+    path = tmp_path / workbook(data=[["belt"], ["Y"]])
+    packed = bytearray(path.read_bytes())
+    with zipfile.ZipFile(path) as book:
+        for member in book.infolist():
+            packed[member.header_offset + 10] ^= 1
+    path.write_bytes(packed)
+    assert read(path.name) == {"belt": ("VARCHAR", ["Y"])}
+
+
 def test_compressed_spss(tmp_path, read):
     frame = pd.DataFrame({"zip": ["007", ""], "n": [1.5, None]})
     pyreadstat.write_sav(frame, str(tmp_path / "a.zsav"), compress=True)

@@ -141,7 +141,7 @@ def sent_by(read, job, specs, vendor, roles=None):
 def _answers(read, job, specs, roles):
     described, fetched = [], []
     with open_reader(job.database, job.folder, job.params, specs, roles) as reader:
-        backend = reader._backend
+        backend = reader.backend
         backend.can_seek = lambda *_: False  # like the vendor's
         describe, fetch = backend.describe, backend.fetch
         backend.describe = lambda *given: described.append(describe(*given)) or described[-1]

@@ -108,7 +108,7 @@ def _join(settings: DiarySettings, joining: Joining) -> sa.Select[Any]:
         key = reader.exact(records.keyed_roster, name)
         same_diary.append(key == noted.c[label])
         if f"short_{label}" in noted.c:
-            short = reader.index_key(key, records.keyed_calls.type_of(name))
+            short = reader.backend.index_key(key, records.keyed_calls.type_of(name))
             same_diary.append(noted.c[f"short_{label}"] == short)
     # An outer join keeps the roster outermost, and its rows where there are no results.
     diaries = roster.relation.outerjoin(subjects, ONE == ONE).outerjoin(noted, sa.and_(*same_diary))

@@ -102,7 +102,7 @@ class Queries(Records):
             sums.append(sa.func.sum(pairs.c.several_names).label("several_names"))
         # An outer join keeps the roster outermost, so that SQLite and MariaDB index the other
         # sides. The filter makes it an inner one, in a way that the database cannot see.
-        is_outer = self.reader.slow_join != "outer"
+        is_outer = self.reader.backend.slow_join != "outer"
         has_calls = sa.func.coalesce(pairs.c.call_count, ZERO) > ZERO
         diaries: sa.FromClause = roster
         if self.settings.subject is not None and not (
@@ -141,7 +141,7 @@ class Queries(Records):
             (among(calls.c.frequency, values), number(2**code))
             for code, values in spellings.frequencies.items()
         ]
-        sums = {"noted": self.reader.bits_seen(bits) if bits else sa.func.max(ZERO)}
+        sums = {"noted": self.reader.backend.bits_seen(bits) if bits else sa.func.max(ZERO)}
         sums["call_count"] = sa.func.count()
         if (day := calls.c.get("call_day")) is not None:
             sums |= {"call_count": sa.func.count(day.distinct()), "call_rows": sa.func.count()}
@@ -161,7 +161,7 @@ class Queries(Records):
         if spellings.subjects:
             source: sa.FromClause = rows
             merged_into = _merged_into(rows.c.subject, spellings)
-            if self.reader.slow_join != "outer":
+            if self.reader.backend.slow_join != "outer":
                 merged = self._merged_subjects(spellings)
                 source = rows.outerjoin(merged, rows.c.subject == merged.c.spelling)
                 merged_into = merged.c.merged_into

@@ -117,7 +117,9 @@ class Records:
 
     def _short_keys(self, rows: sa.FromClause) -> dict[str, Expression]:
         keys = {
-            f"short_{label}": self.reader.index_key(rows.c[label], self.keyed_calls.type_of(name))
+            f"short_{label}": self.reader.backend.index_key(
+                rows.c[label], self.keyed_calls.type_of(name)
+            )
             for label, name in self.ids.items()
         }
         return {label: key for label, key in keys.items() if key is not None}

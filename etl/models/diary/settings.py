@@ -152,7 +152,7 @@ class DiarySettings(CountAnalysis):
         allowed |= {self._key(code) for code in book.codes.exclude}
         levels[NEVER] = [code for code in given.get(NEVER, []) if self._key(code) not in allowed]
         codes = book.codes.model_copy(update={"levels": levels})
-        return replace(book, codes=codes, levels_key=None if given else "`classes`")
+        return replace(book, codes=codes, places={} if given else {"levels": "`classes`"})
 
     def _key(self, value: object) -> str:
         return fold(value, self.match_case)

@@ -9,14 +9,13 @@ import pandas as pd
 
 from emfit.arrays import Ints
 
-from ...counting.asking import NOT_ASKED
 from ...outputs import frames
 from ...outputs.declaration import Basis, Needs, Output, Role
 from ...outputs.result_table import ResultTable
 from ...outputs.seen import Seen
 from ...outputs.standard import weighted_columns
 from ...values.categories import combine
-from ...values.codes import Coding
+from ...values.codes import NOT_ASKED, Coding
 from ..part import Part, Tables
 from ..results import Order, Results, values_in_order
 from .completed import CompletedTable

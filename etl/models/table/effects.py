@@ -10,11 +10,11 @@ import pandas as pd
 from emfit.effects import Effect
 from emfit.effects.specification import AskedIf, Category, Extras, Number
 
-from ...counting.asking import NOT_ASKED
 from ...outputs import frames
 from ...outputs.blocks import in_words
 from ...outputs.declaration import Basis, Column, Needs, Output, Role
 from ...outputs.standard import estimate_columns
+from ...values.codes import NOT_ASKED
 from ...values.columns import positions
 from ..describing import effects as describing
 from ..part import Part, Tables

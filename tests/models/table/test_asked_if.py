@@ -141,6 +141,12 @@ def test_conditions_may_be_lost_mostly_where_most_are_asked(keys):
     assert cells["not asked"] == approx(0.6, abs=1e-3)
 
 
+def test_a_few_more_answers_than_expected_refute_nothing():
+    rows = [("No", None, 540), ("Yes", "daily", 180), ("Yes", "quit", 180)]
+    cells, _ = shares(survey(*rows, (None, "quit", 50), (None, None, 50)), ["now"])
+    assert cells["not asked"] == approx(0.6)
+
+
 def test_an_amount_whose_condition_is_lost():
     frame = LOSSES["each is lost by itself"].assign(site="a")
     frame["cost"] = frame["now"].map({"daily": 2000.0, "quit": 1000.0})
