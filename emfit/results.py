@@ -80,6 +80,10 @@ class Estimates:
         is_open = np.isnan(self.ci_upper) & ~np.isnan(self.ci_lower)
         return np.where(is_open, np.inf, self.ci_upper) - self.estimate
 
+    def times(self, factor: Floats) -> "Estimates":
+        """Of the same quantities in other units. `factor` is positive, and known."""
+        return Estimates(*(factor * column for column in vars(self).values()))
+
     def __getitem__(self, index: Any) -> "Estimates":
         return Estimates(*(column[index] for column in vars(self).values()))
 

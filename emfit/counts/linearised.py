@@ -229,7 +229,7 @@ class Linearised(ABC):
         """The average's interval times the size, adjusted for the size's own error."""
         average, variance = self.assess(quantity.average)
         size = positive(self.counts.size)[:, None]
-        total = Estimates(*(size * each for each in vars(average).values()))
+        total = average.times(size)
         known_size = variance.times(size)
         if self.counts.is_simple or not self.has_errors(quantity):
             return total, known_size

@@ -97,7 +97,9 @@ def results_of(
     diary, counts, options = fitted.diary, fitted.counts, fitted.options
     runs = [_estimated(part, options) for _, part in fitted.runs()]
     shares, at_least, frequency, rates, covariance = stacked(runs)
-    statistics = _statistics(_reach(shares)[:, 0], rates.fitted[:, 0], universe)
+    statistics = {"reach": _reach(shares)[:, 0], "rate": rates.fitted[:, 0]}
+    if universe is not None:
+        statistics |= _projected(statistics["reach"], statistics["rate"], universe)
     statistics["frequency"] = frequency[:, 0]
     if not np.isnan(diary.logs.days).any():
         statistics["observed_rate"] = rates.logged[:, 0]
@@ -200,17 +202,11 @@ def _reach_by_class(part: DiaryRun, shares: Estimates) -> Estimates:
     return Estimates.joined(found, axis=1)
 
 
-def _statistics(
-    reach: Estimates, rate: Estimates, universe: ArrayLike | None
-) -> dict[str, Estimates]:
-    statistics = {"reach": reach, "rate": rate}
-    if universe is not None:
-        universe = np.asarray(universe, dtype=float)
-        if universe.shape not in ((), reach.estimate.shape):
-            raise InputError("universe must be one number, or one for each group.")
-        for name, each in (("reached", reach), ("events", rate)):
-            statistics[name] = Estimates(*(array * universe for array in vars(each).values()))
-    return statistics
+def _projected(reach: Estimates, rate: Estimates, universe: ArrayLike) -> dict[str, Estimates]:
+    people = np.asarray(universe, dtype=float)
+    if people.shape not in ((), reach.estimate.shape):
+        raise InputError("universe must be one number, or one for each group.")
+    return {"reached": reach.times(people), "events": rate.times(people)}
 
 
 def _crosstab(detection: Floats, p: Floats) -> Floats:

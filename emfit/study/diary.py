@@ -126,14 +126,15 @@ def study_diary(
             confidence=confidence,
         )
         kept = np.isin(fit.outcome.status, [Status.OK, Status.BOUNDARY])
-        found = _side_by_side(fit.shares, fit.statistics["reach"], fit.statistics["rate"])
-        times = times[kept]
+        more = (fit.statistics[name][:, None] for name in ("reach", "rate"))
+        found, times = Estimates.joined([fit.shares, *more], axis=1)[kept], times[kept]
         weights = times / times.sum() if kept.any() else np.array([])
-        estimate, _, lower, upper, plain = (array[kept] for array in found)
-        em[:, at, place] = _performance(truth, weights, estimate, lower, upper)
-        naive[:, at, place] = _performance(truth, weights, plain, *_wilson(plain, size, confidence))
+        limits = found.ci_lower, found.ci_upper
+        em[:, at, place] = _performance(truth, weights, found.estimate, *limits)
+        limits = _wilson(found.naive, size, confidence)
+        naive[:, at, place] = _performance(truth, weights, found.naive, *limits)
         fitted[at, place] = times.sum()
-        never_at_zero[at, place] = weights @ (estimate[:, len(periods)] == 0)
+        never_at_zero[at, place] = weights @ (found.estimate[:, len(periods)] == 0)
         if progress:
             progress(done, fitted.size)
     naive[2:, :, :, -1] = np.nan
@@ -147,12 +148,6 @@ def study_diary(
         fitted,
         never_at_zero,
     )
-
-
-def _side_by_side(*estimates: Estimates) -> list[Floats]:
-    """Each field of `estimates` as one array, (samples, quantities)."""
-    fields = zip(*(vars(each).values() for each in estimates), strict=True)
-    return [np.column_stack(arrays) for arrays in fields]
 
 
 def _performance(

@@ -15,12 +15,13 @@ from numpy.random import Generator
 
 from ..arrays import Bools, Floats, Ints
 from ..checks import check_whole
-from ..crosstab import CrosstabFit, Margin, fit_crosstab
+from ..crosstab import Margin, fit_crosstab
 from ..errors import InputError
 from ..link.classes import Classes, Kinds
 from ..link.matching import Matching
 from ..link.rates import Rates
 from ..loop import Progress
+from ..results import Estimates
 from ..streams import stream
 
 # `evidence` links by the matching evidence alone. `joint` weighs the two variables as well.
@@ -199,7 +200,10 @@ def _score(counts: Ints, truth: Floats, confidence: float) -> Floats:
     """The measures of `LinkageStudy` for counts (samples, linkages, 3, 3): (5, quantities)."""
     margins = [Margin([0]), Margin([1])]
     fit = fit_crosstab(counts, grouped=True, linked=True, margins=margins, confidence=confidence)
-    estimate, lower, upper = (_columns(fit, name) for name in ("estimate", "ci_lower", "ci_upper"))
+    statistics = (fit.statistics[name][:, None] for name in ("kappa", "odds_ratio"))
+    found = Estimates.joined([fit.cells, *(x[:, 1:] for x in fit.margins), *statistics], axis=1)
+    estimate, lower, upper = values = np.array([found.estimate, found.ci_lower, found.ci_upper])
+    values[:, :, -1] = np.log(values[:, :, -1])
     kept = np.isfinite(estimate + lower + upper)
 
     def mean(values: Floats | Bools) -> Floats:
@@ -208,10 +212,3 @@ def _score(counts: Ints, truth: Floats, confidence: float) -> Floats:
     spread = np.sqrt(mean((estimate - mean(estimate)) ** 2))
     coverage = mean((lower <= truth) & (truth <= upper))
     return np.array([kept.sum(0), mean(estimate) - truth, spread, coverage, mean(upper - lower)])
-
-
-def _columns(fit: CrosstabFit, field: str) -> Floats:
-    """One field of the estimates, (samples, quantities)."""
-    found = (fit.cells, *fit.margins, fit.statistics["kappa"], fit.statistics["odds_ratio"])
-    cells, first, second, kappa, odds_ratio = (getattr(each, field) for each in found)
-    return np.column_stack([cells, first[:, 1], second[:, 1], kappa, np.log(odds_ratio)])

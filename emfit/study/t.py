@@ -23,7 +23,10 @@ MAX_VALUES = 20_000_000
 
 @dataclass(frozen=True)
 class Scenario:
-    """A t with locations of 0, scatters of 1 and one correlation. Gaps fall wholly at random."""
+    """A t with locations of 0, scatters of 1 and one correlation. Gaps fall wholly at random.
+
+    The defaults are the kind of case in Kinyanjui and others (2020).
+    """
 
     rows: int = 200
     variables: int = 3
@@ -55,10 +58,6 @@ class Scenario:
         if np.isfinite(self.df):
             whole /= np.sqrt(random.chisquare(self.df, (self.rows, 1)) / self.df)
         return whole, np.where(random.random(whole.shape) < self.missing, np.nan, whole)
-
-
-# The kind of case in Kinyanjui and others (2020): three variables, three degrees of freedom.
-PRESET = Scenario()
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class _Answer(NamedTuple):
 
 
 def study_t(
-    scenario: Scenario = PRESET,
+    scenario: Scenario = Scenario(),
     *,
     samples: int = 200,
     methods: Sequence[str] = METHODS,

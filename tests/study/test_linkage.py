@@ -5,7 +5,6 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from emfit.study import linkage
 from emfit.study.linkage import QUANTITIES, Scenario, study_linkage
 
 pytestmark = pytest.mark.slow
@@ -55,18 +54,11 @@ def test_links_by_the_evidence_alone_mix_the_table_with_independence(study):
     assert coverage[MARGINS] == pytest.approx(0.95, abs=0.02)
 
 
-def test_linkages_are_one_to_one_and_the_truth_is_like_one_more_draw():
-    _, files = next(linkage._batches(Scenario(records=1000), 20, seed=1))
-    drawn = [linkage._link(files, 0.3, x, 2, np.random.default_rng(1)) for x in linkage.LINKERS]
-    assert (np.sort(drawn) == np.arange(4)).all()
-    for one, other in drawn:
-        assert np.mean(one != other) == pytest.approx(np.mean(one != np.arange(4)), abs=0.012)
-
-
-def test_records_need_not_fill_their_last_block():
-    _, files = next(linkage._batches(Scenario(records=22), 3, seed=0))
-    partners = linkage._link(files, 0.3, "evidence", 2, np.random.default_rng(0))
-    assert linkage._count(files, partners, 22).sum((2, 3)).tolist() == [[22, 22]] * 3
+def test_every_record_is_linked_once_though_the_last_block_is_not_full():
+    found = study_linkage(Scenario(records=22, missing=0), error_rates=[0.3], samples=4000)
+    binomial = np.sqrt(found.truth[MARGINS] * (1 - found.truth[MARGINS]) / 22)
+    for linker in (EVIDENCE, JOINT):
+        assert found.spread[0, linker, RUBIN, MARGINS] == pytest.approx(binomial, rel=0.03)
 
 
 def test_an_error_rate_gives_the_same_answer_whatever_stands_beside_it():

@@ -9,7 +9,7 @@ import pandas as pd
 
 from emfit.link import Field, LinkFit
 from emfit.link.comparing import EXACT, Range
-from emfit.results import Estimates, Outcome, Status
+from emfit.results import Outcome, Status
 
 from ...counting.groups import find_groups
 from ...outputs import frames, standard
@@ -108,7 +108,7 @@ def _tables(settings: LinkSettings, drawn: Drawn) -> Tables:
         "gibbs",
     )
     links = fit.count(settings.confidence)
-    shares = Estimates(*((each / sizes)[None] for each in vars(links).values()))
+    shares = links.times(1 / sizes)[None]
     statistics = {"statistic": pd.Categorical(summary.SHARES, summary.SHARES)}
     return {
         "fit": frames.fit_table(
