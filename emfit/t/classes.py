@@ -1,9 +1,9 @@
 """Classes of donors: the parts of a group within which one prediction orders the rows well.
 
 One prediction can put unlike rows side by side: the dead, whose stays are short, fall among badly
-hurt survivors. So the donors are split in two by a predictor wherever the rows on one side stray
-from the trends by more than chance explains, or a 0/1 predictor sets them far apart. Each side is
-then treated in the same way.
+hurt survivors. So the donors are split in two where a 0/1 predictor sets them far apart, or else
+where the rows on one side of a cut stray from the trends by more than chance explains. Each side
+is then treated in the same way.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,10 +15,10 @@ from scipy.special import chdtri
 from ..arrays import Floats, Ints
 from . import tuning
 from .blocks import Block
-from .donors import ENOUGH_DONORS, DonorPool, Donors
+from .donors import DonorPool, Donors
 from .model import TModel
-from .prediction import completed_rows
-from .streams import Streams
+from .target import ENOUGH_ROWS, Cuts, Predictors, Target
+from .trends import trusted
 
 # With fewer donors than this outside a pile, a search costs time and seldom finds a split.
 _WORTH_A_SEARCH = 40
@@ -29,133 +29,93 @@ _ENOUGH_FOR_A_SEARCH = 2500
 class DonorClasses:
     """The rows of `blocks`, as donors of each variable. `keep` holds the classes once made."""
 
-    def __init__(self, blocks: Iterable[Block], model: TModel, keep: bool = False) -> None:
+    def __init__(self, blocks: Iterable[Block], model: TModel, keep: bool) -> None:
         self.blocks, self.model, self.keep = blocks, model, keep
         self._kept: dict[int, DonorClass] = {}
 
     def of(self, j: int) -> "DonorClass":
         if j in self._kept:
             return self._kept[j]
-        predictors = self.predictors
-        pool = DonorPool.of(self.model, j, predictors.values, predictors.source)
-        whole = DonorClass(pool, predictors)
+        whole = DonorClass(DonorPool.of(Target(self.model, j, self.predictors)))
         if self.keep:
             self._kept[j] = whole
         return whole
 
     @cached_property
-    def predictors(self) -> "Predictors":
+    def predictors(self) -> Predictors:
         return Predictors(self.blocks, self.model)
-
-
-class Predictors:
-    """Each row's standardised `values` (groups, n, p), with its gaps drawn at random."""
-
-    def __init__(self, blocks: Iterable[Block], model: TModel) -> None:
-        # A seed of its own makes the filled values the same for every `seed`. Each group has its
-        # own noise, since shared noise would bias a total over them.
-        streams = Streams.of(0, model.keys, "predictions")
-        parts = [
-            (completed_rows(block, model.distribution, streams), block.source, block.observed())
-            for block in blocks
-        ]
-        values, source, observed = zip(*parts, strict=True)
-        self.values = np.ascontiguousarray(np.concatenate([each.mT for each in values], axis=1))
-        self.source, self.observed = np.hstack(source), np.concatenate(observed, axis=2)
-
-    @cached_property
-    def cuts(self) -> Floats:
-        """(groups, p, cuts): each lies halfway between two values that rows hold."""
-        low, high = self._sides
-        fresh = (high > low) & (np.diff(low, prepend=-np.inf) > 0)
-        return np.where(fresh, (low + high) / 2, np.inf)
-
-    @cached_property
-    def gulfs(self) -> Floats:
-        """(groups, p): between the two lowest values, which are the levels of a 0/1 predictor."""
-        low, high = self._sides
-        return (high - low)[:, :, 0]
-
-    @cached_property
-    def _sides(self) -> tuple[Floats, Floats]:
-        step = max(self.source.shape[1] // ENOUGH_DONORS, 1)
-        values, observed = self.values[:, ::step].mT, self.observed[:, :, ::step]
-        ordered = np.sort(np.where(observed, values, np.inf), axis=2)
-        last = np.maximum(observed.sum(2, keepdims=True) - 1, 0)
-        low = np.take_along_axis(ordered, (last * tuning.CUT_SHARES).astype(np.int64), 2)
-        following = np.minimum((ordered[:, :, None] <= low[..., None]).sum(3), last)
-        return low, np.take_along_axis(ordered, following, 2)
 
 
 class DonorClass:
     """A `pool` of donors. Each of its groups is left whole, or split by its own predictor."""
 
-    def __init__(self, pool: DonorPool, predictors: Predictors, depth: int = 0) -> None:
-        self.variable, self.cut = _best_splits(pool, predictors, depth)
-        self.split = np.flatnonzero(self.variable >= 0)
-        self.whole = Donors(pool) if len(self.split) < len(self.cut) else None
+    def __init__(self, pool: DonorPool, depth: int = 0) -> None:
+        self.target = pool.target
+        self.variable, self.cut = _best_splits(pool, depth)
+        self.split = split = np.flatnonzero(self.variable >= 0)
+        self.whole = Donors(pool) if len(split) < len(pool.groups) else None
         self.sides: list[DonorClass] = []
-        if len(self.split):
-            some = pool.of_groups(self.split)
-            variable = self.variable[self.split, None]
-            values = predictors.values[some.groups[:, None], some.row_numbers, variable]
-            above = values > self.cut[self.split, None]
-            self.sides = [
-                DonorClass(some.of_rows(side), predictors, depth + 1) for side in (~above, above)
-            ]
+        if len(split):
+            cells = pool.groups[split, None], pool.rows[split], self.variable[split, None]
+            above = self.target.predictors.values[cells] > self.cut[split, None]
+            self.sides = [DonorClass(pool.part(split, side), depth + 1) for side in (~above, above)]
 
-    def sort(
-        self, group: Ints, predictors: Floats, gaps: Ints | None = None
-    ) -> Iterator[tuple[Donors, Ints, Ints]]:
-        """The donors of each class, its gaps' groups as it numbers them, and those gaps.
+    def sort(self, group: Ints, predictors: Floats) -> Iterator[tuple[Donors, Ints, Ints]]:
+        """The donors of each class, which of the gaps are its own, and their groups in its pool.
 
-        `predictors` (gaps, p) are standardised.
+        `group` (gaps,) and the standardised `predictors` (gaps, p) are those of some gaps.
         """
-        gaps = np.arange(len(group)) if gaps is None else gaps
         variable = self.variable[group]
-        if self.whole and (stays := variable < 0).any():
-            yield self.whole, group[stays], gaps[stays]
-        above = predictors[gaps, variable] > self.cut[group]
-        for donor_class, side in zip(self.sides, (~above, above), strict=False):
-            if (goes := side & (variable >= 0)).any():
-                yield from donor_class.sort(
-                    self.split.searchsorted(group[goes]), predictors, gaps[goes]
-                )
+        if self.whole and len(stays := np.flatnonzero(variable < 0)):
+            yield self.whole, stays, group[stays]
+        above = predictors[np.arange(len(group)), variable] > self.cut[group]
+        for side, is_on_side in zip(self.sides, (~above, above), strict=False):
+            goes = np.flatnonzero(is_on_side & (variable >= 0))
+            for donors, some, own in side.sort(
+                self.split.searchsorted(group[goes]), predictors[goes]
+            ):
+                yield donors, goes[some], own
 
 
-def _best_splits(pool: DonorPool, predictors: Predictors, depth: int) -> tuple[Ints, Floats]:
+def _best_splits(pool: DonorPool, depth: int) -> tuple[Ints, Floats]:
     """(groups,): the predictor to split by, or −1 for none, and where."""
-    groups, p = len(pool.groups), predictors.values.shape[2]
-    off = pool.off.sum(1)
-    large = off >= _WORTH_A_SEARCH
-    if depth == tuning.MOST_SPLITS or not large.any():
+    groups, off = len(pool.groups), pool.off.sum(1)
+    searched = off >= _WORTH_A_SEARCH
+    if depth == tuning.MOST_SPLITS or not searched.any():
         return np.full(groups, -1), np.zeros(groups)
-    pool = pool.thinned(
-        max(off.min() // _ENOUGH_FOR_A_SEARCH, pool.score.shape[1] // ENOUGH_DONORS)
-    )
-    sides = pool.points().predictors.mT.copy()[:, :, None] > predictors.cuts[pool.groups, ..., None]
+    pool = pool.thinned(max(off.min() // _ENOUGH_FOR_A_SEARCH, pool.rows.shape[1] // ENOUGH_ROWS))
+    cuts = pool.target.predictors.cuts
+    places = cuts.places[pool.groups]
+    sides = pool.points().predictors.mT.copy()[:, :, None] > places[..., None]
     above = sides.reshape(groups, -1, sides.shape[3]).astype(float)
-    counts, donors = np.vecdot(above, 1.0 * pool.known[:, None]), pool.known
-    misfit = sum((_misfit(above, pool.score, *each) for each in _residuals(pool)), np.zeros(1))
-    roomy = np.minimum(counts, donors.sum(1, keepdims=True) - counts) >= tuning.LEAST_IN_CLASS
-    roomy = (roomy & large[:, None]).reshape(groups, p, -1)
-    roomy[:, pool.j] = False
-    misfit = np.where(roomy, misfit.reshape(roomy.shape), 0)
-    # Bonferroni's bound, with the chance shared equally between predictors, then between cuts.
-    cuts = np.isfinite(predictors.cuts[pool.groups]).sum(2, keepdims=True)
-    chance = tuning.SPLIT_CHANCE / max(p - 1, 1)
-    needed = chdtri(np.array([[2], [4]]), chance / np.arange(1, misfit.shape[2] + 1))
-    found = misfit > needed[1 * pool.piled[:, None, None], cuts - 1]
-    # A 0/1 predictor goes first. A cut in a number that stands in for it would hide what is left.
-    # A 0/1 predictor goes first. A cut in a number that stands in for it would hide what is left.
-    first = found & (cuts == 1)
-    merit = misfit * np.where(first.any((1, 2), keepdims=True), first, found)
-    # Where it moves the score far, a few donors on one side cannot show that their matches differ.
-    jump = np.abs(pool.score_slopes * predictors.gulfs[pool.groups])[:, :, None]
-    apart = (jump > tuning.LEVELS_APART) & (cuts == 1) & roomy
-    merit = np.where(apart.any((1, 2), keepdims=True), jump * apart, merit)
-    variable, cut = np.divmod(merit.reshape(groups, -1).argmax(1), misfit.shape[2])
-    return np.where(merit.any((1, 2)), variable, -1), predictors.cuts[pool.groups, variable, cut]
+
+    upper = np.vecdot(above, pool.known[:, None].astype(float))
+    fewer = np.minimum(upper, pool.known.sum(1, keepdims=True) - upper).reshape(places.shape)
+    allowed = (fewer >= tuning.LEAST_IN_CLASS) & searched[:, None, None]
+    allowed[:, pool.target.j] = False
+
+    # A few donors on one side of a wide gulf cannot show that their matches differ.
+    jump = np.abs(pool.target.score_slopes * cuts.gulf)[pool.groups, :, None]
+    apart = np.where(allowed & (jump > tuning.LEVELS_APART), jump, 0)
+    misfit = np.zeros(places.shape)
+    for residual, weight in _residuals(pool):
+        misfit += _misfit(above, trusted(pool.score), residual, weight).reshape(places.shape)
+    straying = np.where(allowed & (misfit > _critical_misfit(pool, cuts)), misfit, 0)
+
+    merit = np.where(apart.any((1, 2), keepdims=True), apart, straying)
+    variable, cut = np.divmod(merit.reshape(groups, -1).argmax(1), places.shape[2])
+    return np.where(merit.any((1, 2)), variable, -1), places[np.arange(groups), variable, cut]
+
+
+def _critical_misfit(pool: DonorPool, cuts: Cuts) -> Floats:
+    """(groups, p, 1): Bonferroni's, with the chance shared between predictors, then between cuts.
+
+    Each trend has two degrees of freedom.
+    """
+    _, p, most = cuts.places.shape
+    chances = tuning.SPLIT_CHANCE / max(p - 1, 1) / np.arange(1, most + 1)
+    with_one, with_two = chdtri([[2], [4]], chances)[:, cuts.count[pool.groups, :, None] - 1]
+    return np.where(pool.piled[:, None, None], with_two, with_one)
 
 
 def _residuals(pool: DonorPool) -> Iterator[tuple[Floats, Floats]]:
@@ -164,7 +124,7 @@ def _residuals(pool: DonorPool) -> Iterator[tuple[Floats, Floats]]:
     A size's residual is bounded, so that a few outliers are no sign of a class.
     """
     off, count = pool.off, pool.off.sum(1, keepdims=True)
-    strays = pool.trends.residuals * off
+    strays = np.where(off, pool.trends.residuals, 0)
     strays = (strays - strays.sum(1, keepdims=True) / count) * off
     yield np.tanh(strays * count / (2 * np.abs(strays).sum(1, keepdims=True))), off.astype(float)
     if pool.trends.odds:
@@ -172,13 +132,12 @@ def _residuals(pool: DonorPool) -> Iterator[tuple[Floats, Floats]]:
         yield (off - chance) * counted, chance * (1 - chance) * counted
 
 
-def _misfit(above: Floats, score: Floats, residual: Floats, weight: Floats) -> Floats:
-    """(groups, cuts): the score test's χ² for a line on each side of a cut, against one line.
+def _misfit(above: Floats, x: Floats, residual: Floats, weight: Floats) -> Floats:
+    """(groups, cuts): the score test's χ² for a line in x on each side of a cut, against one line.
 
-    That is what the lines explain of the residuals, over their dispersion. The other arrays are
-    (groups, n).
+    That is what the lines explain of the residuals, over their dispersion. `above` is
+    (groups, cuts, n), and the other arrays are (groups, n).
     """
-    x = np.clip(score, -tuning.TRUSTED_SCORE, tuning.TRUSTED_SCORE)
     terms = np.stack([weight, weight * x, weight * x * x, residual, residual * x], axis=1)
     whole, upper = terms.sum(2, keepdims=True), terms @ above.mT
     gain = _explained(upper) + _explained(whole - upper) - _explained(whole)

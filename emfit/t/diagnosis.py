@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.special import betainc
 
 from ..arrays import Bools, Floats, Ints
 from ..results import Status
@@ -13,7 +12,7 @@ from .columns import Columns
 from .model import TModel
 from .options import Options
 from .parameters import LEAST_DF, MOST_DF, Distribution, diagonal, layout, unpack
-from .prediction import completed_rows, regressions
+from .prediction import completed_rows
 from .streams import Streams
 from .variables import rows_text
 
@@ -37,43 +36,27 @@ def without_thin_pairs(together: Floats) -> Floats:
     """
     counts = diagonal(together)
     fewer = np.minimum(counts[:, None], counts[:, :, None])
-    return np.where((together < tuning.LEAST_TOGETHER) & (together < fewer / 4), 0, together)
+    thin = together < np.minimum(tuning.LEAST_TOGETHER, tuning.THIN_SHARE * fewer)
+    return np.where(thin, 0, together)
 
 
-def _beyond_donors(model: TModel, sample: Blocks) -> tuple[Bools, Bools]:
-    """(groups, p): where gaps beyond all the donors are many, and where those beyond all but the
-    highest few may hold much of the total of a transformed variable that piles up.
-    """
+def _beyond_donors(model: TModel, sample: Blocks) -> Bools:
+    """(groups, p): where many gaps are predicted beyond all the donors, and not by chance."""
     at, linkages = model.distribution, model.columns.linkages
     step = sample.seen.shape[1] // (_ENOUGH_ROWS * linkages)
     blocks = sample.thinned(step).blocks if step > 1 else sample.blocks
-    streams, (intercepts, slopes) = Streams.of(0, [""], "predictions"), regressions(at)
+    streams = Streams.of(0, [""], "predictions")
     completed = np.concatenate([completed_rows(block, at, streams) for block in blocks], axis=2)
-    predicted = intercepts + slopes @ completed
+    predictions = at.slopes @ completed
     known = np.concatenate([block.observed() for block in blocks], axis=2)
     gaps = np.concatenate([np.isnan(block.values) for block in blocks], axis=2)
+    least = predictions.min(2, where=known, initial=np.inf, keepdims=True)
+    most = predictions.max(2, where=known, initial=-np.inf, keepdims=True)
+    beyond = (gaps & ((predictions < least - 1e-9) | (predictions > most + 1e-9))).sum(2)
     rows = (known | gaps).sum(2)
-
-    def past_chance(beyond: Bools, donors: int) -> Bools:
-        """Whether so many gaps seldom come before the last few `donors`, if gaps fall anywhere."""
-        chance = betainc(beyond.sum(2) / linkages, donors, gaps.sum(2) / rows)
-        return model.fitted[:, None] & (chance < tuning.FAR_CHANCE)
-
-    donors = np.where(known, predicted, np.nan)
-    least, most = (end.reduce(donors, 2, keepdims=True) for end in (np.fmin, np.fmax))
-    beyond = gaps & ((predicted < least - 1e-9) | (predicted > most + 1e-9))
-    many_rows = past_chance(beyond, 1) & (beyond.sum(2) > tuning.FAR_SHARE_OF_ROWS * rows)
-
-    few, share = tuning.FEWEST_DONORS_IF_PILED, np.zeros(rows.shape)
-    beyond, each = np.zeros_like(gaps), np.arange(len(rows))[:, None]
-    for j in model.columns.variables.transformed:
-        highest = np.argsort(np.fmax(donors[:, j], -np.inf), axis=1)[:, -few * linkages :]
-        beyond[:, j] = gaps[:, j] & (predicted[:, j] > donors[each, j, highest[:, :1]] + 1e-9)
-        values = np.where(known[:, j], model.restore(j, each, completed[:, j]), 0)
-        share[:, j] = beyond[:, j].sum(1) * values[each, highest].mean(1) / values.sum(1)
-    # The model itself assumes a straight line, but values that pile up follow none.
-    share *= model.columns.tied > 0
-    return many_rows, past_chance(beyond, few) & (share > tuning.FAR_SHARE_OF_TOTAL)
+    # That so many rows in a run are all gaps, if gaps fall anywhere.
+    chance = (gaps.sum(2) / rows) ** (beyond / linkages)
+    return model.fitted[:, None] & (chance < tuning.FAR_CHANCE) & (beyond > tuning.FAR_SHARE * rows)
 
 
 class Findings:
@@ -142,24 +125,15 @@ class Findings:
 
     def extrapolated(self, model: TModel, sample: Blocks) -> None:
         """Where more gaps than chance would put there lie beyond their variable's donors."""
-        many_rows, much_of_total = _beyond_donors(model, sample)
-        unchecked = "Their filled values follow a trend that the data cannot check"
-        for group in np.flatnonzero(many_rows.any(1)).tolist():
+        beyond = _beyond_donors(model, sample)
+        for group in np.flatnonzero(beyond.any(1)).tolist():
             # The model itself assumes a straight line, but values that pile up follow none.
-            piled = (many_rows[group] * self.columns.tied[group]).any()
+            piled = self.columns.tied[group, beyond[group]].any()
             sentence = (
-                f"Many rows that lack {self._named(np.flatnonzero(many_rows[group]))} are unlike "
-                f"any that hold it. {unchecked}."
+                f"Many rows that lack {self._named(np.flatnonzero(beyond[group]))} are unlike any "
+                "that hold it. Their filled values follow a trend that the data cannot check."
             )
             self._add(group, Status.UNIDENTIFIED if piled else Status.BOUNDARY, sentence)
-        much_of_total &= ~many_rows
-        for group in np.flatnonzero(much_of_total.any(1)).tolist():
-            sentence = (
-                f"Much of the total of {self._named(np.flatnonzero(much_of_total[group]))} lies in "
-                f"gaps that few rows resemble. {unchecked}, so the total may be far off. "
-                "Fit more rows together."
-            )
-            self._add(group, Status.BOUNDARY, sentence)
 
     def _unusable_columns(self, group: int) -> None:
         columns = self.columns

@@ -1,25 +1,32 @@
 """Filled values: means on the variables' own scales, with medians and limits inside the bounds."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from . import tuning
 from .blocks import BLOCK_CELLS, Block
-from .classes import DonorClasses
+from .classes import DonorClass, DonorClasses
 from .donors import Donors
-from .expectation import condition, robust_weight
+from .expectation import Conditional, condition, robust_weight
 from .model import TModel
+from .parameters import Distribution, diagonal
 from .prediction import margins
-from .trends import Points
+from .target import Target
+from .trends import Points, by_group
 
-# Gauss and Hermite's rule for a normal's mean, with its weights in sixths.
-_NODES = ((-(3**0.5), 1), (0.0, 4), (3**0.5, 1))
-# A window needs 39 donors for 95% limits. Quantiles are read from 6 times this many.
-_QUANTILE_WINDOW, _PICKS = 40, 20
+# Gauss and Hermite's rule for a normal's mean: three scores that a gap might have, were the rest of
+# its row known, and their weights in sixths.
+_NODES, _SIXTHS = np.array([-(3**0.5), 0, 3**0.5]), np.array([1, 4, 1])
+# A window needs 39 donors for 95% limits.
+_QUANTILE_WINDOW = 40
+# Quantiles are read from 120 picks, each at one of those scores and some way through its window.
+_PICK_NODE = np.repeat(np.arange(3), 20 * _SIXTHS)
+_PICK_PLACE = np.concatenate([(np.arange(picks) + 0.5) / picks for picks in 20 * _SIXTHS])
 
 
 @dataclass(frozen=True)
@@ -50,23 +57,29 @@ class Filled:
     def ci_upper(self) -> Floats:
         return self._as_table(2)
 
+    def place(self, rows: Ints, variable: int) -> Ints:
+        """That of some gaps in `gaps` and `quantiles`."""
+        return self.gaps.searchsorted(rows * self.values.shape[1] + variable)
+
     def _as_table(self, quantile: int) -> Floats:
         table = np.full(self.values.shape, np.nan)
         table.put(self.gaps, self.quantiles[quantile])
         return table
 
 
-@dataclass(frozen=True)
-class _Gaps:
-    """Some gaps of one variable. Arrays are (gaps,), in standardised units."""
+class _Waiting(NamedTuple):
+    """The rows with a gap that needs donors, in standardised units."""
 
-    group: Ints
-    place: Ints  # in `Filled.gaps`
-    centre: Floats
-    unsure: Floats  # the standard deviation of the prediction, owing to the row's other gaps
+    group: Ints  # (rows,)
+    source: Ints  # (rows,)
+    centre: Floats  # (rows, p), the row with each gap at the centre of its t
+    missing: Bools  # (rows, p)
+    waits: Bools  # (rows, p), the gaps that need donors
+    unsure: Floats  # (rows, p), the standard deviation of a prediction, owing to the other gaps
 
-    def take(self, some: Ints | Bools) -> "_Gaps":
-        return _Gaps(self.group[some], self.place[some], self.centre[some], self.unsure[some])
+    def take(self, rows: Ints) -> "_Waiting":
+        arrays: list[Any] = [each[rows] for each in self]
+        return _Waiting(*arrays)
 
 
 @np.errstate(all="ignore")
@@ -74,35 +87,16 @@ def fill(filled: Filled, blocks: Iterable[Block], classes: DonorClasses, confide
     """Write the rows of `blocks` in `filled`."""
     model = classes.model
     asymmetric = _asymmetric(model)
-    waiting: dict[int, list[_Gaps]] = {}
-    for block in blocks:
-        for j, gaps in _fill_from_model(filled, block, model, confidence, asymmetric):
-            waiting.setdefault(j, []).append(gaps)
-    for j, parts in waiting.items():
-        _match(filled, j, parts, classes, confidence)
-
-
-def _match(
-    filled: Filled, j: int, parts: list[_Gaps], classes: DonorClasses, confidence: float
-) -> None:
-    model = classes.model
-    gaps = _Gaps(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-    row = filled.gaps[gaps.place] // filled.values.shape[1]
-    # A row that lacks a predictor too goes by its filled value.
-    predictors = np.column_stack(
-        [model.standardise(k, gaps.group, each) for k, each in enumerate(filled.values[row].T)]
-    )
-    predictors[np.isnan(predictors)] = 0
-    for donors, group, some in classes.of(j).sort(gaps.group, predictors):
-        held = donors.count[group] > 0
-        own = replace(gaps.take(some[held]), group=group[held])
-        skewed = model.columns.skewed[donors.pool.groups, j]
-        _fill_from_donors(filled, own, predictors[some[held]], donors, skewed, confidence)
+    parts = (_fill_from_model(filled, block, model, confidence, asymmetric) for block in blocks)
+    waiting = _Waiting(*map(np.concatenate, zip(*parts, strict=True)))
+    for j in np.flatnonzero(waiting.waits.any(0)).tolist():
+        rows = waiting.take(np.flatnonzero(waiting.waits[:, j]))
+        _fill_from_donors(filled, rows, classes.of(j), model, confidence)
 
 
 def _asymmetric(model: TModel) -> Bools:
     """(groups, p): where the t's centre is no mean, for a transform, a skew or a bound close by."""
-    columns, bounds = model.columns, model.observed.bounds
+    columns, bounds = model.columns, model.table.bounds
     room = np.minimum(columns.centre - bounds.lower, bounds.upper - columns.centre)
     asymmetric = columns.skewed | (room < tuning.NEAR_BOUND * columns.scale)
     # A skewed predictor seldom acts along a straight line. A 0/1 predictor always does.
@@ -113,30 +107,41 @@ def _asymmetric(model: TModel) -> Bools:
 
 def _fill_from_model(
     filled: Filled, block: Block, model: TModel, confidence: float, asymmetric: Bools
-) -> list[tuple[int, _Gaps]]:
+) -> _Waiting:
     """Give each gap the centre and limits of its t, and return those that need donors."""
     at = model.distribution
     given = condition(block, at)
     weight = robust_weight(at.df, block.seen, given.distance)
     margin = margins(block, given, weight, model, confidence)
-    scatter = np.zeros(block.values.shape)
-    for gaps, residual_scatter in zip(block.gaps, given.scatters, strict=True):
-        scatter.reshape(-1)[gaps.cells] = np.diagonal(residual_scatter).T.take(gaps.pattern, 1)
     rows_known, gaps_known = _determined(block, model)
     filled.robust_weight[block.source[rows_known]] = weight[rows_known]
-    waiting = []
     for j, (group, row), source in model.gaps_to_fill(block, gaps_known):
         centre = at.location[group, j] + given.residual[group, j, row]
-        half = margin[group, j, row]
-        quantiles = model.restore(j, group, centre + [[0], [-1], [1]] * half)
+        quantiles = model.restore(j, group, centre + [[0], [-1], [1]] * margin[group, j, row])
         filled.values[source, j] = quantiles[0]
-        place = filled.gaps.searchsorted(source * len(asymmetric.T) + j)
-        filled.quantiles[:, place] = quantiles
-        if (some := asymmetric[group, j]).any():
-            extra = np.maximum(scatter[group, j, row] - 1 / at.precision[group, j, j], 0)
-            unsure = np.sqrt(extra * at.variance_ratio[group])
-            waiting.append((j, _Gaps(group, place, centre, unsure).take(some)))
-    return waiting
+        filled.quantiles[:, filled.place(source, j)] = quantiles
+    to_match = asymmetric & model.columns.usable
+    return _waiting(block, given, at, gaps_known & to_match[:, :, None])
+
+
+def _waiting(block: Block, given: Conditional, at: Distribution, to_match: Bools) -> _Waiting:
+    """The block's rows that have a gap `to_match` (groups, p, n)."""
+    missing = np.isnan(block.values)
+    waits = missing & to_match
+    group, row = np.nonzero(waits.any(1))
+    scatter = np.zeros(block.values.shape)
+    for gaps, of_pattern in zip(block.gaps, given.scatters, strict=True):
+        scatter.reshape(-1)[gaps.cells] = np.diagonal(of_pattern).T.take(gaps.pattern, 1)
+    # What is left of a gap's scatter once all the others are known is no error of its prediction.
+    extra = np.maximum(scatter[group, :, row] - 1 / diagonal(at.precision)[group], 0)
+    return _Waiting(
+        group,
+        block.source[group, row],
+        at.location[group] + given.residual[group, :, row],
+        missing[group, :, row],
+        waits[group, :, row],
+        np.sqrt(extra * at.variance_ratio[group, None]),
+    )
 
 
 def _determined(block: Block, model: TModel) -> tuple[Bools, Bools]:
@@ -151,60 +156,67 @@ def _determined(block: Block, model: TModel) -> tuple[Bools, Bools]:
 
 
 def _fill_from_donors(
-    filled: Filled,
-    gaps: _Gaps,
-    predictors: Floats,
-    donors: Donors,
-    skewed: Bools,
-    confidence: float,
+    filled: Filled, rows: _Waiting, whole: DonorClass, model: TModel, confidence: float
 ) -> None:
-    far_out = donors.pool.logged & (filled.quantiles[0, gaps.place] > donors.largest[gaps.group])
-    uneven = np.flatnonzero((donors.pool.piled | skewed)[gaps.group] | far_out)
-    step = BLOCK_CELLS // (6 * _PICKS)
-    for start in range(0, len(uneven), step):
-        some = uneven[start : start + step]
-        _quantiles_from_donors(filled, gaps.take(some), predictors[some], donors, confidence)
-    means = (sixths / 6 * donors.mean(at) for at, sixths in _points(gaps, predictors, donors))
-    mean = donors.pool.bounds.clip(donors.pool.j, sum(means, np.zeros(1)))
-    filled.values.put(filled.gaps[gaps.place], mean)
-    _, lower, upper = filled.quantiles[:, gaps.place]
-    filled.quantiles[1:, gaps.place] = np.minimum(lower, mean), np.maximum(upper, mean)
+    """Replace each gap's value by its donors' mean, and its quantiles where the t's are far off."""
+    target, group, j = whole.target, rows.group, whole.target.j
+    score, predictors = _likely_rows(rows, target, model)
+    place = filled.place(rows.source, j)
+    quantiles, means = filled.quantiles[:, place], filled.values[rows.source, j]
+    far_out = target.logged & (quantiles[0] > np.fmax.reduce(target.values, axis=1)[group])
+    lopsided = model.columns.skewed[group, j] | far_out
+    step = BLOCK_CELLS // len(_PICK_NODE)
+    for donors, some, own in whole.sort(group, rows.centre):
+        # One linkage may hold no value of a variable that the others hold.
+        some, own = (each[donors.count[own] > 0] for each in (some, own))
+        at = Points(j, own[:, None], score[some], predictors[some])
+        mean = target.value(group[some, None], donors.mean_size(at))
+        means[some] = target.bounds.clip(j, (mean * _SIXTHS).sum(1) / 6)
+        uneven = np.flatnonzero(lopsided[some] | donors.pool.piled[own])
+        for start in range(0, len(uneven), step):
+            part = uneven[start : start + step]
+            quantiles[:, some[part]] = _donors_quantiles(
+                donors, at.take(part), quantiles[:, some[part]], confidence
+            )
+    filled.values[rows.source, j] = means
+    median, lower, upper = quantiles
+    filled.quantiles[:, place] = median, np.minimum(lower, means), np.maximum(upper, means)
 
 
-def _points(gaps: _Gaps, predictors: Floats, donors: Donors) -> Iterator[tuple[Points, int]]:
-    """Three scores that each gap might have, were the rest of its row known, with their weights."""
-    for node, sixths in _NODES:
-        score = donors.pool.scale.score(gaps.group, gaps.centre + node * gaps.unsure)
-        yield Points(donors.pool.j, gaps.group, score, predictors), sixths
+def _likely_rows(rows: _Waiting, target: Target, model: TModel) -> tuple[Floats, Floats]:
+    """The score (rows, 3) and predictors (rows, 3, p) at each of the `_NODES`.
+
+    The row's other gaps move together, each as it covaries with their part of the prediction.
+    """
+    at, j, group = model.distribution, target.j, rows.group
+    slopes = at.slopes[group, j] * rows.missing
+    direction = by_group(slopes[:, None], at.scatter, group)[:, 0] * rows.missing
+    direction = np.nan_to_num(direction / np.vecdot(direction, slopes)[:, None], posinf=0, neginf=0)
+    change = rows.unsure[:, j, None] * _NODES
+    score = target.scoring.score(group[:, None], rows.centre[:, j, None] + change)
+    return score, rows.centre[:, None] + change[:, :, None] * direction[:, None]
 
 
-def _quantiles_from_donors(
-    filled: Filled, gaps: _Gaps, predictors: Floats, donors: Donors, confidence: float
-) -> None:
-    """The median and limits of a gap's donors, for where those of the t would be far off."""
-    group, picks, chance = gaps.group[:, None], [], np.zeros(1)
-    for flat, sixths in _points(gaps, predictors, donors):
-        at = Points(flat.j, group, flat.score[:, None], predictors[:, None])
-        start, stop = donors.windows.around(group, at.score, _QUANTILE_WINDOW)
-        evenly = (np.arange(sixths * _PICKS) + 0.5) / (sixths * _PICKS)
-        donor = start + (evenly * (stop - start)).astype(np.int64)
-        picks.append(donors.size(at, (start, stop), donor))
-        chance = chance + sixths / 6 * donors.chance(at, _QUANTILE_WINDOW)
-        if sixths > 1:
-            own, count = at.score, np.minimum(stop - start, 6 * _PICKS)
-    ordered = np.sort(np.concatenate(picks, axis=1), axis=1)
+def _donors_quantiles(donors: Donors, at: Points, of_model: Floats, confidence: float) -> Floats:
+    """(3, gaps): the median and limits of each gap's donors, to replace those `of_model`."""
+    pool, picks = donors.pool, len(_PICK_NODE)
+    start, stop = donors.windows.around(at.group, at.score, _QUANTILE_WINDOW)
+    donor = start[:, _PICK_NODE] + (_PICK_PLACE * (stop - start)[:, _PICK_NODE]).astype(np.int64)
+    sizes = np.sort(donors.size_of(donor, at.group, pool.trends.at(at)[:, _PICK_NODE]), axis=1)
+    chance = (donors.chance(at, _QUANTILE_WINDOW) * _SIXTHS).sum(1, keepdims=True) / 6
     # Each quantile's level among the sizes that are off the bound.
     tail = (1 - confidence) / 2
     level = 1 - np.array([0.5, 1 - tail, tail]) / chance
     # A new value falls below the rth of m donors with a chance of r / (m + 1).
-    rank = level * (count + 1)
+    count = np.minimum(stop - start, picks)[:, 1]
+    rank = level * (count[:, None] + 1)
     rank[:, 1], rank[:, 2] = np.floor(rank[:, 1]), np.ceil(rank[:, 2])
-    places = np.clip((rank - 0.5) / count * 6 * _PICKS, 0, 6 * _PICKS - 1).astype(np.int64)
-    found = donors.nearest_seen(group, own, np.take_along_axis(ordered, places, 1))
-    found = np.where(level > 0, found, donors.pool.origin[group]).T
+    places = np.clip((rank - 0.5) / count[:, None] * picks, 0, picks - 1).astype(np.int64)
+    size = np.where(level > 0, np.take_along_axis(sizes, places, 1), 0)
+    found = pool.target.nearest_seen(pool.groups[at.group], size).T
     found[1:].sort(0)
     # Too few donors reach no such limit, so the t's stands if it is wider.
-    few = (rank[:, 2] > count[:, 0]) | (tail * (donors.count[gaps.group] + 1) < 1)
-    _, lower, upper = filled.quantiles[:, gaps.place]
-    found[1:, few] = np.minimum(found[1], lower)[few], np.maximum(found[2], upper)[few]
-    filled.quantiles[:, gaps.place] = found
+    few = (rank[:, 2] > count) | (tail * (donors.count[at.group[:, 0]] + 1) < 1)
+    found[1, few] = np.minimum(found[1], of_model[1])[few]
+    found[2, few] = np.maximum(found[2], of_model[2])[few]
+    return found

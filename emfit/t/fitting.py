@@ -18,10 +18,10 @@ from .em import Accelerated, Textbook, robust_start, textbook_start, warm_start
 from .estimates import estimates_of, fit_of_complete_rows
 from .information import covariance_of, free_parameters
 from .model import TModel
-from .observed import NumericTable
 from .options import DEFAULTS, Options
 from .parameters import Distribution, diagonal, support
 from .streams import Streams
+from .table import NumericTable
 
 _START_DF = 10.0
 
@@ -38,15 +38,15 @@ class BatchFit:
 # One group's overflow or 0 / 0 becomes NaN, and then its status. It is no cause for a warning.
 @np.errstate(all="ignore")
 def fit_batch(
-    observed: NumericTable,
+    table: NumericTable,
     batch: Batch,
     options: Options,
     keys: Texts,
     advance: Callable[[float], None] = lambda share: None,
 ) -> BatchFit:
     """`keys` (groups,) name the random streams, and `advance` hears the share done."""
-    fixed_df, m = options.fixed_df, observed.linkages.count
-    columns, sample = standardise(observed.values, batch, observed.variables, fixed_df, m)
+    fixed_df, m = options.fixed_df, table.linkages.count
+    columns, sample = standardise(table.values, batch, table.variables, fixed_df, m)
     findings = Findings(columns, sample.together / m, options)
     start = robust_start(sample, np.maximum(fixed_df or _START_DF, sample.least_df))
 
@@ -85,9 +85,9 @@ def fit_batch(
     parameters = np.where(fitted[:, None], run.parameters, start)
     covariance[~fitted] = 0
     complete_df = support(findings.paired) - 1
-    covariance, error_df = observed.linkages.pooled(sample, at, covariance, complete_df)
+    covariance, error_df = table.linkages.pooled(sample, at, covariance, complete_df)
     model = TModel(
-        observed, columns, fitted, parameters, covariance, findings.paired, sample.least_df, keys
+        table, columns, fitted, parameters, covariance, findings.paired, sample.least_df, keys
     )
     findings.extrapolated(model, sample)
     # Standardising divided each density by the scales of the values in it.

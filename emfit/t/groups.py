@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,18 +10,16 @@ from numpy.typing import ArrayLike
 from ..arrays import Floats, Ints
 from ..errors import InputError
 from ..loop import Progress
-from ..results import Estimates, Outcome, Trace
+from ..results import Estimates, Outcome, Trace, stacked
 from .batches import batches
 from .classes import DonorClasses
 from .filling import Filled, fill
 from .fitting import fit_batch
 from .imputation import draw
-from .observed import NumericTable
 from .options import Options
 from .streams import Streams
+from .table import NumericTable
 from .variables import Variables
-
-Result = TypeVar("Result", Outcome, Estimates)
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ def fit_t_groups(
     (rows,) numbers stacked linkages.
     """
     options = options or Options()
-    observed = NumericTable.of(values, variables, imputation)
+    table = NumericTable.of(values, variables, imputation)
     if not keys or group.shape != (len(values),) or ((group < 0) | (group >= len(keys))).any():
         raise InputError("group must hold, for each row, the position of its key in keys.")
     filled, draws = None, np.repeat(values[None], copies, axis=0)
@@ -70,11 +67,11 @@ def fit_t_groups(
     members, outcomes, estimates, covariances, traces = [], [], [], [], []
     for batch in batches(values, group, len(keys), rank):
         rows, own_keys = np.count_nonzero(batch.source >= 0), spelt[batch.groups]
-        fit = fit_batch(observed, batch, options, own_keys, partial(advance, int(rows)))
+        fit = fit_batch(table, batch, options, own_keys, partial(advance, int(rows)))
         # The largest group comes first, and its fit is over before these arrays are made.
         filled = filled or Filled.blank(values)
         streams = Streams.of(options.seed, own_keys if copies else [], "copies")
-        for blocks in map(list, observed.linkages.split(fit.sample.blocks)):
+        for blocks in map(list, table.linkages.split(fit.sample.blocks)):
             classes = DonorClasses(blocks, fit.model, keep=copies > 0)
             fill(filled, blocks, classes, options.confidence)
             if copies:
@@ -93,8 +90,8 @@ def fit_t_groups(
     assert filled is not None
     order = np.argsort(np.concatenate(members))
     return TGroupFits(
-        _joined(outcomes, order),
-        _joined(estimates, order),
+        _in_order(stacked(outcomes), order),
+        Estimates.joined(estimates)[order],
         np.concatenate(covariances)[order] if covariance else None,
         _joined_trace(traces, estimates[0].estimate.shape[1]) if options.trace else None,
         filled,
@@ -102,14 +99,9 @@ def fit_t_groups(
     )
 
 
-def _joined(parts: list[Result], order: Ints) -> Result:
-    """The arrays of `parts`, end to end and then in `order`."""
-    arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts])[order]
-        for name, value in vars(parts[0]).items()
-        if isinstance(value, np.ndarray)
-    }
-    return replace(parts[0], **arrays)
+def _in_order(outcome: Outcome, order: Ints) -> Outcome:
+    arrays = {name: each[order] for name, each in vars(outcome).items() if name != "method"}
+    return replace(outcome, **arrays)
 
 
 def _joined_trace(traces: list[Trace], parameters: int) -> Trace:

@@ -7,13 +7,13 @@ import numpy as np
 from ..arrays import Floats, Ints
 from .blocks import Block
 from .classes import DonorClasses
-from .donors import spare_lots
 from .expectation import condition
 from .model import TModel
 from .options import Draws
 from .parameters import MOST_DF, Distribution, diagonal, pack, unpack
-from .prediction import completed_rows, regressions
+from .prediction import completed_rows, predicted
 from .streams import Streams
+from .trends import Points
 
 
 @np.errstate(all="ignore")
@@ -100,19 +100,22 @@ def _draw_from_donors(
 ) -> None:
     """Draw all the gaps from the model `at`, then match them, one variable after another."""
     model, source = classes.model, classes.predictors.source
-    completed = np.concatenate([completed_rows(block, at, streams) for block in blocks], axis=2)
-    lots = streams.uniform((copy.shape[1], source.shape[1] + spare_lots(copy.shape[1])))
-    lines = regressions(model.distribution), regressions(at)
+    completed = np.concatenate([completed_rows(block, at, streams).mT for block in blocks], axis=1)
+    groups = np.arange(len(source))[:, None]
     for j in variables.tolist():
-        known = classes.predictors.observed[:, j]
-        wanted = model.drawable & known.any(1)
-        group, row = np.nonzero(~known & (source >= 0) & wanted[:, None])
-        fitted, redrawn = (a[:, j] + (b[:, j, None] @ completed)[:, 0] for a, b in lines)
-        predicted, error, drawn = fitted[group, row], redrawn - fitted, np.empty(len(row))
-        predictors = completed[group, :, row]
-        for donors, own, some in classes.of(j).sort(group, predictors):
-            drawn[some] = donors.draw(
-                own, row[some], predicted[some], predictors[some], error, lots[:, j]
-            )
-        copy[source[group, row], j] = drawn
-        completed[group, j, row] = model.standardise(j, group, drawn)
+        whole = classes.of(j)
+        target = whole.target
+        wanted = model.drawable & target.known.any(1)
+        group, row = np.nonzero(~target.known & (source >= 0) & wanted[:, None])
+        fitted = predicted(model.distribution, j, completed)
+        error = predicted(at, j, completed) - fitted
+        score, up, down = (target.scoring.score(groups, fitted + k * error) for k in (0, 1, -1))
+        # Taken both ways, so that it averages 0 where the scores are bent.
+        shift = (up - down) / 2
+        lots = streams.uniform(source.shape[1] + copy.shape[1] + 1)
+        score, predictors, size = score[group, row], completed[group, row], np.empty(len(row))
+        for donors, some, own in whole.sort(group, predictors):
+            gaps = Points(j, own[:, None], score[some, None], predictors[some, None])
+            size[some] = donors.drawn_size(gaps, row[some, None], shift, lots)[:, 0]
+        copy[source[group, row], j] = drawn = target.nearest_seen(group, size)
+        completed[group, row, j] = model.standardise(j, group, drawn)

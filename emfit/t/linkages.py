@@ -15,12 +15,12 @@ from .parameters import Distribution, diagonal
 
 
 @dataclass(frozen=True)
-class Linkages:
+class StackedLinkages:
     count: int = 1
     index: Ints | None = None  # (rows,), of each row's linkage
 
     @classmethod
-    def of(cls, labels: ArrayLike | None, rows: int) -> "Linkages":
+    def of(cls, labels: ArrayLike | None, rows: int) -> "StackedLinkages":
         if labels is None or not rows:
             return cls()
         given = np.asarray(labels)

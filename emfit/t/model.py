@@ -9,15 +9,15 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints, Texts, only_where
 from .blocks import Block
 from .columns import Columns
-from .observed import NumericTable
 from .parameters import Distribution, diagonal
+from .table import NumericTable
 
 
 @dataclass(frozen=True)
 class TModel:
     """In standardised units. A group that was not `fitted` holds harmless stand-ins."""
 
-    observed: NumericTable
+    table: NumericTable
     columns: Columns
     fitted: Bools  # (groups,)
     parameters: Floats  # (groups, q)
@@ -64,4 +64,4 @@ class TModel:
         """Standardised values of one variable, back on its own scale and inside its bounds."""
         columns = self.columns
         modelled = columns.centre[group, variable] + columns.scale[group, variable] * standard
-        return self.observed.bounds.clip(variable, columns.variables.back(variable, modelled))
+        return self.table.bounds.clip(variable, columns.variables.back(variable, modelled))

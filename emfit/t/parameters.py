@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -91,6 +91,11 @@ class Distribution:
         location, scatter, df = unpack(parameters)
         root, logdet = inverse_root(scatter)
         return cls(location, scatter, df, root, root.mT @ root, logdet)
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """(groups, p, p): each row holds one variable's regression on the rest."""
+        return np.eye(self.root.shape[1]) - self.precision / diagonal(self.precision)[:, :, None]
 
     @property
     def unexplained(self) -> Floats:

@@ -30,10 +30,11 @@ def completed_rows(block: Block, at: Distribution, streams: Streams) -> Floats:
     return given.residual + at.location[:, :, None]
 
 
-def regressions(at: Distribution) -> tuple[Floats, Floats]:
-    """Of each variable on the rest: intercepts (groups, p, 1) and slopes (groups, p, p)."""
-    slopes = np.eye(at.location.shape[1]) - at.precision / diagonal(at.precision)[:, :, None]
-    return at.location[:, :, None] - slopes @ at.location[:, :, None], slopes
+def predicted(at: Distribution, j: int, rows: Floats) -> Floats:
+    """(groups, n): the centre of variable j given the others, in complete `rows` (groups, n, p)."""
+    slopes = at.slopes[:, j]
+    intercept = at.location[:, j] - np.vecdot(slopes, at.location)
+    return intercept[:, None] + (rows @ slopes[:, :, None].copy())[:, :, 0]
 
 
 def margins(

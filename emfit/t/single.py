@@ -19,10 +19,10 @@ from .filling import Filled, fill
 from .fitting import fit_batch
 from .imputation import draw
 from .model import TModel
-from .observed import NumericTable
 from .options import MOST, Draws, Method, Options
 from .parameters import parameter_labels, unpack
 from .streams import Streams
+from .table import NumericTable
 from .variables import Transforms, Variables, as_matrix
 
 # As a job without `by` spells its one group, so that the two give the same numbers.
@@ -61,17 +61,19 @@ class TFit:
     def fill(self, rows: ArrayLike | None = None) -> Filled:
         """Fill the gaps of new `rows` (rows, variables), or of the rows that were fitted."""
         self._require_estimates()
-        observed = self._model.observed
+        table = self._model.table
+        confidence = self._options.confidence
         if rows is None:
-            filled = Filled.blank(observed.values)
-            pairs = zip(self._linkages(), self._linkages(), strict=True)
+            filled = Filled.blank(table.values)
+            # The rows are read twice over, once with their gaps and once as donors.
+            for blocks, donors in zip(self._linkages(), self._linkages(), strict=True):
+                fill(filled, blocks, DonorClasses(donors, self._model, keep=False), confidence)
         else:
             values = as_matrix(_by_name(rows, self.names))
-            observed.variables.check(values)
-            filled, donors = Filled.blank(values), self._blocks(observed.values, self._batch)
-            pairs = zip([self._blocks(values, _one_batch(values))], [donors], strict=True)
-        for blocks, donor_blocks in pairs:
-            fill(filled, blocks, DonorClasses(donor_blocks, self._model), self._options.confidence)
+            table.variables.check(values)
+            filled, donors = Filled.blank(values), self._blocks(table.values, self._batch)
+            blocks = self._blocks(values, _one_batch(values))
+            fill(filled, blocks, DonorClasses(donors, self._model, keep=False), confidence)
         return filled
 
     def draw(self, copies: int, seed: int | None = None) -> Floats:
@@ -80,7 +82,7 @@ class TFit:
         seed = self._options.seed if seed is None else seed
         check_whole("copies", copies, 1, MOST)
         check_seed(seed)
-        draws = np.repeat(self._model.observed.values[None], copies, axis=0)
+        draws = np.repeat(self._model.table.values[None], copies, axis=0)
         streams = Streams.of(seed, _KEYS, "copies")
         for blocks in map(list, self._linkages()):
             classes = DonorClasses(blocks, self._model, keep=True)
@@ -88,8 +90,8 @@ class TFit:
         return draws
 
     def _linkages(self) -> Iterator[Iterable[Block]]:
-        observed = self._model.observed
-        return observed.linkages.split(self._blocks(observed.values, self._batch))
+        table = self._model.table
+        return table.linkages.split(self._blocks(table.values, self._batch))
 
     def _blocks(self, values: Floats, batch: Batch) -> Iterator[Block]:
         """Made anew and one at a time, as keeping them would double the memory held."""
@@ -129,30 +131,30 @@ def fit_t(
     Look at the result's `status` before you use it.
     """
     options = Options(
-        df,
-        method,
-        tolerance,
-        max_iterations,
-        burn_in,
-        iterations,
-        samples,
-        confidence,
-        seed,
-        trace,
-        draws,
+        df=df,
+        method=method,
+        tolerance=tolerance,
+        max_iterations=max_iterations,
+        burn_in=burn_in,
+        iterations=iterations,
+        samples=samples,
+        confidence=confidence,
+        seed=seed,
+        trace=trace,
+        draws=draws,
     )
     matrix = as_matrix(values if names is None else _by_name(values, names))
     if names is None:
         names = [str(name) for name in getattr(values, "columns", range(matrix.shape[1]))]
-    observed = NumericTable.of(matrix, Variables.of(names, transform, bounds), imputation)
+    table = NumericTable.of(matrix, Variables.of(names, transform, bounds), imputation)
     batch = _one_batch(matrix)
-    fit = fit_batch(observed, batch, options, _KEYS)
+    fit = fit_batch(table, batch, options, _KEYS)
     outcome = fit.outcome
     location, scatter, fitted_df = unpack(fit.estimates.estimate)
     return TFit(
         status=Status(outcome.status[0]),
         reason=outcome.reason[0],
-        names=observed.variables.names,
+        names=table.variables.names,
         location=location[0],
         scatter=scatter[0],
         df=float(fitted_df[0]),
@@ -160,7 +162,7 @@ def fit_t(
         n=round(outcome.n[0]),
         n_complete=round(outcome.n_complete[0]),
         iterations=int(outcome.iterations[0]),
-        estimates=Estimates(*(array[0] for array in vars(fit.estimates).values())),
+        estimates=fit.estimates[0],
         trace=fit.trace,
         _batch=batch,
         _model=fit.model,

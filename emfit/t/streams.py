@@ -39,9 +39,9 @@ class Streams:
         """(m, rows): a draw from N(0, C) for each row, where RᵀR = C for its pattern's `root`."""
         return each_row(root, gaps, self.normal(gaps.group[gaps.pattern], len(root)))
 
-    def uniform(self, shape: tuple[int, ...]) -> Floats:
-        """(groups, *shape)"""
-        drawn = np.empty((len(self.generators), *shape))
+    def uniform(self, draws: int) -> Floats:
+        """(groups, draws)"""
+        drawn = np.empty((len(self.generators), draws))
         for generator, own in zip(self.generators, drawn, strict=True):
             generator.random(out=own)
         return drawn

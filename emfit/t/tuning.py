@@ -14,13 +14,15 @@ SETTLED = 0.5
 TIE_MARGIN, TIE_MARGIN_IF_FIXED = 4.0, 1.2
 # Under this many rows off a column's mode may all lack another variable by mere chance.
 FEW_OFF_MODE = 12
-# Fewer rows than this do not relate two variables that have many more.
-LEAST_TOGETHER = 10
+# Fewer rows than this do not relate two variables, if they are under this share of each one's.
+LEAST_TOGETHER, THIN_SHARE = 10, 0.25
 
 # Which variables are matched
 
 # Symmetric samples seldom lean by this over √n, even with heavy tails.
 SKEW_EVIDENCE = 12
+# An end of a column is a bound if 1% of the rows hold it, but no fewer or more than these.
+ROWS_AT_BOUND = (3, 5)
 # A bound within this many standard deviations of the median makes the errors lopsided.
 NEAR_BOUND = 3
 # With this share of the values at a bound, the model's symmetric errors say little.
@@ -41,6 +43,9 @@ LEVELS_APART = 1
 
 # In scores, before it shrinks as the fifth root of the number of donors.
 WINDOW_RADIUS = 0.5
+# It grows by this much of the way from a gap to the nearest end of the donors, if it lies beyond
+# them, so that a few at the edge do not stand for all such gaps.
+WIDENING = 2
 # Values at a bound say less about their neighbours, so where they pile up donors must be nearer.
 FEWEST_DONORS, FEWEST_DONORS_IF_PILED = 10, 5
 
@@ -48,23 +53,22 @@ FEWEST_DONORS, FEWEST_DONORS_IF_PILED = 10, 5
 
 # A trend is followed out to scores of this size.
 TRUSTED_SCORE = 3.5
+# The model's own line is followed this many times as far out as the farthest donor.
+LINE_REACH = 3
 # A value this many times its fitted mean pulls the slope no harder for being larger still.
 OUTLYING = 10
 # The precision of a weak prior on a slope, for a handful of donors or ones that separate perfectly.
 SLOPE_RIDGE = 0.15
-# The same for all that the predictors add to the score. They share its variance equally.
+# The same for all that the predictors add to the score, which share its variance equally.
 PREDICTOR_RIDGE = 1.0
 
 # Copies
 
-# The largest of fewer values than this is too low a cap for a skewed total.
-FEW_DONORS = 200
 # A few skewed values seldom show how far their mean may be off. So a copy's level varies more than
 # a bootstrap's, by this over the number of donors. Simulations at 50 rows set it.
-SKEW_ALLOWANCE = 400
+SKEW_ALLOWANCE = 500
 
 # Flags for gaps beyond the donors
 
-# They matter from these shares of the rows and of the known total, if chance alone would put so
-# many there this seldom.
-FAR_SHARE_OF_ROWS, FAR_SHARE_OF_TOTAL, FAR_CHANCE = 0.05, 0.5, 1e-4
+# They matter from this share of the rows, if chance alone would put so many there this seldom.
+FAR_SHARE, FAR_CHANCE = 0.05, 1e-4

@@ -35,10 +35,8 @@ class Windows:
 
     def __init__(self, score: Floats, donors: Bools, piled: Bools) -> None:
         keys = np.where(donors, score, np.inf)
-        self.count, self.least = (
-            donors.sum(1),
-            np.where(piled, tuning.FEWEST_DONORS_IF_PILED, tuning.FEWEST_DONORS),
-        )
+        self.count = donors.sum(1)
+        self.least = np.where(piled, tuning.FEWEST_DONORS_IF_PILED, tuning.FEWEST_DONORS)
         self.order = np.argsort(keys, axis=1) + np.arange(0, keys.size, keys.shape[1])[:, None]
         self.scores = SortedRows(self.in_order(keys))
         self.first = self.scores.ordered[:, 0]
@@ -51,27 +49,19 @@ class Windows:
     def around(self, group: Ints, score: Floats, least: int = 0) -> Window:
         """The first donor of each gap's window, and the one after its last.
 
-        It narrows as donors grow in number. It also reaches as far into them as its gap lies
-        beyond them, so that a few at the edge do not stand for all such gaps.
+        It narrows as donors grow in number, and widens as its gap lies beyond them all.
         """
         count = self.count[group]
-        radius = tuning.WINDOW_RADIUS * (self.count**-0.2)[group] + 2 * self.beyond(group, score)
+        beyond = np.abs(score - np.clip(score, self.first[group], self.last[group]))
+        radius = tuning.WINDOW_RADIUS * (self.count**-0.2)[group] + tuning.WIDENING * beyond
         start, stop = (self.scores.count_below(group, score + side * radius) for side in (-1, 1))
         size = np.maximum(stop - start, np.minimum(np.maximum(least, self.least[group]), count))
         start = np.clip((start + stop - size) // 2, 0, count - size)
         return start, start + size
 
-    def beyond(self, group: Ints, score: Floats) -> Floats:
-        """How far each gap lies beyond all the donors."""
-        return np.abs(score - np.clip(score, self.first[group], self.last[group]))
-
-    def bootstrap(self, lots: Floats) -> Floats:
-        """The donors' weights in a Bayesian bootstrap, from uniform `lots` (groups, n)."""
-        return -np.log(1 - self.in_order(lots))
-
-    def pick(self, group: Ints, window: Window, lots: Floats, uniform: Floats) -> Ints:
-        """One donor from each gap's window, by its weight in the `bootstrap`."""
-        sums, (start, stop) = SortedRows(running_sums(self.bootstrap(lots))), window
+    def pick(self, group: Ints, window: Window, weights: Floats, uniform: Floats) -> Ints:
+        """One donor from each gap's window, by the rows' `weights` (groups, n)."""
+        sums, (start, stop) = SortedRows(running_sums(self.in_order(weights))), window
         low, high = sums.ordered[group, start], sums.ordered[group, stop]
         return np.clip(sums.count_below(group, low + uniform * (high - low)) - 1, start, stop - 1)
 
@@ -84,6 +74,6 @@ def running_sums(terms: Floats) -> Floats:
 
 
 def window_means(sums: Floats, group: Ints, window: Window) -> Floats:
-    """From `running_sums` (terms, groups, n + 1)."""
+    """From `running_sums` (..., groups, n + 1)."""
     start, stop = window
-    return (sums[:, group, stop] - sums[:, group, start]) / (stop - start)
+    return (sums[..., group, stop] - sums[..., group, start]) / (stop - start)

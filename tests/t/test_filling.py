@@ -108,7 +108,7 @@ def test_transforms_come_back_on_the_original_scale():
 @pytest.mark.parametrize(("rows", "df"), [(50, "estimate"), (100, np.inf)])
 @pytest.mark.parametrize("kind", ["matched", "model"])
 def test_pooled_intervals_cover_a_known_mean(rows, df, kind):
-    samples = 300
+    samples = 600
     whole, values = sample(samples * rows, 3, 5 if df == "estimate" else df, missing=0.1)
     # Missing at random, but not completely: the observed mean is far off.
     values[:, 0], values[whole[:, 0] > 0.3, 1] = whole[:, 0], np.nan

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 from emfit.t import Variables, fit_t, fit_t_groups
-from support.t_populations import at_random, lognormal
+from support.t_populations import at_random
 from support.t_samples import FILLED
 
 pytestmark = pytest.mark.slow
@@ -71,37 +71,35 @@ def test_nass_cds_stays_are_right_in_every_subgroup(shared_data):
     assert errors(whole, fit_t(values, transform={"5": "log1p"})) == pytest.approx(0, abs=0.15)
 
 
-def samples_with_gaps(whole, rows, samples, by, copies=0):
-    """Samples of `whole`, end to end, and their fits with gaps that go with `by`."""
+def lose_values(whole, rows, by):
+    """A sample of `whole`, and the same with gaps in its last column that go with `by`."""
     random = np.random.default_rng(0)
-    chosen = random.integers(len(whole), size=rows * samples)
+    chosen = random.integers(len(whole), size=rows)
     values = whole[chosen]
     values[at_random(random, stats.zscore(by)[chosen]), -1] = np.nan
+    return whole[chosen], values
+
+
+def samples_with_gaps(whole, rows, samples, by, copies=0):
+    """Samples of `whole`, end to end, and their fits with gaps that go with `by`."""
+    sampled, values = lose_values(whole, rows * samples, by)
     variables = Variables.of([*"abcde"[: whole.shape[1] - 1], "stay"], {"stay": "log1p"})
     group, keys = np.arange(len(values)) // rows, list(map(str, range(samples)))
-    return whole[chosen], fit_t_groups(values, group, keys, variables, copies=copies)
+    return sampled, fit_t_groups(values, group, keys, variables, copies=copies)
 
 
-def flagged(fits):
-    return np.array(["Much of the total" in (each or "") for each in fits.outcome.reason])
+def test_nass_cds_groups_of_two_hundred_keep_their_total(shared_data):
+    """Their trends rest on a few dozen stays, and are carried far up the injury score."""
+    whole = nass_stays(shared_data)
+    sampled, fits = samples_with_gaps(whole, 200, 500, np.log1p(whole[:, 0]))
+    assert np.nanmean(fits.filled.values[:, 5]) == pytest.approx(sampled[:, 5].mean(), rel=0.07)
 
 
-def test_nass_cds_groups_of_a_thousand_are_flagged_where_they_total_too_high(shared_data):
-    """They have too few donors to show that the worst hurt die. Larger groups have enough."""
-    whole = nass_stays(shared_data)[:, [0, 1, 5]]
-    sampled, fits = samples_with_gaps(whole, 1000, 100, np.log1p(whole[:, 0]))
-    excess = (fits.filled.values - sampled)[:, 2].reshape(100, -1).mean(1) / whole[:, 2].mean()
-    assert excess[flagged(fits)].mean() > 0.15
-    assert abs(excess[~flagged(fits)].mean()) < 0.05
-    assert not flagged(samples_with_gaps(whole, 5000, 10, np.log1p(whole[:, 0]))[1]).any()
-
-
-def test_lognormal_groups_are_not_flagged():
-    random = np.random.default_rng(0)
-    x = random.normal(size=20_000)
-    assert not flagged(
-        samples_with_gaps(np.column_stack([x, lognormal(random, x)]), 200, 50, x)[1]
-    ).any()
+def test_nass_cds_unhurt_people_keep_their_short_stays(shared_data):
+    whole = nass_stays(shared_data)
+    sampled, fits = samples_with_gaps(whole, 5000, 100, whole[:, 1])
+    unhurt = sampled[:, 0] == 0
+    assert fits.filled.values[unhurt, 5].mean() == pytest.approx(sampled[unhurt, 5].mean(), rel=0.1)
 
 
 def test_nass_cds_dead_keep_their_stays_in_groups_of_a_thousand(shared_data):
@@ -137,3 +135,10 @@ def test_classes_follow_from_a_groups_own_rows():
     for name in FILLED:
         found, expected = getattr(together.filled, name)[:800], getattr(alone.filled, name)
         assert found == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_constant_predictor_leaves_the_total_as_it_is():
+    values = stays(800)[1][:, [0, 2, 3]]
+    plain = fit_t(values, transform={"2": "log1p"}).fill()
+    beside = fit_t(np.column_stack([values, np.ones(800)]), transform={"2": "log1p"}).fill()
+    assert beside.values[:, 2].mean() == pytest.approx(plain.values[:, 2].mean(), rel=0.01)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from emfit.t import fit_t, tuning
-from emfit.t.trends import Points, log_mean, log_odds, slope_ridge
+from emfit.t.trends import Points, log_mean, log_odds
 from support import t_populations as populations
 from support.t_populations import beyond_the_donors, trial
 from support.t_samples import fit_groups, sample
@@ -128,7 +128,7 @@ def sizes_and_donors(values):
 
 def slope(regression, score, outcome, donors):
     points = Points(0, np.zeros((1, 1), int), score, score[..., None])
-    return regression(points, outcome, donors, slope_ridge(0, np.zeros((1, 1)))).slopes.item()
+    return regression(points, outcome, donors).slopes.item()
 
 
 def is_not_led_by_idle_predictors():
@@ -158,9 +158,22 @@ def covers_in_small_groups():
     return trial(populations.exponential, "log", 50, 1000).pooled_coverage > 0.91
 
 
-def draws_past_a_few_donors():
-    values = table(populations.lognormal, 60)
-    return fit_t(values, transform=["none", "log"]).draw(50)[:, :, 1].max() > np.nanmax(values)
+def covers_beyond_the_donors():
+    return trial(populations.lognormal, "log", 1000, 150, beyond_the_donors).pooled_coverage > 0.93
+
+
+def gives_no_wild_skewed_value():
+    values = table(lambda random, x: 100 + x + 3 * random.exponential(size=x.shape), 4000)
+    return filled(values, [500]) < 150
+
+
+def relates_a_pair_in_a_small_table():
+    return np.isfinite(fit_t(sample(9, 2, missing=0)[0], df=np.inf).scatter[0, 1])
+
+
+def fills_past_a_lone_largest_value():
+    values = table(populations.linear, 200)
+    return filled(values, [6]) > np.nanmax(values[:, 1])
 
 
 def flags_gaps_beyond_the_donors():
@@ -170,11 +183,6 @@ def flags_gaps_beyond_the_donors():
 def leaves_chance_gaps_unflagged():
     reasons = fit_groups(sample(3000, 2, np.inf, 0.3)[1], 15, df=np.inf).outcome.reason
     return not any("unlike" in (reason or "") for reason in reasons)
-
-
-def leaves_a_small_part_of_a_total_unflagged():
-    fit = fit_t(table(populations.mostly_zero_stay, 4000), transform=["none", "log1p"], df=np.inf)
-    return fit.status == "ok"
 
 
 CASES = [
@@ -192,10 +200,12 @@ CASES = [
     ("WINDOW_RADIUS", 0, averages_many_donors),
     ("TRUSTED_SCORE", np.inf, gives_no_wild_charge),
     ("SKEW_ALLOWANCE", 0, covers_in_small_groups),
-    ("FEW_DONORS", 0, draws_past_a_few_donors),
-    ("FAR_SHARE_OF_ROWS", 1, flags_gaps_beyond_the_donors),
+    ("WIDENING", 0, covers_beyond_the_donors),
+    ("LINE_REACH", np.inf, gives_no_wild_skewed_value),
+    ("THIN_SHARE", np.inf, relates_a_pair_in_a_small_table),
+    ("ROWS_AT_BOUND", (1, 1), fills_past_a_lone_largest_value),
+    ("FAR_SHARE", 1, flags_gaps_beyond_the_donors),
     ("FAR_CHANCE", 1, leaves_chance_gaps_unflagged),
-    ("FAR_SHARE_OF_TOTAL", 0, leaves_a_small_part_of_a_total_unflagged),
     ("CUT_SHARES", np.array([0, 0.5]), finds_a_turn_at_the_top),
     ("LEAST_IN_CLASS", 1, keeps_the_trend_for_a_flag_that_two_donors_hold),
     ("FEWEST_DONORS", 1, evens_out_lone_charges),

@@ -1,23 +1,22 @@
-"""A variable's raw values as doubles, with NaN for all that means "not known"."""
+"""A variable's raw values as doubles, and the refusal of those that would mislead the fit."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
-from emfit.arrays import Bools, Floats
+from emfit.arrays import Floats
 
 from ...errors import DataError, is_code, listed, plural, private, source_values
-from ...values.advice import toml_line
+from ...values.advice import toml_key, toml_line
 from ...values.categories import fold, spell
-from ...values.markers import is_marker_word
+from ...values.codes import Codebook, as_stored
+from ...values.markers import is_marker_phrase, is_marker_word
 from ...values.numerals import DOLLARS, PLAIN
-
-Value = str | int | float
+from ...values.suspects import Suspects, number_suspects
 
 # A value known only to lie past a limit, such as "120 +" days or "<0.04" mg.
 _LIMIT = re.compile(
@@ -29,101 +28,95 @@ _LIMIT = re.compile(
 _MAX_QUOTED_WORDS = 10
 
 
-@dataclass(frozen=True)
-class Declared:
-    """What the job lists for one variable, under a `key` such as "unknown" or "unknown.age"."""
-
-    key: str
-    values: Sequence[Value] = ()
-
-    def remedy(self, words: Iterable[str]) -> dict[str, object]:
-        """The key, listing these `words` of the source as well."""
-        return {self.key: [*self.values, *words]}
-
-    def advice(self, rows: Mapping[str, int]) -> str:
-        """The same as a line of TOML, which is kept out of logs unless the words are codes."""
-        line = toml_line(self.key, [*self.values, *rows])
-        return line if _are_codes(rows) else private(line, f"{self.key} = [<withheld>]")
-
-
-def doubles_of(
-    name: str, column: pd.Series, unknown: Declared, real: Declared, match_case: bool
-) -> Floats:
+def doubles_of(book: Codebook, column: pd.Series, linkages: int) -> tuple[Floats, Suspects]:
+    """With NaN for what is not known, and whatever looks like a marker but is not declared."""
+    markers: dict[str, int] = {}
     if column.dtype.kind in "biuf":
         values = column.to_numpy(float, na_value=np.nan)
     else:
-        values = _parsed(name, column, unknown, real, match_case)
-    if codes := numbers_among(unknown.values):
-        return np.where(np.isin(values, codes), np.nan, values)
-    return values
+        values, markers = _parsed(book, column)
+    values = np.where(np.isin(values, as_stored(book.codes.unknown)), np.nan, values)
+    distinct, rows = np.unique(values[np.isfinite(values)], return_counts=True)
+    return values, number_suspects(book, distinct, distinct, rows / linkages, markers)
 
 
-def numbers_among(declared: Sequence[Value]) -> list[float]:
-    """The declared numbers, each also as a column of single precision would hold it."""
-    numbers = [float(x) for x in declared if not isinstance(x, str) or PLAIN.fullmatch(x)]
-    return [*numbers, *(float(np.float32(x)) for x in numbers if x % 1 and abs(x) < 1e38)]
-
-
-def _parsed(
-    name: str, column: pd.Series, unknown: Declared, real: Declared, match_case: bool
-) -> Floats:
+def _parsed(book: Codebook, column: pd.Series) -> tuple[Floats, dict[str, int]]:
+    """The numbers, and the undeclared words that look like markers, each with its rows."""
     index, distinct = pd.factorize(column)
-    skipped = {"", *(fold(value, match_case) for value in unknown.values)}
-    vouched = {fold(value, match_case) for value in real.values}
+    counts = np.bincount(index[index >= 0]).tolist()
+    skipped, vouched = book.keys(["", *book.codes.unknown]), book.keys(book.codes.real)
     # The last place is NULL's.
     numbers = np.full(len(distinct) + 1, np.nan)
-    words = {}
+    markers, words = Counter[str](), {}
     for at, value in enumerate(distinct.tolist()):
         if not isinstance(value, str | int | float | Decimal):
             raise DataError(
-                f"{name!r} holds values of the type {type(value).__name__}, and the t model needs "
-                "numbers. Leave it out, or turn it into a number in a source query."
+                f"{book.name!r} holds values of the type {type(value).__name__}, and the t model "
+                "needs numbers. Leave it out, or turn it into a number in a source query."
             )
         if not isinstance(value, str) or PLAIN.fullmatch(value):
             numbers[at] = float(value)
-        elif fold(value, match_case) in vouched and (limit := _LIMIT.fullmatch(value)):
+        elif fold(value, book.match_case) in vouched and (limit := _LIMIT.fullmatch(value)):
             numbers[at] = float(limit[1] or limit[2])
-        elif fold(value, match_case) not in skipped:
+        elif fold(value, book.match_case) in skipped:
+            continue
+        elif is_marker_phrase(value):
+            markers[spell(value)] += counts[at]
+        else:
             words[at] = spell(value)
     # Beside bare numbers, which may be in another currency, dollars are left to the user.
     if np.isnan(numbers).all():
         for at in [at for at, word in words.items() if DOLLARS.fullmatch(word)]:
             numbers[at] = float(re.sub("[$,]", "", words.pop(at)))
     if words:
-        counts, rows = np.bincount(index[index >= 0]), Counter[str]()
+        rows = Counter[str]()
         for at, word in words.items():
-            rows[word] += int(counts[at])
-        raise _text_error(name, dict(sorted(rows.items())), unknown, real, ~np.isnan(numbers))
-    return numbers[index]
+            rows[word] += counts[at]
+        has_numbers = not np.isnan(numbers).all()
+        raise _text_error(book, dict(sorted(rows.items())), sorted(markers), has_numbers)
+    return numbers[index], dict(sorted(markers.items()))
 
 
 def _text_error(
-    name: str, rows: dict[str, int], unknown: Declared, real: Declared, numeric: Bools
+    book: Codebook, rows: dict[str, int], markers: list[str], has_numbers: bool
 ) -> DataError:
-    """`rows` counts the rows that hold each word."""
+    """`rows` counts the rows that hold each word, but for the `markers`."""
     limits = {word: count for word, count in rows.items() if _LIMIT.fullmatch(word)}
-    if limits and numeric.any() and len(limits) <= _MAX_QUOTED_WORDS:
+    if limits and has_numbers and len(limits) <= _MAX_QUOTED_WORDS:
+        line, remedy = _listing(book.setting("real"), book.codes.real, limits)
         return DataError(
-            f"{name!r} holds the limit {_quoted(limits)} in "
+            f"{book.name!r} holds the limit {_quoted(limits)} in "
             f"{plural(sum(limits.values()), 'row')}. Such a value is not a gap, and filling it in "
-            f"would put it among the ordinary ones. To keep it at the limit, add: "
-            f"{real.advice(limits)}\nTo put it past the limit, give it a number in a source query.",
-            real.remedy(limits),
+            f"would put it among the ordinary ones. To keep it at the limit, add: {line}\n"
+            "To put it past the limit, give it a number in a source query.",
+            remedy,
         )
     only_markers = all(map(is_marker_word, rows))
     where = f"in {plural(sum(rows.values()), 'row')}, where the t model needs numbers"
-    if not only_markers and (len(rows) > _MAX_QUOTED_WORDS or not numeric.any()):
+    if not only_markers and (len(rows) > _MAX_QUOTED_WORDS or not has_numbers):
         return DataError(
-            f"{name!r} holds text {where}. Check that it is the right column. Remove any units, "
-            "currency signs and thousands separators in the source, and list the words that mean "
-            "not known in `unknown`."
+            f"{book.name!r} holds text {where}. Check that it is the right column. Remove any "
+            "units, currency signs and thousands separators in the source, and list the words that "
+            "mean not known in `unknown`."
         )
+    line, remedy = _listing(book.setting("unknown"), [*book.codes.unknown, *markers], rows)
     return DataError(
-        f"{name!r} holds the text {_quoted(rows)} {where}. "
-        f"If that means not known, add: {unknown.advice(rows)}\n"
-        "Otherwise correct it in the source.",
-        unknown.remedy(rows),
+        f"{book.name!r} holds the text {_quoted(rows)} {where}. "
+        f"If that means not known, add: {line}\nOtherwise correct it in the source.",
+        remedy,
     )
+
+
+def _listing(
+    key: str, declared: Iterable[object], rows: Mapping[str, int]
+) -> tuple[str, dict[str, object]]:
+    """The `key` with these words as well: as a line of TOML, and as an error's remedy.
+
+    The line is kept out of logs unless the words are codes.
+    """
+    values = [*declared, *rows]
+    line = toml_line(key, values)
+    return line if _are_codes(rows) else private(line, f"{key} = [<withheld>]"), {key: values}
 
 
 def _quoted(rows: Mapping[str, int]) -> str:
@@ -138,3 +131,29 @@ def _are_codes(rows: Mapping[str, int]) -> bool:
         or (count > 1 and _LIMIT.fullmatch(word) and sum(map(str.isdigit, word)) < 5)
         for word, count in rows.items()
     )
+
+
+def refuse_skew(name: str, ordered: Floats) -> None:
+    """`ordered` holds the known values, sorted, of a variable with gaps and no transform."""
+    # A refund or two among the charges does not make them a signed quantity.
+    if len(ordered) < 10 or ordered[len(ordered) // 100] < 0:
+        return
+    # No transform makes a column symmetric if it is mostly zero, or has two values.
+    if ordered[0] == ordered[len(ordered) // 2] or np.isin(ordered, ordered[[0, -1]]).all():
+        return
+    low, median, high = ordered[
+        np.rint(np.array([0.05, 0.5, 0.95]) * (len(ordered) - 1)).astype(int)
+    ]
+    centred = (ordered - ordered.mean()) / ordered.std()
+    # Symmetric heavy tails can give any skewness by chance, so the bulk must lean too.
+    leaning = 2 if np.dot(centred**2, centred) / len(centred) > 1.5 else 5
+    if high > 2 * median and high - median > leaning * (median - low):
+        key, transform = toml_key(name), "log" if ordered[0] > 0 else "log1p"
+        first = "Add" if ordered[0] >= 0 else "Correct its few negative values, and add"
+        raise DataError(
+            f"{name!r} has gaps and is strongly skewed, so the symmetric t would describe it "
+            f"badly, and fill small groups in too low. {first}: "
+            f'transform.{key} = "{transform}"\n'
+            f'To fit it as it stands, add: transform.{key} = "none"',
+            {f"transform.{key}": transform},
+        )

@@ -15,7 +15,7 @@ from ...outputs import frames, standard
 from ...outputs.declaration import Basis, Output, Role
 from ...outputs.result_table import ResultTable
 from ..part import MainPart, Tables
-from . import report, summary
+from . import summary
 from .rows import CheckedRows
 from .settings import ROW_NUMBER, TSettings
 
@@ -134,6 +134,6 @@ T = MainPart(
     seen=summary.seen,
     overview=summary.overview,
     series=summary.series,
-    details=report.details,
-    methods=report.methods,
+    details=summary.details,
+    methods=summary.methods,
 )

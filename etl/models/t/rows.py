@@ -15,12 +15,9 @@ from ...counting.ids import check_copies, check_linkages
 from ...database.portable import as_double
 from ...errors import DataError
 from ...sources.reader import Reader, Source
-from ...values.advice import toml_key
 from ...values.categories import combine
-from ...values.codes import Codebook, Codes
 from ...values.suspects import refuse_suspects
-from .numbers import Declared, doubles_of
-from .screening import marker_words, refuse_skew, suspects_among
+from .numbers import doubles_of, refuse_skew
 from .settings import ROW_NUMBER, TSettings
 
 # Rows × variables. The whole run takes about 60 bytes for each.
@@ -106,47 +103,26 @@ def checked_rows(settings: TSettings, source: Source, frame: pd.DataFrame) -> Ch
 
 
 def _values(settings: TSettings, source: Source, columns: list[pd.Series], linkages: int) -> Floats:
-    names = settings.variables
-    unknown, real = _declared(settings, "unknown"), _declared(settings, "real")
-    transforms = settings.each_variable(settings.transform)
-    values = np.empty((len(columns[0]), len(names)))
-    suspects, with_gaps = [], {}
-    for at, (name, column) in enumerate(zip(names, columns, strict=True)):
-        book = _book(settings, name, unknown[at], real[at])
-        column = book.ranged(column)
-        words = marker_words(column, unknown[at], settings.match_case)
-        gaps = Declared(unknown[at].key, [*unknown[at].values, *words])
-        values[:, at] = doubles = doubles_of(name, column, gaps, real[at], settings.match_case)
+    books, transforms = settings.variable_books(), settings.each_variable(settings.transform)
+    values = np.empty((len(columns[0]), len(books)))
+    suspects = []
+    for at, (book, column) in enumerate(zip(books, columns, strict=True)):
+        name, column = book.name, book.ranged(column)
+        doubles, suspected = doubles_of(book, column, linkages)
         whole = isinstance(source.type_of(name), Integer) or column.dtype.kind in "iu"
         if whole and np.nanmax(np.abs(doubles), initial=0) >= 2**53:
             raise DataError(
                 f"{name!r} holds integers too long for a double to keep exactly. If it is an "
                 "identifier, leave it out; otherwise rescale it in a source query."
             )
-        suspects.append(suspects_among(book, doubles, words, linkages))
-        if transforms[at] is None and np.isnan(doubles).any():
-            with_gaps[name] = at
+        values[:, at] = doubles
+        suspects.append(suspected)
     refuse_suspects(suspects)
-    for name, at in with_gaps.items():
-        refuse_skew(name, np.sort(values[np.isfinite(values[:, at]), at]))
+    for name, transform, doubles in zip(settings.variables, transforms, values.T, strict=True):
+        if transform is None and np.isnan(doubles).any():
+            refuse_skew(name, np.sort(doubles[np.isfinite(doubles)]))
     try:
         settings.fit_variables().check(values)
     except InputError as error:
         raise DataError(str(error)) from None
     return values
-
-
-def _book(settings: TSettings, name: str, unknown: Declared, real: Declared) -> Codebook:
-    own = (codes for key, codes in settings.codes.items() if key.casefold() == name.casefold())
-    codes = Codes(unknown=[*unknown.values], real=[*real.values], recode=next(own, Codes()).recode)
-    places = {"unknown": unknown.key, "real": real.key}
-    return Codebook(name, codes, (), settings.match_case, places=places)
-
-
-def _declared(settings: TSettings, setting: str) -> list[Declared]:
-    given = getattr(settings, setting)
-    for_all = given and isinstance(given, list)
-    return [
-        Declared(setting if for_all else f"{setting}.{toml_key(name)}", values or ())
-        for name, values in zip(settings.variables, settings.each_variable(given), strict=True)
-    ]

@@ -22,6 +22,7 @@ from ...errors import JobError
 from ...sources.linked import YES, LinkedSource
 from ...sources.roles import Roles
 from ...validation import Flag, OneOrMore
+from ...values.advice import toml_key
 from ...values.categories import fold
 from ...values.codes import Codebook, Codes
 from ...values.markers import BLANK_WORDS
@@ -80,17 +81,34 @@ class TSettings(Analysis):
     )
 
     def roles(self) -> Roles:
-        unknown, real = self.each_variable(self.unknown), self.each_variable(self.real)
+        books = self.variable_books()
         codes = {
-            name: [
-                code for code in (*(a or ()), *(b or ())) if fold(code, False) not in BLANK_WORDS
+            book.name: [
+                code
+                for code in (*book.codes.unknown, *book.codes.real)
+                if fold(code, False) not in BLANK_WORDS
             ]
-            for name, a, b in zip(self.variables, unknown, real, strict=True)
+            for book in books
         }
         labels = [*self.by, *self.id, *self.linkage_columns]
-        gaps = {name: each or () for name, each in zip(self.variables, unknown, strict=True)}
+        gaps = {book.name: book.codes.unknown for book in books}
         roles = replace(super().roles(), labels=labels, codes=codes, unknown=gaps)
         return roles.grouped(self.group_books())
+
+    def variable_books(self) -> list[Codebook]:
+        """All that the job says about each variable's codes."""
+        own: list[Codes | None] = self.each_variable(self.codes)
+        unknowns, reals = self.each_variable(self.unknown), self.each_variable(self.real)
+        books = []
+        for name, unknown, real, codes in zip(self.variables, unknowns, reals, own, strict=True):
+            recode = codes.recode if codes else {}
+            codes = Codes(unknown=list(unknown or ()), real=list(real or ()), recode=recode)
+            places = {
+                key: key if given and isinstance(given, list) else f"{key}.{toml_key(name)}"
+                for key, given in (("unknown", self.unknown), ("real", self.real))
+            }
+            books.append(Codebook(name, codes, (), self.match_case, places=places))
+        return books
 
     def group_books(self) -> list[Codebook]:
         for_all = () if isinstance(self.unknown, Mapping) else self.unknown

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Bools, Floats
 from . import tuning
-from .linkages import Linkages
+from .linkages import StackedLinkages
 from .variables import Variables
 
 
@@ -42,7 +42,7 @@ def _apparent_ends(known: Floats, linkages: int) -> tuple[float, float]:
     if not known.size:
         return -np.inf, np.inf
     least, most = known.min(), known.max()
-    pile = linkages * np.clip(len(known) / linkages / 100, 3, 5)
+    pile = linkages * np.clip(len(known) / linkages / 100, *tuning.ROWS_AT_BOUND)
     at_least, at_most = (np.count_nonzero(known == end) for end in (least, most))
     # A score that often reaches its ceiling may well have a floor too.
     floored = at_least >= pile or at_most >= max(pile, tuning.PILED * len(known))
@@ -54,14 +54,14 @@ def _apparent_ends(known: Floats, linkages: int) -> tuple[float, float]:
 class NumericTable:
     values: Floats  # (rows, p), on the variables' own scales; NaN in gaps
     variables: Variables
-    linkages: Linkages
+    linkages: StackedLinkages
 
     @classmethod
     def of(
         cls, values: Floats, variables: Variables, imputation: ArrayLike | None
     ) -> "NumericTable":
         variables.check(values)
-        return cls(values, variables, Linkages.of(imputation, len(values)))
+        return cls(values, variables, StackedLinkages.of(imputation, len(values)))
 
     @cached_property
     def bounds(self) -> Bounds:
