@@ -54,10 +54,10 @@ def draft(profile: Profile, request: Request) -> Draft:
             "outside --by. Name such a column."
         )
     chosen = usable if request.columns else _proposed(profile, usable)
-    is_numeric = len(chosen) > 1 and not request.count
-    is_numeric &= all(column.kind is Kind.NUMBER for column in chosen)
-    # The t model takes no weights.
-    is_numeric &= bool(request.columns) or not any(c.may_be_weight for c in profile.columns)
+    # The t model takes no counts and no weights.
+    has_weight = not request.columns and any(each.may_be_weight for each in profile.columns)
+    are_numbers = len(chosen) > 1 and all(column.kind is Kind.NUMBER for column in chosen)
+    is_numeric = are_numbers and not (request.count or has_weight)
     if not is_numeric:
         chosen = _within(chosen, _MOST_CELLS)
     settings = {"variables": [c.name for c in chosen], "by": profile.by, "count": request.count}
@@ -183,8 +183,10 @@ def _hints(profile: Profile, replicates: set[str]) -> Iterator[str]:
 def _about(column: ColumnProfile) -> list[str]:
     shown = {value: n for value, n in column.levels.items() if is_wording(value, n)}
     parts = [f"{spell(value)} ({count(n)})" for value, n in {**shown, **column.suspects}.items()]
-    parts = ["numbers"] * (column.kind is Kind.NUMBER) + parts
-    parts += ["rare values"] * (len(shown) < len(column.levels))
+    if column.kind is Kind.NUMBER:
+        parts.insert(0, "numbers")
+    if len(shown) < len(column.levels):
+        parts.append("rare values")
     return _comment(f"{column.name} holds: {'; '.join(parts)}.")
 
 
@@ -199,7 +201,8 @@ def _codes(column: ColumnProfile, request: Request, is_numeric: bool) -> Iterato
     ):
         if settled or guessed:
             setting = f"{key}.{name}" if is_numeric else book.setting(key)
-            yield "# " * bool(guessed) + toml_line(setting, [*settled, *guessed])
+            line = toml_line(setting, [*settled, *guessed])
+            yield f"# {line}" if guessed else line
     if column.kind is Kind.NUMBER and not is_numeric:
         yield f"{book.setting('ranges')} = {toml_value(_ranges(column))}"
     elif is_numeric and column.gaps:

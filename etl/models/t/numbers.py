@@ -15,15 +15,9 @@ from ...values.advice import toml_key, toml_line
 from ...values.categories import fold, spell
 from ...values.codes import Codebook, as_stored
 from ...values.markers import is_marker_phrase, is_marker_word
-from ...values.numerals import DOLLARS, PLAIN
+from ...values.numerals import DOLLARS, LIMIT, PLAIN
 from ...values.suspects import Suspects, number_suspects
 
-# A value known only to lie past a limit, such as "120 +" days or "<0.04" mg.
-_LIMIT = re.compile(
-    r"\s*(?:[<>≤≥]=?|(?:over|under|above|below|more than|less than) )\s*(-?[0-9]*\.?[0-9]+)\s*"
-    r"|\s*([0-9]*\.?[0-9]+)\s*(?:\+|(?:or|and) (?:more|over|above|older|less|under))\s*",
-    re.IGNORECASE,
-)
 # More different words than this suggest the wrong column, whose values may be names.
 _MAX_QUOTED_WORDS = 10
 
@@ -56,7 +50,7 @@ def _parsed(book: Codebook, column: pd.Series) -> tuple[Floats, dict[str, int]]:
             )
         if not isinstance(value, str) or PLAIN.fullmatch(value):
             numbers[at] = float(value)
-        elif fold(value, book.match_case) in vouched and (limit := _LIMIT.fullmatch(value)):
+        elif fold(value, book.match_case) in vouched and (limit := LIMIT.fullmatch(value)):
             numbers[at] = float(limit[1] or limit[2])
         elif fold(value, book.match_case) in skipped:
             continue
@@ -81,7 +75,7 @@ def _text_error(
     book: Codebook, rows: dict[str, int], markers: list[str], has_numbers: bool
 ) -> DataError:
     """`rows` counts the rows that hold each word, but for the `markers`."""
-    limits = {word: count for word, count in rows.items() if _LIMIT.fullmatch(word)}
+    limits = {word: count for word, count in rows.items() if LIMIT.fullmatch(word)}
     if limits and has_numbers and len(limits) <= _MAX_QUOTED_WORDS:
         line, remedy = _listing(book.setting("real"), book.codes.real, limits)
         return DataError(
@@ -128,7 +122,7 @@ def _are_codes(rows: Mapping[str, int]) -> bool:
     return all(
         is_code(word, count)
         or is_marker_word(word)
-        or (count > 1 and _LIMIT.fullmatch(word) and sum(map(str.isdigit, word)) < 5)
+        or (count > 1 and LIMIT.fullmatch(word) and sum(map(str.isdigit, word)) < 5)
         for word, count in rows.items()
     )
 
