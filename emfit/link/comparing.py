@@ -80,8 +80,8 @@ class Field:
         beyond_poisson = ((n[has] - mean) ** 2 - mean).sum(0) / (mean**2).sum(0)
         kappa = 1 / (self.mean_u * np.clip(beyond_poisson, 1e-4, 1))
         u = (np.maximum(n - 1, 0) + kappa * expected) / (known - 1 + kappa)
-        # Over wrong pairs, 1 / u must average 1. A poor u₀ leaves it higher.
-        u *= np.maximum(np.sum(n / (known * u), 0, where=shared) / (shared.sum(0) + 1), 1)
+        # Over wrong pairs, 1 / u must average 1. Unique values are left out: they meet true pairs.
+        u *= (np.sum(n / (known * u), 0, where=shared) + 1) / (shared.sum(0) + 1)
         return np.c_[u, np.ones(len(u))]
 
     @cached_property

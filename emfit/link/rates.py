@@ -130,7 +130,7 @@ class _Terms:
             if term.is_asked:
                 a = tuning.ASKED_SHAPE
                 from_data = exposure / (a + exposure)
-                self.parameters += term.free * (from_data @ from_data) / term.cells
+                self.parameters += term.free * float(from_data @ from_data) / term.cells
             else:
                 a = _drawn_shape(n, exposure, random)
             drawn = random.standard_gamma(a + n) / (a + exposure)
@@ -153,7 +153,7 @@ def _fresh(weight: float, counts: Ints, random: Generator) -> int:
     In Pólya's urn, one that follows j others was with chance weight / (weight + j).
     """
     before = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
-    return np.count_nonzero(random.random(len(before)) * (weight + before) <= weight)
+    return int(np.sum(random.random(len(before)) * (weight + before) <= weight))
 
 
 def _log_rising(a: Floats, n: Floats | Ints) -> Floats:

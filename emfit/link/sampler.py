@@ -201,5 +201,6 @@ def draw_linkages(
     )
     linked = (one + other) / 2
     means = [np.mean(draws, axis=0) for draws in zip(*m.values(), strict=True)]
-    most, sureness = min(classes.records, classes.others), one @ other / max(linked.sum(), 1)
+    sureness = float(one @ other) / max(linked.sum(), 1)
+    most = min(classes.records, classes.others)
     return LinkFit(partner, links, means, linked, most, sweeps, sureness)

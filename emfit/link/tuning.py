@@ -4,8 +4,9 @@ tests/link/test_tuning.py shows what goes wrong without each. Those that change 
 chains move stand beside their steps.
 """
 
-# A pair is dropped if its odds of being a link are below this at the start.
-NEGLIGIBLE = 1e-5
+# A pair is dropped if its odds of being a link are below this at the start. At ten times this,
+# weak fields lose nearly 1% of their links.
+NEGLIGIBLE = 1e-6
 
 # A number joins the classes in these parts. Amounts and weights are skewed, so the last are small.
 CUTS = (0.25, 0.5, 0.7, 0.85, 0.95, 0.99)

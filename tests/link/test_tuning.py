@@ -59,7 +59,7 @@ class Files:
 def drops_hopeless_pairs():
     fields = Files(values=300).fields
     a, b = block([fields[:1]])
-    return len(compared(a, b, SIZE, fields + fields[1:]).a) < len(a) / 2
+    return len(compared(a, b, SIZE, fields + 2 * fields[1:]).a) < len(a) / 2
 
 
 def knows_that_the_heaviest_records_are_seldom_linked():

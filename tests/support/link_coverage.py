@@ -71,7 +71,7 @@ def sample(seed, reported=1.0, **case):
 
 def compared(samples, **case):
     """Each answer's relative bias, and how often it covers the mean of those from true links."""
-    drawn, true = zip(*(sample(seed, **case) for seed in range(3000, 3000 + samples)), strict=True)
+    drawn, true = zip(*(sample(seed, **case) for seed in range(4000, 4000 + samples)), strict=True)
     estimate, lower, upper = np.transpose(drawn, (2, 0, 1))
     truth = np.mean(true, axis=0)
     return estimate.mean(0) / truth - 1, ((lower <= truth) & (truth <= upper)).mean(0)

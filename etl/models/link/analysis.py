@@ -21,7 +21,7 @@ from ...sources.reader import Reader
 from ..base import Extraction
 from ..part import Feeding, Tables
 from .columns import LinkColumns, read_columns
-from .files import MAX_RECORDS, File, Pairs, given_pairs, open_sources, rows_query
+from .files import MAX_RECORDS, File, PairRows, given_pairs, open_sources, rows_query
 from .outputs import LINK, Drawn
 from .settings import LinkSettings
 
@@ -72,7 +72,12 @@ class LinkAnalysis(LinkSettings):
             raise RetryError(f"{a.source.label} changed since the earlier link read it. Try again.")
 
     def _fit(
-        self, a: File, b: File, columns: LinkColumns, given: Pairs | None, progress: Progress | None
+        self,
+        a: File,
+        b: File,
+        columns: LinkColumns,
+        given: PairRows | None,
+        progress: Progress | None,
     ) -> Tables:
         blocked, pairs = _candidates(columns, given)
         if not len(pairs.a):
@@ -89,9 +94,9 @@ class LinkAnalysis(LinkSettings):
         return Feeding(self.result_tables(drawn), partial(_linked, drawn, columns))
 
 
-def _candidates(columns: LinkColumns, given: Pairs | None) -> tuple[int, Candidates]:
+def _candidates(columns: LinkColumns, given: PairRows | None) -> tuple[int, Candidates]:
     """The number of pairs that were compared, and those that have any chance."""
-    a, b, evidence = given or Pairs(*block(columns.passes))
+    a, b, evidence = given or PairRows(*block(columns.passes))
     return len(a), compared(a, b, columns.classes.records, [*columns.fields.values()], evidence)
 
 

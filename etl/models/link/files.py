@@ -51,7 +51,7 @@ class File:
         return rows
 
 
-class Pairs(NamedTuple):
+class PairRows(NamedTuple):
     """Each pair's rows, in order, and how much likelier its score is in a true pair."""
 
     a: Ints
@@ -76,14 +76,14 @@ def rows_query(source: Source, most: int) -> sa.Select[Any]:
     return sa.select(*columns).select_from(source.relation).limit(most + 1)
 
 
-def given_pairs(reader: Reader, source: Source, pairs: GivenPairs, a: File, b: File) -> Pairs:
+def given_pairs(reader: Reader, source: Source, pairs: GivenPairs, a: File, b: File) -> PairRows:
     rows = _rows(reader, source, MAX_PAIRS)
     own, other = (
         file.find(rows[name], source.label) for file, name in zip((a, b), pairs.ids, strict=True)
     )
     keys, first = np.unique(own * len(b) + other, return_index=True)
     if pairs.score is None or pairs.prior is None:
-        return Pairs(*np.divmod(keys, len(b)))
+        return PairRows(*np.divmod(keys, len(b)))
     if len(keys) < len(rows):
         raise DataError(f"{source.label} lists some pairs twice. Give each pair one score.")
     weight = pd.to_numeric(rows[pairs.score], errors="coerce").to_numpy(float, na_value=np.nan)
@@ -93,7 +93,7 @@ def given_pairs(reader: Reader, source: Source, pairs: GivenPairs, a: File, b: F
             "odds, and not its probability. In Splink that is match_weight."
         )
     odds = np.exp2(np.clip(weight[first], -100, 100))
-    return Pairs(*np.divmod(keys, len(b)), evidence=odds * (1 - pairs.prior) / pairs.prior)
+    return PairRows(*np.divmod(keys, len(b)), evidence=odds * (1 - pairs.prior) / pairs.prior)
 
 
 def _rows(reader: Reader, source: Source, most: int) -> pd.DataFrame:
