@@ -358,3 +358,13 @@ def test_records_with_nothing_known_count_in_a_workbook(crime):
 def test_an_ending_that_cannot_be_written_is_not_taken_for_a_folder(crime):
     assert emfit(*CROSSTAB, "--out", "crime.html").code == 2
     assert not Path("crime.html").exists()
+
+
+def test_options_of_zero_are_given(crime):
+    crime.replace({"N": "0", "Y": "1", "U": ""}).to_csv("coded.csv", index=False)
+    effect = shlex.split("--exposure first --baseline 0 --event second=1 --seed 0 --add 0")
+    finished = emfit("crosstab", "coded.csv", "first", "second", *effect, "--save-job", "job.toml")
+    assert finished.code == 0, finished.err
+    saved = tomllib.loads(Path("job.toml").read_text())["analysis"]["coded"]
+    assert saved["effects"] == [{"exposure": "first", "baseline": 0, "outcome": {"second": 1}}]
+    assert (saved["seed"], saved["add"]) == (0, 0)

@@ -322,3 +322,21 @@ def test_a_join_that_could_not_be_right_is_refused(warehouse):
     riders.to_csv(warehouse.folder / "riders.csv", index=False, encoding="utf-16")
     warehouse.write(job.replace('"riders"', '"riders.csv"')).run(rebuild=True)
     assert "`emfit load`" in refusal(warehouse, "helmet")
+
+
+@on("sqlite")
+def test_an_analysis_of_a_links_result_has_no_join(warehouse):
+    link = """
+        [analysis.stays]
+        model = "link"
+        source = "crashes"
+        id = "person"
+        to = { source = "hospital", id = "stay" }
+        block = { day = "exact" }
+        variables = "helmet"
+        [analysis.worn]
+        model = "crosstab"
+        source = { analysis = "stays" }
+        variables = "helmet"
+    """
+    assert "reads the link stays" in refusal(warehouse.write(link), "worn")
