@@ -1,7 +1,6 @@
 """The groups that are fitted separately."""
 
 import json
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,8 @@ from sqlalchemy.types import NullType, Text, TypeEngine
 
 from emfit.arrays import Bools, Floats, Ints
 
-from ..errors import listed
-from ..values.categories import as_number, categorise, combine, fold, spell
-from ..values.codes import Code, Codebook, Codes
-from ..values.markers import likely_markers
+from ..values.categories import categorise, combine, fold
+from ..values.codes import Codebook, Codes
 from .fetching import all_excluded
 
 Types = Mapping[str, TypeEngine[Any]]
@@ -51,20 +48,14 @@ class Groups:
         return fold(int(value) if isinstance(value, bool | np.bool_) else value, self.match_case)
 
 
-def group_books(
-    by: Iterable[str], codes: Mapping[str, Codes], match_case: bool, unknown: Sequence[Code]
-) -> list[Codebook]:
-    """Of each `by` column. `unknown` is the analysis's own list."""
-    given = {name.strip().casefold(): each for name, each in codes.items()}
-    books = []
-    for name in by:
-        own = given.get(name.casefold(), Codes())
-        real = {fold(code, match_case) for code in own.real}
-        shared = [code for code in unknown if fold(code, match_case) not in real]
-        if own.ranges:  # where 9 and 99 may be ages
-            shared = [code for code in shared if math.isnan(as_number(code))]
-        books.append(Codebook(name, own, shared, match_case))
-    return books
+def group_books(by: Iterable[str], codes: Mapping[str, Codes], match_case: bool) -> list[Codebook]:
+    """Of the `by` columns that have codes.
+
+    The analysis's own `unknown` is for its variables: U may be an unknown belt, and an urban area.
+    """
+    own = {name.strip().casefold(): each for name, each in codes.items()}
+    found = ((name, own.get(name.casefold())) for name in by)
+    return [Codebook(name, each, (), match_case) for name, each in found if each]
 
 
 def left_out(columns: Mapping[str, pd.Series], books: Iterable[Codebook], entries: int) -> Bools:
@@ -112,32 +103,10 @@ def _decoded(book: Codebook, column: pd.Series, rows: Floats) -> tuple[pd.Series
     if book.codes.level_codes():
         coding = book.decode(column, rows)
         return pd.Series(coding.labels(coding.code).as_ordered()), [*coding.notes]
-    markers, notes = _markers(book, column), []
-    if markers:
-        notes.append(
-            f"{listed(markers)} in {book.name!r} counted as unknown, as `unknown` says. If it is "
-            f"a real group, list it in {book.setting('real')}."
-        )
-    if markers or book.codes.has_meanings:
-        is_unknown = book.holds(column, [*book.codes.unknown, *markers])
+    if book.codes.has_meanings:
+        is_unknown = book.holds(column, book.codes.unknown)
         column = book.ranged(column).convert_dtypes().mask(is_unknown)
-    if book.codes.labels:
-        notes += book.idle_labels(column.dropna().unique().tolist())
-    return column, notes
-
-
-def _markers(book: Codebook, column: pd.Series) -> list[Code]:
-    """Those of the analysis's `unknown` that a `by` column holds, and says nothing else about.
-
-    A number must stand apart from the column's others: 9 is a month, and is no sex.
-    """
-    if not book.unknown:
-        return []
-    values = column.dropna().unique().tolist()
-    unexplained = book.keys(values) - book.keys(["", *book.codes.named()])
-    held = [code for code in book.unknown if book.keys([code]) & unexplained]
-    apart = likely_markers([*map(spell, values)]) if held else []
-    return [code for code in held if math.isnan(as_number(code)) or spell(code) in apart]
+    return column, [*book.idle_labels(column.dropna().unique().tolist())]
 
 
 def _with_nulls(values: pd.Index, index: Ints) -> Any:

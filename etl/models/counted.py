@@ -117,7 +117,7 @@ class CountAnalysis(CodedAnalysis):
         return self.by if self.overall else []
 
     def group_books(self) -> list[Codebook]:
-        return group_books(self.by, self.codes, self.match_case, self.unknown)
+        return group_books(self.by, self.codes, self.match_case)
 
     def leading_columns(self) -> list[Column]:
         together = Role.GROUP.column(OVERALL, "Whether the row is for all `by` groups together.")

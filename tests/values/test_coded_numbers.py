@@ -135,22 +135,9 @@ def test_codes_on_a_by_column(codes, expected):
     assert found["n"].iloc[-1] == groups["n"].sum()
 
 
-@pytest.mark.parametrize(
-    ("values", "codes", "expected"),
-    [
-        (["F", "M", "u"], {}, ["F", "M", None]),
-        ([1, 2, 9], {}, [1, 2, None]),
-        (["R", "S", "U"], {"real": "U"}, ["R", "S", "U"]),
-        (["R", "S", "U"], {"levels": ["U", "S", "R"]}, ["U", "S", "R"]),
-        ([8, 9, 10], {}, [8, 9, 10]),
-        ([8, 9, 30], {"ranges": {"child": [0, 16], "adult": [16, 99]}}, ["child", "adult"]),
-    ],
-)
-def test_the_unknown_of_an_analysis_applies_to_its_groups(values, codes, expected):
-    frame = pd.DataFrame({"group": np.repeat(values, 40), "belt": ["N", "Y", "U", "9"] * 30})
-    found = crosstab(frame, "belt", by="group", unknown=["U", 9], codes={"group": codes})
-    assert [None if pd.isna(each) else each for each in found.fit["group"]] == expected
-    assert any("codes.group.real" in note for note in found.notes) == (None in expected)
+def test_the_unknown_of_an_analysis_leaves_its_groups_alone():
+    frame = pd.DataFrame({"area": np.repeat(["R", "U"], 60), "belt": ["N", "Y", "U"] * 40})
+    assert crosstab(frame, "belt", by="area", unknown="U").fit["area"].tolist() == ["R", "U"]
 
 
 def test_ranges_on_the_by_column_of_other_models():

@@ -111,8 +111,7 @@ class TSettings(Analysis):
         return books
 
     def group_books(self) -> list[Codebook]:
-        for_all = () if isinstance(self.unknown, Mapping) else self.unknown
-        return group_books(self.by, self.codes, self.match_case, for_all)
+        return group_books(self.by, self.codes, self.match_case)
 
     def only_if_linked(self, source: LinkedSource) -> dict[str, str]:
         for name, flag in source.conditions(self.variables).items():
