@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from emfit import etl
 from emfit.etl.models import parse_analysis
 from emfit.etl.models.describing import description
-from emfit.etl.models.describing.precision import stands_out
+from emfit.etl.models.describing.precision import imprecise, stands_out
 from emfit.etl.models.results import Results
 from emfit.etl.outputs.blocks import (
     ForestPlot,
@@ -145,6 +145,24 @@ def test_a_headline_names_only_groups_that_are_precise_and_clearly_apart():
     (finding,) = description.findings(shared)
     assert "median" not in finding and "that can be shown, namely County 9" in finding
     assert items(shared, Heading.GROUPS, ForestPlot)[0].line is None
+
+
+@pytest.mark.parametrize(("upper", "side"), [(140, 1), (400, 0)])
+def test_a_vague_amount_is_not_singled_out_though_it_is_clearly_higher(upper, side):
+    values = [(1, 0.9, 1.1)] * 9 + [(100, 60, upper)]
+    rows = pd.DataFrame(values, columns=["estimate", "ci_lower", "ci_upper"])
+    assert stands_out(rows, Unit.NUMBER, 0.95, None).tolist() == [0] * 9 + [side]
+
+
+def test_a_share_that_em_left_just_short_of_none_is_reviewed_as_none_is():
+    assert imprecise({"estimate": 1e-12, "std_error": 0, "ci_lower": 0, "ci_upper": 0.003})
+
+
+def test_no_share_is_summed_from_a_table_that_lost_a_rare_level():
+    frame = pd.DataFrame({"a": list("xxyyzzw"), "b": list("NYNYNYN"), "n": [50] * 6 + [9]})
+    results = described(frame, ["a", "b"])
+    assert "48.5% have b = Y" in description.findings(results)[0]
+    assert not any("have b = Y" in each for each in description.findings(withhold(results, 11)))
 
 
 def test_no_trend_is_told_of_only_the_periods_that_can_be_shown():

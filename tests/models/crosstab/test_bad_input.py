@@ -1,7 +1,9 @@
 """Bad input gets its exit code and a message with the cause, and the last results stay."""
 
+import pandas as pd
 import pytest
 
+from emfit import etl
 from support.jobs import Project, emfit
 from support.reference import CRIME_JOB, crime_rows
 
@@ -145,3 +147,8 @@ def test_a_missing_job_file(tmp_path):
 def test_bad_flags(project, flags, phrase):
     finished = project.run("[params]\nyear = 2024\n" + CRIME_JOB, *flags)
     assert finished.code == 2 and phrase in finished.err
+
+
+def test_a_small_sample_may_have_a_level_for_each_record():
+    found = etl.crosstab(pd.DataFrame({"town": list("abcdefghij")}), "town")["estimates"]
+    assert found["estimate"].tolist() == pytest.approx([0.1] * 10)

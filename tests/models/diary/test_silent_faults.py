@@ -71,6 +71,12 @@ def test_a_few_calls_may_end_early_by_chance():
     assert reach(calls.query("day < '2024-03-20'")[:6], roster, **DATED) == pytest.approx([0.03])
 
 
+def test_one_day_past_the_quiet_ones_is_no_silence_however_many_calls_there_are():
+    calls, roster = tracker()
+    calls = calls.query("day < '2024-03-28'")
+    assert reach(calls, roster, **DATED) == pytest.approx([len(calls) / len(roster)])
+
+
 def monthly_calls(name, seed):
     """Of 4,000 people, 40% are called monthly, and so a tenth in any week."""
     who = np.flatnonzero(np.random.default_rng(seed).random(4000) < 0.1)
@@ -93,6 +99,12 @@ def test_two_spellings_of_one_name_are_merged():
     calls = monthly_calls("Ash", 1)
     calls.loc[::2, "brand"] = "Elm"
     assert reach(calls, PEOPLE, **MERGED) == pytest.approx([4 * len(calls) / 4000])
+
+
+def test_a_few_mistyped_repeats_do_not_part_two_spellings():
+    calls = monthly_calls("Ash", 1)
+    with_slips = pd.concat([calls, calls[:3].assign(brand="Elm")])
+    assert reach(with_slips, PEOPLE, **MERGED) == pytest.approx([4 * len(calls) / 4000])
 
 
 def test_calls_that_the_frequency_allows_may_differ_in_spelling():
