@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
@@ -19,9 +20,10 @@ from ...errors import DataError, JobError, plural, source_values
 from ...sources.linked import LINKED, LinkedSource, Passed
 from ...sources.specs import describe_source
 from ...values.categories import as_number, fold, spell
-from ...values.codes import Codebook, as_stored
+from ...values.codes import Codebook
 from ...values.columns import positions
-from ...values.suspects import number_suspects, refuse_suspects, screen
+from ...values.doubles import doubles_of
+from ...values.suspects import refuse_suspects, screen
 from .files import File
 from .settings import LinkSettings
 
@@ -109,7 +111,7 @@ def _screened(settings: LinkSettings, a: File, b: File) -> list[str]:
 def _field(settings: LinkSettings, name: str, a: File, b: File) -> Field:
     book, levels = settings.codebook(name), settings.agreements[name]
     if name in settings.differenced:
-        own, other = (_numbers(book, file, dates=True) for file in (a, b))
+        own, other = (_days_or_numbers(book, file) for file in (a, b))
     else:
         own, other = _keys(book, [a.rows[name], b.rows[name]])
     for values, file in ((own, a), (other, b)):
@@ -149,48 +151,40 @@ def _keys(book: Codebook, columns: Sequence[pd.Series]) -> list[Floats]:
     ]
 
 
-def _numbers(book: Codebook, file: File, dates: bool = False) -> Floats:
-    """NaN for a gap. A date is a number of days."""
-    column = book.ranged(file.rows[book.name]) if book.codes.recode else file.rows[book.name]
+def _recoded(book: Codebook, file: File) -> pd.Series:
+    return book.ranged(file.rows[book.name]) if book.codes.recode else file.rows[book.name]
+
+
+def _numbers(book: Codebook, file: File) -> Floats:
+    """NaN for a gap."""
+    column = _recoded(book, file)
     # The analysis's own `unknown` gives only words here: 99 may well be an age.
     words = [each for each in book.unknown if math.isnan(as_number(each))]
-    blank = book.keys(["", *words, *book.codes.unknown])
-    if column.dtype.kind in "biuf":
-        values = column.to_numpy(float, na_value=np.nan)
-    else:
-        index, distinct = pd.factorize(column)
-        cells = [None if book.keys([each]) & blank else each for each in distinct.tolist()]
-        numbers, days = np.array([*map(as_number, cells), np.nan]), _days(cells)
-        if dates and np.isnan(numbers).all() and not np.isnan(days).all():
-            _refuse_words(book, file, cells, days, index)
-            return days[index]
-        _refuse_words(book, file, cells, numbers, index)
-        values = numbers[index]
-    values = np.where(np.isin(values, as_stored(book.codes.unknown)), np.nan, values)
-    known, rows = np.unique(values[np.isfinite(values)], return_counts=True)
-    refuse_suspects([number_suspects(replace(book, unknown=()), known, known, rows.astype(float))])
+    if words and column.dtype.kind not in "biuf":
+        column = column.mask(book.holds(column, words))
+    values, suspects = doubles_of(replace(book, unknown=()), column, linkages=1)
+    refuse_suspects([suspects])
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _days(cells: Sequence[object]) -> Floats:
-    """With one more for NULL. Text is read only as 2024-03-31, which has one meaning."""
-    texts = pd.Series([*(str(each)[:10] for each in cells), None])
-    days = pd.to_datetime(texts, format="%Y-%m-%d", errors="coerce") - pd.Timestamp(0)
-    return days.dt.days.to_numpy(float, na_value=np.nan).astype(float)
-
-
-def _refuse_words(
-    book: Codebook, file: File, cells: Sequence[object], read: Floats, index: Ints
-) -> None:
-    rows = np.bincount(index + 1, minlength=len(cells) + 1)[1:]
-    if words := {
-        cell: rows[at] for at, cell in enumerate(cells) if cell is not None and np.isnan(read[at])
-    }:
+def _days_or_numbers(book: Codebook, file: File) -> Floats:
+    """With no number, a column holds dates. They are read only as 2024-03-31, which is clear."""
+    column = _recoded(book, file)
+    if column.dtype.kind in "biuf":
+        return _numbers(book, file)
+    index, distinct = pd.factorize(column.mask(book.holds(column, ["", *book.all_unknown])))
+    if not all(math.isnan(as_number(each)) for each in distinct.tolist()):
+        return _numbers(book, file)
+    texts = pd.Series([*(str(each)[:10] for each in distinct), None])  # the last is a gap's
+    dates = pd.to_datetime(texts, format="%Y-%m-%d", errors="coerce")
+    days = (dates - pd.Timestamp(0)).dt.days.to_numpy(float, na_value=np.nan)[index]
+    if words := Counter(column[np.isnan(days) & (index >= 0)]):
         raise DataError(
             f"{book.name!r} holds {source_values(words)} in {plural(sum(words.values()), 'row')} "
             f"of {file.source.label}, where a number or a date such as 2024-03-31 is needed. If it "
             f"means not known, list it in {book.setting('unknown')}."
         )
+    return days
 
 
 def _values(settings: LinkSettings, name: str, file: File, notes: list[str]) -> Any:

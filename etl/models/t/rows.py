@@ -15,9 +15,10 @@ from ...counting.ids import check_copies, check_linkages
 from ...database.portable import as_double
 from ...errors import DataError
 from ...sources.reader import Reader, Source
+from ...values.advice import toml_key
 from ...values.categories import combine
+from ...values.doubles import doubles_of
 from ...values.suspects import refuse_suspects
-from .numbers import doubles_of, refuse_skew
 from .settings import ROW_NUMBER, TSettings
 
 # Rows × variables. The whole run takes about 60 bytes for each.
@@ -126,3 +127,29 @@ def _values(settings: TSettings, source: Source, columns: list[pd.Series], linka
     except InputError as error:
         raise DataError(str(error)) from None
     return values
+
+
+def refuse_skew(name: str, ordered: Floats) -> None:
+    """`ordered` holds the known values, sorted, of a variable with gaps and no transform."""
+    # A refund or two among the charges does not make them a signed quantity.
+    if len(ordered) < 10 or ordered[len(ordered) // 100] < 0:
+        return
+    # No transform makes a column symmetric if it is mostly zero, or has two values.
+    if ordered[0] == ordered[len(ordered) // 2] or np.isin(ordered, ordered[[0, -1]]).all():
+        return
+    low, median, high = ordered[
+        np.rint(np.array([0.05, 0.5, 0.95]) * (len(ordered) - 1)).astype(int)
+    ]
+    centred = (ordered - ordered.mean()) / ordered.std()
+    # Symmetric heavy tails can give any skewness by chance, so the bulk must lean too.
+    leaning = 2 if np.dot(centred**2, centred) / len(centred) > 1.5 else 5
+    if high > 2 * median and high - median > leaning * (median - low):
+        key, transform = toml_key(name), "log" if ordered[0] > 0 else "log1p"
+        first = "Add" if ordered[0] >= 0 else "Correct its few negative values, and add"
+        raise DataError(
+            f"{name!r} has gaps and is strongly skewed, so the symmetric t would describe it "
+            f"badly, and fill small groups in too low. {first}: "
+            f'transform.{key} = "{transform}"\n'
+            f'To fit it as it stands, add: transform.{key} = "none"',
+            {f"transform.{key}": transform},
+        )

@@ -345,3 +345,12 @@ def test_real_occupants_split_in_two_give_the_effects_of_the_whole(shared_data):
             for each in (found, true)
         )
         assert (abs(drawn.estimate - whole.estimate) < 1.5 * drawn.std_error).all()
+
+
+def test_numbers_and_dates_as_text_give_the_same_links(stays):
+    texts = {
+        "age": FILES.stays.age.astype("string").fillna("U"),
+        "day": FILES.stays.day.dt.strftime("%Y-%m-%d"),
+        "charges": FILES.stays.charges.map("${:,}".format),
+    }
+    assert etl.link(FILES.crashes, FILES.stays.assign(**texts), **LINK).links.equals(stays.links)

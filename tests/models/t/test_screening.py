@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from emfit.etl.errors import DataError
-from emfit.etl.models.t.numbers import refuse_skew
+from emfit.etl.models.t.rows import refuse_skew
 
 RANDOM = np.random.default_rng(0)
 AGES = RANDOM.integers(18, 91, 2000)

@@ -1,4 +1,4 @@
-"""A variable's raw values as doubles, and the refusal of those that would mislead the fit."""
+"""A fetched column's raw values as doubles, for the models that read rows."""
 
 import re
 from collections import Counter
@@ -10,13 +10,13 @@ import pandas as pd
 
 from emfit.arrays import Floats
 
-from ...errors import DataError, is_code, listed, plural, private, source_values
-from ...values.advice import toml_key, toml_line
-from ...values.categories import fold, spell
-from ...values.codes import Codebook, as_stored
-from ...values.markers import is_marker_phrase, is_marker_word
-from ...values.numerals import DOLLARS, LIMIT, PLAIN
-from ...values.suspects import Suspects, number_suspects
+from ..errors import DataError, is_code, listed, plural, private, source_values
+from .advice import toml_line
+from .categories import fold, spell
+from .codes import Codebook, as_stored
+from .markers import is_marker_phrase, is_marker_word
+from .numerals import DOLLARS, LIMIT, PLAIN
+from .suspects import Suspects, number_suspects
 
 # More different words than this suggest the wrong column, whose values may be names.
 _MAX_QUOTED_WORDS = 10
@@ -45,8 +45,8 @@ def _parsed(book: Codebook, column: pd.Series) -> tuple[Floats, dict[str, int]]:
     for at, value in enumerate(distinct.tolist()):
         if not isinstance(value, str | int | float | Decimal):
             raise DataError(
-                f"{book.name!r} holds values of the type {type(value).__name__}, and the t model "
-                "needs numbers. Leave it out, or turn it into a number in a source query."
+                f"{book.name!r} holds values of the type {type(value).__name__}, where numbers "
+                "are needed. Leave it out, or turn it into a number in a source query."
             )
         if not isinstance(value, str) or PLAIN.fullmatch(value):
             numbers[at] = float(value)
@@ -86,7 +86,7 @@ def _text_error(
             remedy,
         )
     only_markers = all(map(is_marker_word, rows))
-    where = f"in {plural(sum(rows.values()), 'row')}, where the t model needs numbers"
+    where = f"in {plural(sum(rows.values()), 'row')}, where numbers are needed"
     if not only_markers and (len(rows) > _MAX_QUOTED_WORDS or not has_numbers):
         return DataError(
             f"{book.name!r} holds text {where}. Check that it is the right column. Remove any "
@@ -125,29 +125,3 @@ def _are_codes(rows: Mapping[str, int]) -> bool:
         or (count > 1 and LIMIT.fullmatch(word) and sum(map(str.isdigit, word)) < 5)
         for word, count in rows.items()
     )
-
-
-def refuse_skew(name: str, ordered: Floats) -> None:
-    """`ordered` holds the known values, sorted, of a variable with gaps and no transform."""
-    # A refund or two among the charges does not make them a signed quantity.
-    if len(ordered) < 10 or ordered[len(ordered) // 100] < 0:
-        return
-    # No transform makes a column symmetric if it is mostly zero, or has two values.
-    if ordered[0] == ordered[len(ordered) // 2] or np.isin(ordered, ordered[[0, -1]]).all():
-        return
-    low, median, high = ordered[
-        np.rint(np.array([0.05, 0.5, 0.95]) * (len(ordered) - 1)).astype(int)
-    ]
-    centred = (ordered - ordered.mean()) / ordered.std()
-    # Symmetric heavy tails can give any skewness by chance, so the bulk must lean too.
-    leaning = 2 if np.dot(centred**2, centred) / len(centred) > 1.5 else 5
-    if high > 2 * median and high - median > leaning * (median - low):
-        key, transform = toml_key(name), "log" if ordered[0] > 0 else "log1p"
-        first = "Add" if ordered[0] >= 0 else "Correct its few negative values, and add"
-        raise DataError(
-            f"{name!r} has gaps and is strongly skewed, so the symmetric t would describe it "
-            f"badly, and fill small groups in too low. {first}: "
-            f'transform.{key} = "{transform}"\n'
-            f'To fit it as it stands, add: transform.{key} = "none"',
-            {f"transform.{key}": transform},
-        )
