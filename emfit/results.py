@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, is_dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from .arrays import Bools, Floats, Ints, Texts
+from .arrays import Bools, Floats, Ints, Texts, only_where
 
 
 class Status(StrEnum):
@@ -62,7 +62,7 @@ class Estimates:
     naive: Floats
 
     @classmethod
-    def joined(cls, parts: Sequence["Estimates"], axis: int = 0) -> "Estimates":
+    def joined(cls, parts: Sequence[Self], axis: int = 0) -> Self:
         """End to end: by default those of consecutive groups."""
         if len(parts) == 1:
             return parts[0]
@@ -83,6 +83,9 @@ class Estimates:
     def times(self, factor: Floats) -> "Estimates":
         """Of the same quantities in other units. `factor` is positive, and known."""
         return Estimates(*(factor * column for column in vars(self).values()))
+
+    def only_where(self, known: Bools) -> Self:
+        return type(self)(*(only_where(known, column) for column in vars(self).values()))
 
     def __getitem__(self, index: Any) -> "Estimates":
         return Estimates(*(column[index] for column in vars(self).values()))

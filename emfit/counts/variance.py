@@ -67,12 +67,12 @@ def two_sided_p_value(deviate: Floats, df: Floats | None) -> Floats:
     return 2 * stdtr(np.minimum(df, ENDLESS_DF), -deviate)
 
 
-def wilson_limits(
+def score_limits(
     scale: Scale, value: Floats, nearby: Floats, variance: Floats, multiple: Floats | float
 ) -> tuple[Floats, Floats]:
-    """Wilson's interval for `value`, at the sample size where `nearby` has `variance`.
+    """On a closed scale, Wilson's for `value`, at the sample size where `nearby` has `variance`.
 
-    On a scale that is open at an end, it is the symmetric interval with that variance.
+    On an open scale, such as a ratio's, they are symmetric on that scale.
     """
     if scale.high == np.inf:
         return scale.interval(value, multiple * np.sqrt(variance))

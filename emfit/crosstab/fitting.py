@@ -164,7 +164,9 @@ def _fitted_for(
     extras: Extras,
     effects: Sequence[Effect],
 ) -> FittedTable[Linearised]:
-    """A large table's `chain` is fitted anew for `effects` that it was not fitted for."""
+    """A job names its effects before the fit. From arrays they may come later, and a large table
+    then needs a chain that has their terms.
+    """
     table, wanted = plain.model.table, replace(extras, effects=effects)
     options = table.options
     if needs_chain(table.shape, counts, wanted, options.terms is not None):

@@ -12,7 +12,7 @@ from ..counts.information import is_level
 from ..counts.linear import rows
 from ..counts.linearised import AtMaximum, Linearised
 from ..counts.quantity import Quantity, positive
-from ..counts.variance import Variance, wilson_limits
+from ..counts.variance import Variance, score_limits
 from .checks import wants_errors
 from .models import Model
 from .sample import Sample
@@ -75,7 +75,7 @@ class CrosstabRun(AtMaximum):
             effect = variance.design_effect(self.mean_design_effect, doubt)
         if self.counts.design is not None:
             cautious = doubt * variance.model * effect
-            low, high = wilson_limits(scale, value, value, cautious, multiple)
+            low, high = score_limits(scale, value, value, cautious, multiple)
             lower, upper = np.where(low < lower, low, lower), np.where(high > upper, high, upper)
         if sparse := self._sparse:
             at = sparse.groups

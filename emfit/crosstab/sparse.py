@@ -13,7 +13,7 @@ from ..counts.information import influence
 from ..counts.linear import chunks, rows
 from ..counts.quantity import Quantity
 from ..counts.skewness import RecordKinds, lasting_share, pseudo_records, skewed_limits
-from ..counts.variance import sum_of_squares, wilson_limits
+from ..counts.variance import score_limits, sum_of_squares
 from .models import Model
 from .quantities import Kappa
 from .sample import Sample
@@ -52,7 +52,7 @@ class SparseFit:
         slopes = quantity.slopes(self.p, self.root)
         variance = effect * sum_of_squares(slopes)
         if value.shape[1] * len(self.table.patterns) > _MOST_INFLUENCES:
-            return wilson_limits(scale, quantity.value(self.observed), value, variance, multiple)
+            return score_limits(scale, quantity.value(self.observed), value, variance, multiple)
         lower, upper = np.empty((2, *value.T.shape)).mT
         for batch in chunks(value.shape[1], self.records.size, 2_000_000):
             moves = influence(self.table.coarsening, self.p, self.root, slopes[:, :, batch])

@@ -64,51 +64,68 @@ class Effects:
         return self.estimates[:, wanted]
 
 
+@dataclass(frozen=True)
+class _Tested(Estimates):
+    """Estimates that may be infinite, with what else stands in their rows."""
+
+    p_value: Floats
+    missing_information: Floats
+
+    @property
+    def finite(self) -> Estimates:
+        columns = self.estimate, self.std_error, self.ci_lower, self.ci_upper, self.naive
+        return Estimates(*(only_where(np.isfinite(each), each) for each in columns))
+
+
 def estimate_effects(
     fitted: FittedTable[Linearised],
     effects: Sequence[Effect],
     rows: Callable[[Fitted[Linearised]], Estimator] = lambda fitted: fitted,
 ) -> Effects:
     """Each effect crude and, if it has adjusters, adjusted. `rows` may add groups together."""
-    keys, placed = _wanted(fitted, effects)
-    asked = [each.reported for each in placed]
+    keys, asked = _wanted(fitted, effects)
+    reported, estimator = [each.reported for each in asked], rows(fitted)
+    found = [_tested(estimator, reported)]
+    modified = [_modification(estimator, keys, asked, found[0].estimate)]
 
-    def columns(fit: Fitted[Linearised]) -> Floats:
-        own = _by_run(estimator := rows(fit), asked, _Test.columns)
-        return np.array([*own, _modification(estimator, keys, placed, own[0])])
-
-    found = [columns(fitted)]
     odds = list(dict.fromkeys([1.0, *map(float, fitted.tilt.odds if fitted.tilt else ())]))
-    tipping = np.full((found[0].shape[1], len(odds) * len(keys)), np.nan)
+    # A tilt moves an effect that the data determine. It settles no other.
+    known = ~np.isnan(found[0].estimate)
+    for estimator in (rows(fitted.tilted(each)) for each in odds[1:]):
+        found.append(_tested(estimator, reported).only_where(known))
+        modified.append(_modification(estimator, keys, asked, found[-1].estimate))
+    tipping = np.full((len(known), len(odds) * len(keys)), np.nan)
     if fitted.tilt:
-        # The tilt moves an effect that the data determine. It settles no other.
-        known, tilted = ~np.isnan(found[0][0]), fitted.tilted
-        found += [only_where(known, columns(tilted(x))) for x in odds[1:]]
-        crossings = tipping_odds(lambda x: _by_run(rows(tilted(x)), asked, _Test.difference_limits))
+        crossings = tipping_odds(lambda at: _difference_limits(rows(fitted.tilted(at)), reported))
         tipping[:, : len(keys)] = only_where(known, crossings)
-    value, error, lower, upper, naive, p_value, missing, modified = np.concatenate(found, axis=2)
-    keys = [key._replace(odds=each) for each in odds for key in keys]
-    is_ratio = np.array([key.measure.endswith("ratio") for key in keys])
-    separated = is_ratio & ((value == 0) | np.isinf(value))
-    status = np.array(["ok", "separated", "unidentified"], dtype=object)
-    estimates = (only_where(np.isfinite(x), x) for x in (value, error, lower, upper, naive))
+
+    keys, every = (
+        [key._replace(odds=x) for x in odds for key in keys],
+        _Tested.joined(found, axis=1),
+    )
     return Effects(
         keys,
-        Estimates(*estimates),
-        p_value,
-        missing,
-        status[separated + 2 * np.isnan(value)],
+        every.finite,
+        every.p_value,
+        every.missing_information,
+        _statuses(keys, every.estimate),
         tipping,
-        modified,
+        np.hstack(modified),
         fitted,
-        placed,
+        asked,
     )
 
 
 def estimates_of(rows: Estimator, reported: Reported) -> Estimates:
     """One measure for other rows, with the intervals that `estimate_effects` would give."""
-    found = _by_run(rows, [reported], _Test.columns)[:5]
-    return Estimates(*only_where(np.isfinite(found), found))
+    return _tested(rows, [reported]).finite
+
+
+def _statuses(keys: Sequence[EffectKey], values: Floats) -> Texts:
+    is_ratio = np.array([key.measure.endswith("ratio") for key in keys])
+    separated = is_ratio & ((values == 0) | np.isinf(values))
+    names = np.array(["unidentified", "separated", "ok"], dtype=object)
+    return names[np.select([np.isnan(values), separated], [0, 1], 2)]
 
 
 def _wanted(
@@ -169,35 +186,44 @@ class _Test:
         correlation = np.clip(covariance * both_vary / (first * second + NIL), -1, 1)
         self.means = Pairs(x, y, correlation, self.variance.df, part.confidence)
 
-    def difference_limits(self, _: Measure) -> Floats:
-        return self.means.difference_limits()
-
-    def columns(self, measure: Measure) -> Floats:
-        """The value, which may be infinite, its error, limits, naive, p-value and missing share."""
+    def of(self, measure: Measure) -> _Tested:
         part, value = self.part, self.part.value(measure)
         variance = self.variance if measure is self.difference else part.variance(measure)
         error = only_where(np.isfinite(value), variance.error)
         missing = only_where(~np.isnan(error), _missing_information(part, measure, variance))
         size = np.ones(1)
-        if measure.reported is not measure:  # a total, whose error includes that of the size
+        if measure.is_total:  # its error includes that of the group's size
             size = positive(part.counts.size)[:, None]
-            error = only_where(~np.isnan(error), part.variance(measure.reported).error / size)
+            error = only_where(~np.isnan(error), part.variance(measure.quantity).error / size)
+        known = ~np.isnan(value)
         limits = measure.limits(self.means, part.table_for(measure), value, error)
-        lower, upper, p_value = only_where(
-            ~np.isnan(value), np.array([*limits, self.means.p_value])
-        )
-        estimates = size * np.array([value, error, lower, upper, part.naive(measure)])
-        return np.array([*estimates, p_value, missing])
+        lower, upper = only_where(known, limits)
+        estimates = Estimates(value, error, lower, upper, part.naive(measure)).times(size)
+        p_value = only_where(known, self.means.p_value)
+        return _Tested(**vars(estimates), p_value=p_value, missing_information=missing)
 
 
-def _by_run(
-    estimator: Estimator, asked: Sequence[Reported], read: Callable[[_Test, Measure], Floats]
-) -> Floats:
-    """What is `read` of each measure: (fields, rows, the levels of every measure)."""
+def _tests(part: Linearised, reported: Sequence[Reported]) -> list[_Test]:
+    """One for each measure. Those that compare the same two means share theirs."""
+    tests = {two: _Test(part, two) for two in dict.fromkeys(each.two for each in reported)}
+    return [tests[each.two] for each in reported]
+
+
+def _tested(estimator: Estimator, reported: Sequence[Reported]) -> _Tested:
+    """(rows, the levels of every measure)."""
     runs = []
     for _, part in estimator.runs():
-        tests = {two: _Test(part, two) for two in dict.fromkeys(each.two for each in asked)}
-        runs.append(np.concatenate([read(tests[each.two], each.measure) for each in asked], axis=2))
+        tests = zip(_tests(part, reported), reported, strict=True)
+        runs.append(_Tested.joined([test.of(each.measure) for test, each in tests], axis=1))
+    return _Tested.joined(runs)
+
+
+def _difference_limits(estimator: Estimator, reported: Sequence[Reported]) -> Floats:
+    """(2, rows, the levels of every measure). At zero, the measure's limit is no effect."""
+    runs = [
+        np.concatenate([test.means.difference_limits() for test in _tests(part, reported)], axis=2)
+        for _, part in estimator.runs()
+    ]
     return np.concatenate(runs, axis=1)
 
 

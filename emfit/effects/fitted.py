@@ -15,9 +15,9 @@ from ..results import Notes, Outcome, reasons, statuses
 from ..streams import Streams
 from .completion import Completion
 from .copies import redrawn_cells
-from .estimates import ChainRun
 from .influence import ResultRows
 from .layout import Layout
+from .run import ChainRun
 from .tables import FittedTable, Tilt
 from .tree import runs_of
 

@@ -1,9 +1,15 @@
 """How each record moves the estimates of some rows: groups, or sets of groups.
 
-A record moves its row's table directly, and by way of the coefficients. With d the derivative of an
-estimate by those and H their information, the second part is the record's score times H⁻¹ d. What
-acts through the shared coefficients reaches every row, so it is kept apart, as a `loading` on each
-record's `shared_scores`.
+A record moves its row's table directly, and by way of the chain's coefficients. With g the
+gradient of an estimate by the table, d its derivative by the coefficients and H their information,
+in one group of n records
+
+    z = (g · what the record adds to the table − g · the table) / n + the record's score · H⁻¹ d
+
+The variance is Σ z², plus (H⁻¹ d)ᵀ P (H⁻¹ d) for the priors' precision P.
+
+With several groups, what acts through the shared coefficients reaches every row. So it is kept
+apart, as a `loading` on each record's `shared_scores`, unless the `whole` influence is asked for.
 """
 
 from collections.abc import Iterator

@@ -11,22 +11,24 @@ from ..counts.linearised import Linearised
 from ..counts.pairs import Pairs, odds_ratio
 from ..counts.quantity import Quantity, Scale, positive
 from ..counts.skewness import RecordKinds, skewed_limits
-from ..counts.variance import NIL, Variance, critical_value, wilson_limits
+from ..counts.variance import NIL, Variance, critical_value, score_limits
 from .layout import Layout, complete_variance
 
 
 def share_limits(
     part: Linearised, layout: Layout, quantity: Quantity, value: Floats, variance: Variance
 ) -> tuple[Floats, Floats]:
-    """Wilson's, for the number of records that would give the `variance`, or for as many as there
-    are if that is less. A table with a thin cell gets those of `counts.skewness` instead.
+    """For any quantity of the categories' shares, whose variance is at least that of complete data.
+
+    A share or a risk gets Wilson's. A ratio, or a mean under a log link, gets limits that are
+    symmetric in the log. In a thin table, both get those of `counts.skewness` instead.
     """
     counts, table = part.counts, part.table_for(quantity)
     records = positive(counts.by_group(counts.fitted))[:, None] / counts.linkages
     complete = complete_variance(layout, table, quantity.gradient(table)) / records
     multiple = np.broadcast_to(variance.multiple(part.confidence), value.shape)
     least = np.maximum(variance.total, complete)
-    lower, upper = wilson_limits(quantity.scale, value, value, least, multiple)
+    lower, upper = score_limits(quantity.scale, value, value, least, multiple)
     if (thin := layout.is_thin(table, records)).any():
         effect = Variance(complete, least, None).design_effect(counts.kish_effect[:, None])
         given = (each[thin] for each in (table, records, effect, multiple))

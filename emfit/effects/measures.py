@@ -24,14 +24,16 @@ _NEGLIGIBLE = 1e-9
 class Measure(TableQuantity):
     """Some functions of a regression's solution."""
 
+    is_total = False  # whether its value, an average for one record, is reported times the records
+
     def __init__(self, regression: Regression) -> None:
         self.regression, self.layout = regression, regression.layout
         self.variables, self.numeric = regression.effect.variables, not regression.effect.outcome
 
     @cached_property
-    def reported(self) -> Quantity:
-        """Itself, or its `Total` if it is an average for one record."""
-        return self
+    def quantity(self) -> Quantity:
+        """What is reported of it."""
+        return Total(self) if self.is_total else self
 
     def evaluate(self, solution: RegressionFit) -> tuple[Floats, Floats, Floats]:
         """The value (groups, Q), and its derivatives by N and by T, (groups, Q, strata) each."""
@@ -179,9 +181,7 @@ class Attributable(Measure):
 
 
 class AttributableTotal(Attributable):
-    @cached_property
-    def reported(self) -> Quantity:
-        return Total(self)
+    is_total = True
 
     def limits(self, means: Pairs, table: Floats, value: Floats, error: Floats) -> Floats:
         return attributable_limits(means, value, error, self._for_difference(table))

@@ -13,7 +13,7 @@ from ..counts.information import is_level
 from ..counts.linearised import Linearised
 from ..counts.quantity import Cells, Quantity, Quotient
 from ..counts.sums import Counts
-from ..counts.variance import Variance, sum_of_squares, wilson_limits
+from ..counts.variance import Variance, score_limits, sum_of_squares
 from ..effects.tables import FittedTable
 from ..results import stacked
 from .climbing import HighestClimb, highest
@@ -122,7 +122,7 @@ class LatentRun(Linearised):
             )
         # Wilson's limits take the variance to fade towards the ends of the range. Doubt about the
         # classes does not, so each limit goes at least half way to the symmetric one.
-        lower, upper = wilson_limits(scale, value, centre, squared, multiple)
+        lower, upper = score_limits(scale, value, centre, squared, multiple)
         reach = multiple * np.sqrt(np.fmax(variance.total, 0))
         lower, upper = (
             np.minimum(lower, (lower + value - reach) / 2),

@@ -9,13 +9,10 @@ from emfit.loop import Progress
 from ...counting.asking import impossible_cells
 from ...errors import JobError
 from ...outputs.frames import refuse_long_table
-from ..fits import GroupFits
 from ..part import Tables
-from ..table.completed import CompletedTable
-from ..table.effects import Levels, extras_of
 from ..table.observed import Observed
 from ..table.outputs import ADD_ONS
-from ..table.reading import Fit
+from ..table.reading import Fit, Levels
 from .draws import DRAWS
 from .outputs import CROSSTAB
 from .settings import CrosstabSettings
@@ -37,15 +34,12 @@ class CrosstabAnalysis(CrosstabSettings):
         except InputError as error:
             raise JobError(str(error)) from None
         refuse_long_table(self.copies * observed.rows_used, "The draws", "Ask for fewer `copies`.")
-        extras = extras_of(self, observed, levels)
+        extras = self.extras(observed, levels)
 
         def fitted(progress: Progress | None) -> Tables:
             counts, patterns = observed.counts, observed.patterns
             fit = fit_counts(counts, variables, patterns, options, progress, extras)
-            fits = GroupFits.of(observed.groups, self.pooled_columns, fit.fitted)
-            if fits.together:
-                fit = fit.with_overall(fits.together)
-            return self.result_tables(CompletedTable(observed, levels, fit, fits, extras.effects))
+            return self.tables_of(fit, observed, levels, extras)
 
         return fitted, []
 

@@ -13,10 +13,7 @@ from emfit.loop import Progress
 from ...errors import DataError, listed
 from ...outputs.frames import refuse_long_table
 from ...values.advice import toml_key, toml_line
-from ..fits import GroupFits
 from ..part import Tables
-from ..table.completed import CompletedTable
-from ..table.effects import extras_of
 from ..table.observed import Observed
 from ..table.outputs import ADD_ONS
 from ..table.reading import Fit
@@ -54,14 +51,11 @@ class LatentAnalysis(LatentSettings):
         refuse_long_table(len(observed.groups) * model.size, "The estimates", "Use fewer groups.")
         levels: dict[str, Sequence[str]] = {self.truth: model.levels}
         levels |= {name: observed.codings[name].levels for name in self.variables}
-        extras = extras_of(self, observed, levels)
+        extras = self.extras(observed, levels)
 
         def fitted(progress: Progress | None) -> Tables:
             fit = fit_counts(observed.counts, model, progress, extras)
-            fits = GroupFits.of(observed.groups, self.pooled_columns, fit.fitted)
-            if fits.together:
-                fit = fit.with_overall(fits.together)
-            return self.result_tables(CompletedTable(observed, levels, fit, fits, extras.effects))
+            return self.tables_of(fit, observed, levels, extras)
 
         notes = self._unshared_levels(model, observed.counts)
         return fitted, [*notes, *self.codebook(self.truth).idle_labels(model.levels)]

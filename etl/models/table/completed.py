@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from emfit.arrays import Floats, Ints
 from emfit.counts.linearised import Linearised
+from emfit.counts.overall import Together
 from emfit.effects import Effect
-from emfit.effects.estimating import Effects, estimate_effects
+from emfit.effects.estimating import Effects
 from emfit.effects.statistics import outcome_statistics
 from emfit.effects.tables import FittedTable
 from emfit.results import Estimates, Outcome
@@ -38,6 +38,7 @@ class TableFit(Protocol):
     def fitted(self) -> FittedTable[Linearised]: ...
     @property
     def fitted_for(self) -> Callable[[Sequence[Effect]], FittedTable[Linearised]]: ...
+    def with_overall(self, together: Together) -> Self: ...
 
 
 F = TypeVar("F", bound=TableFit, covariant=True)
@@ -49,7 +50,7 @@ class CompletedTable(Generic[F]):
     levels: Mapping[str, Sequence[str]]  # of each variable of the table
     fit: F  # with a group for each row of results, so that `overall` comes last
     fits: GroupFits  # estimates any further quantity, for the same rows
-    asked_effects: Sequence[Effect]
+    any_effects: Effects | None
     _statistics: dict[tuple[tuple[int, ...], int | None], list[Estimated]] = field(
         default_factory=dict, init=False
     )
@@ -59,10 +60,10 @@ class CompletedTable(Generic[F]):
         """A key for each row of results."""
         return self.fits.groups
 
-    @cached_property
+    @property
     def effects(self) -> Effects:
-        fitted = self.fit.fitted_for(self.asked_effects)
-        return estimate_effects(fitted, self.asked_effects, lambda fit: self.fits.of_fit(fit).rows)
+        assert self.any_effects is not None
+        return self.any_effects
 
     def records(self, n: Floats) -> Floats:
         """For each row of results, the sum of its entries' `n` in one average linkage."""

@@ -49,7 +49,7 @@ def _compared(settings: TableAnalysis, completed: CompletedTable) -> Iterator[Es
         measure = reported.measure
         yield Estimated(
             names[columns[0]],
-            measure.reported,
+            measure.quantity,
             effects.estimates[:, columns],
             {_RENAMED.get(name, name): each[columns] for name, each in keys.items()},
             fits=fits,

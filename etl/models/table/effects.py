@@ -1,6 +1,6 @@
 """`NAME_effects`: crude and adjusted effects of an exposure."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -8,56 +8,17 @@ import numpy as np
 import pandas as pd
 
 from emfit.effects import Effect
-from emfit.effects.specification import AskedIf, Category, Extras, Number
 
 from ...outputs import frames
 from ...outputs.blocks import in_words
 from ...outputs.declaration import Basis, Column, Needs, Output, Role
 from ...outputs.standard import estimate_columns
-from ...values.codes import NOT_ASKED
 from ...values.columns import positions
 from ..describing import effects as describing
 from ..part import Part, Tables
 from ..results import Results
 from .completed import CompletedTable
-from .observed import Observed
 from .settings import TableAnalysis
-
-Levels = Mapping[str, Sequence[str]]
-
-
-def _located(settings: TableAnalysis, levels: Levels) -> list[Effect]:
-    """The job's effects by position."""
-    return [
-        Effect(
-            *settings.located(levels, each.exposure, each.baseline, "effects.baseline"),
-            settings.located(levels, *each.event, "effects.outcome") if each.event else None,
-            settings.adjusters(each),
-            settings.modifier(each),
-        )
-        for each in settings.effects
-    ]
-
-
-def extras_of(settings: TableAnalysis, observed: Observed, levels: Levels) -> Extras:
-    """All that the fit is asked for beside its table, whose variables have these `levels`.
-
-    Raises a JobError where an effect names a level that the data do not have.
-    """
-    columns, place = observed.columns, settings.model_columns.index
-    rules = []
-    for name, condition in columns.conditions.items() if settings.is_chained else ():
-        not_asked = columns.seen[name].levels.index(NOT_ASKED) if name in columns.seen else None
-        for other, passing in condition.items():
-            asked = [columns.seen[other].levels.index(level) for level in passing]
-            rules.append(AskedIf(place(name), place(other), asked, not_asked))
-    further = {name: columns.implied[name] for name in settings.further_categories}
-    return Extras(
-        [Category(name, coding.covers, coding.code) for name, coding in further.items()],
-        [Number(name, sums) for name, sums in columns.numbers.items() if name != settings.outcome],
-        _located(settings, levels),
-        rules,
-    )
 
 
 def key_columns(settings: TableAnalysis) -> list[Column]:

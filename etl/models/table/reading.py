@@ -1,7 +1,7 @@
-"""Reading the source, as every model that completes a table does it."""
+"""From the source to the fit, and from the fit to the tables, for any model that completes one."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,10 @@ from typing import Any
 from sqlalchemy import Select
 
 from emfit.crosstab import Variable
+from emfit.effects import Effect
 from emfit.effects.bins import fineness_needed
+from emfit.effects.estimating import estimate_effects
+from emfit.effects.specification import AskedIf, Category, Extras, Number
 from emfit.loop import Progress
 
 from ...counting.fetching import empty_source, fetch_counts, fingerprint, rounded
@@ -18,10 +21,13 @@ from ...counting.numbers import check_numbers, numbers_query
 from ...counting.survey import Survey
 from ...sources.reader import Reader
 from ...values.categories import fold
+from ...values.codes import NOT_ASKED
 from ...values.suspects import showing
 from ..base import Extraction, OpenReader, extracted
 from ..comparing.pairing import pairings
+from ..fits import GroupFits
 from ..part import Tables
+from .completed import CompletedTable, TableFit
 from .decoding import linkages_in
 from .observed import Observed, observe
 from .population import Census, CensusQuery, census_roles, matched, read_census
@@ -29,6 +35,7 @@ from .query import counts_query, numbers_of, open_source, raw_source, unbanded
 from .settings import TableAnalysis
 
 Fit = Callable[[Progress | None], Tables]
+Levels = Mapping[str, Sequence[str]]  # of each variable of the table
 
 
 class TableReading(TableAnalysis):
@@ -111,3 +118,44 @@ class TableReading(TableAnalysis):
             )
             for name, coding in codings
         ]
+
+    def extras(self, observed: Observed, levels: Levels) -> Extras:
+        """All that the fit is asked for beside its table, whose variables have these `levels`.
+
+        Raises a JobError where an effect names a level that the data do not have.
+        """
+        columns, place = observed.columns, self.model_columns.index
+        rules = []
+        for name, condition in columns.conditions.items() if self.is_chained else ():
+            not_asked = columns.seen[name].levels.index(NOT_ASKED) if name in columns.seen else None
+            for other, passing in condition.items():
+                asked = [columns.seen[other].levels.index(level) for level in passing]
+                rules.append(AskedIf(place(name), place(other), asked, not_asked))
+        effects = [
+            Effect(
+                *self.located(levels, each.exposure, each.baseline, "effects.baseline"),
+                self.located(levels, *each.event, "effects.outcome") if each.event else None,
+                self.adjusters(each),
+                self.modifier(each),
+            )
+            for each in self.effects
+        ]
+        further = {name: columns.implied[name] for name in self.further_categories}
+        return Extras(
+            [Category(name, coding.covers, coding.code) for name, coding in further.items()],
+            [Number(name, sums) for name, sums in columns.numbers.items() if name != self.outcome],
+            effects,
+            rules,
+        )
+
+    def tables_of(
+        self, fit: TableFit, observed: Observed, levels: Levels, extras: Extras
+    ) -> Tables:
+        """From the model's `fit` to each group: any overall row, the effects, and every table."""
+        fits, effects = GroupFits.of(observed.groups, self.pooled_columns, fit.fitted), None
+        if fits.together:
+            fit = fit.with_overall(fits.together)
+        if extras.effects:
+            fitted = fit.fitted_for(extras.effects)
+            effects = estimate_effects(fitted, extras.effects, lambda each: fits.of_fit(each).rows)
+        return self.result_tables(CompletedTable(observed, levels, fit, fits, effects))
