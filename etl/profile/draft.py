@@ -9,7 +9,7 @@ from typing import Any
 
 from ..counting.asking import Skip
 from ..errors import DataError
-from ..models.t.numbers import refuse_skew
+from ..models.t.rows import refuse_skew
 from ..outputs.blocks import count, in_words
 from ..show import plain as on_one_line
 from ..values.advice import plain, toml_key, toml_line, toml_value

@@ -177,7 +177,7 @@ def _days_or_numbers(book: Codebook, file: File) -> Floats:
         return _numbers(book, file)
     texts = pd.Series([*(str(each)[:10] for each in distinct), None])  # the last is a gap's
     dates = pd.to_datetime(texts, format="%Y-%m-%d", errors="coerce")
-    days = (dates - pd.Timestamp(0)).dt.days.to_numpy(float, na_value=np.nan)[index]
+    days = (dates - pd.Timestamp(0)).dt.days.to_numpy(float, na_value=np.nan).astype(float)[index]
     if words := Counter(column[np.isnan(days) & (index >= 0)]):
         raise DataError(
             f"{book.name!r} holds {source_values(words)} in {plural(sum(words.values()), 'row')} "
