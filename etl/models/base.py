@@ -25,6 +25,8 @@ from ..values.codes import Code, Codebook, Codes
 from .part import MainPart, Part, Tables
 from .results import Results
 
+_NO_CODES = Codes()
+
 
 @dataclass(frozen=True)
 class Extraction:
@@ -245,11 +247,14 @@ class CodedAnalysis(Analysis):
         description="Values that look like markers but are answers, for all variables or by name.",
     )
 
-    def codebook(self, name: str) -> Codebook:
+    def codes_of(self, name: str) -> Codes:
+        """A column's own `codes` table, whatever its case."""
         by_name = {key.casefold(): codes for key, codes in self.codes.items()}
-        codes = by_name.get(name.casefold(), Codes())
+        return by_name.get(name.casefold(), _NO_CODES)
+
+    def codebook(self, name: str) -> Codebook:
         real = listed_for(name, self.real) if isinstance(self.real, dict) else self.real
-        return Codebook(name, codes, self.unknown, self.match_case, real=real)
+        return Codebook(name, self.codes_of(name), self.unknown, self.match_case, real=real)
 
 
 def extracted(

@@ -159,9 +159,9 @@ def test_a_share_that_em_left_just_short_of_none_is_reviewed_as_none_is():
 
 
 def test_no_share_is_summed_from_a_table_that_lost_a_rare_level():
-    frame = pd.DataFrame({"a": list("xxyyzzw"), "b": list("NYNYNYN"), "n": [50] * 6 + [9]})
+    frame = pd.DataFrame({"a": list("xxyyvwz"), "b": list("NYNYNNN"), "n": [50] * 4 + [9] * 3})
     results = described(frame, ["a", "b"])
-    assert "48.5% have b = Y" in description.findings(results)[0]
+    assert "44.1% have b = Y" in description.findings(results)[0]
     assert not any("have b = Y" in each for each in description.findings(withhold(results, 11)))
 
 

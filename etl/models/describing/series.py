@@ -90,7 +90,7 @@ def telling_rows(results: Results[CodedAnalysis], rows: pd.DataFrame, key: str) 
 
 
 def _levels(results: Results[CodedAnalysis], rows: pd.DataFrame, key: str) -> list[str]:
-    declared = results.settings.codebook(key).codes.level_codes() or ()
+    declared = results.settings.codes_of(key).level_codes() or ()
     return values_in_order(rows[key].astype(object), declared)
 
 

@@ -118,7 +118,7 @@ def declared_spellings(queries: Queries) -> Spellings:
     excluded = {
         key: values
         for key, name in call_columns(settings).items()
-        if (values := typed(name, settings.codebook(name).codes.exclude))
+        if (values := typed(name, settings.codes_of(name).exclude))
     }
     return Spellings(frequencies, excluded=excluded)
 

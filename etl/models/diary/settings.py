@@ -199,7 +199,7 @@ class DiarySettings(CountAnalysis):
             raise ValueError("classes: `never` is always added, and has no period. Leave it out.")
         if len(set(keys)) < len(keys) or any(not key or "|" in key for key in keys):
             raise ValueError("classes: each class needs a name of its own, without a '|' in it.")
-        codes = self.codebook(self.frequency).codes
+        codes = self.codes_of(self.frequency)
         self._require_classes(f"codes.{self.frequency}.levels", codes.level_codes() or {}, NEVER)
         for code, names in codes.partial.items():
             self._require_classes(f"codes.{self.frequency}.partial.{code}", names)
@@ -247,7 +247,7 @@ class DiarySettings(CountAnalysis):
                     f"codes: {name!r} is not the frequency, the subject or in `by`. "
                     f"{nearest(name, coded)}"
                 )
-        if self.subject is not None and self.codebook(self.subject).codes.partial:
+        if self.subject is not None and self.codes_of(self.subject).partial:
             raise ValueError(f"codes.{self.subject}.partial: a subject cannot be partly known.")
         # One column of several, such as a region within which numbers restart, may be in `by`.
         grouping = self.by if len(self.respondent_columns) == 1 else []

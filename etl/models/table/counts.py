@@ -136,7 +136,7 @@ def _by_further(results: Results[TableAnalysis], whole: Seen) -> Iterator[tuple[
 def _whole_levels(
     settings: TableAnalysis, name: str, order: Sequence[str] | None, column: pd.Series
 ) -> list[str]:
-    codes = settings.codebook(name).codes
+    codes = settings.codes_of(name)
     found = order or values_in_order(column, codes.level_codes() or ())
     return [level for level in found if level not in codes.partial]
 
@@ -145,7 +145,7 @@ def levels(results: Results[TableAnalysis]) -> Order:
     settings, estimates = results.settings, results.tables["estimates"]
     found = {}
     for name in settings.table_variables:
-        codes = settings.codebook(name).codes
+        codes = settings.codes_of(name)
         found[name] = values_in_order(estimates[name], codes.level_codes() or ())
         if codes.asked_if:
             found[name].sort(key=lambda level: level == NOT_ASKED)

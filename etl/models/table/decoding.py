@@ -142,7 +142,7 @@ def _check_levels(
             f"{name!r} is empty: no row has a known value. Check the source and the "
             "codes, or leave it out."
         )
-    if settings.codebook(name).codes.level_codes():
+    if settings.codes_of(name).level_codes():
         return
     as_numeric, numeric = "", [*settings.numeric, name]
     if (

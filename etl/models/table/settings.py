@@ -94,8 +94,8 @@ class TableAnalysis(CountAnalysis):
         One of them can show that it was not asked, but only all can show that it was. So without
         them in the model, its gaps would not be at random.
         """
-        conditions = [self.codebook(name).codes.asked_if or {} for name in self.categories]
-        is_nested = any(self.codebook(x).codes.asked_if for each in conditions for x in each)
+        conditions = [self.codes_of(name).asked_if or {} for name in self.categories]
+        is_nested = any(self.codes_of(x).asked_if for each in conditions for x in each)
         outside = _distinct(self.categories, [*self.observed_variables, *self.by])
         return bool(outside) and (is_nested or any(len(each) > 1 for each in conditions))
 
@@ -123,7 +123,7 @@ class TableAnalysis(CountAnalysis):
         names = [*self.observed_variables, *self._named_categories]
         waiting = [*names, *self.number_columns]
         for name in waiting:
-            conditions = _distinct(self.codebook(name).codes.asked_if or (), waiting)
+            conditions = _distinct(self.codes_of(name).asked_if or (), waiting)
             names += conditions
             waiting += conditions
         return names
@@ -146,7 +146,7 @@ class TableAnalysis(CountAnalysis):
         graph = {
             name: [names[position(other, names, "asked_if")] for other in conditions]
             for name in names
-            if (conditions := self.codebook(name).codes.asked_if)
+            if (conditions := self.codes_of(name).asked_if)
         }
         return [name for name in TopologicalSorter(graph).static_order() if name in graph]
 
@@ -209,7 +209,7 @@ class TableAnalysis(CountAnalysis):
     @property
     def cells_are_tied(self) -> bool:
         """Whether a reader of the methods could work out some cells from the margins."""
-        asked = [self.codebook(name).codes.asked_if for name in self.variables]
+        asked = [self.codes_of(name).asked_if for name in self.variables]
         conditions = [name for each in asked for name in each or ()]
         return len(_distinct(conditions, self.variables)) < len(conditions)
 
@@ -273,7 +273,7 @@ class TableAnalysis(CountAnalysis):
         numbers = [
             name
             for name in self.further_categories
-            if positions(self.source.link.numbers, name) and not self.codebook(name).codes.ranges
+            if positions(self.source.link.numbers, name) and not self.codes_of(name).ranges
         ]
         return self.model_copy(update={"numeric": [*self.numeric, *numbers]}) if numbers else self
 
@@ -359,7 +359,7 @@ class TableAnalysis(CountAnalysis):
                         "category. Make one from it in a source query."
                     )
         for name in _distinct(self.measures, [*self.categories, *self.number_columns]):
-            if self.codebook(name).codes.asked_if:
+            if self.codes_of(name).asked_if:
                 raise ValueError(
                     f"codes.{name}.asked_if: a measure is averaged as it stands, and is never "
                     "filled in. Move it to `numeric`, or remove the key."

@@ -175,7 +175,7 @@ def group_methods(results: Results[TableAnalysis]) -> str:
 def question_methods(results: Results[TableAnalysis]) -> str:
     settings, sentences = results.settings, []
     for name in settings.questions:
-        condition = settings.codebook(name).codes.asked_if or {}
+        condition = settings.codes_of(name).asked_if or {}
         where = results.cell({key: " or ".join(map(str, each)) for key, each in condition.items()})
         elsewhere = "zero" if name in settings.number_columns else "not asked"
         sentences.append(f"Except where {where}, {results.label(name)} was taken as {elsewhere}.")

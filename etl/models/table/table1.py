@@ -136,7 +136,7 @@ def _table(results: Results[TableAnalysis], title: str, exposure: str, rows: pd.
     lines = [["Records", "", size, *(cells.get(("", exposure, x), NO_VALUE) for x in across[1:])]]
     for name in dict.fromkeys([exposure, *_characteristics(results.settings)]):
         found = rows.loc[rows["characteristic"] == name, "characteristic_level"]
-        declared = order.get(name) or results.settings.codebook(name).codes.level_codes() or ()
+        declared = order.get(name) or results.settings.codes_of(name).level_codes() or ()
         own = [
             [
                 results.level(name, level) if level else _mean(results, name),
