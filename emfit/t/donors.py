@@ -125,7 +125,7 @@ class Trends:
         # This is the error in the log of the level that a bootstrap of few skewed sizes misses.
         squares = size.dispersion * (self._count - 1) + 1
         level = np.sqrt(tuning.SKEW_ALLOWANCE * squares / self._count**3.0) * normal[:, 0]
-        slopes = size.error(points, normal[:, 1:]) + size.slopes[group, points.j] * shift
+        slopes = size.error(points, shift, normal[:, 1:])
         # 1 + tanh is near the exponential, but averages 1 however large the errors.
         return np.where(self._scaled[group], np.log1p(np.tanh(level[group] + slopes)), line)
 
@@ -157,8 +157,8 @@ class Donors:
     def drawn_size(self, at: Points, row: Ints, shift: Floats, lots: Floats) -> Floats:
         """One size for each gap, which is in this `row` (gaps, 1) of the batch.
 
-        `shift` (groups, n) is a draw of the error in the scores. `lots` (groups, n + p + 1) are
-        uniform: one for each gap's choice or donor's weight, and the rest for the trend's errors.
+        `shift` (groups, n) is a draw of the error in the scores. `lots` (groups, n + 2p + 1) are
+        uniform: one for each gap's choice or donor's weight, and the rest for the trends' errors.
         Both have all the batch's groups and rows.
         """
         pool, group, n = self.pool, at.group, shift.shape[1]
@@ -169,12 +169,13 @@ class Donors:
         lot, of_donors, spare = lots[pool.groups[group], row], pool.own(lots), lots[pool.groups, n:]
         # A group's classes share the spare lots. Each turns them, so that it errs on its own.
         spare = (spare + of_donors[:, :1] * np.arange(1, spare.shape[1] + 1)) % 1
+        of_odds, of_size = np.split(ndtri(spare), [at.predictors.shape[2]], axis=1)
         weights = -np.log(1 - of_donors)
         if self._pile:
             # What is left of a lot that falls off the bound is uniform again.
-            lot = lot / self._pile.drawn_chance(at, shift, weights)
+            lot = lot / self._pile.drawn_chance(at, shift, of_odds, weights)
         donor = self.windows.pick(group, self.windows.around(group, at.score), weights, lot)
-        trend = pool.trends.at(at) + pool.trends.error(at, shift, ndtri(spare))
+        trend = pool.trends.at(at) + pool.trends.error(at, shift, of_size)
         return np.where(lot < 1, self.size_of(donor, group, trend), 0)
 
     def _carry(self, group: Ints, trend: Floats, residual: Floats) -> Floats:
@@ -196,9 +197,9 @@ class _Pile:
         window = self.windows.around(at.group, at.score, least)
         return self._carry(at.group, window, self.sums, self.odds.at(at))
 
-    def drawn_chance(self, at: Points, shift: Floats, weights: Floats) -> Floats:
-        """The chance with the scores off by a `shift`, and the donors' bootstrap `weights`."""
-        odds = self.odds.at(at) + self.odds.slopes[at.group, at.j] * shift
+    def drawn_chance(self, at: Points, shift: Floats, normal: Floats, weights: Floats) -> Floats:
+        """The chance with a draw of the trend's error, and with the donors' bootstrap `weights`."""
+        odds = self.odds.at(at) + self.odds.error(at, shift, normal)
         sums = running_sums(self.terms * self.windows.in_order(weights))
         return self._carry(at.group, self.windows.around(at.group, at.score), sums, odds)
 

@@ -139,7 +139,7 @@ class Accelerated(_Stepper):
     From EM's `first` change and the `second` difference of two, it leaps by 2 s first + s² second,
     where the stride s is the ratio of their lengths. A leap that loses likelihood is dropped.
     Where so much is missing that this still crawls, every other leap is Newton's instead.
-    Without that, a variable seen in 100 of 100,000 rows takes over ten times as long.
+    Without that, a whole run takes two thirds longer where a variable is seen in 1% of the rows.
     """
 
     def __init__(self, sample: Blocks, estimate_df: bool, tolerance: float) -> None:

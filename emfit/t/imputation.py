@@ -112,7 +112,7 @@ def _draw_from_donors(
         score, up, down = (target.scoring.score(groups, fitted + k * error) for k in (0, 1, -1))
         # Taken both ways, so that it averages 0 where the scores are bent.
         shift = (up - down) / 2
-        lots = streams.uniform(source.shape[1] + copy.shape[1] + 1)
+        lots = streams.uniform(source.shape[1] + 2 * copy.shape[1] + 1)
         score, predictors, size = score[group, row], completed[group, row], np.empty(len(row))
         for donors, some, own in whole.sort(group, predictors):
             gaps = Points(j, own[:, None], score[some, None], predictors[some, None])

@@ -5,7 +5,7 @@ predictors say, so their own slopes are shrunk towards 0.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,10 +56,11 @@ class Trend:
         spread = by_group(away, self.inverse, points.group[:, 0])
         return self.dispersion[points.group] * np.einsum("abp,abp->ab", spread, away)
 
-    def error(self, points: Points, normal: Floats) -> Floats:
-        """A draw of what the slopes' errors do at each point. `normal` is (groups, p)."""
+    def error(self, points: Points, shift: Floats, normal: Floats) -> Floats:
+        """A draw of the error at each point, from its score's `shift` and `normal` (groups, p)."""
         change = np.vecdot(np.linalg.cholesky(self.inverse), normal[:, None])
-        return self._along(change * np.sqrt(self.dispersion)[:, None], points)
+        of_slopes = self._along(change * np.sqrt(self.dispersion)[:, None], points)
+        return of_slopes + self.slopes[points.group, points.j] * shift
 
     def _along(self, slopes: Floats, points: Points) -> Floats:
         rise = np.einsum("abp,abp->ab", points.terms, slopes[points.group])
@@ -83,7 +84,8 @@ def log_odds(points: Points, events: Bools, donors: Bools) -> Trend:
         chance = expit(fitted)
         return events - chance, chance * (1 - chance)
 
-    return _fit(points, donors, logit(events.sum(1) / donors.sum(1)), residuals)
+    trend = _fit(points, donors, logit(events.sum(1) / donors.sum(1)), residuals)
+    return replace(trend, dispersion=np.ones(len(donors)))
 
 
 def _fit(

@@ -151,7 +151,7 @@ def test_a_few_zeros_among_charges_do_not_steepen_the_trend():
             random, x / 3
         )
 
-    scores = trial(some_zeros, "log1p", 50, 800, copies=2)
+    scores = trial(some_zeros, "log1p", 50, 4000, copies=2)
     assert (scores.filled_total, scores.drawn_total) == pytest.approx((0, 0), abs=0.02)
 
 
