@@ -141,7 +141,7 @@ class Completion:
                 possible &= ~np.all([x[levels[:, named.index(at)]] for at, x in rule.items()], 0)
         slot = np.ravel_multi_index((outer, *cells.T[list(columns)]), [len(example), *shape])
         bins = {at: each.bins for at, each in enumerate(model.columns) if each.bins}
-        return Layout(named, levels, possible, number, bins, slot, len(example))
+        return Layout(named, levels, possible, number, bins, slot, occurring, len(example))
 
     def cell_sums(self, number: int | None) -> Floats:
         """(1 or 4, cells): the records and, for a `number`, the other blocks of a `Layout`."""

@@ -23,6 +23,7 @@ from ..arrays import Floats, Ints
 from ..checks import check_limit
 from ..counts.coarsening import ratio
 from ..counts.linear import chunks, distinct, sparse
+from ..counts.quantity import positive
 from .chain import Coefficients
 from .completion import Completion, Derivatives
 from .layout import Layout
@@ -70,12 +71,16 @@ class ResultRows:
 
     def table(self, layout: Layout, sums: Floats) -> Floats:
         """(rows, size), from the cells' `sums`. It is NaN for a row without any."""
+        parts = self.parts(layout, sums)
+        return parts / positive(parts[:, layout.shares].sum(1, keepdims=True))
+
+    def parts(self, layout: Layout, sums: Floats) -> Floats:
+        """`table`, but for one of all the row's records, where the `sums` are of only some."""
         self._check_size(layout.size)
         group, rows = self.completion.tree.group, self.counts.groups
         place, unit = self.owner[group] * layout.slots + layout.slot, self._unit[group]
         blocks = [np.bincount(place, x * unit, rows * layout.slots).reshape(rows, -1) for x in sums]
-        whole = blocks[0].sum(1, keepdims=True)
-        return np.hstack(blocks) / np.where(whole > 0, whole, np.nan)
+        return np.hstack(blocks)
 
     def influences(
         self, layout: Layout, table: Floats, gradient: Floats, whole: bool = False

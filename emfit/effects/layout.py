@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..counts import tuning
 from ..counts.quantity import Quantity, positive
 from ..counts.skewness import pseudo_records
 from .bins import Bins
@@ -27,7 +26,8 @@ class Layout:
     number: int | None = None
     bins: Mapping[int, Bins] = field(default_factory=dict)  # of each column that is a number
     slot: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # of each cell of a chain
-    strata: int = 1  # combinations of any adjusters. Each has a run of the slots.
+    adjusters: Sequence[int] = ()
+    strata: int = 1  # combinations of the adjusters. Each has a run of the slots.
 
     @classmethod
     def whole(cls, shape: Sequence[int], possible: Bools | None = None) -> Self:
@@ -64,11 +64,10 @@ class Layout:
         """(slots,)."""
         return self.levels[:, self.columns.index(column)]
 
-    def is_thin(self, table: Floats, records: Floats) -> Bools:
-        """(groups,), where some cell has few of the `records` (groups, 1) over all the strata."""
-        cells = (table[:, self.shares] * records).reshape(len(table), self.strata, -1).sum(1)
-        possible = self.possible.reshape(self.strata, -1).any(0)
-        return np.any((cells < tuning.WELL_FILLED) & possible, axis=1)
+    def over_strata(self, values: Floats | Bools) -> Floats:
+        """(..., slots), each summed with those that differ from it only in the adjusters."""
+        by_stratum = values.reshape(*values.shape[:-1], self.strata, -1)
+        return np.tile(by_stratum.sum(-2), self.strata)
 
     def smoothed(self, table: Floats, records: Floats) -> tuple[Floats, Floats]:
         """The `table` of so many `records` (groups, 1) with pseudo-records in its empty slots, and

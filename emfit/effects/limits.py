@@ -7,6 +7,8 @@ The rest carry the limits of such a comparison to a measure that is not quite on
 import numpy as np
 
 from ..arrays import Floats, only_where
+from ..counts import tuning
+from ..counts.coarsening import ratio
 from ..counts.linearised import Linearised
 from ..counts.pairs import Pairs, odds_ratio
 from ..counts.quantity import Quantity, Scale, positive
@@ -16,12 +18,18 @@ from .layout import Layout, complete_variance
 
 
 def share_limits(
-    part: Linearised, layout: Layout, quantity: Quantity, value: Floats, variance: Variance
+    part: Linearised,
+    layout: Layout,
+    seen: Floats,
+    quantity: Quantity,
+    value: Floats,
+    variance: Variance,
 ) -> tuple[Floats, Floats]:
     """For any quantity of the categories' shares, whose variance is at least that of complete data.
 
     A share or a risk gets Wilson's. A ratio, or a mean under a log link, gets limits that are
-    symmetric in the log. In a thin table, both get those of `counts.skewness` instead.
+    symmetric in the log. Where few records are `seen` in some cell, both get those of
+    `counts.skewness` instead.
     """
     counts, table = part.counts, part.table_for(quantity)
     records = positive(counts.by_group(counts.fitted))[:, None] / counts.linkages
@@ -29,9 +37,12 @@ def share_limits(
     multiple = np.broadcast_to(variance.multiple(part.confidence), value.shape)
     least = np.maximum(variance.total, complete)
     lower, upper = score_limits(quantity.scale, value, value, least, multiple)
-    if (thin := layout.is_thin(table, records)).any():
+    shown, filled = (layout.over_strata(x) * records for x in (seen, table[:, layout.shares]))
+    few = (shown < tuning.WELL_FILLED) & (layout.over_strata(layout.possible) > 0)
+    if (thin := few.any(1)).any():
+        stands_for = np.where(few, (filled + 1) / (shown + 1), 1)
         effect = Variance(complete, least, None).design_effect(counts.kish_effect[:, None])
-        given = (each[thin] for each in (table, records, effect, multiple))
+        given = (each[thin] for each in (table, records, stands_for, effect, multiple))
         lower[thin], upper[thin] = _thin_limits(layout, quantity, *given)
     known = ~np.isnan(variance.total)
     return only_where(known, np.minimum(lower, value)), only_where(known, np.maximum(upper, value))
@@ -42,16 +53,25 @@ def _thin_limits(
     quantity: Quantity,
     table: Floats,
     records: Floats,
+    stands_for: Floats,
     effect: Floats,
     multiple: Floats,
 ) -> tuple[Floats, Floats]:
-    """Each slot is a kind of record. Gaps and any design multiply their variance by `effect`."""
+    """Each slot is a kind of record. Gaps and any design multiply their variance by `effect`.
+
+    A few records that happen to agree show too small an effect. So it is at least what follows from
+    how many completed records each of theirs `stands_for`.
+    """
     nearby, pseudo = layout.smoothed(table, records)
     slopes = quantity.gradient(nearby)[..., layout.shares].mT
     moves = (slopes - nearby[:, None, layout.shares] @ slopes) / records[:, None]
     kinds = RecordKinds(moves, np.maximum(table[:, layout.shares], 0) * records, pseudo)
-    variance = effect * np.einsum("gs,gsq->gq", kinds.records + pseudo, moves**2)
-    return skewed_limits(kinds, quantity.scale, quantity.value(nearby), variance, effect, multiple)
+    squares = (kinds.records + pseudo)[:, :, None] * moves**2
+    own = squares.sum(1)
+    effect = np.maximum(effect, ratio((stands_for[:, :, None] * squares).sum(1), own))
+    return skewed_limits(
+        kinds, quantity.scale, quantity.value(nearby), effect * own, effect, multiple
+    )
 
 
 def amount_limits(

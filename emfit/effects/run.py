@@ -103,7 +103,8 @@ class ChainRun(Summed):
         self, quantity: Quantity, value: Floats, variance: Variance
     ) -> tuple[Floats, Floats]:
         if (records := self._known_records(quantity)) is None:
-            return share_limits(self, self._layout(quantity), quantity, value, variance)
+            layout = self._layout(quantity)
+            return share_limits(self, layout, self._seen(quantity), quantity, value, variance)
         # One value gives no interval, and a few give Student's.
         design_df = np.inf if variance.df is None else variance.df
         df = np.minimum(only_where(records > 1.5, records - 1), design_df)
@@ -166,6 +167,13 @@ class ChainRun(Summed):
     def _layout(self, quantity: Quantity) -> Layout:
         inner = quantity.average
         return inner.layout if isinstance(inner, TableQuantity) else self.completion.table
+
+    def _seen(self, quantity: Quantity) -> Floats:
+        """(rows, slots), the share of records that show the quantity's columns, adjusters aside."""
+        layout, model = self._layout(quantity), self.completion.model
+        columns = set(quantity.variables or range(model.variables)) - set(layout.adjusters)
+        sums = self.completion.naive_sums(None, list(columns))
+        return self.rows.parts(layout, sums)
 
     def _known_records(self, quantity: Quantity) -> Floats | None:
         """For a quantity of a number, the records in one linkage whose values it averages."""
