@@ -33,7 +33,7 @@ LINK = {
 CASES = {
     "2,900 links": {},
     "580 links": {"riders": 4000, "days": 24},
-    "630 links, confounded": {"riders": 8000, "days": 48, "confounded": True, "reported": 0.7},
+    "620 links, confounded": {"riders": 8000, "days": 48, "confounded": True, "reported": 0.7},
 }
 
 
