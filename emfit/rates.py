@@ -15,15 +15,14 @@ from math import prod
 import numpy as np
 from scipy.special import gammaincinv
 
-from .arrays import Floats, only_where
-from .counts.coarsening import ratio
+from .arrays import Floats, only_where, positive, ratio
 from .counts.fitted import Estimator
-from .counts.linear import sparse
 from .counts.linearised import Linearised
-from .counts.quantity import RATIO, Total, positive
+from .counts.quantity import RATIO, Total
 from .counts.variance import Variance, critical_value, reported
 from .effects.layout import Layout, TableQuantity
 from .effects.tables import FittedTable
+from .grouping import sparse
 from .results import Estimates
 
 

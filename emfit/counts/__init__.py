@@ -1,6 +1,5 @@
 """The kernel for a multinomial seen through a coarsening, shared by crosstab and diary."""
 
-from ..arrays import largest_remainders
 from .coarsening import Coarsening, Matrix
 from .fitting import Maximum, Solver, maximise
 from .information import covariance_root, influence
@@ -13,7 +12,6 @@ __all__ = [
     "Solver",
     "covariance_root",
     "influence",
-    "largest_remainders",
     "maximise",
     "profile_intervals",
 ]

@@ -5,7 +5,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, normalised, ratio
 
 
 class Coarsening(Protocol):
@@ -95,20 +95,9 @@ def column_products(matrix: Floats) -> Floats:
     return (matrix.T[:, None] * matrix.T).reshape(-1, len(matrix))
 
 
-def ratio(top: Floats | Bools, bottom: Floats) -> Floats:
-    """top / bottom for a `top` that is zero wherever the non-negative `bottom` is: 0 / 0 = 0."""
-    floored = bottom + 1e-300
-    return np.divide(top, floored, out=floored if floored.shape == top.shape else None)
-
-
 def log_likelihood(counts: Floats, q: Floats) -> Floats:
     """Σ n log q over the last axis. Patterns that nobody shows add nothing."""
     return (counts * np.log(q + 1e-300)).sum(-1)
-
-
-def normalised(p: Floats | Bools) -> Floats:
-    """Scaled to sum to one over the last axis. Zeros stay zeros."""
-    return ratio(p, p.sum(-1, keepdims=True, dtype=float))
 
 
 def em_step(coarsening: Coarsening, counts: Floats, p: Floats) -> Floats:

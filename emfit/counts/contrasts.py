@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, only_where
+from ..arrays import Bools, Floats, Ints, only_where, positive, ratio
+from ..grouping import totals
 from ..results import Estimates
-from .coarsening import ratio
-from .covariances import Errors, summed_by
+from .covariances import Errors
 from .fitted import Estimator
 from .overall import Together
 from .pairs import Contrast, Pairs, p_value_from_limits
-from .quantity import Quantity, positive
+from .quantity import Quantity
 from .variance import reported
 
 
@@ -48,7 +48,7 @@ class Compared:
                 z = on_whole(run, part)
                 own.append(part.sampling.own_covariance(z, part.influence_apart(quantity)[0]))
                 if part.shared_scores:
-                    counterpart = summed_by(owner, part.shared_scores.counterpart(z, None))
+                    counterpart = totals(owner, part.shared_scores.counterpart(z, None))
                     whole = replace(whole, counterpart=counterpart)
             covariance = np.concatenate(own) + self.errors.covariance(whole, owner)
             variance = np.fmax(whole.variance, estimates.std_error**2)
@@ -66,7 +66,7 @@ class Compared:
         naive_c, naive_fitted = _slope_coefficients(family, x, weight * ~np.isnan(each.naive))
 
         def total(terms: Floats) -> Floats:
-            return summed_by(family, np.where(c != 0, terms, 0))
+            return totals(family, np.where(c != 0, terms, 0))
 
         value = only_where(fitted, total(c * each.estimate))
         variance = apart = total((c * each.std_error) ** 2)
@@ -79,7 +79,7 @@ class Compared:
                 np.sqrt(effect * total((c * np.where(c > 0, one, other)) ** 2))
                 for one, other in ((each.below, each.above), (each.above, each.below))
             )
-        naive = only_where(naive_fitted, summed_by(family, naive_c * np.nan_to_num(each.naive)))
+        naive = only_where(naive_fitted, totals(family, naive_c * np.nan_to_num(each.naive)))
         df = np.full((len(value), 1), np.inf)
         np.minimum.at(df, family, np.where(weight > 0, self._df, np.inf))
         estimates = reported(value, np.sqrt(variance), (value - below, value + above), naive)
@@ -121,9 +121,9 @@ class Compared:
 
 def _slope_coefficients(family: Ints, x: Floats, weight: Floats) -> tuple[Floats, Bools]:
     """w (x − x̄) / Σ w (x − x̄)², and which families have the two points that it takes."""
-    fitted = summed_by(family, (weight > 0).astype(float)) > 1
-    centred = x - ratio(summed_by(family, weight * x), summed_by(family, weight))[family]
-    scatter = summed_by(family, weight * centred**2)
+    fitted = totals(family, (weight > 0).astype(float)) > 1
+    centred = x - ratio(totals(family, weight * x), totals(family, weight))[family]
+    scatter = totals(family, weight * centred**2)
     return ratio(weight * centred * fitted[family], scatter[family]), fitted
 
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..errors import InputError
+from ..grouping import distinct, sparse, totals
 from .fitted import Estimator, Linearised
-from .linear import distinct, sparse, totals
 from .quantity import Quantity
 
 MAX_TOTALS = 200_000_000
@@ -101,20 +101,13 @@ class Errors:
 
     def combined(self, owner: Ints, coefficients: Floats) -> "Errors":
         """Of the sums, by `owner` (rows,), of the estimates times `coefficients` (rows, Q)."""
-        own = summed_by(owner, coefficients**2 * self.own)
+        own = totals(owner, coefficients**2 * self.own)
         loading, counterpart = (
-            None if each is None else summed_by(owner, coefficients[:, None] * each)
+            None if each is None else totals(owner, coefficients[:, None] * each)
             for each in (self.loading, self.counterpart)
         )
         shared = [each.combined(owner, coefficients) for each in self.shared]
         return Errors(own, shared, loading, counterpart)
-
-
-def summed_by(owner: Ints, values: Floats) -> Floats:
-    """`values` (rows, ...) summed over the rows of each `owner`."""
-    columns = values.reshape(len(values), -1).T
-    sums = np.column_stack([totals(owner, column) for column in columns])
-    return sums.reshape(-1, *values.shape[1:])
 
 
 def _summed(index: Ints, size: int, factor: Floats, values: Floats) -> Floats:

@@ -7,14 +7,14 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, chunks, positive
 from ..checks import check_whole
 from ..errors import InputError
+from ..grouping import totals
 from ..results import Estimates
 from ..streams import Streams
-from .linear import chunks, totals
 from .linearised import Linearised, Summed
-from .quantity import Quantity, positive
+from .quantity import Quantity
 from .sums import Counts
 
 

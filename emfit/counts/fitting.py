@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, Texts
+from ..arrays import Bools, Floats, Ints, Texts, chunks, normalised, rows
 from ..checks import check_counts, check_stopping
 from ..errors import InputError
 from ..loop import Progress, Run, Step, iterate
 from ..results import Trace, statuses
-from .coarsening import Coarsening, em_step, log_likelihood, normalised
+from .coarsening import Coarsening, em_step, log_likelihood
 from .information import flat_directions, is_level
-from .linear import chunks, rows
 from .newton import DENSE_CELLS, InteriorPoint
 
 _DEFAULT_ITERATIONS = {"auto": 300, "em": 50_000}

@@ -10,9 +10,9 @@ of them, and two arbitrary mixtures of those directions are enough to tell.
 
 import numpy as np
 
-from ..arrays import Bools, Floats
-from .coarsening import Coarsening, ratio
-from .linear import conjugate_gradients, inverse_root, regularise, rows
+from ..arrays import Bools, Floats, ratio, rows
+from .coarsening import Coarsening
+from .linear import conjugate_gradients, inverse_root, regularise
 from .newton import anchored
 
 PROBES = 2

@@ -10,12 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, only_where
+from ..arrays import Bools, Floats, Ints, chunks, only_where, positive, ratio
+from ..grouping import totals
 from ..results import Estimates, Outcome, statuses
-from .coarsening import Coarsening, divided, divided_slopes, ratio
+from .coarsening import Coarsening, divided, divided_slopes
 from .information import influence
-from .linear import chunks
-from .quantity import Cells, Quantity, Total, positive
+from .quantity import Cells, Quantity, Total
 from .sampling import Sampling
 from .shared import SharedScores
 from .sums import Counts
@@ -295,10 +295,8 @@ class Summed(Linearised):
 
     def average(self, values: Floats) -> Floats:
         """`values` (groups, ...) averaged over each set, by the groups' sizes."""
-        total = np.zeros((self.counts.groups, *values.shape[1:]))
         used = self.shares > 0
-        np.add.at(total, self.owner[used], (values[used].T * self.shares[used]).T)
-        return total
+        return totals(self.owner[used], (values[used].T * self.shares[used]).T, self.counts.groups)
 
     def ending(self, groups: Outcome, cells: Floats, at_zero: Bools) -> Outcome:
         """How the fit ended for one set of all the `groups`, whose estimates are `cells`."""

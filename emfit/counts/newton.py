@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, normalised, ratio, rows
 from ..loop import Step
-from .coarsening import Coarsening, normalised, ratio
-from .linear import conjugate_gradients, regularise, rows, solve
+from .coarsening import Coarsening
+from .linear import conjugate_gradients, regularise, solve
 
 # Past this many cells the Newton system is solved without being written out.
 DENSE_CELLS = 256

@@ -12,13 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Ints, only_where
+from ..arrays import Floats, Ints, only_where, positive, ratio
 from ..checks import check_limit
-from .coarsening import ratio
+from ..grouping import distinct
 from .fitted import Estimator, Fitted
-from .linear import distinct
 from .linearised import Linearised, Summed
-from .quantity import Cells, Quantity, positive
+from .quantity import Cells, Quantity
 from .variance import Variance
 
 MAX_SQUARES = 70_000_000

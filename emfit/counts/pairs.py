@@ -17,9 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints, only_where
+from ..arrays import Floats, Ints, only_where, positive
 from ..results import Estimates
-from .quantity import positive
 from .variance import critical_value, reported, two_sided_p_value
 
 # The top and the bottom of a ratio, from x and y. Its F is top − ψ · bottom.

@@ -8,11 +8,10 @@ any p and any λ > 0. The search ends when that bound meets a·p, and the bound 
 
 import numpy as np
 
-from ..arrays import Floats
-from .coarsening import Coarsening, ratio
-from .linear import chunks, regularise, rows, solve
+from ..arrays import Floats, chunks, positive, ratio, rows
+from .coarsening import Coarsening
+from .linear import regularise, solve
 from .newton import step_length
-from .quantity import positive
 
 _ACCURACY = 1e-8
 _STEPS = 300

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, positive
 
 
 @dataclass(frozen=True)
@@ -156,8 +156,3 @@ class Total(Quantity):
 
     def slopes(self, table: Floats, directions: Floats) -> Floats:
         return self.average.slopes(table, directions)
-
-
-def positive(x: Floats) -> Floats:
-    """`x` as a divisor: NaN where it is not above zero."""
-    return np.where(x > 0, x, np.nan)

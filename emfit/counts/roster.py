@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Floats, Ints
-from .linear import distinct
+from ..grouping import distinct
 from .sums import Counts, Detail
 
 

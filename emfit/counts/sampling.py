@@ -14,11 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, chunks, positive, ratio
+from ..grouping import distinct, sparse
 from ..pooling import barnard_rubin_df
-from .coarsening import ratio
-from .linear import chunks, distinct, sparse
-from .quantity import positive
 from .sums import Counts, Replicates
 
 # The most numbers that one working array holds; estimates are taken in batches to keep to it.

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..arrays import Floats
-from .linear import ByGroup, distinct, sparse
+from ..grouping import ByGroup, distinct, sparse
 from .sampling import Squares
 
 

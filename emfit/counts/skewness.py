@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, ratio
 from . import tuning
-from .coarsening import ratio
 from .quantity import REAL, Scale
 
 

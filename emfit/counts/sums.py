@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from .coarsening import ratio
+from ..arrays import Bools, Floats, Ints, ratio
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, only_where
+from ..arrays import Floats, only_where, ratio
 from ..results import Estimates
-from .coarsening import ratio
 from .quantity import Scale
 
 # A variance below this is the rounding error of something that the model fixes.

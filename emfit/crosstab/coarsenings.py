@@ -5,10 +5,9 @@ from math import prod
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, chunks
 from ..checks import check_limit
 from ..counts.coarsening import Coarsening, Matrix, column_products
-from ..counts.linear import chunks
 
 MAX_PATTERN_SPACE = 4_000_000
 _MAX_LISTED = 30_000_000

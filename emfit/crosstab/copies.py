@@ -6,9 +6,8 @@ bootstrap), so the copies carry the uncertainty of the parameters, and then draw
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, chunks
 from ..counts import Solver
-from ..counts.linear import chunks
 from ..counts.skewness import pseudo_records
 from ..counts.sums import Counts
 from ..streams import Streams, draw_options

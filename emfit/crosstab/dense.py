@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..counts.linear import distinct
 from ..counts.sums import Counts
 from ..effects.bins import outcome_sums
 from ..errors import InputError
+from ..grouping import distinct
 from .checks import check_size
 from .fitting import fit_counts
 from .options import CrosstabOptions

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints, only_where, whole_rows
+from ..arrays import Floats, Ints, normalised, only_where, whole_rows
 from ..checks import check_counts
 from ..counts import Solver
-from ..counts.coarsening import log_likelihood, normalised
+from ..counts.coarsening import log_likelihood
 from ..counts.fitting import scored
 from ..counts.linearised import Linearised
 from ..counts.sums import Counts

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, normalised, ratio
 from ..checks import check_limit
 from ..counts import Maximum, Solver
-from ..counts.coarsening import log_likelihood, normalised, ratio
+from ..counts.coarsening import log_likelihood
 from ..counts.fitting import conclude, fit_in_chunks, textbook_em
 from ..counts.information import PROBES, probes
 from ..counts.newton import negligible

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats
-from ..counts.quantity import CORRELATION, RATIO, Quantity, Quotient, positive
+from ..arrays import Floats, positive
+from ..counts.quantity import CORRELATION, RATIO, Quantity, Quotient
 from .checks import is_square
 from .options import CrosstabOptions, Margin
 from .table import Variable, summed

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, only_where
+from ..arrays import Floats, only_where, positive, ratio, rows
 from ..counts import Maximum, tuning
-from ..counts.coarsening import divided_slopes, ratio
+from ..counts.coarsening import divided_slopes
 from ..counts.information import is_level
-from ..counts.linear import rows
 from ..counts.linearised import AtMaximum, Linearised
-from ..counts.quantity import Quantity, positive
+from ..counts.quantity import Quantity
 from ..counts.variance import Variance, score_limits
 from .checks import wants_errors
 from .models import Model

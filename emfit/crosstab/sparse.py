@@ -6,11 +6,10 @@ narrow them.
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, chunks, normalised, ratio, rows
 from ..counts import Solver
-from ..counts.coarsening import em_step, normalised, ratio
+from ..counts.coarsening import em_step
 from ..counts.information import influence
-from ..counts.linear import chunks, rows
 from ..counts.quantity import Quantity
 from ..counts.skewness import RecordKinds, lasting_share, pseudo_records, skewed_limits
 from ..counts.variance import score_limits, sum_of_squares

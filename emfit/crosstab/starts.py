@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, normalised
 from ..counts import tuning
-from ..counts.coarsening import normalised
 from ..counts.information import probes
 from ..loop import Run
 from ..results import Trace

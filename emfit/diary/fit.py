@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Bools, Floats, Ints, Texts
-from ..counts.covariances import Errors, summed_by
+from ..arrays import Bools, Floats, Ints, Texts, positive
+from ..counts.covariances import Errors
 from ..counts.overall import Together
-from ..counts.quantity import Cells, Linear, Quantity, positive
+from ..counts.quantity import Cells, Linear, Quantity
 from ..counts.sampling import NO_SPREAD, sampling_df
 from ..counts.sums import Counts
 from ..errors import InputError
+from ..grouping import totals
 from ..loop import Progress
 from ..results import Estimates, Outcome, Status, Trace, stacked
 from .fitted import DiaryOptions, FittedDiary
@@ -156,18 +157,18 @@ def _summed(
     fitted: FittedDiary, quantity: Quantity, sizes: Floats, each: Estimates, owner: Ints
 ) -> Estimates:
     """The sums of `each`, which is `quantity` times `sizes`, with limits from the groups' own."""
-    value = summed_by(owner, each.estimate)
-    variance = apart = summed_by(owner, each.std_error**2)
+    value = totals(owner, each.estimate)
+    variance = apart = totals(owner, each.std_error**2)
     if not fitted.counts.is_simple:
         errors = Errors.of(fitted, lambda _, part: part.record_influence(quantity))
         shared = errors.combined(owner, sizes).variance
-        variance = np.maximum(apart + shared - summed_by(owner, sizes**2 * errors.variance), 0)
+        variance = np.maximum(apart + shared - totals(owner, sizes**2 * errors.variance), 0)
     effect = np.where(apart == 0, 1, variance / positive(apart))
     below, above = (
-        np.sqrt(effect * summed_by(owner, (limit - each.estimate) ** 2))
+        np.sqrt(effect * totals(owner, (limit - each.estimate) ** 2))
         for limit in (each.ci_lower, each.ci_upper)
     )
-    naive = summed_by(owner, each.naive)
+    naive = totals(owner, each.naive)
     return Estimates(value, np.sqrt(variance), np.maximum(value - below, 0), value + above, naive)
 
 

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Floats, Ints, only_where
+from ..arrays import Floats, Ints, normalised, only_where
 from ..checks import check_confidence, is_between
 from ..counts import Coarsening, Matrix, Solver, maximise
-from ..counts.coarsening import Matrices, normalised
+from ..counts.coarsening import Matrices
 from ..counts.fitted import Fitted
 from ..counts.quantity import Cells
 from ..counts.sums import Counts

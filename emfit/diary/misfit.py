@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, chunks, ratio
 from ..counts import Coarsening, Matrix, covariance_root, maximise
-from ..counts.coarsening import log_likelihood, ratio
-from ..counts.linear import chunks
+from ..counts.coarsening import log_likelihood
 from ..counts.sums import Counts
 from .model import Diary
 from .run import DiaryRun, Reach

@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Bools, Floats, Ints
-from ..counts.coarsening import normalised, ratio
+from ..arrays import Bools, Floats, Ints, normalised, ratio
 from ..errors import InputError
 
 Timing = Literal["regular", "random"]

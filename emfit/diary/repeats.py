@@ -11,8 +11,7 @@ allow, in proportion to those with one class noted.
 
 import numpy as np
 
-from ..arrays import Bools, Floats
-from ..counts.coarsening import ratio
+from ..arrays import Bools, Floats, ratio
 from .model import Diary, divided, divided_slopes
 
 

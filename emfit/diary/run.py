@@ -5,13 +5,12 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from ..arrays import Bools, Floats, only_where
+from ..arrays import Bools, Floats, only_where, positive, ratio
 from ..counts import Coarsening, covariance_root, influence, profile_intervals, tuning
-from ..counts.coarsening import ratio
 from ..counts.information import is_level
 from ..counts.linearised import AtMaximum
 from ..counts.profile import quotient_intervals
-from ..counts.quantity import RATIO, Cells, Linear, Quantity, Quotient, positive
+from ..counts.quantity import RATIO, Cells, Linear, Quantity, Quotient
 from ..counts.sums import Counts
 from ..counts.variance import NIL, Variance, reported, sum_of_squares
 from ..results import Estimates

@@ -11,18 +11,17 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Ints, only_where
-from ..counts.coarsening import ratio
+from ..arrays import Floats, Ints, only_where, positive, ratio
 from ..counts.contrasts import Compared
-from ..counts.covariances import Errors, summed_by
+from ..counts.covariances import Errors
 from ..counts.fitted import Estimator
-from ..counts.linear import distinct
 from ..counts.overall import Together
 from ..counts.pairs import Pairs
-from ..counts.quantity import SHARE, Quantity, positive
+from ..counts.quantity import SHARE, Quantity
 from ..counts.sampling import Sampling
 from ..counts.sums import Counts
 from ..counts.variance import Variance, reported
+from ..grouping import distinct, totals
 from ..results import Estimates
 
 
@@ -118,7 +117,7 @@ class ComparedVoices(Compared):
         owner, each, whole = overall.owner, self.estimates, self._of_sets(overall.owner)
         sizes = np.concatenate([part.counts.size for _, part in self.fitted.runs()])
         calls = sizes[:, None] * _market_rates(self._market, self._rates, each.estimate)
-        weight = ratio(calls, summed_by(owner, calls)[owner])
+        weight = ratio(calls, totals(owner, calls)[owner])
         covariance = weight * each.std_error**2
         if not self._independent:
             market = np.full(len(whole.estimate), len(owner))
@@ -133,17 +132,17 @@ class ComparedVoices(Compared):
 
 def _market_rates(market: Ints, rates: Floats, shares: Floats) -> Floats:
     """(rows, 1), Σ r over the subjects in each row's market that have a share."""
-    return summed_by(market, np.where(np.isnan(shares), 0, rates))[market]
+    return totals(market, np.where(np.isnan(shares), 0, rates))[market]
 
 
 def _of_shares(of_rates: Errors, market: Ints, rates: Floats, shares: Floats) -> Errors:
     """Only the totals in sampling units, which are all that covariances need."""
     whole, shared = positive(_market_rates(market, rates, shares)), []
-    for totals in of_rates.shared:
-        row, own = totals.row, totals.values * ~np.isnan(shares[totals.row])
-        _, unit = distinct(market[row], totals.key)
-        moves = (own - shares[row] * summed_by(unit, own)[unit]) / whole[row]
-        shared.append(replace(totals, values=np.nan_to_num(moves)))
+    for each in of_rates.shared:
+        row, own = each.row, each.values * ~np.isnan(shares[each.row])
+        _, unit = distinct(market[row], each.key)
+        moves = (own - shares[row] * totals(unit, own)[unit]) / whole[row]
+        shared.append(replace(each, values=np.nan_to_num(moves)))
     return Errors(np.zeros_like(of_rates.own), shared)
 
 
@@ -164,8 +163,10 @@ def _logged_moments(markets: Markets, calls: Floats) -> tuple[Floats, Floats, Fl
         with_all = own + sampling.own_covariance(z, ratio(*sums)[:, :, None] * unscaled)
     for part in sampling.shared:
         assert part.key is not None
-        totals, by_group = part.totals(z), part.by_group(callers.groups)
+        in_units, by_group = part.totals(z), part.by_group(callers.groups)
         _, shared = distinct(markets.market[part.group] + 1, part.key)
-        own = own + by_group @ totals**2
-        with_all = with_all + by_group @ (totals * np.bincount(shared, totals[:, 0])[shared, None])
+        own = own + by_group @ in_units**2
+        with_all = with_all + by_group @ (
+            in_units * np.bincount(shared, in_units[:, 0])[shared, None]
+        )
     return total, own, with_all

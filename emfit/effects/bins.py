@@ -10,10 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from ..counts.coarsening import ratio
-from ..counts.linear import totals
+from ..arrays import Bools, Floats, Ints, ratio
 from ..counts.sums import OutcomeSums
+from ..grouping import totals
 from . import tuning
 from .clusters import clusters_of, is_signed, normal_scores
 

@@ -14,10 +14,10 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, ratio
 from ..checks import check_limit
-from ..counts.coarsening import ratio
-from ..counts.linear import ByGroup, invert_lower, totals
+from ..counts.linear import invert_lower
+from ..grouping import ByGroup, totals
 from ..loop import Progress
 from .logit import MultinomialLogit, blocks_of, slices
 from .specification import Specification

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ..arrays import Floats, only_where
+from ..arrays import Floats, only_where, positive
 from ..counts.fitted import Estimator
 from ..counts.linearised import Linearised
-from ..counts.quantity import positive
 from ..results import Estimates
 from .layout import Layout, TableQuantity
 from .statistics import Mean

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..counts.linear import distinct, totals
 from ..counts.sums import Counts
+from ..grouping import distinct, totals
 from ..loop import Progress
 from .chain import MAX_ITERATIONS, ChainPoint, Information, LogitChain
 from .layout import Layout

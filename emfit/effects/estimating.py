@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Texts, only_where
+from ..arrays import Floats, Ints, Texts, only_where, positive
 from ..counts.fitted import Estimator, Fitted
 from ..counts.linearised import Linearised
 from ..counts.pairs import Pairs
-from ..counts.quantity import positive
 from ..counts.variance import NIL, Variance
 from ..results import Estimates
 from .layout import complete_variance

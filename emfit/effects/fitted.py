@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, only_where
-from ..counts.linear import distinct, totals
 from ..counts.quantity import Cells
 from ..counts.sums import Counts
+from ..grouping import distinct, positions_of, totals
 from ..results import Notes, Outcome, reasons, statuses
 from ..streams import Streams
 from .completion import Completion
@@ -19,7 +19,6 @@ from .influence import ResultRows
 from .layout import Layout
 from .run import ChainRun
 from .tables import FittedTable, Tilt
-from .tree import runs_of
 
 AT_ZERO = "A cell is estimated at zero: read its interval, as its standard error is nil."
 TOO_FEW = "Too few records show the variables together to fix every cell."
@@ -70,7 +69,7 @@ class FittedChain(FittedTable[ChainRun]):
         tree, slot = completion.tree, completion.table.slot
         example, number = distinct(tree.pattern, slot[tree.cell])
         chance = totals(number, completion.chances)
-        row, at = runs_of(tree.pattern[example], completion.pattern[entries])
+        row, at = positions_of(tree.pattern[example], completion.pattern[entries])
         known = self._determined[completion.counts.group[entries[row]]]
         return row, slot[tree.cell[example[at]]], only_where(known, chance[at])
 

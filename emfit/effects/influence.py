@@ -19,11 +19,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, chunks, positive, ratio
 from ..checks import check_limit
-from ..counts.coarsening import ratio
-from ..counts.linear import chunks, distinct, sparse
-from ..counts.quantity import positive
+from ..grouping import distinct, sparse, totals
 from .chain import Coefficients
 from .completion import Completion, Derivatives
 from .layout import Layout
@@ -144,11 +142,13 @@ class ResultRows:
         chain, information = self.completion.maximum.chain, self.completion.information
         by_own = by_theta[:, chain.own]
         local = information.own_inverse @ by_own
-        loading = information.shared_inverse @ self._by_row(
-            by_theta - information.follows.mT @ by_own
+        loading = information.shared_inverse @ totals(
+            self.owner, by_theta - information.follows.mT @ by_own
         )
         own = local - information.follows @ loading[self.owner]
-        prior = chain.precision.shared @ loading**2 + self._by_row(chain.precision.own @ own**2)
+        prior = chain.precision.shared @ loading**2 + totals(
+            self.owner, chain.precision.own @ own**2
+        )
         if whole or not loading.size:
             return chain.by_group(Coefficients(loading[self.owner], own)), None, prior
         return chain.by_group(Coefficients(np.zeros(1), local)), loading, prior
@@ -176,13 +176,6 @@ class ResultRows:
         scale = self.counts.weight_scale[self.row]
         share = ratio(known & (scale > 0), bins.weights[bin_] * scale)
         return by_mean[self.row, bin_] * share[:, None], bins.means[bin_, None]
-
-    def _by_row(self, values: Floats) -> Floats:
-        if self.counts.groups == len(self.owner) and (np.diff(self.owner) > 0).all():
-            return values
-        total = np.zeros((self.counts.groups, *values.shape[1:]))
-        np.add.at(total, self.owner, values)
-        return total
 
     @cached_property
     def _position(self) -> Ints:

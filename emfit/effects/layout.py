@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from ..counts.quantity import Quantity, positive
+from ..arrays import Bools, Floats, Ints, positive
+from ..counts.quantity import Quantity
 from ..counts.skewness import pseudo_records
 from .bins import Bins
 

@@ -6,12 +6,11 @@ The rest carry the limits of such a comparison to a measure that is not quite on
 
 import numpy as np
 
-from ..arrays import Floats, only_where
+from ..arrays import Floats, only_where, positive, ratio
 from ..counts import tuning
-from ..counts.coarsening import ratio
 from ..counts.linearised import Linearised
 from ..counts.pairs import Pairs, odds_ratio
-from ..counts.quantity import Quantity, Scale, positive
+from ..counts.quantity import Quantity, Scale
 from ..counts.skewness import RecordKinds, skewed_limits
 from ..counts.variance import NIL, Variance, critical_value, score_limits
 from .layout import Layout, complete_variance

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..counts.linear import ByGroup, chunks
+from ..arrays import Floats, chunks
+from ..grouping import ByGroup
 from .specification import Prior, Specification
 from .tree import SILENT, Tier
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, only_where
+from ..arrays import Floats, only_where, positive
 from ..counts.pairs import Pairs, odds_ratio
-from ..counts.quantity import CORRELATION, RATIO, REAL, SHARE, Quantity, Total, positive
+from ..counts.quantity import CORRELATION, RATIO, REAL, SHARE, Quantity, Total
 from .layout import Layout, TableQuantity
 from .limits import attributable_limits, conditional_limits, fraction_limits
 from .regression import IDENTITY, LOG, LOGIT, Effect, Regression, RegressionFit

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats, only_where
+from ..arrays import Floats, only_where, positive
 from ..counts.linearised import Linearised
-from ..counts.quantity import REAL, positive
+from ..counts.quantity import REAL
 from ..counts.variance import ENDLESS_DF, NIL
 from .layout import TableQuantity
 from .measures import Logged, Measure, Ratio

@@ -17,8 +17,9 @@ import numpy as np
 from ..arrays import Bools, Floats
 from ..checks import check_limit
 from ..counts.coarsening import column_products
-from ..counts.linear import distinct, solve
+from ..counts.linear import solve
 from ..errors import InputError
+from ..grouping import distinct, totals
 from ..loop import Step, iterate
 from .layout import Layout
 
@@ -146,9 +147,7 @@ class Regression:
 
     def _by_stratum(self, values: Floats) -> Floats:
         """(groups, slots) to (groups, strata)."""
-        sums = np.zeros((len(self.x), len(values)))
-        np.add.at(sums, self.stratum, (values * self._taken).T)
-        return sums.T
+        return totals(self.stratum, (values * self._taken).T, len(self.x)).T
 
 
 class RegressionFit:

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, only_where
-from ..counts.coarsening import ratio
+from ..arrays import Bools, Floats, only_where, positive, ratio
 from ..counts.linearised import Summed
-from ..counts.quantity import Cells, Quantity, positive
+from ..counts.quantity import Cells, Quantity
 from ..counts.shared import SharedScores
 from ..counts.variance import NIL, Variance
 from . import tuning

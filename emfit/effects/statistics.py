@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats, only_where
+from ..arrays import Floats, only_where, positive
 from ..counts.linearised import Linearised
-from ..counts.quantity import RATIO, REAL, Quantity, Total, positive
+from ..counts.quantity import RATIO, REAL, Quantity, Total
 from . import tuning
 from .layout import Layout, TableQuantity
 from .tables import FittedTable

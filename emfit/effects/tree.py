@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, ratio
 from ..checks import check_limit
-from ..counts.coarsening import ratio
-from ..counts.linear import distinct, sparse, totals
 from ..errors import InputError
+from ..grouping import distinct, positions_of, sparse, totals
 from .specification import Specification
 
 MAX_COMPLETIONS = 20_000_000
@@ -97,7 +96,7 @@ class Tree:
     def _grow(self, column: int, options: Bools, code: Ints, possible: Bools) -> None:
         """`options` (codes, levels + 1) are what each code allows, with SILENT first."""
         codes, levels = np.nonzero(options)
-        stem, option = runs_of(codes, code[self.pattern])
+        stem, option = positions_of(codes, code[self.pattern])
         level = levels[option] + SILENT
         if len(possible) > 1 or not possible.all():
             rows = np.broadcast_to(possible, (len(self.group), possible.shape[1]))
@@ -111,14 +110,6 @@ class Tree:
         self.group, self.levels = self.group[context], self.levels[context]
         self.levels[:, column] = level
         self.pattern, self.cell = pattern, node
-
-
-def runs_of(keys: Ints, wanted: Ints) -> tuple[Ints, Ints]:
-    """Every position that one of the `wanted` has among the rising `keys`: whose, and where."""
-    ends = np.r_[0, np.bincount(keys, minlength=wanted.max(initial=0) + 1).cumsum()]
-    lengths = np.diff(ends)[wanted]
-    whose = np.repeat(np.arange(len(wanted)), lengths)
-    return whose, np.arange(len(whose)) + (ends[wanted + 1] - lengths.cumsum())[whose]
 
 
 def _shown(model: Specification, column: int, code: Ints) -> Bools:

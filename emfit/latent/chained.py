@@ -10,15 +10,14 @@ from math import prod
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..counts.coarsening import normalised
-from ..counts.linear import distinct
+from ..arrays import Floats, Ints, normalised
 from ..counts.sums import Counts
 from ..crosstab.table import Variable
 from ..effects.bins import Bins
 from ..effects.completion import Completion, Truth
 from ..effects.fitted import FittedChain
 from ..effects.specification import Category, Extras, Specification, specify
+from ..grouping import distinct
 from ..loop import Progress
 from ..results import Outcome, Status
 from . import tuning

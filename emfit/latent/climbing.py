@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from ..counts.linear import chunks
+from ..arrays import Bools, Floats, Ints, chunks
 from ..loop import Run, Step, iterate
 from ..results import stacked
 from . import tuning

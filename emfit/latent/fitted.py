@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, only_where
-from ..counts.coarsening import normalised, ratio
+from ..arrays import Bools, Floats, Ints, normalised, only_where, ratio
 from ..counts.fitted import Fitted
 from ..counts.information import is_level
 from ..counts.linearised import Linearised

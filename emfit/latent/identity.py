@@ -4,8 +4,7 @@ from math import prod
 
 import numpy as np
 
-from ..arrays import Bools
-from ..counts.coarsening import ratio
+from ..arrays import Bools, ratio
 from ..counts.sums import Counts
 from ..crosstab.table import Variable
 from . import tuning

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from ..counts.coarsening import column_products, ratio
-from ..counts.linear import sparse
+from ..arrays import Bools, Floats, Ints, ratio
+from ..counts.coarsening import column_products
+from ..grouping import sparse
 from .model import Model
 
 # No parameter goes below this, so that one at zero can still be divided by, and can come back.

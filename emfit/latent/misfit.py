@@ -13,10 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from ..arrays import Floats, Ints, only_where
+from ..arrays import Floats, Ints, chunks, only_where, positive
 from ..counts import maximise
-from ..counts.linear import chunks
-from ..counts.quantity import positive
 from ..crosstab.coarsenings import choose_coarsening
 from ..errors import InputError
 from . import tuning

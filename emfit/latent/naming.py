@@ -4,8 +4,7 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from ..counts.coarsening import ratio
+from ..arrays import Bools, Floats, Ints, ratio
 from . import tuning
 from .model import Model
 

@@ -4,8 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Bools, Floats
-from ..counts.coarsening import normalised, ratio
+from ..arrays import Bools, Floats, normalised, ratio
 from ..counts.information import PROBES, probes
 from ..counts.skewness import pseudo_records
 from ..counts.sums import Counts

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..counts.linear import distinct
+from ..grouping import distinct
 from . import tuning
 from .comparing import EXACT, Field
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..checks import check_limit
-from ..counts.linear import distinct
+from ..grouping import distinct
 from . import tuning
 
 Range = tuple[float, float]  # the least and greatest difference, B's value less A's

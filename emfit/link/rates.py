@@ -31,7 +31,7 @@ from numpy.random import Generator
 from scipy.special import gammaln
 
 from ..arrays import Floats, Ints
-from ..counts.linear import sparse
+from ..grouping import sparse
 from . import tuning
 from .classes import Kinds, combinations
 

@@ -10,11 +10,11 @@ import pandas as pd
 
 from emfit.arrays import Floats, Ints
 from emfit.counts.contrasts import Compared
-from emfit.counts.covariances import summed_by
 from emfit.counts.fitted import Estimator, Fitted, Stacked
 from emfit.counts.linearised import Linearised
 from emfit.counts.overall import Together
 from emfit.counts.quantity import Quantity
+from emfit.grouping import totals
 from emfit.results import Estimates
 
 from ..counting.groups import Groups
@@ -83,7 +83,7 @@ class GroupFits:
         """The groups' `sums` (groups, ...), followed by those of any groups together."""
         if self.together is None:
             return sums
-        return np.concatenate([sums, summed_by(self.together.owner, sums)])
+        return np.concatenate([sums, totals(self.together.owner, sums)])
 
 
 @dataclass(frozen=True)

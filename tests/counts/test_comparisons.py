@@ -106,7 +106,7 @@ def test_runs_of_groups_change_nothing(monkeypatch):
     n[4] = NEVER_TOGETHER
     weights = random.uniform(1, 3, (6, 8))
     expected = everything(fitted(n, weights), 3)
-    monkeypatch.setattr("emfit.counts.linear._CHUNK", 60)
+    monkeypatch.setattr("emfit.arrays._CHUNK", 60)
     for name, each in everything(fitted(n, weights), 3).items():
         assert_allclose(list(vars(each).values()), list(vars(expected[name]).values()), atol=1e-7)
 

@@ -3,15 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import null_space
 
-from emfit.counts import (
-    Matrix,
-    Solver,
-    covariance_root,
-    influence,
-    largest_remainders,
-    maximise,
-    profile_intervals,
-)
+from emfit.arrays import largest_remainders
+from emfit.counts import Matrix, Solver, covariance_root, influence, maximise, profile_intervals
 from emfit.counts.information import is_level
 from emfit.errors import InputError
 from support.tables import CRIME, kronecker, loglik, optimise_on_simplex, sample_tables

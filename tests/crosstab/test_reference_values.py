@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from emfit.counts import largest_remainders
+from emfit.arrays import largest_remainders
 from emfit.crosstab import Margin, fit_crosstab
 from support.tables import CRIME, HELMET
 

@@ -144,7 +144,7 @@ def test_groups_in_several_runs_keep_their_places(monkeypatch):
     counts[:8] = 0
     options = {"trace": True, "covariance": True, "margins": [Margin([0])]}
     whole = fit_crosstab(counts, grouped=True, **options)
-    monkeypatch.setattr("emfit.counts.linear._CHUNK", 200)
+    monkeypatch.setattr("emfit.arrays._CHUNK", 200)
     split = fit_crosstab(counts, grouped=True, **options)
     assert split.shape == (2, 2)
     assert_allclose(everything(split, 29), everything(whole, 29))

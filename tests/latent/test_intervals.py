@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from emfit import Effect, fit_latent
-from emfit.counts import linear
+from emfit import Effect, arrays, fit_latent
 from emfit.counts.overall import Together
 from emfit.counts.sums import Counts, Design
 from emfit.crosstab.quantities import MarginShares
@@ -127,7 +126,7 @@ def test_a_cell_whose_one_record_has_no_report_does_not_cost_the_effect():
 
 def test_runs_of_groups_give_what_one_run_does(monkeypatch):
     whole = with_charges(5, 400)
-    monkeypatch.setattr(linear, "_CHUNK", 400)
+    monkeypatch.setattr(arrays, "_CHUNK", 400)
     apart = with_charges(5, 400)
     for name in ("cells", "accuracy"):
         assert_allclose(getattr(apart, name).ci_upper, getattr(whole, name).ci_upper, rtol=1e-5)

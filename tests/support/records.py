@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from emfit.counts.linear import distinct
 from emfit.counts.sums import Counts, Design
 from emfit.crosstab import CrosstabOptions, Variable, fit_counts
 from emfit.effects.bins import outcome_sums
 from emfit.effects.specification import Category, Extras, Number
+from emfit.grouping import distinct
 
 
 def fit_records(

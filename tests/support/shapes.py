@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import expit
 
-from emfit.counts.linear import distinct
 from emfit.counts.sums import Counts, OutcomeSums
 from emfit.crosstab import CrosstabOptions, Variable, fit_counts
 from emfit.effects.bins import outcome_sums
 from emfit.effects.statistics import outcome_statistics
+from emfit.grouping import distinct
 
 
 def slipped(random, y, factor, share=0.02):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from emfit.counts import largest_remainders
+from emfit.arrays import largest_remainders
 from emfit.counts.quantity import Cells
 from emfit.diary.model import NEVER
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from emfit.arrays import Floats, Ints
-from emfit.counts.covariances import summed_by
 from emfit.counts.roster import with_sums
 from emfit.counts.sums import Counts, Design
+from emfit.grouping import totals
 
 from ...counting.amounts import doubles
 from ...counting.fetching import empty_source
@@ -60,7 +60,7 @@ def understand_roster(queries: Queries, counts: pd.DataFrame) -> Roster:
         units = [] if design is None else [design.stratum, design.unit]
         cell, example = combine([group, window, *(at for at in units if at is not None)], len(rows))
         whole = Counts(group, window, rows, len(groups), design=design).take(example)
-        return RosterCells(cell, with_sums(whole, summed_by(cell, sums).T))
+        return RosterCells(cell, with_sums(whole, totals(cell, sums).T))
 
     return Roster(
         groups,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from emfit.counts import largest_remainders
+from emfit.arrays import largest_remainders
 from emfit.crosstab.quantities import MarginShares
 from emfit.results import Trace
 

@@ -9,7 +9,7 @@ import pandas as pd
 from sqlalchemy import func, select
 
 from emfit.arrays import Bools, Floats, Ints
-from emfit.counts.covariances import summed_by
+from emfit.grouping import totals
 
 from ...counting.amounts import Amount, doubles
 from ...counting.fetching import bounded, empty_source, fetch_counts, labelled
@@ -323,7 +323,7 @@ def _refuse_totals(census: Census, keys: pd.DataFrame, people: Floats, own: int)
     """A state among its counties has no records, and would double the overall population."""
     for name in keys:
         family, _ = families(keys, [str(name)])
-        rest = summed_by(family, people)[family] - people
+        rest = totals(family, people)[family] - people
         is_total = np.isclose(people, rest, 1e-3, 0) & (np.bincount(family, people > 0)[family] > 2)
         if is_total[own:].any():
             value = keys[name].iloc[own + int(np.argmax(is_total[own:]))]
