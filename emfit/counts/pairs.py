@@ -49,7 +49,7 @@ class _Reach(NamedTuple):
     def combined(self) -> Floats:
         """How far their difference can be off."""
         a, b, correlation = self
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             squared = a**2 + b**2 - 2 * correlation * a * b
         return np.where(np.isinf(a + b), np.inf, np.sqrt(np.maximum(squared, 0)))
 

@@ -27,22 +27,29 @@ def share_limits(
     """For any quantity of the categories' shares, whose variance is at least that of complete data.
 
     A share or a risk gets Wilson's. A ratio, or a mean under a log link, gets limits that are
-    symmetric in the log. Where few records are `seen` in some cell, both get those of
-    `counts.skewness` instead.
+    symmetric in the log. Where some cell has few records, or few are `seen` in it in all the
+    groups, both get those of `counts.skewness` instead.
     """
-    counts, table = part.counts, part.table_for(quantity)
+    scale, counts, table = quantity.scale, part.counts, part.table_for(quantity)
     records = positive(counts.by_group(counts.fitted))[:, None] / counts.linkages
     complete = complete_variance(layout, table, quantity.gradient(table)) / records
     multiple = np.broadcast_to(variance.multiple(part.confidence), value.shape)
     least = np.maximum(variance.total, complete)
-    lower, upper = score_limits(quantity.scale, value, value, least, multiple)
+    lower, upper = score_limits(scale, value, value, least, multiple)
     shown, filled = (layout.over_strata(x) * records for x in (seen, table[:, layout.shares]))
-    few = (shown < tuning.WELL_FILLED) & (layout.over_strata(layout.possible) > 0)
-    if (thin := few.any(1)).any():
-        stands_for = np.where(few, (filled + 1) / (shown + 1), 1)
+    # Gaps are filled by what all the groups show together.
+    all_shown, all_filled = np.nansum([shown, filled], axis=1, keepdims=True)
+    is_guessed, possible = all_shown < tuning.WELL_FILLED, layout.over_strata(layout.possible) > 0
+    if (thin := ((is_guessed | (filled < tuning.WELL_FILLED)) & possible).any(1)).any():
+        stands_for = np.where(is_guessed, (all_filled + 1) / (all_shown + 1), 1)[0]
         effect = Variance(complete, least, None).design_effect(counts.kish_effect[:, None])
-        given = (each[thin] for each in (table, records, stands_for, effect, multiple))
-        lower[thin], upper[thin] = _thin_limits(layout, quantity, *given)
+        given = (each[thin] for each in (table, records, effect, multiple))
+        lower[thin], upper[thin] = _thin_limits(layout, quantity, stands_for, *given)
+        # Those run to an end of the range where only pseudo-records hold the estimate off it. But
+        # here the other records and groups do, and the variance says how firmly.
+        low, high = scale.interval(value, multiple * np.sqrt(least))
+        lower = np.where((lower == scale.low) & (low > scale.low), low, lower)
+        upper = np.where((upper == scale.high) & (high < scale.high), high, upper)
     known = ~np.isnan(variance.total)
     return only_where(known, np.minimum(lower, value)), only_where(known, np.maximum(upper, value))
 
@@ -50,9 +57,9 @@ def share_limits(
 def _thin_limits(
     layout: Layout,
     quantity: Quantity,
+    stands_for: Floats,
     table: Floats,
     records: Floats,
-    stands_for: Floats,
     effect: Floats,
     multiple: Floats,
 ) -> tuple[Floats, Floats]:
@@ -67,7 +74,7 @@ def _thin_limits(
     kinds = RecordKinds(moves, np.maximum(table[:, layout.shares], 0) * records, pseudo)
     squares = (kinds.records + pseudo)[:, :, None] * moves**2
     own = squares.sum(1)
-    effect = np.maximum(effect, ratio((stands_for[:, :, None] * squares).sum(1), own))
+    effect = np.maximum(effect, ratio((stands_for[:, None] * squares).sum(1), own))
     return skewed_limits(
         kinds, quantity.scale, quantity.value(nearby), effect * own, effect, multiple
     )

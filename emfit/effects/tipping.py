@@ -20,6 +20,9 @@ def tipping_odds(limits_at: Callable[[float], Floats]) -> Floats:
     """Nearest to 1, (rows, Q). `limits_at(odds)` (2, rows, Q) are zero at no effect."""
     points = chebyshev.chebpts1(_POINTS)
     limits = np.array([limits_at(float(MOST_ODDS**each)) for each in points])
+    # A tiny group's limit may be vast at some odds. The polynomial would then swing through zero.
+    changes_sign = (limits > 0).any(0) & (limits <= 0).any(0)
+    limits = only_where(changes_sign & np.isfinite(limits), limits)
     to_coefficients = np.linalg.inv(chebyshev.chebvander(points, _POINTS - 1))
     nearest = np.full(limits.shape[2:], np.inf)
     for side in (-1, 1):
