@@ -107,6 +107,7 @@ def test_intervals_have_width_at_a_zero():
 
 
 @pytest.mark.parametrize("options", [{}, {"terms": []}, {"add": 0.1}, {"prior": 0.1}])
+@pytest.mark.slow
 def test_tiny_groups_give_sound_results_and_do_not_affect_each_other(options):
     random = np.random.default_rng(1)
     counts = sample_tables(random, random.dirichlet([0.5] * 4, 400), (2, 2), 5, 0.5)

@@ -46,6 +46,7 @@ def test_clustering_alone_is_not_called_a_misfit():
     assert (designed.misfit.p_value < 0.05).mean() == pytest.approx(0.05, abs=0.025)
 
 
+@pytest.mark.slow
 def test_on_the_boundary_half_the_samples_are_tested_at_their_level():
     designed, _ = surveys([0.3, 0.4, 0.3, 0], size=200, samples=2000, spread=3)
     assert (designed.misfit.df == 1).mean() == pytest.approx(0.5, abs=0.05)

@@ -15,6 +15,8 @@ from emfit.etl.errors import DataError, JobError
 from emfit.etl.sources.reader import open_reader
 from support.jobs import emfit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def in_a_folder(tmp_path, monkeypatch):
@@ -162,7 +164,6 @@ def test_special_missing_values_in_a_query():
     assert records("v_missing IS NULL") == records("age <> '.u'", unknown=".n") == 4
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "source", ["a.dta", "SELECT * FROM 'a.dta'", "SELECT w AS v, w AS other FROM 'a.dta'", "a"]
 )
@@ -186,7 +187,6 @@ def test_special_missing_values_mean_the_same_from_every_source(project, source)
     assert project.table("x_estimates")["estimate"].tolist() == pytest.approx([0.75, 0.25])
 
 
-@pytest.mark.slow
 def test_real_sas_files_load_as_numbers(project, shared_data, tmp_path):
     real = shared_data / "nass_cds_2015_oa.sas7bdat"
     for year in (1, 2):

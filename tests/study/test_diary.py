@@ -6,6 +6,8 @@ import pytest
 from emfit.errors import InputError
 from emfit.study.diary import PRESETS, Scenario, study_diary
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def study():

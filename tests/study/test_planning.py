@@ -20,6 +20,7 @@ def test_large_plans_match_the_closed_form(confidence, z):
         assert ((found > 0.98 * exact) & (found < 1.11 * exact)).all()
 
 
+@pytest.mark.slow
 def test_a_rare_class_gets_the_size_at_which_its_interval_really_is_narrow():
     scenario = Scenario({"weekly": 7, "yearly": 364}, [0.3, 0.001])
     needed = respondents_needed(scenario, [7])[0, 1]
@@ -28,6 +29,7 @@ def test_a_rare_class_gets_the_size_at_which_its_interval_really_is_narrow():
     assert study.em.width[0, 0, 1] / 2 == pytest.approx(0.05, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_margin_out_of_reach_has_no_size():
     needed = respondents_needed(Scenario({"weekly": 7, "rare": 1e7}, [0.3, 0.3]), [7], 0.01)
     assert np.isnan(needed[0]).tolist() == [False, True, True]

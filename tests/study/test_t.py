@@ -5,6 +5,7 @@ from emfit.errors import InputError
 from emfit.study.t import METHODS, Scenario, study_t
 
 
+@pytest.mark.slow
 def test_the_t_methods_tie_and_beat_the_others():
     heard = []
     study = study_t(samples=30, progress=lambda done, total: heard.append(done / total))

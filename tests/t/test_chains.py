@@ -7,6 +7,8 @@ from emfit.t import fit_t
 from emfit.t.streams import Streams
 from support.t_samples import FILLED, fit_groups, sample
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("df", ["estimate", 4, np.inf])
 @pytest.mark.parametrize(("method", "within"), [("sem", 0.25), ("mcem", 0.05)])

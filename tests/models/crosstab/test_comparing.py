@@ -10,6 +10,8 @@ from pytest import approx
 from emfit import etl
 from support.jobs import emfit
 
+pytestmark = pytest.mark.slow
+
 JOB = """
 [analysis.belts]
 model = "crosstab"

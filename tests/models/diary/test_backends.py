@@ -10,6 +10,8 @@ from sqlalchemy.dialects import registry
 from emfit.etl.runner import fit_job, job_sql
 from support.warehouse import on
 
+pytestmark = pytest.mark.slow
+
 JOB = """
 [analysis.diary]
 model = "diary"
@@ -152,7 +154,6 @@ def test_enumerated_columns(warehouse):
     assert pd.Series(counts["n"]).tolist() == [1, 2]
 
 
-@pytest.mark.slow
 @on("duckdb", "sqlite")
 def test_thousands_of_subjects_with_two_spellings(warehouse):
     warehouse.create("roster", "who INTEGER", [(at,) for at in range(9)])

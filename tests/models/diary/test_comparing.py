@@ -14,6 +14,8 @@ from emfit import etl
 from emfit.etl.errors import DataError, JobError
 from emfit.etl.models.diary import analysis, query
 
+pytestmark = pytest.mark.slow
+
 CLASSES = {"weekly": 7, "monthly": 28}
 KEYS = {
     "respondent": "who",
@@ -135,7 +137,6 @@ def test_share_of_voice_allows_for_shared_respondents(design):
         assert row.std_error == pytest.approx(error_of(rows, z, design), rel=0.005)
 
 
-@pytest.mark.slow
 def test_with_many_calls_a_sample_of_respondents_gives_the_overlap(monkeypatch):
     roster, rows = panel(40_000)
     exact = etl.diary(rows[rows.called], roster, **KEYS)["stats"]

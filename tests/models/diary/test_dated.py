@@ -11,6 +11,8 @@ from emfit import etl
 from emfit.etl.errors import DataError, JobError
 from support.jobs import emfit
 
+pytestmark = pytest.mark.slow
+
 FIRST = datetime.date(2024, 2, 20)
 PANEL = """
 [analysis.diary]

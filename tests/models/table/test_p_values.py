@@ -56,6 +56,7 @@ def test_the_measures_of_two_means_have_one_p_value_which_agrees_with_each_inter
 
 
 @pytest.mark.parametrize(("signed", "design"), DESIGNS)
+@pytest.mark.slow
 def test_where_nothing_differs_few_p_values_are_small(signed, design):
     found = analysed(signed, design, effect=0)
     for table in (found.effects, found.contrasts.query("quantity != 'total'")):
