@@ -60,10 +60,7 @@ def field_levels(field: Field) -> Ints:
 
 def combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
     """An entry that shows each combination of the `columns`, and each entry's combination."""
-    example, number = np.zeros(1, dtype=np.int64), np.zeros(size, dtype=np.int64)
-    for column in columns:
-        example, number = distinct(number, column)
-    return example, number
+    return distinct(np.zeros(size, dtype=np.int64), *columns)
 
 
 def _cut(values: Floats, quantiles: Sequence[float]) -> Ints:
